@@ -1,0 +1,50 @@
+"""A synchronous event-sourcing runtime under an injected clock."""
+
+from bounda_core._model.aggregate import Aggregate, Ref
+from bounda_core._model.context import Context, ContextKey, Service
+from bounda_core._model.domain import Domain
+from bounda_core._model.errors import DefinitionError, NotProvided
+from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, Event, NotScheduled, Rejection
+from bounda_core._model.policy import policy
+from bounda_core._model.process_manager import ProcessManager
+from bounda_core._model.projection import Projection
+from bounda_core._model.recorded import Recorded
+from bounda_core._runtime.app import App
+from bounda_core._runtime.chains import NotIdle
+from bounda_core._runtime.clock import ManualClock, SystemClock
+from bounda_core._runtime.failures import HandlerFailed
+from bounda_core._runtime.reaction import Reaction
+from bounda_core._stores.memory import MemoryStore
+from bounda_core._stores.protocol import ScheduleReceipt, StoreError
+from bounda_core._stores.sqlite import SQLiteStore
+
+__all__ = [
+    "Aggregate",
+    "AlreadyCancelled",
+    "AlreadyExecuted",
+    "App",
+    "Command",
+    "Context",
+    "ContextKey",
+    "DefinitionError",
+    "Domain",
+    "Event",
+    "HandlerFailed",
+    "ManualClock",
+    "MemoryStore",
+    "NotIdle",
+    "NotProvided",
+    "NotScheduled",
+    "ProcessManager",
+    "Projection",
+    "Reaction",
+    "Recorded",
+    "Ref",
+    "Rejection",
+    "SQLiteStore",
+    "ScheduleReceipt",
+    "Service",
+    "StoreError",
+    "SystemClock",
+    "policy",
+]

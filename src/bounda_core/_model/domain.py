@@ -1,0 +1,63 @@
+"""A domain: its parts, checked once and wired together."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from attrs import frozen
+
+from bounda_core._model.aggregate import Aggregate
+from bounda_core._model.context import ContextKey
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.part import Part, check_name
+from bounda_core._model.policy import Policy
+from bounda_core._model.process_manager import ProcessManager
+from bounda_core._model.projection import Projection
+from bounda_core._model.signatures import name_of
+from bounda_core._model.wiring import Wiring
+
+T = TypeVar("T")
+
+
+@frozen(init=False, eq=False, repr=False)
+class Domain:
+    """Everything that an app runs. It is immutable, and any number of apps may share it."""
+
+    name: str
+    _wiring: Wiring
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        aggregates: Iterable[Aggregate[Any]] = (),
+        projections: Iterable[Projection[Any]] = (),
+        policies: Iterable[Policy] = (),
+        process_managers: Iterable[ProcessManager[Any]] = (),
+        context: Iterable[ContextKey[Any]] = (),
+    ) -> None:
+        wiring = Wiring(
+            check_name(name, "a domain"),
+            _listed("aggregates", aggregates, Aggregate),
+            _listed("projections", projections, Projection),
+            _listed("policies", policies, Policy),
+            _listed("process_managers", process_managers, ProcessManager),
+            _listed("context", context, ContextKey),
+        )
+        parts: list[Part] = [*wiring.aggregates.values(), *wiring.projections, *wiring.process_managers]
+        for part in parts:
+            part._taken_by = name
+        self.__attrs_init__(name, wiring)
+
+    def __repr__(self) -> str:
+        return f"Domain({self.name!r})"
+
+
+def _listed(argument: str, parts: Iterable[T], cls: type) -> tuple[T, ...]:
+    if not isinstance(parts, Iterable):
+        raise DefinitionError(f"{argument}= takes a list. Write {argument}=[{name_of(parts)}].")
+    listed = tuple(parts)
+    for part in listed:
+        if not isinstance(part, cls):
+            remedy = "Put @policy above it." if cls is Policy else f"It takes only {cls.__name__}(...) objects."
+            raise DefinitionError(f"{name_of(part)} does not belong in {argument}=. {remedy}")
+    return listed

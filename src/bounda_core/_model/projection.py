@@ -1,0 +1,60 @@
+"""Read models and their queries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+
+from attrs import frozen
+
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.messages import field_names, is_frozen
+from bounda_core._model.part import Part
+from bounda_core._model.signatures import check_plain_function, name_of
+
+Row = TypeVar("Row")
+R = TypeVar("R")
+P = ParamSpec("P")
+
+
+class Projection(Part, Generic[Row]):
+    """A read model: frozen rows under text keys, kept up to date from events."""
+
+    def __init__(self, name: str, *, row: type[Row]) -> None:
+        super().__init__(name)
+        if not isinstance(row, type):
+            raise DefinitionError(f"The projection {name} needs the class of its rows as row=, not {row!r}.")
+        if issubclass(row, dict | list | set) or (field_names(row) is not None and not is_frozen(row)):
+            raise DefinitionError(
+                f"{row.__name__}, the row class of {name}, is not frozen, so a handler that fails could leave "
+                "a row half-written. Use a class declared with @attrs.frozen."
+            )
+        self._row = row
+        self._handlers: list[Callable[..., Any]] = []
+        self._queries: list[Query[..., Any]] = []
+
+    def on(
+        self, handler: Callable[Concatenate[MutableMapping[str, Row], P], None]
+    ) -> Callable[Concatenate[MutableMapping[str, Row], P], None]:
+        """Declare `(rows, event[, recorded])`."""
+        self._check_open(handler)
+        self._handlers.append(handler)
+        return handler
+
+    def query(self, function: Callable[Concatenate[Mapping[str, Row], P], R]) -> Query[P, R]:
+        """Declare `(rows, ...)`, to be run by `app.query`."""
+        self._check_open(function)
+        check_plain_function(function, f"The query {name_of(function)}")
+        query: Query[P, R] = Query(self, function, name_of(function))
+        self._queries.append(query)
+        return query
+
+
+@frozen(eq=False, repr=False)
+class Query(Generic[P, R]):
+    _projection: Projection[Any]
+    _function: Callable[..., R]
+    name: str
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,0 +1,25 @@
+"""An event in its envelope."""
+
+from datetime import datetime
+from typing import Any, Generic
+
+from attrs import field, frozen
+from typing_extensions import TypeVar
+
+from bounda_core._model.aggregate import Ref
+
+E_co = TypeVar("E_co", default=Any, covariant=True)
+
+
+@frozen
+class Recorded(Generic[E_co]):
+    """An event with where, when and why it was recorded. `version` and `position` count from 1."""
+
+    event: E_co
+    source: Ref
+    version: int
+    position: int
+    at: datetime
+    command_id: str
+    # Put there by a story's `given`: policies and process managers never see it.
+    _history: bool = field(default=False, repr=False)

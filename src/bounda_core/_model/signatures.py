@@ -1,0 +1,100 @@
+"""Reading a handler's declaration from its signature."""
+
+import inspect
+import types
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.messages import check_message_class
+
+M = TypeVar("M")
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", None) or repr(function)
+
+
+def alternatives(annotation: Any) -> Iterator[Any]:
+    """The members of a union, through aliases and `Annotated`. Any other annotation is its own only member."""
+    origin = typing.get_origin(annotation)
+    if origin in (typing.Union, types.UnionType):
+        for member in typing.get_args(annotation):
+            yield from alternatives(member)
+    elif origin is typing.Annotated:
+        yield from alternatives(typing.get_args(annotation)[0])
+    elif type(annotation).__name__ == "TypeAliasType":
+        yield from alternatives(annotation.__value__)
+    else:
+        yield types.NoneType if annotation is None else annotation
+
+
+def is_subclass(annotation: object, base: type) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, base) and annotation is not base
+
+
+def check_plain_function(function: Callable[..., object], label: str) -> None:
+    if not callable(function):
+        raise DefinitionError(f"{label} is not a function.")
+    for layer in (function, inspect.unwrap(function)):
+        if inspect.iscoroutinefunction(layer) or inspect.isasyncgenfunction(layer):
+            raise DefinitionError(f"{label} is an async def, and nothing would await it. Write a plain def.")
+
+
+class Signature:
+    """A handler's parameters, checked against the shape that its role calls it with."""
+
+    def __init__(self, function: Callable[..., object], label: str, *required: str, optional: str = "") -> None:
+        check_plain_function(function, label)
+        if inspect.isgeneratorfunction(function):
+            raise DefinitionError(f"{label} uses yield, so calling it runs nothing. Use return.")
+        self._function, self.label = function, label
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters.values()
+        self._positional = [p for p in parameters if p.kind in _POSITIONAL]
+        passed = self._positional[: len(required) + bool(optional)]
+        unfilled = [p for p in parameters if p not in passed and p.default is p.empty and p.kind not in _VARIADIC]
+        if len(passed) < len(required) or unfilled:
+            shape = ", ".join(required)
+            shapes = f"({shape}) or ({shape}, {optional})" if optional else f"({shape})"
+            raise DefinitionError(f"{label} takes ({', '.join(self._signature.parameters)}). It must take {shapes}.")
+        self.takes_optional = len(passed) > len(required)
+
+    def messages(self, index: int, base: type[M]) -> tuple[type[M], ...]:
+        """The message classes that the parameter at `index` accepts."""
+        parameter, kind = self._positional[index], base.__name__
+        if parameter.annotation is parameter.empty:
+            raise DefinitionError(
+                f"{self.label} has no annotation on {parameter.name!r}, which is what says what it handles. "
+                f"Write {parameter.name}: Some{kind}."
+            )
+        classes = tuple(dict.fromkeys(alternatives(self._resolve(parameter.annotation))))
+        for cls in classes:
+            if not is_subclass(cls, base):
+                raise DefinitionError(
+                    f"{self.label} annotates {parameter.name!r} with {name_of(cls)}. "
+                    f"Name the classes that it handles, each derived from {kind}."
+                )
+            check_message_class(cls)
+        return classes
+
+    def returns(self) -> tuple[Any, ...]:
+        """The members of the return annotation; empty if there is none."""
+        annotation = self._signature.return_annotation
+        return () if annotation is self._signature.empty else tuple(alternatives(self._resolve(annotation)))
+
+    def _resolve(self, annotation: object) -> Any:
+        # One at a time, so that the annotations nobody reads may name imports made under TYPE_CHECKING.
+        holder = types.SimpleNamespace(__annotations__={"it": annotation})
+        function = inspect.unwrap(getattr(self._function, "func", self._function))
+        try:
+            return typing.get_type_hints(holder, getattr(function, "__globals__", {}))["it"]
+        except Exception as error:
+            raise DefinitionError(
+                f"{self.label} has the annotation {annotation!r}, which cannot be resolved: {error}. "
+                "Define or import those names at the top level of its module, outside TYPE_CHECKING."
+            ) from None
