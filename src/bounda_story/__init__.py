@@ -1,0 +1,30 @@
+"""Exact story tests, races and outcome coverage for domains written with bounda_core."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+__all__ = ["Attempt", "Race", "RaceFailure", "Steps", "Story", "StoryFailure"]
+
+if _TYPE_CHECKING:
+    from bounda_story._gherkin.steps import Steps
+    from bounda_story._race.failure import RaceFailure
+    from bounda_story._race.plan import Attempt
+    from bounda_story._race.race import Race
+    from bounda_story._story.failure import StoryFailure
+    from bounda_story._story.story import Story
+else:
+    # pytest imports this package in every project that has it installed, so each name loads on first use.
+    _HOMES = {
+        "Attempt": "_race.plan",
+        "Race": "_race.race",
+        "RaceFailure": "_race.failure",
+        "Steps": "_gherkin.steps",
+        "Story": "_story.story",
+        "StoryFailure": "_story.failure",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return globals()[name]

@@ -1,0 +1,108 @@
+"""The command line, the ini file and the marker."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from bounda_story._scope import Options
+
+if TYPE_CHECKING:
+    from bounda_core import Domain
+
+MARKER = "bounda(strict=None, freeze=None, chaos=None): override the run's options for the stories of this test"
+FILE_REPORTS = {
+    "html": "write one self-contained page of stories, races and coverage",
+    "markdown": "write a summary for a CI job page or a pull request",
+    "json": "write the same facts for tools",
+}
+
+
+def declare(parser: pytest.Parser) -> None:
+    add = parser.getgroup("bounda", "stories, races and outcome coverage").addoption
+    add("--bounda-store", choices=["memory", "sqlite"], default="memory", help="the store that every story runs on")
+    add("--bounda-chaos", action="store_true", help="run every reaction twice, and restart after every step")
+    add("--bounda-report", action="store_true", help="print the stories, the races and outcome coverage")
+    for name, purpose in FILE_REPORTS.items():
+        add(f"--bounda-{name}", metavar="PATH", help=purpose)
+    add("--bounda-fail-under", metavar="N", type=_percent, help="fail if outcome coverage is under N percent")
+    parser.addini("bounda_domain", "the domain of the story fixture, as package.module:Name")
+    parser.addini("bounda_freeze", "make datetime.now() follow each story's clock", type="bool", default=False)
+    parser.addini("bounda_features", "folders whose .feature files run as stories", type="paths")
+
+
+def _percent(text: str) -> float:
+    try:
+        if 0 <= (value := float(text.strip().removesuffix("%"))) <= 100:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 100")
+
+
+def of_run(config: pytest.Config) -> Options:
+    try:
+        freeze = config.getini("bounda_freeze")
+    except (TypeError, ValueError) as error:
+        raise pytest.UsageError(f"bounda_freeze must be true or false: {error}") from None
+    return Options(freeze=freeze, chaos=config.option.bounda_chaos, sqlite=config.option.bounda_store == "sqlite")
+
+
+def wants_report(config: pytest.Config) -> bool:
+    values = [config.getoption(f"bounda_{name}") for name in [*FILE_REPORTS, "fail_under"]]
+    return config.option.bounda_report or any(value is not None for value in values)
+
+
+def of_test(item: pytest.Item, options: Options) -> Options:
+    """The run's options under the test's markers, of which the nearest wins."""
+    for marker in reversed(list(item.iter_markers("bounda"))):
+        wrong = [f"{name}={value!r}" for name, value in marker.kwargs.items() if not _is_option(name, value)]
+        if wrong := [*map(repr, marker.args), *wrong]:
+            message = f"The bounda marker takes strict=, freeze= and chaos=, each True or False, not {wrong[0]}."
+            pytest.fail(message, pytrace=False)
+        options = options._replace(**{name: value for name, value in marker.kwargs.items() if value is not None})
+    return options
+
+
+def _is_option(name: str, value: object) -> bool:
+    return name in ("strict", "freeze", "chaos") and isinstance(value, bool | None)
+
+
+def feature_folders(config: pytest.Config) -> list[Path]:
+    folders = [Path(folder).resolve() for folder in config.getini("bounda_features")]
+    for folder in folders:
+        if not folder.exists():
+            raise pytest.UsageError(f"bounda_features names {folder}, which does not exist.")
+    return folders
+
+
+def load_domain(config: pytest.Config) -> "Domain":
+    from bounda_core import Domain
+
+    setting = config.getini("bounda_domain")
+    module_name, _, attribute = (part.strip() for part in setting.strip("\"' ").partition(":"))
+    if not setting:
+        problem = (
+            "The story fixture needs a domain. Set the ini option bounda_domain = package.module:Name, "
+            "or define a bounda_domain fixture that returns one."
+        )
+    elif not (module_name and attribute):
+        problem = f"bounda_domain is {setting!r}, but it must have the form package.module:Name."
+    else:
+        try:
+            domain = getattr(import_module(module_name), attribute, None)
+        except ModuleNotFoundError as error:
+            if not f"{module_name}.".startswith(f"{error.name}."):
+                raise
+            problem = (
+                f"bounda_domain is {setting!r}, but {error.name} cannot be imported. "
+                "Install your project, or add its folder to the ini option pythonpath."
+            )
+        else:
+            if isinstance(domain, Domain):
+                return domain
+            found = "does not exist" if domain is None else f"is {domain!r}, not a Domain"
+            problem = f"bounda_domain is {setting!r}, but {attribute} in {module_name} {found}."
+    pytest.fail(problem, pytrace=False)

@@ -1,0 +1,1 @@
+"""Races: searches for the order of moves that nobody wrote."""

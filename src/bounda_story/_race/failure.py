@@ -1,0 +1,47 @@
+"""How a race says that it failed."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from bounda_story._race.plan import Check
+from bounda_story._story.failure import Problem, StoryFailure
+
+if TYPE_CHECKING:
+    from bounda_story._race.run import Run
+
+
+class RaceFailure(StoryFailure):
+    """A race failed. `story` is source that replays the run to blame; it is empty where no single run is."""
+
+    __module__ = "bounda_story"
+
+    story: str = ""
+
+
+class Broken(Problem):
+    """One run went wrong. Two runs went wrong in the same way if their signatures are equal."""
+
+    def __init__(
+        self,
+        run: "Run",
+        signature: object,
+        headline: str,
+        details: Iterable[str] = (),
+        *,
+        cause: BaseException | None = None,
+        check: Check | None = None,
+    ) -> None:
+        super().__init__(headline, details, cause=cause)
+        self.run, self.signature, self.check = run, signature, check
+
+
+class Unrepeatable(Problem):
+    """The same moves had different effects. `run` is the later of the two runs, if its timeline helps."""
+
+    def __init__(self, details: Iterable[str], run: "Run | None" = None) -> None:
+        hint = (
+            "look for chance, the wall clock, or state kept in globals. Use ctx.now, and build each fake "
+            "afresh in given and provide it as a service"
+        )
+        super().__init__("the domain is not deterministic: it behaved differently on the same moves", details, [hint])
+        self.run = run

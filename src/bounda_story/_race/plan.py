@@ -1,0 +1,55 @@
+"""What a race is asked to try."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from attrs import frozen
+
+from bounda_core import App, Command, Domain, Ref
+from bounda_core._harness import ContextValues, check_plain_function, name_of
+from bounda_story._story.story import Story
+
+T = TypeVar("T")
+
+Check = Callable[[App], bool | None]
+Setup = Callable[[Story], object]
+
+
+@frozen
+class Attempt:
+    """A command that every run sends once, at some point. `context` goes over what `given` provided."""
+
+    ref: Ref
+    command: Command
+    context: ContextValues | None = None
+
+
+@frozen
+class Plan:
+    domain: Domain
+    given: Setup | None
+    attempts: tuple[Attempt, ...]
+    within: timedelta | None
+    times: tuple[datetime, ...]
+    always: tuple[Check, ...]
+    at_end: tuple[Check, ...]
+    reaches: tuple[type, ...]
+    redeliveries: int
+
+
+def listed(argument: str, values: Iterable[T], accepts: Callable[[Any], bool], what: str) -> tuple[T, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"{argument}= takes a list. Write {argument}=[{name_of(values)}].")
+    items = tuple(values)
+    for item in items:
+        if not accepts(item):
+            raise TypeError(f"{argument}= takes {what}, not {item!r}.")
+    return items
+
+
+def checks(argument: str, values: Iterable[Check]) -> tuple[Check, ...]:
+    found = listed(argument, values, callable, "functions of the app")
+    for check in found:
+        check_plain_function(check, f"The check {name_of(check)}")
+    return found

@@ -1,0 +1,157 @@
+"""The race that users build."""
+
+import sys
+import textwrap
+from collections.abc import Callable, Iterable
+from types import FrameType, TracebackType
+from typing import Any
+
+from bounda_core import Domain, Event, Rejection
+from bounda_core._harness import Duration, Time, check_plain_function, name_of, to_duration, to_time, wiring_of
+from bounda_story._race.counterexample import as_story
+from bounda_story._race.exhaust import exhaust
+from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
+from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
+from bounda_story._race.source import Source
+from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
+from bounda_story._scope import Verdict, scopes
+from bounda_story._story.display import line
+from bounda_story._story.failure import Problem, without_our_frames
+
+__tracebackhide__ = True
+
+
+class Race:
+    """Looks for an order of attempts, deliveries, timers and clock moves that breaks a rule.
+
+    `given` sets the scene for each run, and the clock may then move as far as `within`, stopping at deadlines and
+    at `times`. `always` is checked after each move and `at_end` after each run. Every class in `reaches` must turn
+    up in some run. At most `redeliveries` deliveries of a run crash. A handler failure always fails the race.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        *,
+        given: Setup | None = None,
+        attempts: Iterable[Attempt] = (),
+        within: Duration | None = None,
+        times: Iterable[Time] = (),
+        always: Iterable[Check] = (),
+        at_end: Iterable[Check] = (),
+        reaches: Iterable[type[Event] | type[Rejection]] = (),
+        redeliveries: int = 1,
+    ) -> None:
+        if not isinstance(domain, Domain):
+            raise TypeError(f"Race takes a Domain, not {domain!r}.")
+        if given is not None:
+            check_plain_function(given, f"given={name_of(given)}")
+        self._plan = Plan(
+            domain,
+            given,
+            listed("attempts", attempts, lambda item: isinstance(item, Attempt), "Attempt(ref, command) objects"),
+            None if within is None else to_duration(within),
+            tuple(map(to_time, listed("times", times, lambda item: True, "times"))),
+            checks("always", always),
+            checks("at_end", at_end),
+            listed("reaches", reaches, _is_outcome_class, "classes of events or rejections"),
+            _at_least(0, "redeliveries", redeliveries),
+        )
+        for attempt in self._plan.attempts:
+            wiring_of(domain).decider(attempt.ref, attempt.command)
+        maker = sys._getframe(1)
+        self._origin = maker, maker.f_lasti, maker.f_lineno
+        self._scope = scopes[-1]
+        self._scope.opened(self)
+
+    def explore(self, max_examples: int | None = None) -> RaceResult:
+        """Try random orders: as many as the Hypothesis profile says, unless `max_examples` is given."""
+        from bounda_story._race.explore import explore
+
+        if max_examples is not None:
+            _at_least(1, "max_examples", max_examples)
+        return self._search("explore", lambda tally: explore(self._plan, tally, max_examples, scopes[-1].test_id))
+
+    def exhaust(self, max_states: int = 200_000) -> RaceResult:
+        """Try every order. A failure has the fewest moves, and running into `max_states` is a failure."""
+        _at_least(1, "max_states", max_states)
+        return self._search("exhaust", lambda tally: exhaust(self._plan, tally, max_states))
+
+    def play(self, data: Any) -> None:
+        """Try one order, drawn from `st.data()` in your own `@given` test. It leaves `reaches` out."""
+        from bounda_story._race.explore import play
+
+        self._search("play", lambda tally: play(self._plan, tally, data))
+
+    def _search(self, search: str, run: Callable[[Tally], None]) -> RaceResult:
+        scope = scopes[-1]
+        self._scope.race_started(self)
+        tally = Tally(scope.show_progress if len(scopes) > 1 else show_on_stderr())
+        verdict = Verdict(self._plan.domain.name, search)
+        try:
+            run(tally)
+            if search != "play":
+                self._check_reaches(tally, search)
+        except Problem as problem:
+            failure = self._failure(problem, verdict, sys._getframe(2))
+        except Exception as error:
+            verdict.problem = [f"{type(error).__name__}: {error}".partition("\n")[0]]
+            raise
+        else:
+            verdict.complete = search == "exhaust"
+            return RaceResult(tally.runs, tally.reached, verdict.complete)
+        finally:
+            tally.clear_line()
+            verdict.runs, verdict.reached = tally.runs, {cls.__name__: n for cls, n in tally.reached.items()}
+            scope.race_finished(verdict)
+        raise failure
+
+    def _check_reaches(self, tally: Tally, search: str) -> None:
+        plan = self._plan
+        if not tally.runs:
+            raise Problem("no run was made", hints=["the Hypothesis profile must include Phase.generate"])
+        if missing := [cls for cls in plan.reaches if not tally.reached[cls]]:
+            reached = sorted(f"{cls.__name__} ({count})" for cls, count in tally.reached.items())
+            remedies = ["widen within= past the deadline, or add the attempt that leads there; given does not count"]
+            if search == "explore":
+                remedies.append("if it is only rare, raise max_examples or use exhaust()")
+            if foreign := [cls for cls in missing if cls not in wiring_of(plan.domain).outcome_classes()]:
+                remedies = [f"the domain {plan.domain.name} does not declare {foreign[0].__name__}"]
+            raise Problem(
+                f"no run reached {', '.join(cls.__name__ for cls in missing)}",
+                [f"{tally.runs} runs reached: {', '.join(reached) or 'nothing'}"],
+                remedies,
+            )
+
+    def _failure(self, problem: Problem, verdict: Verdict, caller: FrameType) -> RaceFailure:
+        verdict.problem = [line(text) for text in (problem.headline, *problem.details)]
+        parts = ["\n  ".join(verdict.problem)]
+        if isinstance(problem, Broken | Unrepeatable) and problem.run:
+            verdict.story = problem.run.story
+            parts.append(problem.run.story._timeline())
+        if isinstance(problem, Broken):
+            namespace = scopes[-1].namespace() or caller.f_globals
+            local_names = {} if caller.f_locals is caller.f_globals else caller.f_locals
+            verdict.source = as_story(problem, Source(namespace, local_names))
+            parts += ["To replay it, paste this into a test:", textwrap.indent(verdict.source, "    ").rstrip()]
+        failure = RaceFailure("\n\n".join(parts))
+        failure.story = verdict.source
+        failure.__cause__ = None if problem.cause is None else without_our_frames(problem.cause)
+        return failure
+
+    def _end_with_test(self, error: BaseException | None) -> None:
+        if error is None:
+            headline = "a race was built and never run, so it checked nothing"
+            self._scope.race_finished(Verdict(self._plan.domain.name, "none", problem=[headline]))
+            failure = RaceFailure(f"{headline}\n  hint: call its explore(), exhaust() or play(data)")
+            raise failure.with_traceback(TracebackType(None, *self._origin))
+
+
+def _is_outcome_class(item: object) -> bool:
+    return isinstance(item, type) and issubclass(item, Event | Rejection)
+
+
+def _at_least(least: int, name: str, value: int) -> int:
+    if not isinstance(value, int) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return value

@@ -1,0 +1,195 @@
+"""Values as Python source that runs among the names of a test's module."""
+
+import ast
+import dataclasses
+import functools
+import inspect
+import keyword
+import math
+import pickle
+import re
+import sys
+import types
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
+from bounda_core._harness import field_names
+
+_KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
+
+
+class Source:
+    def __init__(self, namespace: Mapping[str, Any], local_names: Mapping[str, Any]) -> None:
+        self._names = {name: value for name, value in namespace.items() if name.isidentifier() and name != "story"}
+        self._local_names = local_names
+        self._imports: list[str] = []
+        self._assignments: list[str] = []
+        self._locals_needed: dict[str, None] = {}
+
+    def preamble(self) -> list[str]:
+        """What must stand before the expressions made so far."""
+        lines = [*sorted(self._imports), *self._assignments]
+        if self._locals_needed:
+            lines.append(f"# Not at the top level of a module, so paste this beside: {', '.join(self._locals_needed)}")
+        return [*lines, ""] if lines else []
+
+    def of(self, value: Any) -> str:
+        cls = type(value)
+        if value is None or cls in (bool, int, str, bytes) or (cls is float and math.isfinite(value)):
+            return repr(value)
+        if cls is float:
+            return f"float('{value}')"
+        if isinstance(value, Enum):
+            by_name = value.name in cls.__members__ and value.name.isidentifier() and not keyword.iskeyword(value.name)
+            return f"{self.of(cls)}.{value.name}" if by_name else self._call(cls, value.value)
+        if isinstance(value, date | time):
+            return self._time(value)
+        if cls is timedelta:
+            parts = {unit: getattr(value, unit) for unit in ("days", "seconds", "microseconds")}
+            return self._call(timedelta, **{unit: count for unit, count in parts.items() if count})
+        if cls is Decimal or cls is UUID:
+            return self._call(cls, str(value))
+        if cls in (list, tuple, set, frozenset, dict):
+            return self._container(value)
+        if cls is Ref:
+            known = [name for name, other in self._names.items() if type(other) is Ref and other == value]
+            return known[0] if known else f"{self.of(value.aggregate)}.ref({value.id!r})"
+        if isinstance(value, _KNOWN_BY_NAME):
+            return self._name(value)
+        if field_names(cls) is not None:
+            return f"{self.of(cls)}({self._arguments((), dict(_init_arguments(value)))})"
+        return self._in_namespace(value) or self._object(value)
+
+    def _call(self, function: object, /, *args: object, **kwargs: object) -> str:
+        return f"{self.of(function)}({self._arguments(args, kwargs)})"
+
+    def _arguments(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
+        return ", ".join([*map(self.of, args), *(f"{name}={self.of(value)}" for name, value in kwargs.items())])
+
+    def _time(self, value: date | time) -> str:
+        cls = next(cls for cls in (datetime, date, time) if isinstance(value, cls))
+        text = f"{self.of(cls)}.fromisoformat({value.isoformat()!r})"
+        if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo):
+            return f"{text}.astimezone({self._call(ZoneInfo, value.tzinfo.key)})"
+        return text
+
+    def _container(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{self.of(key)}: {self.of(item)}" for key, item in value.items()) + "}"
+        items = list(map(self.of, value))
+        if isinstance(value, list):
+            return f"[{', '.join(items)}]"
+        if isinstance(value, tuple):
+            return f"({', '.join(items)}{',' * (len(items) == 1)})"
+        return f"{type(value).__name__}([{', '.join(sorted(items))}])"
+
+    def _object(self, value: Any) -> str:
+        if isinstance(value, types.MethodType):
+            return f"{self.of(value.__self__)}.{value.__name__}"
+        if isinstance(value, functools.partial):
+            return self._call(functools.partial, value.func, *value.args, **value.keywords)
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            return self._call(type(value), **value._asdict())
+        with suppress(Exception):
+            if eval(repr(value), {type(value).__name__: type(value)}) == value:
+                return self.of(type(value)) + repr(value).removeprefix(type(value).__name__)
+        with suppress(Exception):
+            return self._call(pickle.loads, pickle.dumps(value))
+        return self._local(value)
+
+    def _in_namespace(self, value: object) -> str | None:
+        own = _own_name(value)
+        if self._names.get(own) is value:
+            return own
+        return next((name for name, other in self._names.items() if other is value), None)
+
+    def _name(self, value: Any) -> str:
+        if found := self._in_namespace(value):
+            return found
+        module, path = getattr(value, "__module__", None), getattr(value, "__qualname__", "<")
+        if "<" not in path and module in sys.modules:
+            first, dot, rest = path.partition(".")
+            if dot and (owner := getattr(sys.modules[module], first, None)):
+                return f"{self.of(owner)}.{rest}"
+            for home in (module.partition(".")[0].lstrip("_"), module):
+                if getattr(sys.modules.get(home), first, None) is value:
+                    return self._import(home, first, value)
+        # A module is listed once it has finished loading, so the one that made the value comes before its importers.
+        for home, contents in list(sys.modules.items()):
+            for name, other in list(getattr(contents, "__dict__", {}).items()):
+                if other is value and name.isidentifier() and home != "__main__":
+                    return self._import(home, name, value)
+        return self._lambda(value) or self._local(value)
+
+    def _import(self, module: str, name: str, value: object) -> str:
+        alias = name
+        while alias in self._names or alias in self._local_names or alias == "story":
+            alias += "_"
+        self._imports.append(f"from {module} import {name}" + (f" as {alias}" if alias != name else ""))
+        self._names[alias] = value
+        return alias
+
+    def _local(self, value: object) -> str:
+        names = [name for name, other in self._local_names.items() if other is value and name.isidentifier()]
+        name = names[0] if names else re.sub(r"\W|^(?=\d)", "_", _own_name(value))
+        self._locals_needed[name] = None
+        return name
+
+    def _lambda(self, function: Any) -> str | None:
+        """A lambda has no name to call it by, so it is written out, after the values that it uses."""
+        node = _find_lambda(function) if getattr(function, "__name__", "") == "<lambda>" else None
+        if node is None:
+            return None
+        node.args.defaults = [ast.parse(self.of(value), mode="eval").body for value in function.__defaults__ or ()]
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        visible = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
+        for name in dict.fromkeys(use.id for use in ast.walk(node.body) if isinstance(use, ast.Name)):
+            is_parameter = name in function.__code__.co_varnames
+            if name in visible and not is_parameter and self._names.get(name, node) is not visible[name]:
+                value = visible[name]
+                text = f"__import__('sys').modules[{value.__name__!r}]" if inspect.ismodule(value) else self.of(value)
+                if text != name:
+                    self._assignments.append(f"{name} = {text}")
+                    self._names[name] = value
+        return f"({ast.unparse(node)})"
+
+
+def _own_name(value: Any) -> str:
+    return str(getattr(value, "__name__", None) or getattr(value, "name", None) or type(value).__name__.lower())
+
+
+def _init_arguments(value: Any) -> Iterator[tuple[str, object]]:
+    for field in attrs.fields(type(value)) if attrs.has(type(value)) else dataclasses.fields(value):
+        if field.init:
+            yield getattr(field, "alias", field.name), getattr(value, field.name)
+
+
+def _find_lambda(function: types.FunctionType) -> ast.Lambda | None:
+    """Of the lambdas that start on its line, the innermost whose body holds all of its instructions."""
+    code = function.__code__
+    try:
+        tree = ast.parse("".join(inspect.findsource(function)[0]))
+    except (OSError, SyntaxError):
+        return None
+    starts = [(line, column or 0) for line, _, column, end in code.co_positions() if line and end]
+    fitting = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Lambda)
+        and node.lineno == code.co_firstlineno
+        and all((node.body.lineno, node.body.col_offset) <= start < _end(node.body) for start in starts)
+    ]
+    return fitting[-1] if fitting else None
+
+
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0

@@ -1,0 +1,75 @@
+"""Choosing the moves of one random run.
+
+An even choice among the possible moves mostly gives tame orders: a subscriber seldom stays behind for long, and
+the clock soon jumps to the end. So each run first draws a temperament, a weight for each actor over several orders
+of magnitude, and now and then draws an actor's weight again. Orders in which one actor starves or races ahead are
+then common.
+"""
+
+from collections.abc import Hashable
+from random import Random
+
+from bounda_core._harness import PROJECTION
+from bounda_story._race.moves import RELEASE, Move
+from bounda_story._race.plan import Plan
+from bounda_story._race.replay import Witness
+from bounda_story._race.run import Run
+
+__tracebackhide__ = True
+
+# Past this, the run is ended in the fewest moves. Release then finds any loop of reactions.
+_MOST_CHOSEN_MOVES = 400
+_SPREAD = 2.5
+_REDRAW = 0.5
+
+
+class _Temperament:
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._weights: dict[Hashable, float] = {}
+        self._crash_chance = random.choice([0.15, 0.35, 0.7])
+        # How much likelier each instant is than the one after it.
+        self._nearness = random.choice([1.0, 2.0, 4.0])
+
+    def _weight(self, actor: Hashable) -> float:
+        if actor not in self._weights:
+            self._weights[actor] = 2 ** self._random.uniform(-_SPREAD, _SPREAD)
+        return self._weights[actor]
+
+    def choose(self, run: Run, possible: list[Move]) -> Move:
+        random = self._random
+        instants = [move for move in possible if move.verb == "clock"]
+        actors = [move for move in possible if move.verb in ("send", "deliver", "fire")]
+        weights = [self._weight(actor) for actor in actors]
+        if instants:
+            actors.append(Move("clock"))
+            # With only the end of the window ahead, a jump would put every later deadline out of reach.
+            weights.append(self._weight(actors[-1]) * (0.15 if len(instants) == 1 else 1))
+        if not actors:
+            return RELEASE
+        [move] = random.choices(actors, weights)
+        if random.random() < _REDRAW:
+            del self._weights[move]
+        if move.verb == "clock":
+            [move] = random.choices(instants, [self._nearness**-rank for rank in range(len(instants))])
+        elif move.verb == "deliver" and run.crashes_left:
+            # A projection's progress commits with its rows, so a crash there seldom matters.
+            chance = self._crash_chance * (0.1 if move.what == PROJECTION else 1)
+            if random.random() < chance:
+                return move._replace(verb="crash")
+        return move
+
+
+def random_run(plan: Plan, random: Random, witness: Witness | None = None) -> Run:
+    run, temperament = Run(plan), _Temperament(random)
+    for _ in range(_MOST_CHOSEN_MOVES):
+        possible = run.possible()
+        if witness:
+            witness.see(run, possible)
+        move = temperament.choose(run, possible)
+        if move is RELEASE:
+            break
+        run.make(move)
+    for move in run.closing_moves():
+        run.make(move)
+    return run

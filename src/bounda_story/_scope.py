@@ -1,0 +1,87 @@
+"""What a story or a race knows of the test that makes it. The plugin fills this in; without pytest it stays empty.
+
+Every pytest run imports this module, so it imports nothing heavy.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+# A test under Hypothesis makes hundreds of stories, and each temporary store holds files open.
+_MOST_OPEN_STORES = 20
+
+
+class Options(NamedTuple):
+    strict: bool = True
+    freeze: bool = False
+    chaos: bool = False
+    sqlite: bool = False
+
+
+@dataclass
+class Verdict:
+    """How one search of a race ended. If it failed: why, and the story of the run to blame with its source."""
+
+    domain: str
+    search: str
+    runs: int = 0
+    complete: bool = False
+    reached: dict[str, int] = field(default_factory=dict)
+    problem: list[str] = field(default_factory=list)
+    story: Any = None
+    source: str = ""
+
+
+class Unfinished(Protocol):
+    def _end_with_test(self, error: BaseException | None) -> None:
+        """Run the last checks if the test passed so far, or else take note of its error."""
+
+
+class Scope:
+    """The whole run, or whatever else no test is in. It keeps no stories, and hears nothing."""
+
+    test_id = ""
+    on_step: Callable[[Any], None] | None = None
+    show_progress: Callable[[str], None] | None = None
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._closers: deque[Callable[[], None]] | None = None
+
+    def namespace(self) -> dict[str, Any] | None:
+        """The names of the test's module."""
+        return None
+
+    def opened(self, thing: Unfinished) -> None:
+        """A story or a race was made."""
+
+    def story_finished(self, story: Any) -> None:
+        pass
+
+    def race_started(self, race: Unfinished) -> None:
+        pass
+
+    def race_finished(self, verdict: Verdict) -> None:
+        pass
+
+    def close_later(self, close: Callable[[], None]) -> None:
+        """Keep a finished story's store open for now, since the test may still look at `story.app`."""
+        if self._closers is None:
+            self._closers = deque()
+        self._closers.append(close)
+        if len(self._closers) > _MOST_OPEN_STORES:
+            self._closers.popleft()()
+
+    def close(self) -> None:
+        while self._closers:
+            self._closers.pop()()
+
+
+# A stack, because a pytest run may start another in the same process. Not per thread: a test's threads share its scope.
+scopes = [Scope(Options())]
+
+
+def progress_text(text: str) -> str:
+    """Terminal codes that put text after the cursor, unwrapped, and leave the cursor where it was."""
+    return f"\x1b7\x1b[?7l\x1b[K{text}\x1b[?7h\x1b8"

@@ -1,0 +1,1 @@
+"""Stories: steps that run at once and check exactly."""

@@ -1,0 +1,163 @@
+"""The steps that check. None of them runs a handler."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from difflib import get_close_matches
+from typing import Any
+
+from bounda_core import Command, Event, Ref, Rejection
+from bounda_core._harness import Harness, Query, Time, Timer, field_names, iso, same_message, to_time
+from bounda_story._story import hints
+from bounda_story._story.display import show
+from bounda_story._story.effects import describe_failure
+from bounda_story._story.failure import Problem
+from bounda_story._story.ledger import Ledger
+from bounda_story._story.matching import differences, equal, first_mismatch, message_differences, unmatched
+from bounda_story._story.stage import Stage
+from bounda_story._story.timeline import name
+
+__tracebackhide__ = True
+
+
+def then(stage: Stage, ref: Ref, expected: Sequence[Event], times: Sequence[Time | None]) -> None:
+    """`times` has an entry for each expected event, or is empty."""
+    harness, ledger = stage.harness, stage.ledger
+    harness.wiring.check_ref(ref)
+    if times and not expected:
+        raise Problem("then with at= and no events checks no time", ["name the events, or leave at= out"])
+    records = [recorded for recorded, _ in ledger.unchecked.get(ref, ())]
+    actual = [recorded.event for recorded in records]
+    index = first_mismatch(expected, actual)
+    if index is not None:
+        raise _other_events(stage, ref, expected, actual, index)
+    for index, time in enumerate(times):
+        if time is not None and (at := to_time(time)) != records[index].at:
+            raise Problem(
+                f"{ref} recorded {type(actual[index]).__name__} at another time than expected",
+                [f"expected {iso(at)}, got {iso(records[index].at)}"],
+                index=index,
+            )
+    if records:
+        del ledger.unchecked[ref]
+
+
+def _other_events(stage: Stage, ref: Ref, expected: Sequence[Event], actual: Sequence[Event], index: int) -> Problem:
+    for event in expected:
+        if not isinstance(event, Event):
+            remedy = "use rejected(...) for a rejection" if isinstance(event, Rejection) else "pass each as an instance"
+            return Problem(f"then takes events, not {show(event)}", [f"{remedy}; a field may be unittest.mock.ANY"])
+    short = Counter(map(type, expected)) - Counter(map(type, actual))
+    causes: list[str] = []
+    if missing := [event for event in expected[index:] if type(event) in short]:
+        causes += hints.why_nothing_happened(stage.harness, stage.ledger, stage.held)
+        causes += hints.why_events_are_missing(stage.harness, stage.ledger, stage.steps, ref, missing)
+    if not actual:
+        headline = f"{ref} recorded nothing new"
+    else:
+        headline = f"{ref} recorded {'other events than expected' if expected else 'events, and none was expected'}"
+    return Problem(headline, message_differences(expected, actual), causes, index=index)
+
+
+def rejected(stage: Stage, expected: Rejection | type[Rejection]) -> None:
+    ledger = stage.ledger
+    cls = expected if isinstance(expected, type) else type(expected)
+    if issubclass(Rejection, cls):
+        raise Problem(f"rejected({cls.__name__}) would accept any rejection", ["name the rejection that you expect"])
+    if not issubclass(cls, Rejection):
+        raise Problem(f"rejected takes a rejection or its class, not {show(expected)}")
+    if ledger.last_when is None:
+        raise Problem("rejected needs a when before it")
+    step, ref, actual = ledger.last_when
+    if actual is None:
+        raise Problem(
+            f"{ref} accepted the command of {name(step)}", [f"expected it to be rejected with {show(expected)}"]
+        )
+    if not (isinstance(actual, expected) if isinstance(expected, type) else same_message(expected, actual)):
+        path = cls.__name__ if cls is type(actual) else "rejection"
+        raise Problem(
+            f"{ref} rejected the command of {name(step)} for another reason", differences(path, expected, actual)
+        )
+    ledger.rejection_unclaimed = False
+
+
+def failed(stage: Stage, expected: type[BaseException]) -> None:
+    if not (isinstance(expected, type) and issubclass(expected, BaseException)):
+        raise Problem(f"failed takes an exception class, not {show(expected)}")
+    if issubclass(Exception, expected):
+        raise Problem(f"failed({expected.__name__}) would accept any failure", ["name the exception that you expect"])
+    if not stage.ledger.claim_failure(expected):
+        failures = stage.ledger.failures
+        raise Problem(
+            f"no handler or timer failed with {expected.__name__} in the last step that acted",
+            dict.fromkeys(map(describe_failure, failures)) or ["nothing failed in it"],
+            [] if failures else hints.why_nothing_happened(stage.harness, stage.ledger, stage.held),
+            cause=failures[0].error if failures else None,
+        )
+
+
+def state(stage: Stage, ref: Ref, expected: Mapping[str, object]) -> None:
+    actual = stage.harness.app.state(ref)
+    if not expected:
+        raise Problem("state with no field checks nothing", [f"name some of: {', '.join(state_fields(actual))}"])
+    lines = []
+    for field, value in expected.items():
+        if not (field in actual if isinstance(actual, Mapping) else hasattr(actual, field)):
+            known = state_fields(actual)
+            near = [f"did you mean {match}?" for match in get_close_matches(field, known, 1)]
+            raise Problem(f"the state of {ref} has no field {field!r}", [f"its fields: {', '.join(known)}"], near)
+        found = actual[field] if isinstance(actual, Mapping) else getattr(actual, field)
+        if not equal(value, found):
+            lines += differences(f"{type(actual).__name__}.{field}", value, found)
+    if lines:
+        causes = list(hints.why_nothing_happened(stage.harness, stage.ledger, stage.held))
+        if not stage.harness.app.events(ref):
+            causes.append(f"{ref} has recorded nothing, so this is its initial state")
+        raise Problem(f"{ref} has another state than expected", lines, causes)
+
+
+def state_fields(state: Any) -> list[str]:
+    if isinstance(state, Mapping):
+        return list(map(str, state))
+    declared = field_names(type(state)) or getattr(state, "_fields", None) or getattr(state, "__dict__", ())
+    properties = [name for name in dir(type(state)) if isinstance(getattr(type(state), name, None), property)]
+    return [*declared, *properties]
+
+
+def query(stage: Stage, query: Query[..., Any], expected: object, args: Any, kwargs: Any) -> None:
+    actual = stage.ledger.run(lambda: stage.harness.app.query(query, *args, **kwargs))
+    if not equal(expected, actual):
+        causes = hints.why_nothing_happened(stage.harness, stage.ledger, stage.held)
+        raise Problem(f"{query.name} returned something else", differences(query.name, expected, actual), causes)
+
+
+def scheduled(stage: Stage, ref: Ref, expected: Sequence[tuple[Command, Time]]) -> None:
+    stage.harness.wiring.check_ref(ref)
+    by_time: defaultdict[datetime, tuple[list[int], list[Timer]]] = defaultdict(lambda: ([], []))
+    for index, pair in enumerate(expected):
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], Command)):
+            raise Problem(f"scheduled takes pairs of (command, time), not {show(pair)}")
+        by_time[to_time(pair[1])][0].append(index)
+    for timer in stage.harness.app.timers(ref):
+        by_time[timer.at][1].append(timer)
+    missing: list[int] = []
+    unexpected: list[Timer] = []
+    for indexes, timers in by_time.values():
+        ours, theirs = unmatched([expected[index][0] for index in indexes], [timer.command for timer in timers])
+        missing += [indexes[i] for i in ours]
+        unexpected += [timers[j] for j in theirs]
+    if missing or unexpected:
+        raise Problem(
+            f"{ref} has other timers pending than expected",
+            [
+                *(f"missing:    {show(expected[i][0])} at {iso(to_time(expected[i][1]))}" for i in missing),
+                *(f"unexpected: {show(t.command)} at {iso(t.at)}, as {t.command_id!r}" for t in unexpected),
+            ],
+            _why_timers_differ(stage.harness, stage.ledger, stage.held, len(missing) > len(unexpected)),
+            index=min(missing, default=0),
+        )
+
+
+def _why_timers_differ(harness: Harness, ledger: Ledger, held: bool, too_few: bool) -> list[str]:
+    history = hints.history_causes_nothing(harness, ledger) if too_few else ()
+    return [*hints.why_nothing_happened(harness, ledger, held), *history]

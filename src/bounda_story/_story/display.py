@@ -1,0 +1,83 @@
+"""Users' values as short, single lines."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from datetime import date
+from enum import Enum
+from itertools import islice
+from typing import Any
+
+import attrs
+
+from bounda_core import Command, Event, Rejection
+from bounda_core._harness import field_names
+
+_LONGEST_VALUE = 240
+_LONGEST_LINE = 1200
+_MOST_ITEMS = 30
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()"}
+_LOCAL_PREFIX = re.compile(r"^(?:[\w.]+\.<locals>\.)+")
+
+
+def show(value: Any, depth: int = 0) -> str:
+    """Like `repr`, but short, and with times and enums as people write them."""
+    cls = type(value)
+    if isinstance(value, Command | Event | Rejection) and field_names(cls) is not None:
+        return f"{cls.__name__}({keywords({name: getattr(value, name) for name in _shown_fields(cls)}, depth + 1)})"
+    if isinstance(value, date):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, Enum) and value.name:
+        return f"{cls.__name__}.{value.name}"
+    if isinstance(value, type):
+        return value.__name__
+    if cls in _BRACKETS and depth < 4:
+        items = [show(item, depth + 1) for item in islice(value, _MOST_ITEMS)]
+        rest = f", ... {len(value) - len(items)} more" if len(value) > len(items) else ""
+        comma = "," if cls is tuple and len(value) == 1 else ""
+        return shorten(f"{_BRACKETS[cls][0]}{', '.join(items)}{rest}{comma}{_BRACKETS[cls][1]}", _LONGEST_LINE // 2)
+    return shorten(full_repr(value), _LONGEST_VALUE)
+
+
+def full_repr(value: object) -> str:
+    try:
+        return _LOCAL_PREFIX.sub("", repr(value)) if field_names(type(value)) is not None else repr(value)
+    except Exception as error:
+        return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
+
+
+def _shown_fields(cls: type) -> list[str]:
+    fields: Iterable[Any] = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(cls)
+    return [field.name for field in fields if field.repr]
+
+
+def show_all(values: Iterable[object]) -> str:
+    listed = list(values)
+    rest = f", ... {len(listed) - _MOST_ITEMS} more" if len(listed) > _MOST_ITEMS else ""
+    return ", ".join(map(show, listed[:_MOST_ITEMS])) + rest
+
+
+def keywords(values: Mapping[str, object], depth: int = 0) -> str:
+    return ", ".join(f"{name}={show(value, depth)}" for name, value in values.items())
+
+
+def show_error(error: BaseException) -> str:
+    if isinstance(error, Rejection):
+        return show(error)
+    return shorten(f"{type(error).__name__}: {error}".removesuffix(": "), _LONGEST_LINE // 2)
+
+
+def shorten(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    tail = most // 5
+    return f"{text[: most - tail]}...({len(text) - most} more characters)...{text[-tail:]}"
+
+
+def line(text: str) -> str:
+    """Text that stays on one line and cannot steer a terminal."""
+    return printable(shorten(text, _LONGEST_LINE))
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,57 @@
+"""The likely cause of a check that failed."""
+
+from collections.abc import Iterator, Sequence
+
+from bounda_core import Ref
+from bounda_core._harness import POLICY, PROCESS_MANAGER, Decided, Harness, iso, same_message
+from bounda_story._story.display import show
+from bounda_story._story.effects import describe_failure
+from bounda_story._story.ledger import Ledger
+from bounda_story._story.timeline import Step, name
+
+
+def why_nothing_happened(harness: Harness, ledger: Ledger, held: bool) -> Iterator[str]:
+    if (
+        ledger.last_when
+        and ledger.last_when.rejection is not None
+        and (ledger.rejection_unclaimed or not ledger.strict)
+    ):
+        yield f"the command of {name(ledger.last_when.step)} was rejected with {show(ledger.last_when.rejection)}"
+    for failed in harness.stuck()[:3]:
+        yield describe_failure(failed)
+    if held:
+        yield "the story is held, so nothing reacts and no timer fires until deliver, fire or release"
+
+
+def history_causes_nothing(harness: Harness, ledger: Ledger) -> Iterator[str]:
+    listeners = harness.wiring.listeners
+    for recorded in reversed(ledger.history):
+        cls = type(recorded.event)
+        if handlers := listeners[POLICY].get(cls) or listeners[PROCESS_MANAGER].get(cls):
+            yield (
+                f"given events arm no timers and cause no reactions: {handlers[0].name} never saw {cls.__name__}. "
+                "Give the command that records it instead"
+            )
+            return
+
+
+def why_events_are_missing(
+    harness: Harness, ledger: Ledger, steps: Sequence[Step], ref: Ref, missing: Sequence[object]
+) -> Iterator[str]:
+    classes, now = set(map(type, missing)), harness.clock.now()
+    for timer in harness.app.timers(ref):
+        if timer.at > now and classes.intersection(harness.wiring.deciders[type(timer.command)].events):
+            yield f"the timer {timer.command_id!r} is due later, at {iso(timer.at)}; the clock is at {iso(now)}"
+            return
+    for other, entries in ledger.unchecked.items():
+        if other != ref and any(same_message(missing[0], recorded.event) for recorded, _ in entries):
+            yield f"{other} recorded {show(missing[0])}"
+            return
+    unchecked = {recorded.position for recorded, _ in ledger.unchecked.get(ref, ())}
+    for step in reversed(steps):
+        records = [r for fact in step._facts if isinstance(fact, Decided) and fact.ref == ref for r in fact.records]
+        if any(r.position not in unchecked and same_message(missing[0], r.event) for r in records):
+            how = "what a given causes counts as checked" if step.kind == "given" else "an earlier then checked it"
+            yield f"{name(step)} recorded {show(missing[0])}, but {how}"
+            return
+    yield from history_causes_nothing(harness, ledger)

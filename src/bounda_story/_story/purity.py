@@ -1,0 +1,88 @@
+"""Catching handlers that change a state or an event in place, and an `evolve` that does not repeat."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from bounda_core import Command, Context, Event, Reaction, Recorded
+from bounda_core._harness import Harness, Rows, Wiring, name_of
+from bounda_story._story.display import show
+from bounda_story._story.failure import Problem
+from bounda_story._story.fingerprint import fingerprint, is_immutable
+from bounda_story._story.matching import differences
+
+__tracebackhide__ = True
+
+_NOT_DATA = frozenset({Context, Reaction, Recorded, Rows})
+_REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, and hold tuples rather than lists"
+
+
+class Purity:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        # What the running handler was given that could change, as it was then.
+        self._watched: list[tuple[Any, Hashable]] | None = None
+        self._sealed: list[tuple[Recorded, Hashable]] = []
+        self.problem: Problem | None = None
+
+    def run(self, function: Callable[..., Any], /, *arguments: Any) -> Any:
+        outer = self._watched
+        self._watched = watched = []
+        for value in arguments:
+            if not (value.__class__ in _NOT_DATA or is_immutable(value) or isinstance(value, Command)):
+                watched.append((value, fingerprint(value)))
+        try:
+            return function(*arguments)
+        finally:
+            self._watched = outer
+            for value, before in watched:
+                if fingerprint(value) != before:
+                    self._report(function, value)
+
+    def lend(self, value: object) -> None:
+        if self._watched is not None and not is_immutable(value):
+            self._watched.append((value, fingerprint(value)))
+
+    def seal(self, recorded: Recorded) -> None:
+        if not is_immutable(recorded.event):
+            self._sealed.append((recorded, fingerprint(recorded.event)))
+
+    def forget_events(self) -> None:
+        self._sealed.clear()
+
+    def _report(self, function: Callable[..., Any], value: object) -> None:
+        wiring = self._wiring
+        handlers: list[Any] = [*wiring.deciders.values(), *wiring.evolvers.values(), *wiring.subscriptions]
+        label = next((handler.label for handler in handlers if handler.function is function), name_of(function))
+        what = "a recorded event" if isinstance(value, Event) else "a state"
+        if type(value) in wiring.row_classes.values():
+            what = "a row or a state"
+        self.problem = self.problem or Problem(
+            f"{label} changed {what} in place", [f"it is now {show(value)}"], [_REMEDY]
+        )
+
+    def check(self) -> None:
+        if problem := self.problem:
+            raise problem
+
+    def check_events(self) -> None:
+        for recorded, before in self._sealed:
+            if fingerprint(recorded.event) != before:
+                raise Problem(
+                    f"an event of {recorded.source} was changed in place after it was recorded",
+                    [f"it is now {show(recorded.event)}"],
+                    ["it shares a list or a dict with a command, a state or a service: copy that, or hold a tuple"],
+                )
+
+    def check_states(self, harness: Harness) -> None:
+        for ref, live, replayed in harness.loaded_states():
+            if live != replayed and fingerprint(live) != fingerprint(replayed):
+                self.check()
+                raise Problem(
+                    f"replaying the events of {ref} gives another state",
+                    differences(type(live).__name__, live, replayed, ("was", "but the replay gives")),
+                    [
+                        "evolve must depend on the state and the event alone, not on a clock, a counter or chance, "
+                        "and nothing may change a state in place"
+                    ],
+                )
+        self.check()

@@ -1,0 +1,45 @@
+"""The text of each step. It must also work for the arguments of a step that was used wrongly."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bounda_core import Service
+from bounda_core._harness import field_names, iso, name_of, to_time
+from bounda_story._story.display import keywords, show, show_all
+
+
+def time(value: Any) -> str:
+    try:
+        return iso(to_time(value))
+    except (TypeError, ValueError):
+        return show(value)
+
+
+def when(ref: object, command: object, command_id: object, context: Any) -> str:
+    extras = {} if command_id is None else {"command_id": command_id}
+    if isinstance(context, Mapping):
+        extras |= {str(getattr(key, "name", key)): value for key, value in context.items()}
+    return f"{ref}  {show(command)}" + (f"  with {keywords(extras)}" if extras else "")
+
+
+def then(ref: object, events: Sequence[object], times: Sequence[object]) -> str:
+    given = dict.fromkeys(time(at) for at in times if at is not None)
+    return f"{ref}  {show_all(events) or 'nothing new'}" + (f"  at {', '.join(given)}" if given else "")
+
+
+def provide(key: object, value: object) -> str:
+    text = show(value)
+    # A fake changes as the story runs, and its address from run to run: neither belongs in a report.
+    if isinstance(key, Service) and (re.search(r" at 0x|id='\d", text) or field_names(type(value)) is not None):
+        text = getattr(value, "__name__", None) or f"a {type(value).__name__}"
+    return f"{getattr(key, 'name', key)} = {text}"
+
+
+def query(query: object, expected: object, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
+    return f"{name_of(query)}({', '.join(filter(None, [show_all(args), keywords(kwargs)]))}) returns {show(expected)}"
+
+
+def scheduled(ref: object, timers: Sequence[Any]) -> str:
+    pairs = [f"{show(t[0])} at {time(t[1])}" if isinstance(t, tuple) and len(t) == 2 else show(t) for t in timers]
+    return f"{ref}  {', '.join(pairs) or 'no timer'}"

@@ -1,0 +1,110 @@
+"""The pytest plugin: options, fixtures and hooks. Every pytest run imports it, so the rest loads on use."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+import bounda_story
+from bounda_story._pytest import hookspecs, options
+from bounda_story._pytest.progress import open_progress
+from bounda_story._pytest.scopes import ItemScope, SharedFixtureScope
+from bounda_story._scope import Scope, scopes
+
+if TYPE_CHECKING:
+    from bounda_core import Domain
+    from bounda_story import Steps, Story
+
+__all__: list[str] = []
+__tracebackhide__ = True
+
+_RUN = pytest.StashKey[Scope]()
+_FEATURE_FOLDERS = pytest.StashKey[list[Path]]()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.declare(parser)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER)
+    config.stash[_FEATURE_FOLDERS] = options.feature_folders(config)
+    config.stash[_RUN] = run = Scope(options.of_run(config))
+    run.show_progress = open_progress(config)
+    scopes.append(run)
+    config.add_cleanup(run.close)
+    config.add_cleanup(lambda: scopes.remove(run))
+    if options.wants_report(config):
+        from bounda_story._report.reporter import register
+
+        register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS})
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() != ".feature":
+        return None
+    places = {file_path, file_path.parent.resolve() / file_path.name}
+    if not any(place.is_relative_to(folder) for folder in parent.config.stash[_FEATURE_FOLDERS] for place in places):
+        return None
+    from bounda_story._gherkin.collection import FeatureFile
+
+    return FeatureFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    scopes.append(scope := ItemScope(item.config.stash[_RUN], item))
+    try:
+        return (yield)
+    finally:
+        scopes.remove(scope)
+        scope.close()
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call() -> Generator[None, None, None]:
+    # Here rather than in a fixture's teardown, where a failure would show as a pass and an error.
+    scope = scopes[-1]
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(scope, ItemScope):
+            scope.end(error)
+        raise
+    if isinstance(scope, ItemScope) and scope.unfinished:
+        scope.end(None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, object, object]:
+    if fixturedef.scope == "function":
+        return (yield)
+    scopes.append(scope := SharedFixtureScope(request.config.stash[_RUN]))
+    request.addfinalizer(scope.finish)
+    try:
+        return (yield)
+    finally:
+        scopes.remove(scope)
+
+
+@pytest.fixture(scope="session")
+def bounda_domain(pytestconfig: pytest.Config) -> "Domain":
+    """The domain that the ini option `bounda_domain` names. Override it to choose another."""
+    return options.load_domain(pytestconfig)
+
+
+@pytest.fixture
+def story(bounda_domain: "Domain") -> "Story":
+    """A new story of the `bounda_domain`. When the test returns, everything that happened must have been checked."""
+    return bounda_story.Story(bounda_domain)
+
+
+@pytest.fixture(scope="session")
+def bounda_steps() -> "Steps":
+    """The team's own sentences for feature files: none, unless you override this."""
+    return bounda_story.Steps()
