@@ -1,0 +1,1 @@
+"""Feature files, whose sentences come from the domain."""

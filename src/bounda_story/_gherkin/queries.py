@@ -1,0 +1,76 @@
+"""The sentence that runs a query."""
+
+import collections.abc
+import inspect
+import re
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from bounda_core._harness import Query, Wiring
+from bounda_story._gherkin import cells, tables
+from bounda_story._gherkin.document import Sentence
+from bounda_story._gherkin.mistakes import DataMistake, Mistake
+from bounda_story._gherkin.names import QUOTED, Names
+from bounda_story._story.story import Story
+
+__tracebackhide__ = True
+
+_ARGUMENT = re.compile(rf"(?:^|,? and |, )(?P<name>[^\"“„«,]*?) ?(?P<value>{QUOTED})", re.IGNORECASE)
+
+
+def read_query(wiring: Wiring, sentence: Sentence, call: str, result: str | None) -> Callable[[Story], object]:
+    """`call` is the query's name, then perhaps "for" or "with" and quoted arguments, each perhaps after its name."""
+    queries = Names("query", [(query.name, query) for query in wiring.queries])
+    # The name itself may have a "for" in it, so the longest that is known wins.
+    splits = [(call[: m.start()], call[m.end() :]) for m in re.finditer(r"(?i) (?:for|with) ", call)]
+    name, rest = next((s for s in [(call, ""), *reversed(splits)] if s[0] in queries), [*splits, (call, "")][0])
+    query = queries.find(name)
+    hints = cells.hints_of(query._function)
+    arguments = _arguments(query, hints, rest)
+    expected = _expected(sentence, result, hints.get("return", Any))
+    return lambda story: story.query(query, expected, *arguments.args[1:], **arguments.kwargs)
+
+
+def _arguments(query: Query[..., Any], hints: dict[str, Any], text: str) -> inspect.BoundArguments:
+    if _ARGUMENT.sub("", text):
+        raise Mistake(f'write the arguments of a query in quotes, as in: for "a" and limit "5". Not: {text}')
+    signature = inspect.signature(query._function)
+    parameters = list(signature.parameters)[1:]
+    names = Names(f"argument of {query.name}", zip(parameters, parameters, strict=True))
+    args = []
+    kwargs: dict[str, Any] = {}
+    for index, match in enumerate(_ARGUMENT.finditer(text)):
+        if not match["name"] and index >= len(parameters):
+            raise DataMistake(f"the query {query.name} takes only: {', '.join(parameters) or 'no argument'}")
+        parameter = names.find(match["name"]) if match["name"] else parameters[index]
+        if parameter in kwargs:
+            raise DataMistake(f"the argument {parameter} is given twice")
+        value = cells.from_text(match["value"][1:-1], hints.get(parameter, str))
+        if match["name"] or kwargs or signature.parameters[parameter].kind is inspect.Parameter.KEYWORD_ONLY:
+            kwargs[parameter] = value
+        else:
+            args.append(value)
+    try:
+        return signature.bind(None, *args, **kwargs)
+    except TypeError as error:
+        raise DataMistake(f"the query {query.name} cannot take these arguments: {error}") from None
+
+
+def _expected(sentence: Sentence, result: str | None, annotation: Any) -> object:
+    if result is None:
+        if not tables.has_data(sentence):
+            raise DataMistake("say what the query returns: after 'returns', in a table or in a doc string")
+        return tables.value_of(sentence, annotation)
+    tables.refuse_data(sentence)
+    if re.fullmatch(QUOTED, result):
+        return result[1:-1] if annotation is Any else cells.from_text(result[1:-1], annotation)
+    if result.lower() != "nothing":
+        return cells.from_text(result, annotation)
+    members = cells.members_of(annotation)
+    if types.NoneType in members or annotation is Any:
+        return None
+    origin = typing.get_origin(members[0]) or members[0]
+    is_mapping = isinstance(origin, type) and issubclass(origin, collections.abc.Mapping)
+    return cells.from_json({} if is_mapping else [], annotation)

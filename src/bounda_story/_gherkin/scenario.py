@@ -1,0 +1,98 @@
+"""Running one scenario on a story, and pointing at the line that failed."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from bounda_core._harness import wiring_of
+from bounda_story._gherkin.document import Scenario
+from bounda_story._gherkin.interpreter import Interpreter
+from bounda_story._gherkin.mistakes import Mistake
+from bounda_story._gherkin.sentences import Action, Exact
+from bounda_story._gherkin.steps import Steps
+from bounda_story._story.display import printable
+from bounda_story._story.failure import StoryFailure
+from bounda_story._story.story import Story
+
+__tracebackhide__ = True
+
+
+class Place(NamedTuple):
+    path: Path
+    label: str
+
+
+class _Group(NamedTuple):
+    """One action, or the parts of one exact check. `lines` has an entry for each of the step's arguments."""
+
+    lines: list[int]
+    action: Action | None
+    parts: list[Exact]
+
+    def run(self, story: Story) -> None:
+        if self.action:
+            self.action(story)
+            return
+        step, ref = self.parts[0].step, self.parts[0].ref
+        pairs = [(message, part.at) for part in self.parts for message in part.messages]
+        if step == "then":
+            story._then_each_at(ref, *zip(*pairs, strict=True))
+        else:
+            story.scheduled(ref, *[(command, at) for command, at in pairs if at])
+
+
+def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[str], place: Place) -> None:
+    if not isinstance(steps, Steps):
+        raise TypeError(f"The bounda_steps fixture must return a Steps object, not {steps!r}.")
+    # The line that is being read or run, for each argument of its step; and the line of each step made so far.
+    lines = [scenario.line]
+    step_lines: list[int] = []
+    try:
+        interpreter = Interpreter(wiring_of(story._domain), steps)
+        for prose in scenario.prose:
+            interpreter.check_prose(prose, keywords)
+        if scenario.mistake:
+            raise scenario.mistake
+        groups: list[_Group] = []
+        for sentence in scenario.sentences:
+            lines = [sentence.line]
+            _add(groups, sentence.line, interpreter.meaning(sentence))
+        for group in groups:
+            lines = group.lines
+            group.run(story)
+            step_lines += lines[:1] * (len(story._stage.steps) - len(step_lines))
+        lines = lines[-1:]
+        story._end(None)
+        return
+    except Mistake as mistake:
+        line = mistake.line or lines[0]
+        step = f" (in the step on line {lines[0]})" if scenario.line < lines[0] < line else ""
+        error: Exception = StoryFailure(
+            f"{place.label}:{line}: " + "\n".join(map(printable, f"{mistake}{step}".split("\n")))
+        )
+    except Exception as raised:
+        error, line = raised, lines[0]
+        if isinstance(raised, StoryFailure):
+            if problem := story._problem:
+                blamed = problem.blame and step_lines[problem.blame._number - 1 :][:1]
+                line = blamed[0] if blamed else lines[min(problem.index, len(lines) - 1)]
+            raised.args = (f"{place.label}:{line}: {raised}",)
+    _raise_at(place.path, scenario, line, error)
+
+
+def _add(groups: list[_Group], line: int, meaning: Callable[[Story], object] | Exact) -> None:
+    if not isinstance(meaning, Exact):
+        groups.append(_Group([line], meaning, []))
+        return
+    if not (groups and groups[-1].parts and groups[-1].parts[0][:2] == meaning[:2]):
+        groups.append(_Group([], None, []))
+    groups[-1].parts.append(meaning)
+    groups[-1].lines.extend([line] * len(meaning.messages))
+
+
+def _raise_at(path: Path, scenario: Scenario, line: int, error: Exception) -> NoReturn:
+    """Raise from a frame that stands at this line of the feature file, so that pytest shows it as it shows code."""
+    first = scenario.line if scenario.line <= line else line
+    code = compile("\n" * (line - first) + "raise error", str(path), "exec")
+    exec(code.replace(co_firstlineno=first, co_name="scenario"), {"error": error})
+    raise error
