@@ -4,7 +4,7 @@ Every pytest run imports this module, so it imports nothing heavy.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -42,6 +42,7 @@ class Scope:
     """The whole run, or whatever else no test is in. It keeps no stories, and hears nothing."""
 
     test_id = ""
+    verdicts: Sequence[Verdict] = ()
     on_step: Callable[[Any], None] | None = None
     show_progress: Callable[[str], None] | None = None
 

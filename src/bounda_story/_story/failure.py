@@ -10,7 +10,16 @@ if TYPE_CHECKING:
     from bounda_story._story.timeline import Step
 
 _MOST_DETAILS = 20
-_RAISED_ON_PURPOSE = (AssertionError, DefinitionError, NotIdle, NotProvided, Rejection, StoreError, TypeError, ValueError)
+_RAISED_ON_PURPOSE = (
+    AssertionError,
+    DefinitionError,
+    NotIdle,
+    NotProvided,
+    Rejection,
+    StoreError,
+    TypeError,
+    ValueError,
+)
 
 
 class StoryFailure(AssertionError):

@@ -1,0 +1,1 @@
+"""Reports: what the stories show, and what none does."""

@@ -1,0 +1,24 @@
+"""The report for tools. Within a version, keys are only ever added."""
+
+import json
+
+from bounda_story._report.coverage import Coverage
+from bounda_story._report.model import Report
+
+VERSION = 1
+
+
+def render(report: Report) -> str:
+    domains = [{"name": domain.name, **_coverage(domain)} for domain in report.domains]
+    document = {
+        "version": VERSION,
+        "interrupted": report.interrupted,
+        "stories": report.stories,
+        "races": report.races,
+        "coverage": {**_coverage(report.coverage), "domains": domains},
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _coverage(coverage: Coverage) -> dict[str, object]:
+    return {"percent": coverage.percent, "covered": coverage.covered, "missed": coverage.missed}

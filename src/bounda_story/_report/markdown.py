@@ -1,0 +1,72 @@
+"""The report for a CI job page or a pull request."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from bounda_story._report.facts import Entry
+from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+from bounda_story._story.display import line, shorten
+from bounda_story._story.failure import capped
+
+# GitHub refuses a job summary over 1 MiB.
+_MOST_FAILURES = 20
+_MOST_ROWS = 200
+_LONGEST_BLOCK = 12_000
+
+# An underscore inside a word is never emphasis. The last three stop links, mentions and emoji from forming.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|(?<!:):(?=\w+:(?!:))")
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(lambda match: f"\\{match[0]}", line(text).replace("&", "&amp;").replace("<", "&lt;"))
+
+
+def _block(lines: list[str]) -> str:
+    """Nothing inside a pre element is read as Markdown, so there is no fence for a value to close."""
+    text = html.escape(shorten("\n".join(lines), _LONGEST_BLOCK), quote=False)
+    return "<pre>\n" + text.replace("`", "&#96;").replace("|", "&#124;") + "\n</pre>\n"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = ["| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows[:_MOST_ROWS]]]
+    rest = f"\n... and {len(rows) - _MOST_ROWS} more.\n" if len(rows) > _MOST_ROWS else ""
+    return "\n".join(lines) + "\n" + rest
+
+
+def render(report: Report) -> str:
+    return "\n".join(_parts(report))
+
+
+def _parts(report: Report) -> Iterator[str]:
+    coverage = report.coverage.summary if report.domains else "no story ran"
+    yield "# Stories\n"
+    if report.interrupted:
+        yield "**The run was interrupted, so this is only part of it.**\n"
+    yield _table(["Stories", "Races", "Outcome coverage"], [[tally(report.stories), tally(report.races), coverage]])
+    if failures := failed([*report.stories, *report.races]):
+        yield "## Failures\n"
+        for entry in failures[:_MOST_FAILURES]:
+            yield from _failure(entry)
+        if len(failures) > _MOST_FAILURES:
+            yield f"... and {len(failures) - _MOST_FAILURES} more.\n"
+    if report.domains:
+        yield "## Outcome coverage\n"
+    for domain in report.domains:
+        yield f"Domain {_text(domain.name)}: {domain.summary}.{' No passing story shows:' * bool(domain.missed)}\n"
+        if domain.missed:
+            yield _table(["Missed outcome"], [[_text(label)] for label in capped(domain.missed, _MOST_ROWS - 1)])
+    if report.races:
+        yield "## Races\n"
+        rows = [[_text(race["title"]), race["outcome"], _text(verdict(race))] for race in report.races]
+        yield _table(["Race", "Outcome", "Verdict"], rows)
+    if report.stories:
+        yield "## Stories by file\n"
+        yield _table(["File", "Stories"], [[_text(file), tally(told)] for file, told in report.by_file().items()])
+
+
+def _failure(entry: Entry) -> Iterator[str]:
+    yield f"### {_text(entry['id'])}\n"
+    yield _block([*entry["message"], "", *(text for text, _ in timeline_lines(entry, with_effects=True))])
+    if source := entry.get("story"):
+        yield _block(str(source).splitlines())

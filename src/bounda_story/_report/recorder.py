@@ -1,0 +1,62 @@
+"""Gathers each test's facts where the test runs, and puts them on its last report."""
+
+import hashlib
+from collections.abc import Generator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pytest
+
+from bounda_core._harness import Wiring, wiring_of
+from bounda_story._report import coverage, facts
+from bounda_story._scope import scopes
+from bounda_story._story.display import printable
+from bounda_story._story.story import Story
+
+ATTRIBUTE = "bounda_facts"
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._order: dict[pytest.Item, int] = {}
+        self._story: Story | None = None
+        self._shown: dict[Wiring, set[str]] = {}
+        # Each domain's key. Its outcomes are sent only with the first test that uses it.
+        self._keys: WeakKeyDictionary[Wiring, str] = WeakKeyDictionary()
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._order = {item: index for index, item in enumerate(session.items)}
+
+    def pytest_runtest_logstart(self) -> None:
+        self._story, self._shown = None, {}
+
+    def pytest_bounda_story_finished(self, story: Story) -> None:
+        if self._story is None or self._story._problem is None or story._problem is not None:
+            self._story = story
+        self._shown.setdefault(wiring_of(story._domain), set()).update(coverage.shown(story))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "teardown":
+            base, verdicts = facts.entry(item.nodeid, item.name), scopes[-1].verdicts
+            has_story = self._story is not None or "story" in getattr(item, "fixturenames", ())
+            if has_story or verdicts:
+                payload: dict[str, Any] = {
+                    "order": self._order.get(item, 0),
+                    "story": facts.story_facts(base, self._story) if has_story else None,
+                    "made_a_story": self._story is not None,
+                    "races": facts.race_facts(base, verdicts),
+                    "coverage": [(*self._describe(wiring), sorted(seen)) for wiring, seen in self._shown.items()],
+                }
+                setattr(report, ATTRIBUTE, payload)
+        return report
+
+    def _describe(self, wiring: Wiring) -> tuple[str, str, list[tuple[str, ...]] | None]:
+        name = printable(wiring.name)
+        if wiring in self._keys:
+            return self._keys[wiring], name, None
+        outcomes = [tuple(outcome) for outcome in coverage.declared(wiring)]
+        # Equal declarations are one domain, whichever process or test built them.
+        self._keys[wiring] = hashlib.sha256(ascii((name, outcomes)).encode()).hexdigest()
+        return self._keys[wiring], name, outcomes

@@ -1,0 +1,75 @@
+"""The report in the terminal."""
+
+import sys
+from typing import Any
+
+from bounda_story._report.facts import Entry
+from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+
+# Without -v, more than these would bury the failures and the coverage.
+_MOST_STORIES_TOLD = 100
+_MOST_MISSED_LISTED = 50
+
+_MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "yellow")}
+_ASCII = str.maketrans({"✓": "+", "✗": "x", "→": "->"})
+
+
+class Terminal:
+    def __init__(self, reporter: Any) -> None:
+        self._reporter = reporter
+        self._encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+
+    def line(self, text: str = "", **markup: bool) -> None:
+        if not self._encoding.lower().startswith("utf"):
+            text = text.translate(_ASCII).encode(self._encoding, "backslashreplace").decode(self._encoding)
+        self._reporter.write_line(text, **markup)
+
+    def stories(self, report: Report, verbosity: int) -> None:
+        self._reporter.write_sep("=", f"stories: {tally(report.stories)}")
+        if report.interrupted:
+            self.line("The run was interrupted, so this is only part of it.", yellow=True)
+        tell_all = verbosity > 0 or (verbosity == 0 and len(report.stories) <= _MOST_STORIES_TOLD)
+        for file, stories in report.by_file().items():
+            self.line(f"{file}: {tally(stories)}", bold=tell_all)
+            for story in stories if tell_all else failed(stories):
+                self._heading(story, story["title"])
+                if verbosity >= 0:
+                    self._body(story, with_effects=verbosity > 0 or story["outcome"] == "failed")
+            if tell_all:
+                self.line()
+        if verbosity == 0 and not tell_all:
+            self.line(f"With more than {_MOST_STORIES_TOLD} stories, only -v tells each one.")
+
+    def races(self, report: Report, verbosity: int) -> None:
+        if not report.races:
+            return
+        self._reporter.write_sep("=", f"races: {tally(report.races)}")
+        for race in report.races:
+            if verbosity >= 0 or race["outcome"] == "failed":
+                self._heading(race, f"{race['title']}  ({verdict(race)})")
+            if verbosity >= 0 and race["steps"]:
+                self._body(race, with_effects=True)
+            elif verbosity > 0 and race["reached"]:
+                self.line("      reached: " + ", ".join(f"{name} ({runs})" for name, runs in race["reached"].items()))
+
+    def coverage(self, report: Report, verbosity: int) -> None:
+        self._reporter.write_sep(
+            "=", f"outcome coverage: {report.coverage.summary if report.domains else 'no story ran'}"
+        )
+        for domain in report.domains:
+            self.line(f"{domain.name}: {domain.summary}", **{"yellow" if domain.missed else "green": True})
+            listed = domain.missed if verbosity > 0 else domain.missed[:_MOST_MISSED_LISTED]
+            for label in listed:
+                self.line(f"  missed  {label}")
+            if len(listed) < len(domain.missed):
+                self.line(f"  ... and {len(domain.missed) - len(listed)} more, which -v lists")
+
+    def _heading(self, entry: Entry, text: str) -> None:
+        mark, colour = _MARKS[entry["outcome"]]
+        self.line(f"  {mark} {text}", **{colour: True})
+
+    def _body(self, entry: Entry, with_effects: bool) -> None:
+        for text, failing in timeline_lines(entry, with_effects):
+            self.line(f"    {text}", red=failing)
+        for text in entry["message"]:
+            self.line(f"      {text}", red=entry["outcome"] == "failed")
