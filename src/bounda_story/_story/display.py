@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, timedelta
 from enum import Enum
 from itertools import islice
 from typing import Any
@@ -21,12 +21,14 @@ _LOCAL_PREFIX = re.compile(r"^(?:[\w.]+\.<locals>\.)+")
 
 
 def show(value: Any, depth: int = 0) -> str:
-    """Like `repr`, but short, and with times and enums as people write them."""
+    """Like `repr`, but short, and with times, durations and enums as people write them."""
     cls = type(value)
     if isinstance(value, Command | Event | Rejection) and field_names(cls) is not None:
         return f"{cls.__name__}({keywords({name: getattr(value, name) for name in _shown_fields(cls)}, depth + 1)})"
     if isinstance(value, date):
         return value.isoformat().replace("+00:00", "Z")
+    if cls is timedelta and value.days >= 0:
+        return _duration(value)
     if isinstance(value, Enum) and value.name:
         return f"{cls.__name__}.{value.name}"
     if isinstance(value, type):
@@ -37,6 +39,13 @@ def show(value: Any, depth: int = 0) -> str:
         comma = "," if cls is tuple and len(value) == 1 else ""
         return shorten(f"{_BRACKETS[cls][0]}{', '.join(items)}{rest}{comma}{_BRACKETS[cls][1]}", _LONGEST_LINE // 2)
     return shorten(full_repr(value), _LONGEST_VALUE)
+
+
+def _duration(value: timedelta) -> str:
+    minutes, seconds = divmod(value.seconds, 60)
+    fraction = f".{value.microseconds:06}".rstrip(".0")
+    counts = {"d": value.days, "h": minutes // 60, "m": minutes % 60, "s": f"{seconds}{fraction}"}
+    return "".join(f"{count}{unit}" for unit, count in counts.items() if str(count) != "0") or "0s"
 
 
 def full_repr(value: object) -> str:

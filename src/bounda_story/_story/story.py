@@ -59,7 +59,7 @@ class Story(Runner):
 
     def advance(self, duration: Duration) -> Self:
         """Move the clock on, stopping at each due timer to fire it."""
-        return self._step("advance", ACTS, lambda: str(duration), self._stage.advance, duration)
+        return self._step("advance", ACTS, lambda: wording.duration(duration), self._stage.advance, duration)
 
     def provide(self, key: ContextKey[T] | Service[T], value: T) -> Self:
         """Give a context value to the commands that this story sends from now on, or a service to the app."""

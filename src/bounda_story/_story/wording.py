@@ -16,6 +16,10 @@ def time(value: Any) -> str:
         return show(value)
 
 
+def duration(value: object) -> str:
+    return value if isinstance(value, str) else show(value)
+
+
 def when(ref: object, command: object, command_id: object, context: Any) -> str:
     extras = {} if command_id is None else {"command_id": command_id}
     if isinstance(context, Mapping):
@@ -32,7 +36,7 @@ def provide(key: object, value: object) -> str:
     text = show(value)
     # A fake changes as the story runs, and its address from run to run: neither belongs in a report.
     if isinstance(key, Service) and (re.search(r" at 0x|id='\d", text) or field_names(type(value)) is not None):
-        text = getattr(value, "__name__", None) or f"a {type(value).__name__}"
+        text = getattr(value, "__name__", None) or f"{type(value).__name__}(...)"
     return f"{getattr(key, 'name', key)} = {text}"
 
 

@@ -1,0 +1,1 @@
+"""Example domains, each with its stories, races and feature files."""
