@@ -130,8 +130,10 @@ class Harness:
 
     def has_work(self) -> bool:
         """An event is waiting, or a timer is due."""
-        timer = self.first_timer()
-        return bool(timer and timer.at <= self.clock._now) or self._dispatcher.slowest() < self.last_position()
+        timer = self._storage.next_timer(None)
+        if timer is not None and timer.at <= self.clock._now:
+            return True
+        return self.wiring.slowest(self._storage.cursors()) < self._storage.last_position()
 
     def drain(self) -> None:
         self._dispatcher.drain(MAX_ITERATIONS)
@@ -172,7 +174,7 @@ class Harness:
         dispatcher, tables = self._dispatcher, self.wiring.cursors[PROJECTION]
         with dispatcher:
             if kind == PROJECTION and crash:
-                project(self._environment, dispatcher.failures, [recorded], list(tables), commit=False)
+                project(self._environment, dispatcher.failures, [recorded], tables, commit=False)
                 return
             dispatcher.project(tables, recorded.position)
             if kind == PROJECTION:

@@ -40,6 +40,11 @@ class Rejection(Exception):
         return _rebuild, (type(self), fields_of(self))
 
 
+def fresh(rejection: Rejection) -> Rejection:
+    """A copy to raise or keep, so that a stored or shared rejection gathers no tracebacks."""
+    return _rebuild(rejection.__class__, fields_of(rejection))
+
+
 def _rebuild(cls: type[Rejection], fields: dict[str, object]) -> Rejection:
     rejection = cls.__new__(cls, *fields.values())
     for name, value in fields.items():

@@ -1,6 +1,7 @@
 """Who handles what in a domain, and the checks that need the whole of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 from bounda_core._model import handlers
@@ -53,6 +54,7 @@ class Wiring:
         for subscription in self.subscriptions:
             self._subscribe(subscription)
         self.cursors = {kind: (kind,) if kind in self.listeners else (*self.projections.values(),) for kind in KINDS}
+        self._positions: Callable[[Mapping[str, int]], tuple[int, ...]] = itemgetter(*self.listeners)
         self.row_classes = {table: projection._row for projection, table in self.projections.items()}
 
     def _check_unique(self, what: str, names: Iterable[str]) -> None:
@@ -99,6 +101,13 @@ class Wiring:
                     "so it would never run. Add the event's aggregate to aggregates=, or remove the handler."
                 )
             self.listeners[subscription.cursor].setdefault(event, []).append(subscription)
+
+    def slowest(self, cursors: Mapping[str, int]) -> int:
+        """The position of the subscriber that is furthest behind."""
+        try:
+            return min(self._positions(cursors)) if cursors else 0
+        except KeyError:  # One has never moved.
+            return 0
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""

@@ -1,6 +1,5 @@
 """The loop guard: it follows which reaction caused which event, for one `process_until_idle`."""
 
-from collections import Counter
 from datetime import datetime
 
 from bounda_core._runtime.observer import Delivery
@@ -24,7 +23,7 @@ class _Link:
 
     __slots__ = ("_next", "depth", "handlers", "timer_at")
 
-    def __init__(self, depth: int, handlers: Counter[str], timer_at: datetime | None) -> None:
+    def __init__(self, depth: int, handlers: dict[str, int], timer_at: datetime | None) -> None:
         self.depth = depth
         self.handlers = handlers
         self.timer_at = timer_at
@@ -32,8 +31,7 @@ class _Link:
 
     def through(self, handler: str) -> "_Link":
         if handler not in self._next:
-            handlers = self.handlers.copy()
-            handlers[handler] += 1
+            handlers = {**self.handlers, handler: self.handlers.get(handler, 0) + 1}
             self._next[handler] = _Link(self.depth + 1, handlers, self.timer_at)
         return self._next[handler]
 
@@ -41,14 +39,14 @@ class _Link:
 class Chains:
     def __init__(self, limit: int, last_position: int) -> None:
         self._limit = limit
-        self._root = _Link(0, Counter(), None)
+        self._root = _Link(0, {}, None)
         self._budget = _BUDGET * limit
         # One entry for each position after `_base`.
         self._base = last_position
         self._events: list[_Link] = []
         self._has_child = bytearray()
         self._timers: dict[int, _Link] = {}
-        self._fruitful_failures: Counter[tuple[str, int]] = Counter()
+        self._fruitful_failures: dict[tuple[str, int], int] = {}
 
     def reacted(self, delivery: Delivery, positions: list[int], serials: list[int], failed: bool) -> None:
         """Note the events and timers that a reaction caused, and raise NotIdle if they are one turn too many."""
@@ -70,8 +68,8 @@ class Chains:
             if self._budget < 0:
                 raise _not_idle(link, "reactions multiply without end")
         if failed:
-            self._fruitful_failures[name, position] += 1
-            if self._fruitful_failures[name, position] > self._limit:
+            count = self._fruitful_failures[name, position] = self._fruitful_failures.get((name, position), 0) + 1
+            if count > self._limit:
                 raise _not_idle(link, "a failing handler makes a new call on every retry")
 
     def fired(self, timer: Timer, positions: list[int]) -> None:

@@ -1,7 +1,8 @@
 """Deciding commands, and loading the states that they are decided on."""
 
-import copy
 from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from attrs import frozen
@@ -10,7 +11,7 @@ from bounda_core._model.aggregate import Ref, check_id
 from bounda_core._model.context import Context, ContextValues, check_context
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import Decider
-from bounda_core._model.messages import Command, Event, Rejection, same_message
+from bounda_core._model.messages import Command, Event, Rejection, fresh, same_message
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.signatures import name_of
 from bounda_core._runtime.environment import Environment, refuse_inside, running
@@ -21,6 +22,7 @@ from bounda_core._stores.protocol import Call, Decision, StoreError
 _MOST_CACHED_STATES = 100_000
 
 NO_CONTEXT: ContextValues = {}
+_EVENT = attrgetter("event")
 
 
 @frozen
@@ -74,11 +76,10 @@ class Commands:
                 self.states.pop(ref._key, None)
                 raise
             if known is None:
-                events = [recorded.event for recorded in records]
+                events = [*map(_EVENT, records)]
             else:
                 version, rejection = known.version, known.rejection
-                since = iter(storage.stream(ref, version - known.recorded))
-                events = [next(since).event for _ in range(known.recorded)]
+                events = [*map(_EVENT, islice(storage.stream(ref, version - known.recorded), known.recorded))]
         if inside is not None and inside._environment.store is environment.store:
             inside._positions += [recorded.position for recorded in records]
         if environment.wake and records:
@@ -86,8 +87,7 @@ class Commands:
         if environment.observer:
             environment.observer.note(Decided(by, ref, command, records, rejection, known is not None))
         if rejection is not None:
-            # A copy, so that a stored or shared rejection does not gather tracebacks.
-            raise copy.copy(rejection)
+            raise fresh(rejection)
         return Receipt(events, version)
 
     def _recall(self, call: Call | None, chosen: Call | None, command: Command) -> Decision | None:
@@ -121,11 +121,11 @@ class Commands:
                 else:
                     outcome = environment.run(decider.function, state, command)
             except Rejection as raised:
-                outcome = raised
+                outcome = fresh(raised)
             if outcome.__class__ in decider.events:
                 events: Sequence[Event] = (outcome,)
             elif outcome.__class__ in decider.rejections:
-                return (), version, copy.copy(outcome)
+                return (), version, outcome
             else:
                 events = _listed_events(decider, outcome)
                 if not events:
@@ -177,15 +177,11 @@ class Commands:
         return state
 
     def replay(self, ref: Ref) -> Any:
-        """The state from the first event on, leaving the cache alone."""
-        outer = running.handler
-        try:
-            state = ref.aggregate._initial()
-            for recorded in self._environment.storage.stream(ref, 0):
-                state = self._evolve(ref, state, recorded.event)
-            return state
-        finally:
-            running.handler = outer
+        """The state from the first event on, unobserved, leaving the cache alone. The instance must be loaded."""
+        evolvers, state = self._environment.wiring.evolvers, ref.aggregate._initial()
+        for recorded in self._environment.storage.stream(ref, 0):
+            state = evolvers[recorded.event.__class__].function(state, recorded.event)
+        return state
 
     def _load(self, ref: Ref) -> tuple[int, Any]:
         if cached := self.states.get(ref._key):

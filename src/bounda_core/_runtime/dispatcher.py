@@ -15,6 +15,7 @@ from bounda_core._runtime.timers import Timers
 from bounda_core._stores.protocol import Timer
 
 BATCH = 500
+_REACTIONS = (POLICY, PROCESS_MANAGER)
 
 
 class Dispatcher:
@@ -45,13 +46,13 @@ class Dispatcher:
         environment, failures, reactor = self._environment, self.failures, self.reactor
         storage = environment.storage
         with self:
-            last, slowest = storage.last_position(), self.slowest()
+            last, slowest = storage.last_position(), environment.wiring.slowest(storage.cursors())
             # Read once: on a real clock, a timer that keeps re-arming would otherwise keep this call from returning.
             now = environment.clock.now()
             reactor.guard = max_iterations, last
             try:
-                if slowest < last:
-                    self._settle()
+                while slowest < last and self.cycle():
+                    pass
                 # The stuck timers up to `passed` wait, and get another try if a later one fires.
                 passed, fired_since = None, False
                 while True:
@@ -64,7 +65,8 @@ class Dispatcher:
                     news = failures.news
                     if self.fire(timer):
                         fired_since = passed is not None
-                        self._settle()
+                        while self.cycle():
+                            pass
                     elif failures.news == news:
                         passed = timer.at, timer._serial
             finally:
@@ -72,15 +74,6 @@ class Dispatcher:
                 if failures.stuck:
                     failures.prune()
             return storage.last_position() - slowest
-
-    def slowest(self) -> int:
-        cursors = self._environment.storage.cursors()
-        listeners = self._environment.wiring.listeners
-        return min(map(cursors.__getitem__, listeners)) if cursors.keys() >= listeners.keys() else 0
-
-    def _settle(self) -> None:
-        while self.cycle():
-            pass
 
     def poll(self, resting: Container[str | int] = (), stopping: Callable[[], bool] | None = None) -> bool:
         """One cycle, then the due timers, logging failures. Leaves out the cursors and timers that are `resting`.
@@ -105,14 +98,22 @@ class Dispatcher:
 
     def cycle(self, resting: Container[str | int] = (), stopping: Callable[[], bool] | None = None) -> bool:
         """Give the events that exist now to every subscriber. True if another cycle may get further."""
-        storage, failures = self._environment.storage, self.failures
-        last, news = storage.last_position(), failures.news
-        before = dict(storage.cursors())
-        tables = self._environment.wiring.cursors[PROJECTION]
-        finished = self.project([t for t in tables if t not in resting] if resting else tables, last, stopping)
-        for kind in (POLICY, PROCESS_MANAGER):
-            if kind not in resting:
-                finished &= self.react(kind, before.get(kind, 0), last, stopping)
+        environment, failures = self._environment, self.failures
+        storage, tables = environment.storage, environment.wiring.cursors[PROJECTION]
+        last, news, before = storage.last_position(), failures.news, {**storage.cursors()}
+        start = environment.wiring.slowest(before)
+        if start < last <= start + BATCH and not resting:
+            # Nobody is far behind, as is usual, so one read serves them all.
+            batch = storage.read(start, last)
+            finished = not tables or project(environment, failures, batch, tables) is tables
+            for kind in _REACTIONS:
+                if own := batch[before.get(kind, 0) - start :]:
+                    finished &= self.reactor.react(kind, own, stopping)
+        else:
+            finished = self.project([table for table in tables if table not in resting], last, stopping)
+            for kind in _REACTIONS:
+                if kind not in resting:
+                    finished &= self.react(kind, before.get(kind, 0), last, stopping)
         if storage.last_position() > last:
             return True
         return not finished and (failures.news > news or storage.cursors() != before)
@@ -122,7 +123,7 @@ class Dispatcher:
         environment = self._environment
         storage = environment.storage
         cursors = storage.cursors()
-        behind = [table for table in tables if cursors.get(table, 0) < upto]
+        behind: Sequence[str] = [table for table in tables if cursors.get(table, 0) < upto]
         finished = True
         while behind:
             if stopping and stopping():
@@ -130,7 +131,7 @@ class Dispatcher:
             after = min([cursors.get(table, 0) for table in behind])
             end = min(upto, after + BATCH)
             healthy = project(environment, self.failures, storage.read(after, end), behind)
-            finished &= len(healthy) == len(behind)
+            finished &= healthy is behind
             if end == upto:
                 break
             behind, cursors = healthy, storage.cursors()
@@ -140,8 +141,7 @@ class Dispatcher:
         """Bring the policies or the process managers from their cursor to a position. False if they stopped short."""
         storage = self._environment.storage
         if after < upto and not self._environment.wiring.listeners[kind]:
-            storage.advance(kind, upto)
-            return True
+            after = upto - 1  # With no handlers, only the cursor moves.
         for start in range(after, upto, BATCH):
             if stopping and stopping():
                 return False
@@ -170,6 +170,3 @@ class Dispatcher:
                     return recorded
             after, size = after + size, min(BATCH, size * 2)
         return None
-
-
-_REACTIONS = (POLICY, PROCESS_MANAGER)

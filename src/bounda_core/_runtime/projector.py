@@ -10,23 +10,25 @@ from bounda_core._runtime.rows import Rows
 
 
 def project(
-    environment: Environment, failures: Failures, batch: Sequence[Recorded], tables: list[str], commit: bool = True
-) -> list[str]:
+    environment: Environment, failures: Failures, batch: Sequence[Recorded], tables: Sequence[str], commit: bool = True
+) -> Sequence[str]:
     """Give a batch to these projections, event by event, and commit each one's rows with its cursor.
 
-    Gives the projections that did not fail.
+    Gives the projections that did not fail: `tables` itself, if none did.
     """
     storage, observer, listeners = environment.storage, environment.observer, environment.wiring.listeners
     cursors = storage.cursors()
-    healthy = lanes = [(table, cursors.get(table, 0), listeners[table], Rows(environment, table)) for table in tables]
+    lanes = []
+    for table in tables:
+        lanes.append((table, cursors.get(table, 0), listeners[table], Rows(environment, table)))
     stopped: dict[str, int] = {}
     outer = running.handler
     try:
         for recorded in batch:
             event = recorded.event
-            for table, cursor, listening, rows in healthy:
+            for table, cursor, listening, rows in lanes:
                 handlers = listening.get(event.__class__)
-                if not handlers or recorded.position <= cursor:
+                if not handlers or recorded.position <= cursor or table in stopped:
                     continue
                 rows.undo = []
                 for handler in handlers:
@@ -39,7 +41,6 @@ def project(
                     except Exception as error:
                         rows.take_back()
                         stopped[table] = recorded.position - 1
-                        healthy = [lane for lane in healthy if lane[0] != table]
                         failures.add(Delivery(handler, recorded), error)
                         break
                     if observer:
@@ -51,4 +52,4 @@ def project(
             reached = stopped.get(table, batch[-1].position)
             if reached > cursor:
                 storage.advance(table, reached, {table: rows.changes} if rows.changes else None)
-    return [lane[0] for lane in healthy] if stopped else tables
+    return [table for table in tables if table not in stopped] if stopped else tables

@@ -42,6 +42,9 @@ class Reactor:
         """Take a batch that starts at this kind's cursor. False if it stopped short of the end."""
         storage = self._environment.storage
         listening = self._environment.wiring.listeners[kind]
+        if not listening:
+            storage.advance(kind, batch[-1].position)
+            return True
         unsaved: Processes = {}
         saved = reached = batch[0].position - 1
         try:

@@ -69,12 +69,13 @@ class Rows(ReadOnlyRows, MutableMapping[str, Any]):
         return row
 
     def __setitem__(self, key: str, row: Any) -> None:
-        row_class = self._environment.wiring.row_classes[self._table]
+        environment = self._environment
+        row_class = environment.wiring.row_classes[self._table]
         if not isinstance(key, str):
             raise TypeError(f"The key of a row must be a str, not {key!r}.")
         if not isinstance(row, row_class):
             raise TypeError(f"The rows of this projection are of class {row_class.__name__}, and {row!r} is not.")
-        self._environment.storage.check(self._table, row)
+        environment.storage.check(self._table, row)
         if self._size is not None and key not in self:
             self._size += 1
         self.undo.append((key, self.changes.get(key, _UNTOUCHED)))

@@ -1,12 +1,11 @@
 """Arming, cancelling and firing deadlines."""
 
-import copy
 from datetime import datetime
 
 from bounda_core._model.aggregate import Ref, check_id
 from bounda_core._model.context import ContextValues, check_context
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, NotScheduled, Rejection
+from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, NotScheduled, Rejection, fresh
 from bounda_core._model.times import Duration, Time, later, to_time
 from bounda_core._runtime.commands import NO_CONTEXT, Commands
 from bounda_core._runtime.environment import Environment, refuse_inside, running
@@ -109,7 +108,7 @@ class Timers:
         if environment.observer:
             environment.observer.note(Cancelled(by, command_id, rejection))
         if rejection is not None:
-            raise copy.copy(rejection)
+            raise fresh(rejection)
 
     def is_pending(self, timer: Timer) -> bool:
         current = self._environment.storage.timer(timer.ref, timer.command_id)
@@ -130,7 +129,7 @@ class Timers:
                         decider, ref, command, timer._context, timer.command_id
                     )
                     if rejection is not None:  # Declared only after the timer was armed.
-                        raise rejection
+                        raise fresh(rejection)
                     storage.end_timer(timer, "executed")
             except BaseException:
                 self._commands.states.pop(ref._key, None)

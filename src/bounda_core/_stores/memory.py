@@ -13,6 +13,7 @@ from bounda_core._model.wiring import Wiring
 from bounda_core._stores.protocol import ABSENT, Call, Changes, Decision, Ending, ScheduleReceipt, Storage, Timer
 
 _EMPTY: Mapping[str, Any] = {}
+_Entry = tuple[datetime, int, Timer]
 
 
 class MemoryStore:
@@ -42,7 +43,8 @@ class MemoryStorage:
         self.pending: dict[str, dict[str, Timer]] = {}
         self.ended: dict[tuple[str, str], Ending] = {}
         self.serial = 0
-        # The pending timers as (time, serial, timer). Made on demand, since many stores never need it.
+        # The pending timers as (time, serial, timer). Most stores only ever need the first, so the rest waits.
+        self._first: _Entry | None = None
         self._queue: SortedList | None = None
 
     def copy_from(self, other: "MemoryStorage") -> None:
@@ -54,7 +56,7 @@ class MemoryStorage:
         self.pending = {key: timers.copy() for key, timers in other.pending.items()}
         self.ended = other.ended.copy()
         self.serial = other.serial
-        self._queue = None
+        self._first, self._queue = other._first, None
 
     def last_position(self) -> int:
         return len(self.log)
@@ -122,11 +124,14 @@ class MemoryStorage:
 
     def arm(self, timer: Timer) -> None:
         timers = self.pending.setdefault(timer.ref._key, {})
-        if self._queue is not None:
-            if replaced := timers.get(timer.command_id):
-                self._queue.remove(_entry(replaced))
-            self._queue.add(_entry(timer))
+        replaced, entry = timers.get(timer.command_id), _entry(timer)
         timers[timer.command_id] = timer
+        if self._queue is not None:
+            self._queue.add(entry)
+        if self._first is None or entry < self._first:
+            self._first = entry
+        if replaced:
+            self._dequeue(replaced)
         self.ended.pop((timer.ref._key, timer.command_id), None)
         self.serial = timer._serial
 
@@ -135,9 +140,19 @@ class MemoryStorage:
         del self.pending[key][timer.command_id]
         if not self.pending[key]:
             del self.pending[key]
+        self._dequeue(timer)
+        self.ended[key, timer.command_id] = ending
+
+    def _dequeue(self, timer: Timer) -> None:
         if self._queue is not None:
             self._queue.remove(_entry(timer))
-        self.ended[key, timer.command_id] = ending
+        if self._first and self._first[1] == timer._serial:
+            self._first = self._in_order()[0] if self.pending else None
+
+    def _in_order(self) -> SortedList:
+        if self._queue is None:
+            self._queue = SortedList(map(_entry, self.timers(None)))
+        return self._queue
 
     def timers(self, ref: Ref | None) -> list[Timer]:
         with self.lock:
@@ -145,14 +160,14 @@ class MemoryStorage:
             return sorted([timer for timers in groups for timer in timers.values()], key=_entry)
 
     def next_timer(self, after: tuple[datetime, float] | None) -> Timer | None:
-        if not self.pending:
-            return None
+        first = self._first
+        if first is None or after is None or first[:2] > after:
+            return first and first[2]
         with self.lock:
-            if self._queue is None:
-                self._queue = SortedList(map(_entry, self.timers(None)))
-            index = 0 if after is None else self._queue.bisect_left((after[0], after[1] + 1))
-            return self._queue[index][2] if index < len(self._queue) else None
+            queue = self._in_order()
+            index = queue.bisect_left((after[0], after[1] + 1))
+            return queue[index][2] if index < len(queue) else None
 
 
-def _entry(timer: Timer) -> tuple[datetime, int, Timer]:
+def _entry(timer: Timer) -> _Entry:
     return timer.at, timer._serial, timer

@@ -180,7 +180,7 @@ class Run:
                     f"the check {name} returned {show(verdict)}, which is neither a bool nor None",
                     hints=["a check must assert, or return True or False: write a comparison, such as len(...) == 1"],
                 )
-            self.stage.steps.append(step := Step(0, kind, name.__str__, self.harness.clock.now()))
+            self.stage.steps.append(step := Step(0, kind, str, (name,), self.harness.clock.now()))
             step.outcome = "failed"
             how = "returned False" if cause is None else "failed"
             details = [] if cause is None else f"{type(cause).__name__}: {cause}".removesuffix(": ").splitlines()

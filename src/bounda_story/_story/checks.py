@@ -26,20 +26,21 @@ def then(stage: Stage, ref: Ref, expected: Sequence[Event], times: Sequence[Time
     harness.wiring.check_ref(ref)
     if times and not expected:
         raise Problem("then with at= and no events checks no time", ["name the events, or leave at= out"])
-    records = [recorded for recorded, _ in ledger.unchecked.get(ref, ())]
-    actual = [recorded.event for recorded in records]
+    unchecked = ledger.unchecked.get(ref._key, ())
+    if not (expected or unchecked):
+        return
+    actual = [recorded.event for recorded, _ in unchecked]
     index = first_mismatch(expected, actual)
     if index is not None:
         raise _other_events(stage, ref, expected, actual, index)
     for index, time in enumerate(times):
-        if time is not None and (at := to_time(time)) != records[index].at:
+        if time is not None and (at := to_time(time)) != (recorded_at := unchecked[index][0].at):
             raise Problem(
                 f"{ref} recorded {type(actual[index]).__name__} at another time than expected",
-                [f"expected {iso(at)}, got {iso(records[index].at)}"],
+                [f"expected {iso(at)}, got {iso(recorded_at)}"],
                 index=index,
             )
-    if records:
-        del ledger.unchecked[ref]
+    del ledger.unchecked[ref._key]
 
 
 def _other_events(stage: Stage, ref: Ref, expected: Sequence[Event], actual: Sequence[Event], index: int) -> Problem:

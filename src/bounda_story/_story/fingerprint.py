@@ -30,23 +30,23 @@ _Getter = Callable[[Any], tuple[Any, ...]]
 def _frozen_fields(cls: Any) -> _Getter | None:
     """What reads the fields of a frozen attrs class or dataclass; None for any other class."""
     names = field_names(cls)
-    if names is None or not is_frozen(cls):
+    if names is None or cls in _PLAIN or not is_frozen(cls):
         return None
-    if len(names) > 1:
-        return attrgetter(*names)
-    return (lambda value: (getattr(value, names[0]),)) if names else (lambda value: ())
+    # attrgetter only gives a tuple for two names or more.
+    return attrgetter(*names, *("__class__.__name__",) * (2 - len(names)))
 
 
 def is_immutable(value: Any) -> bool:
     """True only if nothing inside can change. Far cheaper than a fingerprint, and enough for most values."""
     cls = value.__class__
-    if cls in _SCALARS:
-        return True
     if getter := _frozen_fields(cls):
         value = getter(value)
     elif cls is not tuple and cls is not frozenset:
-        return isinstance(value, Enum)
-    return _SCALARS.issuperset(map(type, value)) or all(map(is_immutable, value))
+        return cls in _SCALARS or isinstance(value, Enum)
+    for item in value:  # noqa: SIM110 - a generator would take twice as long
+        if item.__class__ not in _SCALARS and not is_immutable(item):
+            return False
+    return True
 
 
 def fingerprint(value: Any) -> Hashable:

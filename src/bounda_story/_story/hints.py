@@ -44,10 +44,10 @@ def why_events_are_missing(
             yield f"the timer {timer.command_id!r} is due later, at {iso(timer.at)}; the clock is at {iso(now)}"
             return
     for other, entries in ledger.unchecked.items():
-        if other != ref and any(same_message(missing[0], recorded.event) for recorded, _ in entries):
+        if other != ref._key and any(same_message(missing[0], recorded.event) for recorded, _ in entries):
             yield f"{other} recorded {show(missing[0])}"
             return
-    unchecked = {recorded.position for recorded, _ in ledger.unchecked.get(ref, ())}
+    unchecked = {recorded.position for recorded, _ in ledger.unchecked.get(ref._key, ())}
     for step in reversed(steps):
         records = [r for fact in step._facts if isinstance(fact, Decided) and fact.ref == ref for r in fact.records]
         if any(r.position not in unchecked and same_message(missing[0], r.event) for r in records):

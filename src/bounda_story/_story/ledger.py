@@ -30,7 +30,8 @@ class Ledger:
         self.readings: set[Reading] = set()
         self.read = self.readings.add
         self.step: Step | None = None
-        self.unchecked: dict[Ref, list[tuple[Recorded, Step | None]]] = {}
+        # Under the key of each instance.
+        self.unchecked: dict[str, list[tuple[Recorded, Step | None]]] = {}
         self.history: list[Recorded] = []
         self.last_when: Sent | None = None
         self.rejection_unclaimed = False
@@ -50,7 +51,7 @@ class Ledger:
                 if self.given is not None and self._is_given(fact.by, self.given):
                     self.given.add(recorded.position)
                 else:
-                    self.unchecked.setdefault(fact.ref, []).append((recorded, self.step))
+                    self.unchecked.setdefault(fact.ref._key, []).append((recorded, self.step))
         elif type(fact) is Failed:
             self.failures.append(fact)
             if not isinstance(fact.error, self._claims.get(_place(fact), ())):

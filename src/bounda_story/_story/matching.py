@@ -61,10 +61,10 @@ def _with_class(value: object) -> str:
 
 
 def first_mismatch(expected: Sequence[object], actual: Sequence[object]) -> int | None:
-    for index, (ours, theirs) in enumerate(zip(expected, actual, strict=False)):
-        if not same_message(ours, theirs):
+    for index, ours in enumerate(expected):
+        if index == len(actual) or not same_message(ours, actual[index]):
             return index
-    return None if len(expected) == len(actual) else min(len(expected), len(actual))
+    return None if len(expected) == len(actual) else len(expected)
 
 
 def message_differences(expected: Sequence[object], actual: Sequence[object]) -> list[str]:

@@ -13,22 +13,29 @@ from bounda_story._story.matching import differences
 __tracebackhide__ = True
 
 _NOT_DATA = frozenset({Context, Reaction, Recorded, Rows})
+_MOST_REMEMBERED = 64
 _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, and hold tuples rather than lists"
 
 
 class Purity:
+    __slots__ = ("_immutable", "_sealed", "_watched", "_wiring", "problem")
+
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         # What the running handler was given that could change, as it was then.
         self._watched: list[tuple[Any, Hashable]] | None = None
         self._sealed: list[tuple[Recorded, Hashable]] = []
+        # By id, the latest values found immutable: one event or state goes to several handlers in a row.
+        self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
     def run(self, function: Callable[..., Any], /, *arguments: Any) -> Any:
         outer = self._watched
         self._watched = watched = []
         for value in arguments:
-            if not (value.__class__ in _NOT_DATA or is_immutable(value) or isinstance(value, Command)):
+            if id(value) in self._immutable or value.__class__ in _NOT_DATA or isinstance(value, Command):
+                continue
+            if self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
             return function(*arguments)
@@ -39,12 +46,20 @@ class Purity:
                     self._report(function, value)
 
     def lend(self, value: object) -> None:
-        if self._watched is not None and not is_immutable(value):
+        if self._watched is not None and id(value) not in self._immutable and self._can_change(value):
             self._watched.append((value, fingerprint(value)))
 
     def seal(self, recorded: Recorded) -> None:
-        if not is_immutable(recorded.event):
+        if id(recorded.event) not in self._immutable and self._can_change(recorded.event):
             self._sealed.append((recorded, fingerprint(recorded.event)))
+
+    def _can_change(self, value: object) -> bool:
+        if not is_immutable(value):
+            return True
+        if len(self._immutable) >= _MOST_REMEMBERED:
+            self._immutable.clear()
+        self._immutable[id(value)] = value
+        return False
 
     def forget_events(self) -> None:
         self._sealed.clear()

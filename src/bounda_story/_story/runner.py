@@ -58,12 +58,13 @@ class Runner:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._end(error)
 
-    def _step(self, kind: str, acts: bool, text: Callable[[], str], action: Callable[..., None], *args: Any) -> Self:
+    def _step(self, kind: str, acts: bool, text: Callable[..., str], action: Callable[..., None], *args: Any) -> Self:
+        """`text` words the arguments, and `action` takes the stage and them."""
         if self._ended:
             raise StoryFailure(f"{kind} was called on a story that has ended, so nothing would check what it causes")
         stage = self._stage
         ledger, clock = stage.ledger, stage.harness.clock
-        ledger.step = step = Step(len(stage.steps) + 1, kind, text, clock._now)
+        ledger.step = step = Step(len(stage.steps) + 1, kind, text, args, clock._now)
         stage.steps.append(step)
         try:
             if acts:
@@ -72,9 +73,9 @@ class Runner:
                 ledger.begin_acting()
             if self._freeze:
                 with self._frozen():
-                    action(*args)
+                    action(stage, *args)
             else:
-                action(*args)
+                action(stage, *args)
             if ledger.purity.problem:
                 ledger.purity.check()
             if self._chaos:
@@ -154,7 +155,7 @@ class Runner:
     def _check_ending(self) -> None:
         stage = self._stage
         text = "the held story is released" if stage.held else ""
-        stage.ledger.step = self._ending = Step(0, "end", lambda: text, stage.harness.clock._now)
+        stage.ledger.step = self._ending = Step(0, "end", str, (text,), stage.harness.clock._now)
         try:
             if self._freeze and stage.held:
                 with self._frozen():
@@ -168,6 +169,9 @@ class Runner:
             if failure is None:
                 raise
         else:
+            # The caller's frames hold the story, and a cycle would leave all of it to the garbage collector.
+            for step in stage.steps:
+                step._origin = None
             return
         raise failure
 

@@ -42,7 +42,7 @@ class Stage:
         self._context: dict[ContextKey[Any], object] = {}
 
     def drain(self) -> None:
-        if not self.held:
+        if not self.held and self.harness.has_work():
             self.harness.drain()
 
     def provide(self, key: ContextKey[Any] | Service[Any], value: object) -> None:
@@ -94,7 +94,7 @@ class Stage:
 
     def clock(self, time: Time) -> None:
         harness, target = self.harness, to_time(time)
-        now = harness.clock.now()
+        now = harness.clock._now
         if target < now and not harness.is_blank():
             raise Problem(
                 f"the clock cannot go back from {iso(now)} to {iso(target)}",
@@ -102,8 +102,8 @@ class Stage:
             )
         if not self.held:
             # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
-            if now < target and harness.has_work():
-                harness.drain()
+            if now < target:
+                self.drain()
             while (timer := harness.first_timer_after(now)) and timer.at < target:
                 self._set_time(now := timer.at)
                 harness.drain()

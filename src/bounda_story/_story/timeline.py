@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from types import FrameType, TracebackType
+from typing import Any
 
 from bounda_core._harness import Fact
 from bounda_story._story.display import line
@@ -16,21 +17,24 @@ _FIRST_STEPS, _LAST_STEPS = 10, 50
 class Step:
     """One step of a story. Hooks may read `kind`, `text` and `outcome` ("passed" or "failed")."""
 
-    __slots__ = ("_at", "_describe", "_facts", "_number", "_origin", "kind", "outcome")
+    __slots__ = ("_arguments", "_at", "_describe", "_facts", "_number", "_origin", "kind", "outcome")
 
-    def __init__(self, number: int, kind: str, describe: Callable[[], str], at: datetime) -> None:
+    def __init__(
+        self, number: int, kind: str, describe: Callable[..., str], arguments: tuple[Any, ...], at: datetime
+    ) -> None:
         self.kind = kind
         self.outcome = "passed"
         self._number = number
         # Text is only made when somebody reads it, which in a passing story is nobody.
         self._describe = describe
+        self._arguments = arguments
         self._at = at
         self._facts: list[Fact] = []
         self._origin: tuple[FrameType, int, int] | None = None
 
     @property
     def text(self) -> str:
-        return line(self._describe())
+        return line(self._describe(*self._arguments))
 
     def __repr__(self) -> str:
         return f"<Step {self._number} {self.kind} {self.text} ({self.outcome})>"

@@ -20,6 +20,10 @@ def duration(value: object) -> str:
     return value if isinstance(value, str) else show(value)
 
 
+def given(ref: object, messages: Sequence[object]) -> str:
+    return f"{ref}  {show_all(messages)}"
+
+
 def when(ref: object, command: object, command_id: object, context: Any) -> str:
     extras = {} if command_id is None else {"command_id": command_id}
     if isinstance(context, Mapping):
@@ -28,8 +32,8 @@ def when(ref: object, command: object, command_id: object, context: Any) -> str:
 
 
 def then(ref: object, events: Sequence[object], times: Sequence[object]) -> str:
-    given = dict.fromkeys(time(at) for at in times if at is not None)
-    return f"{ref}  {show_all(events) or 'nothing new'}" + (f"  at {', '.join(given)}" if given else "")
+    named = dict.fromkeys(time(at) for at in times if at is not None)
+    return f"{ref}  {show_all(events) or 'nothing new'}" + (f"  at {', '.join(named)}" if named else "")
 
 
 def provide(key: object, value: object) -> str:
@@ -40,6 +44,10 @@ def provide(key: object, value: object) -> str:
     return f"{getattr(key, 'name', key)} = {text}"
 
 
+def state(ref: object, fields: Mapping[str, object]) -> str:
+    return f"{ref}  {keywords(fields)}"
+
+
 def query(query: object, expected: object, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
     return f"{name_of(query)}({', '.join(filter(None, [show_all(args), keywords(kwargs)]))}) returns {show(expected)}"
 
@@ -47,3 +55,15 @@ def query(query: object, expected: object, args: Sequence[object], kwargs: Mappi
 def scheduled(ref: object, timers: Sequence[Any]) -> str:
     pairs = [f"{show(t[0])} at {time(t[1])}" if isinstance(t, tuple) and len(t) == 2 else show(t) for t in timers]
     return f"{ref}  {', '.join(pairs) or 'no timer'}"
+
+
+def redeliver(count: object) -> str:
+    return "the last event" if count == 1 else f"the last {count} events"
+
+
+def deliver(kind: object, crash: object) -> str:
+    return f"{kind}, which then crashes" if crash else f"{kind}"
+
+
+def fire(ref: object, command_id: object) -> str:
+    return f"{ref}  {command_id!r}"

@@ -1,0 +1,1 @@
+"""Benchmarks. `make bench` runs them all, and `make detection` measures how well races find planted bugs."""
