@@ -16,12 +16,17 @@ from .transfers import (
 )
 
 transfer, ada, bob = Transfer.ref("t-1"), Account.ref("ada"), Account.ref("bob")
+REQUEST = RequestTransfer("ada", "bob", 50_000)
+
+
+def two_accounts(story):
+    story.provide(FraudCheck, Blocklist())
+    story.given(ada, AccountOpened(80_000)).given(bob, AccountOpened(0))
 
 
 def awaiting_approval(story):
-    story.provide(FraudCheck, Blocklist())
-    story.given(ada, AccountOpened(80_000)).given(bob, AccountOpened(0))
-    story.given(transfer, RequestTransfer("ada", "bob", 50_000))
+    two_accounts(story)
+    story.given(transfer, REQUEST)
 
 
 def approval_by(who):
@@ -38,23 +43,46 @@ def the_money_moved_once_or_not_at_all(app):
     assert (app.state(ada).balance, app.state(bob).balance) == (80_000 - moved, moved)
 
 
-def test_approval_against_expiry():
-    Race(
+def approval_against_expiry():
+    return Race(
         Bank,
         given=awaiting_approval,
         attempts=[approval_by("support-7")],
         within="25 hours",
         at_end=[exactly_one_wins, the_money_moved_once_or_not_at_all],
         reaches=[TransferCompleted, TransferExpired, NotAwaitingApproval],
-    ).exhaust()
+    )
 
 
-def test_two_agents_against_each_other():
-    Race(
+def two_agents():
+    return Race(
         Bank,
         given=awaiting_approval,
         attempts=[approval_by("support-7"), approval_by("support-9")],
         within="1 hour",
         at_end=[exactly_one_wins, the_money_moved_once_or_not_at_all],
         reaches=[TransferCompleted, NotAwaitingApproval],
-    ).explore()
+    )
+
+
+def approval_against_request():
+    return Race(
+        Bank,
+        given=two_accounts,
+        attempts=[Attempt(transfer, REQUEST), approval_by("support-7")],
+        within="1 hour",
+        at_end=[the_money_moved_once_or_not_at_all],
+        reaches=[TransferCompleted, NotAwaitingApproval],
+    )
+
+
+def test_approval_against_expiry():
+    approval_against_expiry().exhaust()
+
+
+def test_two_agents_against_each_other():
+    two_agents().explore()
+
+
+def test_an_approval_on_the_heels_of_the_request():
+    approval_against_request().exhaust()

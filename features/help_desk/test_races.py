@@ -27,8 +27,8 @@ def every_stall_pages_once(app):
     assert len(app.services[Pager].pages) == app.events(ticket).count(TicketStalled())
 
 
-def test_pause_and_resume_against_the_stall_timer():
-    Race(
+def pause_and_resume():
+    return Race(
         HelpDesk,
         given=open_for_half_an_hour,
         attempts=[Attempt(ticket, PauseTicket()), Attempt(ticket, ResumeTicket())],
@@ -36,4 +36,8 @@ def test_pause_and_resume_against_the_stall_timer():
         always=[it_never_stalls_early],
         at_end=[it_is_not_overdue, every_stall_pages_once],
         reaches=[TicketResumed, TicketStalled],
-    ).exhaust()
+    )
+
+
+def test_pause_and_resume_against_the_stall_timer():
+    pause_and_resume().exhaust()

@@ -7,19 +7,21 @@ then common.
 """
 
 from collections.abc import Hashable
+from datetime import datetime
+from itertools import zip_longest
 from random import Random
 
 from bounda_core._harness import PROJECTION
 from bounda_story._race.moves import RELEASE, Move
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness
-from bounda_story._race.run import Run
+from bounda_story._race.run import TICK, Run
 
 __tracebackhide__ = True
 
 # Past this, the run is ended in the fewest moves. Release then finds any loop of reactions.
 _MOST_CHOSEN_MOVES = 400
-_SPREAD = 2.5
+_SPREAD = 2.0
 _REDRAW = 0.5
 
 
@@ -28,8 +30,9 @@ class _Temperament:
         self._random = random
         self._weights: dict[Hashable, float] = {}
         self._crash_chance = random.choice([0.15, 0.35, 0.7])
-        # How much likelier each instant is than the one after it.
-        self._nearness = random.choice([1.0, 2.0, 4.0])
+        # How much likelier each deadline is than the one after it, and the moment before one than the deadline.
+        self._nearness = random.choice([1.0, 3.0, 9.0])
+        self._caution = random.choice([0.1, 0.5, 3.0])
 
     def _weight(self, actor: Hashable) -> float:
         if actor not in self._weights:
@@ -51,13 +54,21 @@ class _Temperament:
         if random.random() < _REDRAW:
             del self._weights[move]
         if move.verb == "clock":
-            [move] = random.choices(instants, [self._nearness**-rank for rank in range(len(instants))])
+            [move] = random.choices(instants, self._weights_of([instant.what for instant in instants]))
         elif move.verb == "deliver" and run.crashes_left:
             # A projection's progress commits with its rows, so a crash there seldom matters.
             chance = self._crash_chance * (0.1 if move.what == PROJECTION else 1)
             if random.random() < chance:
                 return move._replace(verb="crash")
         return move
+
+    def _weights_of(self, times: list[datetime]) -> list[float]:
+        weights, weight = [], 1.0
+        for time, following in zip_longest(times, times[1:]):
+            just_before = following is not None and following - time == TICK
+            weights.append(weight * (self._caution if just_before else 1))
+            weight /= 1 if just_before else self._nearness
+        return weights
 
 
 def random_run(plan: Plan, random: Random, witness: Witness | None = None) -> Run:

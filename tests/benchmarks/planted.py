@@ -1,0 +1,82 @@
+"""Bugs to plant in the example domains, each with the example's own race that must find it."""
+
+import importlib
+import shutil
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+FEATURES = Path(__file__).parents[2] / "features"
+
+
+class Bug(NamedTuple):
+    name: str
+    package: str
+    race: str
+    # Each as (text, replacement). The text stands exactly once in the package's modules.
+    edits: tuple[tuple[str, str], ...] = ()
+
+
+def in_the_bank(name, race, *edits):
+    return Bug(name, "bank", race, edits)
+
+
+def in_the_help_desk(name, *edits):
+    return Bug(name, "help_desk", "pause_and_resume", edits)
+
+
+_CAUGHT = "suppress(AlreadyExecuted, AlreadyCancelled)"
+_STATUS_DECIDES = "state.stalls_at is not None and ctx.now >= state.stalls_at", 'state.status == "running"'
+
+BUGS = [
+    in_the_bank(
+        "expiry has no guard",
+        "approval_against_expiry",
+        ('TransferExpired() if state.status == "awaiting" else None', "TransferExpired()"),
+    ),
+    in_the_bank(
+        "a second approval is accepted until the money has moved",
+        "two_agents",
+        ('state.status != "awaiting"', 'state.status not in ("awaiting", "approved")'),
+    ),
+    in_the_bank("AlreadyExecuted is not caught", "approval_against_expiry", (_CAUGHT, "suppress(AlreadyCancelled)")),
+    in_the_bank("AlreadyCancelled is not caught", "approval_against_expiry", (_CAUGHT, "suppress(AlreadyExecuted)")),
+    in_the_bank(
+        "NotScheduled is not caught, where arming can be skipped",
+        "approval_against_request",
+        ("event.needs_approval:\n        ctx.", 'ctx.state(ctx.source).status == "awaiting":\n        ctx.'),
+    ),
+    in_the_help_desk("a resume does not replace the timer", _STATUS_DECIDES, (', command_id="stall"', "")),
+    in_the_help_desk("the old timer can fire before it is replaced", _STATUS_DECIDES),
+    in_the_help_desk(
+        "a resume does not re-arm the timer",
+        ("stall_timer(event: TicketOpened | TicketResumed", "stall_timer(event: TicketOpened"),
+    ),
+    in_the_help_desk("the deadline itself is left out", ("ctx.now >= state.stalls_at", "ctx.now > state.stalls_at")),
+    in_the_help_desk(
+        "the timer is a microsecond early", ("at=event.stalls_at", "at=event.stalls_at - event.stalls_at.resolution")
+    ),
+    in_the_help_desk("paging is not idempotent", ("ctx.idempotency_key", "str(len(ctx[Pager].pages))")),
+    in_the_help_desk(
+        "a policy reads state that has moved on",
+        ("ctx[Pager].page(", 'ctx.state(ctx.source).status == "stalled" and ctx[Pager].page('),
+    ),
+]
+SOUND = [Bug(f"no bug, {race}", package, race) for package, race in dict.fromkeys(bug[1:3] for bug in BUGS)]
+
+
+@contextmanager
+def planted(bug, folder):
+    """Gives the function that builds the race, from an edited copy of the package."""
+    copy = shutil.copytree(FEATURES / bug.package, folder / "planted", ignore=shutil.ignore_patterns("__pycache__"))
+    for text, replacement in bug.edits:
+        [module] = [path for path in copy.glob("*.py") for _ in range(path.read_text().count(text))]
+        module.write_text(module.read_text().replace(text, replacement))
+    sys.path.insert(0, str(folder))
+    try:
+        yield getattr(importlib.import_module("planted.test_races"), bug.race)
+    finally:
+        sys.path.remove(str(folder))
+        for name in [name for name in sys.modules if name.partition(".")[0] == "planted"]:
+            del sys.modules[name]
