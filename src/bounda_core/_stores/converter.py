@@ -1,14 +1,12 @@
 """How each type is spelled in stored JSON. This is part of the file format."""
 
 import math
-import operator
 import types
 import typing
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -130,8 +128,8 @@ def make_converter() -> Converter:
         converter.register_unstructure_hook(cls, write)
         converter.register_structure_hook(cls, _hook(read))
     for cls, read in _READINGS.items():
-        # By identity: an enum that derives from one of these keeps its own hook.
-        converter.register_structure_hook_func(partial(operator.is_, cls), _hook(read))
+        # `wanted` may be a subclass, such as an enum.
+        converter.register_structure_hook(cls, lambda data, wanted, read=read: wanted(read(data)))
 
     converter.register_unstructure_hook_factory(_is_real_union, lambda u: OneOf(converter, alternatives(u)).write)
     converter.register_structure_hook_factory(_is_real_union, lambda u: _hook(OneOf(converter, alternatives(u)).read))
