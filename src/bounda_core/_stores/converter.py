@@ -122,14 +122,18 @@ def _hook(read: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda data, _: read(data)
 
 
+def _hook_for_subclasses(read: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
+    """An enum that derives from str or int gets that class's hook."""
+    return lambda data, wanted: wanted(read(data))
+
+
 def make_converter() -> Converter:
     converter: Converter = make_json_converter(forbid_extra_keys=True)
     for cls, (write, read) in _SPELLINGS.items():
         converter.register_unstructure_hook(cls, write)
         converter.register_structure_hook(cls, _hook(read))
     for cls, read in _READINGS.items():
-        # `wanted` may be a subclass, such as an enum.
-        converter.register_structure_hook(cls, lambda data, wanted, read=read: wanted(read(data)))
+        converter.register_structure_hook(cls, _hook_for_subclasses(read))
 
     converter.register_unstructure_hook_factory(_is_real_union, lambda u: OneOf(converter, alternatives(u)).write)
     converter.register_structure_hook_factory(_is_real_union, lambda u: _hook(OneOf(converter, alternatives(u)).read))

@@ -45,7 +45,7 @@ def _percent(text: str) -> float:
 def of_run(config: pytest.Config) -> Options:
     try:
         freeze = config.getini("bounda_freeze")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"bounda_freeze must be true or false: {error}") from None
     return Options(freeze=freeze, chaos=config.option.bounda_chaos, sqlite=config.option.bounda_store == "sqlite")
 

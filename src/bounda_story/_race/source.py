@@ -141,6 +141,9 @@ class Source:
     def _local(self, value: object) -> str:
         names = [name for name, other in self._local_names.items() if other is value and name.isidentifier()]
         name = names[0] if names else re.sub(r"\W|^(?=\d)", "_", _own_name(value))
+        # Under a name of the module, the story would quietly run with something else.
+        while not names and name in self._names:
+            name += "_"
         self._locals_needed[name] = None
         return name
 

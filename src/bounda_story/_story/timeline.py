@@ -43,7 +43,7 @@ class Step:
 def name(step: Step | None) -> str:
     if step is None:
         return "a call on story.app"
-    return f"step {step._number}" if step._number else "the end of the story"
+    return f"step {step._number}" if step._number else "the final release"
 
 
 def traceback_of(step: Step) -> TracebackType | None:

@@ -7,7 +7,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -15,9 +14,8 @@ from bounda_core import App, Domain, SQLiteStore, policy
 from features.bank.actors import CurrentActor, agent
 from features.bank.approval import cancel_deadline
 from features.bank.transfers import ApproveTransfer, ExpireTransfer, NotAwaitingApproval, RequestTransfer, Transfer
-from tests.lab import Drip, Fill, Filled, Intake, Lab, Tank, a, b, intake, intakes, lab, raises
+from tests.lab import ROOT, Drip, Fill, Filled, Intake, Lab, Tank, a, b, intake, intakes, lab, raises
 
-ROOT = Path(__file__).parents[3]
 NEVER = "1 week"
 
 

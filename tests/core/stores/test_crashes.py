@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
@@ -15,11 +14,10 @@ from bounda_core import App, ManualClock, ProcessManager, SQLiteStore, policy
 from features.orders import Orders
 from features.orders.orders import Order
 from features.orders.summaries import orders_by_status
-from tests.lab import Drip, Filled, Intake, Tank, a, intakes, lab
+from tests.lab import ROOT, Drip, Filled, Intake, Tank, a, intakes, lab
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
 
-ROOT = Path(__file__).parents[3]
 KILLS = 60
 copies, echoes = Tank.ref("copies"), Tank.ref("echoes")
 Count = ProcessManager("Count", initial=int)

@@ -11,9 +11,7 @@ from pathlib import Path
 import pytest
 
 from bounda_core import App, SQLiteStore, StoreError
-from tests.lab import Drip, Fill, Filled, Lab, a, raises
-
-ROOT = Path(__file__).parents[3]
+from tests.lab import ROOT, Drip, Fill, Filled, Lab, a, raises
 
 
 def run_sql(path, statement):
