@@ -14,11 +14,13 @@ if _TYPE_CHECKING:
     from bounda_story._story.story import Story
 else:
     # pytest imports this package in every project that has it installed, so each name loads on first use.
+    # pytester unloads the modules that an inner run loaded. So no class is kept here, and Steps comes with the
+    # rest of its package: either would otherwise leave old and new copies of a class side by side.
     _HOMES = {
         "Attempt": "_race.plan",
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
-        "Steps": "_gherkin.steps",
+        "Steps": "_gherkin.collection",
         "Story": "_story.story",
         "StoryFailure": "_story.failure",
     }
@@ -26,5 +28,4 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        globals()[name] = getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
-        return globals()[name]
+        return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,5 +1,6 @@
 """Running one scenario on a story, and pointing at the line that failed."""
 
+import ast
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -93,6 +94,10 @@ def _add(groups: list[_Group], line: int, meaning: Callable[[Story], object] | E
 def _raise_at(path: Path, scenario: Scenario, line: int, error: Exception) -> NoReturn:
     """Raise from a frame that stands at this line of the feature file, so that pytest shows it as it shows code."""
     first = scenario.line if scenario.line <= line else line
-    code = compile("\n" * (line - first) + "raise error", str(path), "exec")
+    tree = ast.parse("\n" * (line - first) + "raise error")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt | ast.expr):
+            node.col_offset = node.end_col_offset = -1  # With no columns, nothing is underlined.
+    code = compile(tree, str(path), "exec")
     exec(code.replace(co_firstlineno=first, co_name="scenario"), {"error": error})
     raise error

@@ -1,0 +1,162 @@
+import pytest
+
+FILL_60 = 'tank "a" was sent fill', "| litres | 60 |"
+FILL_13 = 'tank "a" was sent fill', "| litres | 13 |"
+
+
+@pytest.mark.parametrize(
+    ("steps", "right", "wrong"),
+    [
+        (['tank "a" is sent fill'], ['tank "a" records filled'], ['tank "a" records nothing']),
+        (['tank "a" is sent empty'], ['tank "a" records nothing'], ['tank "a" records filled']),
+        (
+            ['tank "a" is sent fill', "| litres |", "| 1 |", "| 2 |", 'tank "a" records filled'],
+            ['tank "a" records filled', '"""', '{"litres": 2}', '"""'],
+            ['tank "b" records nothing', 'tank "a" records filled', "| litres | 2 |"],
+        ),
+        (
+            ['tank "a" is sent fill with id "x"', 'tank "a" is sent fill with id "x"'],
+            ['tank "a" records filled'],
+            ['tank "a" records filled', "| litres |", "| 1 |", "| 1 |"],
+        ),
+        (
+            ["the clock is at 2030-05-01T12:00:00+02:00", 'tank "a" was sent fill', "1 day passes"],
+            ['tank "a" records emptied at 2030-05-01T11:00:00Z', "| litres | 1 |"],
+            ['tank "a" records emptied at 2030-05-01T12:00:00Z', "| litres | 1 |"],
+        ),
+        (
+            [*FILL_60, "the app restarts", "the last event is redelivered", "the last 2 events are redelivered"],
+            ['tank "a" has empty scheduled for 2026-01-01T01:00:00Z'],
+            ['tank "a" has nothing scheduled'],
+        ),
+        (
+            ['tank "a" has recorded filled'],
+            ['tank "a" has nothing scheduled'],
+            ['tank "a" has empty scheduled for 2026-01-01T01:00:00Z'],
+        ),
+        (FILL_60, ['tank "a" has state', "| level | 60 |"], ['tank "a" has state', "| level | 61 |"]),
+        (FILL_60, ['the query intake for "a" returns 60'], ['the query intake for "a" returns nothing']),
+        (FILL_60, ["the query intakes returns", "| a | 60 |"], ['the query intakes returns {"a": 6}']),
+        (
+            FILL_60,
+            ['query intakes with at least "61" returns nothing'],
+            ['query intakes with at least "60" returns nothing'],
+        ),
+        (
+            [*FILL_60, 'tank "a" is sent fill', "| litres | 50 |"],
+            ["it is rejected with overflow", "it is rejected with overflow", "| room | 40 |"],
+            ["it is rejected with overflow", "| room | 41 |"],
+        ),
+        ([*FILL_13, "2 hours pass"], ["a timer fails with OS error"], ["a handler fails with key error"]),
+        (
+            ['the operator is "kim"', 'tank "a" is sent inspect', 'tank "a" records inspected'],
+            ["| by | kim |"],
+            ["| by | Kim |"],
+        ),
+        (
+            ["reactions are held", 'tank "a" was sent fill', "the policies take the next event and crash"],
+            ["the policies take the next event", "reactions are released"],
+            ["the projections take the next event"],
+        ),
+        (
+            ['tank "a" was sent fill', "reactions are held", "1 hour passes", 'tank "a" records nothing'],
+            ['timer "empty" of tank "a" fires', 'tank "a" records emptied', "| litres | 1 |"],
+            ['timer "empty" of tank "b" fires'],
+        ),
+    ],
+    ids=lambda steps: steps[-1] if len(steps) == 1 else None,
+)
+def test_each_sentence_passes_and_fails_as_its_step_does(outcome_of, steps, right, wrong):
+    assert outcome_of(*steps, *right) == "passed"
+    assert ": step " in outcome_of(*steps, *wrong)
+
+
+def test_names_match_in_any_case_and_spacing(outcome_of):
+    steps = "The  TANK “a” is sent FILL:", "| Litres | 5 |", "Tank 'a' records Filled.", "| LITRES |", "| 5 |"
+    assert outcome_of(*steps) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (['tank "a" is snet fill'], '3: unknown sentence: tank "a" is snet fill'),
+        (['tank "a" is snet fill'], 'the nearest that is known: tank "a" is sent fill'),
+        (['tnak "a" is sent fill'], "3: there is no aggregate named 'tnak'. Did you mean 'tank' (Tank)?"),
+        (['tank "a" is sent fil'], "3: there is no command of Tank named 'fil'. Did you mean 'fill' (Fill)?"),
+        (['tank "" is sent fill'], "3: The id of a Tank must not be empty"),
+        (['tank "a" is sent fill', "| liters |", "| 1 |"], "4: there is no field of Fill named 'liters'. Did you mean"),
+        (['tank "a" is sent fill', "| litres |", "| 1,000 |"], "5: litres of Fill: '1,000' is not a whole number"),
+        (['tank "a" is sent fill', "| litres |"], "4: this table has a header and no rows"),
+        (['tank "a" is sent fill', "| litres | litres |", "| 1 | 2 |"], "5: 'litres' is given twice"),
+        (['tank "a" is sent fill', '"""', "[1]", '"""'], "3: the doc string must be a JSON object"),
+        (['tank "a" records emptied'], "3: Emptied needs a value for litres"),
+        (['tank "a" records nothing', "| litres |"], "4: the sentence on line 3 reads no table"),
+        (["1 hour passes", '"""', '"""'], "4: the sentence on line 3 reads no doc string"),
+        (['tank "a" has state'], "3: has state needs a table"),
+        (["1 month passes"], "3: '1 month' counts months or years"),
+        (["the clock is at 2026-01-01T09:00"], "3: '2026-01-01T09:00' has no offset"),
+        (["it is rejected with overflown"], "3: there is no rejection named 'overflown'"),
+        (["the operator is"], "3: Operator needs a value"),
+        (["the query intake returns 1"], "3: the query intake cannot take these arguments"),
+        (["the query intake for a returns 1"], "3: write the arguments of a query in quotes"),
+        (['the query intake for "a" returns'], "3: say what the query returns"),
+        (["x" * 2001], "3: a sentence has at most 2000 characters"),
+        (["1 hour passes", 'tank "a" is sent fill', "1 minute passes"], "4: at the end: an event was recorded"),
+        (['tank "a" is sent fill', "| litres | 101 |", "1 minute passes"], "3: step 2: the command of step 1"),
+    ],
+)
+def test_a_mistake_gives_the_file_and_the_line(outcome_of, steps, message):
+    assert (f"it.feature:{message}" if message[0].isdigit() else message) in outcome_of(*steps)
+
+
+def test_a_failure_shows_the_line_and_the_timeline_and_no_frame_of_ours(outcome_of):
+    text = outcome_of('tank "a" is sent drip', "| drops | [1, 2] |", *['tank "a" records filled'] * 2)
+    assert '>   * tank "a" records filled' in text
+    assert "it.feature:6: step 2: Tank/a recorded other events than expected" in text
+    assert "✗ 2 then   Tank/a  Filled(litres=1), Filled(litres=1)" in text
+    assert ".py" not in text
+    assert "^" not in text
+
+
+@pytest.fixture
+def team_steps(project):
+    project.makeconftest("""
+        import pytest
+        from bounda_story import Steps
+        from tests.lab import Fill, Tank
+
+        steps = Steps()
+
+        @steps("{word} gets {int} litre(s)")
+        def gets(story, id, litres):
+            story.given(Tank.ref(id), Fill(litres))
+
+        @steps("these tanks are filled")
+        def several(story, rows):
+            for id, litres in rows:
+                gets(story, id, int(litres))
+
+        @steps("b gets {int} litres")
+        @steps("the app restarts")
+        def rival(story, *values): ...
+
+        @pytest.fixture
+        def bounda_steps():
+            return steps
+    """)
+
+
+@pytest.mark.usefixtures("team_steps")
+@pytest.mark.parametrize(
+    ("steps", "outcome"),
+    [
+        (["a GETS 1 litre", "these tanks are filled:", "| a | 2 |", 'the query intake for "a" returns 3'], "passed"),
+        (["a gets 101 litres"], "it.feature:3: step 1: Tank/a rejected a command of given"),
+        (["a gets 1 litre", "| a |"], "gets(story, id, litres) cannot take the story, the 2 values"),
+        (["these tanks get filled"], "the nearest that is known: these tanks are filled"),
+        (["b gets 2 litres"], "it.feature:3: this sentence is ambiguous: it matches '{word} gets"),
+        (["the app restarts"], "and a sentence that the domain already has"),
+    ],
+)
+def test_a_teams_own_sentences(outcome_of, steps, outcome):
+    assert outcome in outcome_of(*steps)
