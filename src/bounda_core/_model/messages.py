@@ -56,6 +56,8 @@ def _rebuild(cls: type[Rejection], fields: dict[str, object]) -> Rejection:
 class NotScheduled(Rejection):
     """No timer was ever armed under that id."""
 
+    __module__ = "bounda_core"
+
     command_id: str
 
 
@@ -63,12 +65,16 @@ class NotScheduled(Rejection):
 class AlreadyExecuted(Rejection):
     """The timer under that id has fired."""
 
+    __module__ = "bounda_core"
+
     command_id: str
 
 
 @attrs.frozen
 class AlreadyCancelled(Rejection):
     """The timer under that id was cancelled."""
+
+    __module__ = "bounda_core"
 
     command_id: str
 

@@ -171,6 +171,9 @@ class App(Generic[C]):
         if self._worker:
             self._worker.stop()
 
+    def __repr__(self) -> str:
+        return f"<App of {self._environment.wiring.name}>"
+
     def __enter__(self) -> Self:
         return self
 

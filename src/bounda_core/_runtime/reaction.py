@@ -48,6 +48,9 @@ class Reaction:
         self._serials: list[int] = []
         self._rejected: list[tuple[Rejection, Call]] = []
 
+    def __repr__(self) -> str:
+        return f"<Reaction {self.idempotency_key}>"
+
     @property
     def source(self) -> Ref:
         """The instance that recorded the event."""

@@ -75,7 +75,7 @@ class FeatureFile(pytest.File):
 def _name(scenario: Scenario) -> str:
     """Free of line numbers, so that `--lf` still finds a scenario after the file is edited."""
     name = " ".join(scenario.name.split()) or "scenario"
-    if scenario.example is not None:
+    if scenario.example:
         name += f" ({', '.join(shorten(cell, _LONGEST_CELL_IN_AN_ID) for cell in scenario.example)})"
     # pytest reads "::" and square brackets as parts of an id, and `--lf` would not know the scenario again.
     return re.sub(":{2,}", ":", printable(name)).replace("[", "(").replace("]", ")")

@@ -43,6 +43,7 @@ class Scenario(NamedTuple):
     tags: list[str]
     sentences: list[Sentence]
     prose: list[Prose]
+    # The cells of its row of examples that its name does not show.
     example: list[str] | None = None
     mistake: Mistake | None = None
 
@@ -152,7 +153,8 @@ class _Reader:
             mistake = None if sentences else Mistake("this scenario has no steps, so it would check nothing")
             example = None
             if examples:
-                header, example = map(_cells, rows[pickle["astNodeIds"][1]])
+                header, cells = map(_cells, rows[pickle["astNodeIds"][1]])
+                example = [cell for name, cell in zip(header, cells, strict=True) if f"<{name}>" not in node["name"]]
                 mistake = mistake or self._mistyped_placeholder(node, header, sentences)
             yield Scenario(pickle["name"], line, _tags(pickle), sentences, prose, example, mistake)
 

@@ -57,6 +57,11 @@ def capped(lines: list[str], most: int) -> list[str]:
 
 def without_our_frames(error: BaseException) -> BaseException:
     """The error, with only the user's code in its traceback. What may be a bug of ours keeps all of its frames."""
+    # A race plays a failing run again while it handles the first failure.
+    link = error
+    while link.__context__ is not None and not isinstance(link.__context__, Problem):
+        link = link.__context__
+    link.__context__ = None
     entries = []
     entry = error.__traceback__
     while entry:

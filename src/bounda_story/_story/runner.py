@@ -52,6 +52,9 @@ class Runner:
     def _find_scope() -> Scope:
         return scopes[-1]
 
+    def __repr__(self) -> str:
+        return f"<Story of {self._domain.name}>"
+
     def __enter__(self) -> Self:
         return self
 

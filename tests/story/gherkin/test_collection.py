@@ -27,11 +27,11 @@ Feature: Filling
       Then it is rejected with overflow
 
       Examples:
-        | litres |
-        | 100    |
-        | 99     |
+        | litres | note |
+        | 100    | full |
+        | 99     | room |
 """
-NAMES = ["Twice", "Twice #2", "Adding 100 (100)", "Adding 99 (99)"]
+NAMES = ["Twice", "Twice #2", "Adding 100 (full)", "Adding 99 (room)"]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_each_scenario_and_row_is_a_test_however_the_file_was_saved(run, saved):
     outcomes = run(saved, "--strict-markers")
     assert list(outcomes) == NAMES
     assert list(outcomes.values())[:3] == ["passed"] * 3
-    assert "it.feature:24: step 3: Tank/ø accepted the command" in outcomes["Adding 99 (99)"]
+    assert "it.feature:24: step 3: Tank/ø accepted the command" in outcomes["Adding 99 (room)"]
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_selection(run, arguments, names):
 def test_last_failed_survives_an_edit(run):
     awkward = FEATURE.replace("Adding", "[draft] a::b")
     run(awkward)
-    assert list(run("# A new line.\n" + awkward, "--lf")) == ["(draft) a:b 99 (99)"]
+    assert list(run("# A new line.\n" + awkward, "--lf")) == ["(draft) a:b 99 (room)"]
 
 
 def test_under_xdist_with_chaos(project):

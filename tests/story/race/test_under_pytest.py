@@ -46,6 +46,18 @@ def test_each_race_has_its_own_key_in_the_example_database(project):
     assert "passed" not in result.parseoutcomes()
 
 
+def test_a_failure_shows_the_handlers_frame_and_nothing_of_ours(project):
+    project.write("""
+        from tests.story.race.scenes import careless_cancel, top_up
+
+        def test_it():
+            top_up(lab(empty_in_an_hour, careless_cancel)).exhaust()
+    """)
+    result = project.runpytest()
+    result.stdout.fnmatch_lines(['>       ctx.unschedule(a, "empty")', "E*bounda_core.AlreadyExecuted: *"])
+    result.stdout.no_re_match_line(r".*bounda_(story|core)(/|\._)")
+
+
 def test_a_race_that_is_never_run_fails_where_it_was_built(project):
     project.write("""
         def test_it():
