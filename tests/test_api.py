@@ -20,7 +20,7 @@ def test_the_exported_names():
     for package, names in ((bounda_core, CORE), (bounda_story, STORY)):
         assert package.__all__ == names.split()
         assert [getattr(package, name).__name__ for name in package.__all__] == package.__all__
-        assert {name for name in vars(package) if not name.startswith("_")} <= {*package.__all__, "plugin"}
+        assert {name for name in vars(package) if name[0].isalpha()} <= {*package.__all__, "plugin"}
 
 
 def test_the_api_page_names_every_export_and_every_step():
