@@ -193,8 +193,8 @@ def _instance(data: Any, cls: Any) -> Any:
 
 def _make_converter() -> cattrs.Converter:
     converter = cattrs.Converter(detailed_validation=False)
-    for cls in SCALARS:
-        # Registered by class, which would also catch an enum that derives from it.
+    for cls in (*SCALARS, Enum):
+        # A hook for a class comes before those below, and also catches an enum that derives from the class.
         converter.register_structure_hook(
             cls, lambda data, wanted: (choice if choices_of(wanted) else scalar)(data, wanted)
         )

@@ -145,8 +145,17 @@ class Mixture:
     pets: tuple[Cat | Dog, ...]
 
 
+MIXTURES = st.builds(
+    Mixture,
+    text=st.text(),
+    when=st.datetimes() | st.dates() | st.none(),
+    amount=st.decimals(allow_nan=False) | st.integers() | st.uuids(),
+    pets=st.lists(st.builds(Cat, st.text()) | st.builds(Dog, st.text())).map(tuple),
+)
+
+
 @settings(max_examples=30)
-@given(st.lists(st.builds(Mixture, amount=st.decimals(allow_nan=False) | st.integers() | st.uuids())))
+@given(st.lists(MIXTURES))
 def test_any_mixture_comes_back_equal(tmp_path_factory, mixtures):
     [event] = Box(tmp_path_factory.mktemp("mix") / "store.db", value=list[Mixture]).write(value=mixtures).read()
     assert event.value == mixtures

@@ -28,19 +28,19 @@ def test_races_run_under_xdist_and_the_ci_profile(project, monkeypatch):
 
 def test_each_race_has_its_own_key_in_the_example_database(project):
     conftest = """
-        from hypothesis import settings
+        from hypothesis import Phase, settings
         from hypothesis.database import DirectoryBasedExampleDatabase
 
         database = DirectoryBasedExampleDatabase("examples")
         settings.register_profile("mine", derandomize=False, database=database, phases={})
         settings.load_profile("mine")
     """
-    project.makeconftest(conftest.format(["reuse", "generate"]))
+    project.makeconftest(conftest.format("[Phase.reuse, Phase.generate]"))
     project.write(RACES)
     project.runpytest_subprocess().assert_outcomes(passed=1, failed=2)
     assert len([key for key in (project.path / "examples").iterdir() if any(key.iterdir())]) >= 2
     # With nothing generated, only the saved example can fail.
-    project.makeconftest(conftest.format(["reuse"]))
+    project.makeconftest(conftest.format("[Phase.reuse]"))
     result = project.runpytest_subprocess()
     result.stdout.fnmatch_lines(["E*never_refilled failed after*", "E*never_refilled failed at*"])
     assert "passed" not in result.parseoutcomes()
