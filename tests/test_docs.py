@@ -1,0 +1,140 @@
+"""The manual's examples run. Each page is followed from top to bottom in an empty folder:
+
+- A block whose first line is `# some/path` is added to that file. Other `python` blocks make one test module.
+- A `diff` block edits the file that its first line names.
+- A `console` block runs its command, and the output must match. `...` stands for any text.
+- The `pycon` blocks make one doctest.
+"""
+
+import doctest
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from bounda_core._harness import wiring_of
+from bounda_story._gherkin import sentences
+from features.bank import Bank
+from tests.lab import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INI = "[pytest]\nbounda_domain = features.bank:Bank\n"
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page):
+    return [(token.info, token.content) for token in MarkdownIt().parse(read(page)) if token.type == "fence"]
+
+
+def run(command, folder, **variables):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1", **variables}
+    return subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
+
+
+def passes(command, folder, **variables):
+    result = run(command, folder, **variables)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def add(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        file.write(text)
+
+
+def edit(folder, diff):
+    header, *lines = diff.splitlines()
+    path = folder / header.removeprefix("--- ")
+    old, new = ("".join(f"{line[1:]}\n" for line in lines if not line.startswith(other)) for other in "+-")
+    assert path.read_text().count(old) == 1, diff
+    path.write_text(path.read_text().replace(old, new))
+
+
+def follow(page, folder):
+    if not any(language == "ini" for language, _ in blocks(page)):
+        add(folder / "pytest.ini", INI)
+    for language, text in blocks(page):
+        if named := re.match(r"# (\S+)\n", text):
+            add(folder / named[1], text)
+        elif language in ("python", "pycon"):
+            add(folder / ("test_page.py" if language == "python" else "session.txt"), f"{text}\n")
+        elif language == "diff":
+            edit(folder, text)
+        elif language == "console":
+            command, _, expected = text.partition("\n")
+            output = re.sub(r"(?m) +$", "", run(command.removeprefix("$ "), folder).stdout)
+            assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), f"{text}\n{output}"
+        else:
+            assert language == "sh", f"nothing runs this block:\n{text}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    follow(page, tmp_path)
+    if (tmp_path / "test_page.py").exists():
+        passes("pytest test_page.py", tmp_path)
+    if (tmp_path / "session.txt").exists():
+        passes("python -m doctest -o ELLIPSIS session.txt", tmp_path)
+
+
+@pytest.mark.parametrize("name", [".github/workflows/stories.yml", ".gitlab-ci.yml"])
+def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, tmp_path):
+    [text] = [text for _, text in blocks("docs/reports.md") if text.startswith(f"# {name}")]
+    document = yaml.safe_load(text)
+    job = document.get("jobs", document)["stories"]
+    commands = job.get("script") or [step.get("run", "") for step in job["steps"]]
+    shutil.copytree(ROOT / "features/orders", tmp_path / "orders")
+    add(tmp_path / "pytest.ini", "[pytest]\nbounda_features = orders\n")
+
+    outputs = [passes(c, tmp_path, GITHUB_STEP_SUMMARY="summary") for c in commands if c.startswith("pytest")]
+
+    assert len(outputs) == 2
+    assert all((tmp_path / path).stat().st_size for path in re.findall(r"reports/[\w.]+", text))
+    if "coverage" in job:
+        assert re.search(job["coverage"].strip("/"), outputs[0])[0].endswith(" 100%")
+    else:
+        assert "100% (11 of 11 outcomes)" in (tmp_path / "summary").read_text()
+
+
+def test_every_key_of_the_json_report_is_documented(tmp_path):
+    passes(f"pytest -p no:cacheprovider {ROOT / 'features/help_desk'} --bounda-json=report.json", tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    story, coverage = report["stories"][0], report["coverage"]
+    keys = {*report, *story, *story["steps"][0], *report["races"][0], *coverage, *coverage["domains"][0]}
+    assert {key for key in keys if f"`{key}`" not in read("docs/reports.md")} == set()
+
+
+def test_the_table_of_sentences_has_every_sentence_and_no_other():
+    table = read("docs/feature-files.md").partition("| Sentence |")[2].partition("\n\n")[0]
+    listed = [text for row in table.splitlines()[2:] for text in re.findall("`(.+?)`", row.split("|")[1])]
+    vocabulary = sentences.Vocabulary(wiring_of(Bank))
+    assert [text for text in listed if not vocabulary.reader_for(text)] == []
+    assert [pattern for pattern, *_ in sentences._PATTERNS if not any(map(pattern.fullmatch, listed))] == []
+
+
+def test_every_option_is_on_the_api_page(pytester):
+    options = set(re.findall(r"(?:--)?bounda[-_][\w-]+", pytester.runpytest("--help").stdout.str()))
+    assert {"--bounda-chaos", "bounda_freeze"} <= options
+    assert {option for option in options if f"`{option}`" not in read("docs/api.md")} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert page.name in read("README.md") or page.name == "README.md"
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
+        assert (page.parent / target).exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", read(page.parent / target if target else page))
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], anchor
