@@ -1,16 +1,21 @@
-"""Every test here runs on both stores."""
+"""Every test here that boots an app runs on both stores."""
 
 import pytest
 
 from bounda_core import (
+    Aggregate,
     AlreadyCancelled,
     AlreadyExecuted,
+    App,
     ContextKey,
     DefinitionError,
+    Domain,
     HandlerFailed,
     NotScheduled,
+    Projection,
     Rejection,
     ScheduleReceipt,
+    SQLiteStore,
     policy,
 )
 from tests.lab import (
@@ -26,6 +31,7 @@ from tests.lab import (
     Inspected,
     Operator,
     Outage,
+    Overflow,
     a,
     b,
     empty_in_an_hour,
@@ -235,3 +241,44 @@ def test_a_wrong_schedule_arms_nothing(boot, command, options, error, message):
     with raises(error, message):
         app.schedule(a, command, **options)
     assert app.timers() == []
+
+
+def test_the_events_of_a_timer_carry_its_id(boot):
+    ids = Projection("Ids", row=str)
+
+    @ids.on
+    def note(rows, event: Filled, recorded):
+        rows["last"] = recorded.command_id
+
+    last = ids.query(lambda rows: rows["last"])
+    app = boot(ids)
+    app.schedule(a, Drip(), after="0s", command_id="x")
+    app.process_until_idle()
+    assert app.query(last) == "x"
+
+
+def test_a_timer_that_is_replaced_just_as_it_comes_due_does_not_fire(boot):
+    app = boot()
+    app.schedule(a, Drip((1,)), after="0s", command_id="x")
+    [due] = app.timers()
+    boot().schedule(a, Drip((2,)), after=HOUR, command_id="x")
+    app._dispatcher.fire(due)
+    assert (app.events(), pending(app)) == ([], [(a, Drip((2,)), "x", START + HOUR)])
+
+
+def test_a_timer_whose_command_has_since_gained_a_rejection_stays_pending(tmp_path):
+    old, new = Aggregate("Tank", initial=int), Aggregate("Tank", initial=int)
+
+    @old.decide
+    def ignore(state, command: Empty) -> None: ...
+
+    @new.decide
+    def refuse(state, command: Empty) -> Overflow:
+        return Overflow(0)
+
+    with App(Domain("Lab", aggregates=[old]), store=SQLiteStore(tmp_path / "store.db")) as app:
+        app.schedule(old.ref("a"), Empty(), after="0s", command_id="x")
+    with App(Domain("Lab", aggregates=[new]), store=SQLiteStore(tmp_path / "store.db")) as app:
+        with raises(HandlerFailed, "The timer 'x' failed on Empty() for Tank/a: Overflow: room=0"):
+            app.process_until_idle()
+        assert len(app.timers()) == 1

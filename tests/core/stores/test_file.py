@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bounda_core import App, SQLiteStore, StoreError
+from bounda_core import App, HandlerFailed, SQLiteStore, StoreError
 from tests.lab import ROOT, Drip, Fill, Filled, Lab, a, raises
 
 
@@ -111,8 +111,8 @@ def test_a_read_only_file_refuses_a_write():
 
 FILL_THE_DISK = """
 import resource, sys
-from bounda_core import App, SQLiteStore, StoreError
-from tests.lab import Drip, Lab, a
+from bounda_core import App, HandlerFailed, SQLiteStore, StoreError
+from tests.lab import Drip, Drip, Lab, a
 
 with App(Lab, store=SQLiteStore(sys.argv[1])) as app:
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -143,3 +143,12 @@ def test_opening_a_store_reads_no_event(path):
         assert app.get_lag().last_global_position == 1
         with raises(StoreError, "holds a Filled that the domain cannot read"):
             app.state(a)
+
+
+def test_a_timer_whose_write_fails_leaves_the_state_as_it_was(path):
+    with App(Lab, store=SQLiteStore(path)) as app:
+        app.schedule(a, Drip(), after="0s")
+        run_sql(path, "CREATE TRIGGER jam BEFORE UPDATE ON timers BEGIN SELECT raise(ABORT, 'jammed'); END")
+        with raises(HandlerFailed, "jammed"):
+            app.process_until_idle()
+        assert (app.state(a).level, app.events(), len(app.timers())) == (0, [], 1)

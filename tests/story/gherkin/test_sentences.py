@@ -160,3 +160,19 @@ def team_steps(project):
 )
 def test_a_teams_own_sentences(outcome_of, steps, outcome):
     assert outcome in outcome_of(*steps)
+
+
+FILL, FILLED = 'tank "a" is sent fill', 'tank "a" records filled'
+
+
+@pytest.mark.parametrize(
+    ("steps", "line"),
+    [
+        ([FILL, FILL, FILLED, f"{FILLED} at 2027-01-01T00:00:00Z"], 6),
+        ([FILL, FILLED, *(f'tank "a" has empty scheduled for 2026-01-01T0{hour}:00:00Z' for hour in (1, 2))], 6),
+        ([FILL, "| litres | 101 |", 'tank "a" records nothing', "1 hour passes"], 3),
+        (['tank "a" was sent fill', "| litres | 13 |", "1 hour passes", 'tank "a" records nothing'], 5),
+    ],
+)
+def test_a_failure_points_at_the_sentence_to_blame(outcome_of, steps, line):
+    assert f"StoryFailure: it.feature:{line}: " in outcome_of(*steps)

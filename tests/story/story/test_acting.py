@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bounda_core import AlreadyCancelled, DefinitionError, NotIdle, NotProvided, ProcessManager, policy
+from bounda_core import AlreadyCancelled, App, DefinitionError, NotIdle, NotProvided, ProcessManager, policy
 from bounda_story import Story
 from tests.lab import (
     HOUR,
@@ -70,6 +70,19 @@ def test_provided_context_lasts_and_a_commands_own_goes_over_it(story):
     story.when(a, Inspect(), context={Operator: "lee"}).restart().when(a, Inspect())
     story.then(a, Inspected("lee"), Inspected("kim"))
     assert story.app.events(b) == [Inspected("kim")]
+
+
+def test_a_story_runs_on_the_store_that_it_is_given(story, store):
+    story.given(a, Fill(5))
+    assert App(Everything, store=store).events() == [Filled(5)]
+
+
+def test_a_repeated_command_id_records_nothing(story):
+    story.when(a, Fill(), command_id="x").then(a, Filled()).when(a, Fill(), command_id="x").then(a)
+
+
+def test_a_timer_may_be_fired_at_its_very_instant(story):
+    story.given(a, Fill()).hold().advance(HOUR).fire(a, "empty").then(a, Emptied(1))
 
 
 def test_the_clock_may_go_back_while_nothing_has_happened(story):
@@ -150,6 +163,25 @@ def test_redeliver_counts_only_what_the_policies_handled():
 )
 def test_a_step_used_wrongly(steps, headline):
     assert headline in heading_of(steps, strict=False)[0]
+
+
+@pytest.mark.parametrize(
+    ("steps", "detail"),
+    [
+        (lambda s: s.given(a, Fill(101)), "Fill(litres=101) was rejected with Overflow(room=100)"),
+        (lambda s: s.given(a, Fill(101)), "hint: to show a rejection, use when(...) and rejected(...)"),
+        (lambda s: s.given(a, Filled()).clock(START - HOUR), "set it in the first step"),
+        (lambda s: s.deliver("policy"), "hint: call hold() first"),
+        (lambda s: s.hold().deliver("policies"), "pass one of 'projection', 'policy', 'process-manager'"),
+        (lambda s: s.hold().given(a, Filled()).deliver("policy"), "hint: an event is waiting for 'projection'"),
+        (lambda s: s.given(b, Fill()).hold().fire(a, "empty"), "pending there: none"),
+        (lambda s: s.given(a, Fill()).hold().fire(a, "emtpy"), "pending there: 'empty'"),
+        (lambda s: s.given(a, Fill()).hold().fire(a, "empty"), "it is due later, at 2026-01-01T01:00:00Z"),
+        (lambda s: s.redeliver(0), "pass a count of at least 1"),
+    ],
+)
+def test_a_step_used_wrongly_says_what_to_change(steps, detail):
+    assert detail in "\n".join(heading_of(steps)[1:])
 
 
 @policy

@@ -1,11 +1,13 @@
 """Each check can pass, can fail, and says why."""
 
+from collections import namedtuple
 from unittest.mock import ANY
 
 import pytest
 from attrs import frozen
 
-from bounda_core import Rejection
+from bounda_core import Aggregate, Rejection
+from bounda_story import Story
 from tests.lab import (
     HOUR,
     START,
@@ -14,12 +16,14 @@ from tests.lab import (
     Empty,
     Fill,
     Filled,
+    Inspected,
     Lab,
     Overflow,
     a,
     b,
     intake,
     intakes,
+    lab,
 )
 
 from .told import failure_of, heading_of
@@ -61,6 +65,7 @@ def test_the_whole_text_of_a_failure():
 
 
 OTHER = "step 2: Tank/a recorded other events than expected"
+AN_INSTANCE = "pass each as an instance; a field may be unittest.mock.ANY"
 
 
 @pytest.mark.parametrize(
@@ -97,13 +102,56 @@ OTHER = "step 2: Tank/a recorded other events than expected"
                 "hint: the timer 'empty' is due later, at 2026-01-01T01:00:00Z; the clock is at 2026-01-01T00:00:00Z",
             ],
         ),
-        ((1,), [Filled], ["step 2: then takes events, not Filled", ANY]),
-        ((1,), [ANY], ["step 2: then takes events, not <ANY>", ANY]),
+        ((1,), [Filled], ["step 2: then takes events, not Filled", AN_INSTANCE]),
+        ((1,), [ANY], ["step 2: then takes events, not <ANY>", AN_INSTANCE]),
         ((), [Overflow(1)], [ANY, "use rejected(...) for a rejection; a field may be unittest.mock.ANY"]),
     ],
 )
 def test_then_is_exact(drops, expected, heading):
     assert heading_of(lambda story: story.when(a, Drip(drops)).then(a, *expected)) == heading
+
+
+@pytest.mark.parametrize(
+    ("expected", "details"),
+    [
+        (
+            [Filled(1), Filled(7)],
+            [
+                "unexpected: Emptied(litres=1)",
+                "event 3, Filled.litres: expected 7, got 2",
+                "unexpected: Emptied(litres=2)",
+            ],
+        ),
+        (
+            [Filled(9), Emptied(1), Inspected("kim"), Inspected("lee"), Filled(7), Emptied(2)],
+            [
+                "event 1, Filled.litres: expected 9, got 1",
+                "missing:    Inspected(by='kim')",
+                "missing:    Inspected(by='lee')",
+                "event 3, Filled.litres: expected 7, got 2",
+            ],
+        ),
+        ([Filled(2), Emptied(2)], ["unexpected: Filled(litres=1)", "unexpected: Emptied(litres=1)"]),
+        (
+            [Emptied(1), Emptied(7), Filled(2), Emptied(2)],
+            [
+                "missing:    Emptied(litres=1)",
+                "unexpected: Filled(litres=1)",
+                "event 2, Emptied.litres: expected 7, got 1",
+            ],
+        ),
+    ],
+)
+def test_events_of_several_classes_are_lined_up(expected, details):
+    def steps(story):
+        story.when(a, Fill(1)).when(a, Empty()).when(a, Fill(2)).when(a, Empty()).then(a, *expected)
+
+    assert heading_of(steps, lab())[1:] == details
+
+
+def test_a_wrong_field_gets_no_hint_about_a_missing_event():
+    heading = heading_of(lambda story: story.when(a, Fill(1)).when(b, Fill(7)).then(a, Filled(7)))
+    assert heading[1:] == ["Filled.litres: expected 7, got 1"]
 
 
 def test_a_subclass_or_a_lenient_eq_is_no_match():
@@ -126,7 +174,10 @@ def test_a_subclass_or_a_lenient_eq_is_no_match():
         (lambda s: s.given(a, Filled()).scheduled(a, (Empty(), START + HOUR)), "empty_in_an_hour never saw Filled"),
         (lambda s: s.given(a, Fill()).hold().advance(HOUR).then(a, Emptied(1)), "the story is held"),
         (lambda s: s.hold().given(a, Fill()).query(intake, 1, "a"), "the story is held"),
-        (lambda s: s.state(a, level=1), "Tank/a has recorded nothing, so this is its initial state"),
+        (lambda s: s.hold().given(a, Fill()).scheduled(a, (Empty(), START + HOUR)), "the story is held"),
+        (lambda s: s.hold().given(a, Fill()).state(a, level=0), "the story is held"),
+        (lambda s: s.hold().given(a, Fill()).failed(OSError), "the story is held"),
+        (lambda s: s.given(b, Fill()).state(a, level=1), "Tank/a has recorded nothing, so this is its initial state"),
         (lambda s: s.state(a, levle=1), "did you mean level?"),
     ],
 )
@@ -223,3 +274,36 @@ def test_timers_match_in_any_order_even_with_wildcards(story):
     story.app.schedule(a, Empty(), after=2 * HOUR)
     story.scheduled(a, (Empty(), START + 2 * HOUR), (Drip(ANY), START + HOUR), (Drip((1,)), START + HOUR))
     assert len(story.app.timers(a)) == 3
+
+
+def test_every_unexpected_timer_is_listed_and_history_is_not_blamed_for_it():
+    def steps(story):
+        story.given(a, Filled())
+        story.app.schedule(a, Drip(), after=HOUR, command_id="first")
+        story.app.schedule(a, Drip(), after=2 * HOUR, command_id="second")
+        story.scheduled(a, (Empty(), START), (Empty(), START))
+
+    assert [line.split()[-1] for line in heading_of(steps)[3:]] == ["'first'", "'second'"]
+
+
+class Plain:
+    def __init__(self):
+        self.width, self.depth = 1, 2
+
+    @property
+    def area(self):
+        return self.width * self.depth
+
+
+@pytest.mark.parametrize(
+    "initial",
+    [lambda: {"width": 1, "depth": 2, "area": 2}, lambda: namedtuple("Size", "width depth area")(1, 2, 2), Plain],
+)
+def test_a_state_may_be_a_mapping_a_named_tuple_or_a_plain_object(initial):
+    pool = Aggregate("Pool", initial=initial)
+    domain, ref = lab(pool), pool.ref("p")
+    with Story(domain) as story:
+        story.state(ref, width=1, area=2)
+    wrong = heading_of(lambda story: story.state(ref, width=5, area=6), domain)
+    assert [line.partition(".")[2] for line in wrong[1:3]] == ["width: expected 5, got 1", "area: expected 6, got 2"]
+    assert heading_of(lambda story: story.state(ref, height=1), domain)[1] == "its fields: width, depth, area"

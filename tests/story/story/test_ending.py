@@ -71,13 +71,14 @@ def test_all_that_a_given_command_causes_is_checked():
     assert story.app.events(b) == [Filled(), Emptied(1)]
 
 
-def test_given_does_not_hide_what_an_older_retry_records():
+@pytest.mark.parametrize("act", [lambda ctx: ctx.send(a, Fill()), lambda ctx: ctx.schedule(a, Drip(), after="0s")])
+def test_given_does_not_hide_what_an_older_retry_records(act):
     outage = Outage()
 
     @policy
     def refill(event: Emptied, ctx):
         outage()
-        ctx.send(a, Fill())
+        act(ctx)
 
     def steps(story):
         story.given(a, Filled()).when(a, Empty()).then(a, Emptied(1)).failed(ConnectionError)
@@ -154,12 +155,21 @@ def test_a_claim_does_not_cover_another_exception_or_another_event():
     assert "failed in step 8" in heading_of(another_event, Alarmed)[0]
 
 
+def test_a_second_claim_on_an_event_keeps_the_first():
+    with Story(Alarmed) as story:
+        emptied(story, failing_with(OSError, KeyError, OSError)).failed(OSError).failed(KeyError).advance(HOUR)
+    assert story.app.get_lag().max_lag == 0
+
+
 def test_failed_is_about_the_last_step_that_acted_and_names_what_did_fail():
     def stale(story):
         emptied(story, failing_with(OSError)).failed(OSError).advance(HOUR).failed(OSError)
 
     assert heading_of(stale, Alarmed)[1] == "nothing failed in it"
-    assert "ConnectionError" in heading_of(lambda story: emptied(story, Outage()).failed(KeyError), Alarmed)[1]
+    assert "ConnectionError" in heading_of(lambda story: emptied(story, Outage()).failed(KeyError), Alarmed)[-1]
+    assert isinstance(
+        failure_of(lambda s: emptied(s, failing_with(OSError)).failed(KeyError), Alarmed).__cause__, OSError
+    )
 
 
 def test_each_failing_timer_needs_its_own_claim():
@@ -189,6 +199,17 @@ def test_a_later_event_may_not_wait_behind_a_claimed_failure():
     ]
     with Story(Alarmed) as story:  # No policy listens to that event.
         steps(story)
+
+
+def test_a_stuck_timer_does_not_hide_waiting_work():
+    def steps(story):
+        story.given(b, Fill(JAMMED)).advance(HOUR).failed(OSError)
+        emptied(story, Outage()).failed(ConnectionError).when(a, Fill()).then(a, Filled())
+
+    failure = failure_of(steps, lab(sound_the_siren, empty_in_an_hour))
+    assert "work is still waiting behind the failure of sound_the_siren" in str(failure)
+    assert "hint: mend the cause" in str(failure)
+    assert isinstance(failure.__cause__, ConnectionError)
 
 
 def test_another_handler_may_not_wait_behind_a_claimed_failure():
