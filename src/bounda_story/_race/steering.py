@@ -4,6 +4,9 @@ An even choice among the possible moves mostly gives tame orders: a subscriber s
 the clock soon jumps to the end. So each run first draws a temperament, a weight for each actor over several orders
 of magnitude, and now and then draws an actor's weight again. Orders in which one actor starves or races ahead are
 then common.
+
+Such orders seldom get to the end of a chain of deadlines, such as the third retry of a payment. So many runs
+open calmly, up to one of the later deadlines if there are any.
 """
 
 from collections.abc import Hashable
@@ -12,7 +15,7 @@ from itertools import zip_longest
 from random import Random
 
 from bounda_core._harness import PROJECTION
-from bounda_story._race.moves import RELEASE, Move
+from bounda_story._race.moves import RELEASE, Move, clock, send
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness
 from bounda_story._race.run import TICK, Run
@@ -21,6 +24,7 @@ __tracebackhide__ = True
 
 # Past this, the run is ended in the fewest moves. Release then finds any loop of reactions.
 _MOST_CHOSEN_MOVES = 400
+_MOST_CALM_MOVES = 300
 _SPREAD = 2.0
 _REDRAW = 0.5
 
@@ -71,13 +75,34 @@ class _Temperament:
         return weights
 
 
+def _calm_opening(plan: Plan, random: Random) -> list[Move]:
+    """Moves in which nothing lags, and an attempt is only sent when no deadline is ahead. Most stop short of one."""
+    run, stops = Run(plan), []
+    while len(run.moves) < _MOST_CALM_MOVES:
+        if prompt := [move for move in run.possible() if move.verb in ("deliver", "fire")]:
+            run.make(prompt[0])
+        elif (timer := run.harness.first_timer()) and timer.at <= run.end:
+            stops.append(len(run.moves))
+            run.make(clock(timer.at))
+        elif run.unsent:
+            run.make(send(random.choice(run.unsent)))
+        else:
+            break
+    if len(stops) < 2:
+        return []
+    return run.moves if random.random() < 0.1 else run.moves[: random.choice(stops[1:])]
+
+
 def random_run(plan: Plan, random: Random, witness: Witness | None = None) -> Run:
+    opening = iter(_calm_opening(plan, random) if random.random() < 0.6 else ())
     run, temperament = Run(plan), _Temperament(random)
     for _ in range(_MOST_CHOSEN_MOVES):
         possible = run.possible()
         if witness:
             witness.see(run, possible)
-        move = temperament.choose(run, possible)
+        move = next(opening, None)
+        if move is None or move not in possible:
+            move = temperament.choose(run, possible)
         if move is RELEASE:
             break
         run.make(move)
