@@ -41,6 +41,7 @@ class Unfinished(Protocol):
 class Scope:
     """The whole run, or whatever else no test is in. It keeps no stories, and hears nothing."""
 
+    ends_stories = False
     test_id = ""
     verdicts: Sequence[Verdict] = ()
     on_step: Callable[[Any], None] | None = None

@@ -193,3 +193,15 @@ def test_a_run_imports_only_what_it_uses(project, argument, absent):
     absent |= {"hypothesis", "freezegun", "cattrs", "jinja2", "gherkin"}
     project.makepyfile(f"import sys\ndef test_it({argument}): assert not {absent} & set(sys.modules)")
     project.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_a_story_made_at_the_top_of_a_module_ends_with_the_test_that_uses_it(project):
+    project.write("""
+        shared = Story(Lab)
+
+        def test_first(): shared.when(a, Fill())
+        def test_second(): shared.then(a, Filled())
+    """)
+    result = project.runpytest()
+    result.assert_outcomes(failed=2)
+    result.stdout.fnmatch_lines(["E*an event was recorded that no then checked", "E*called on a story that has ended*"])

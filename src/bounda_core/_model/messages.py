@@ -131,6 +131,8 @@ def check_message_class(cls: type) -> None:
             f"The rejection {name} is a dataclass, and Python cannot set a traceback on a frozen one. "
             "Put @attrs.frozen above the class instead."
         )
+    if is_dataclass and attrs.has(cls):
+        raise DefinitionError(f"{name} is a dataclass that derives from an attrs class. Declare it with @attrs.frozen.")
     if not is_frozen(cls):
         remedy = "@dataclass(frozen=True)" if is_dataclass else "@attrs.frozen"
         raise DefinitionError(f"{name} is not frozen, and a message must never change. Declare it with {remedy}.")

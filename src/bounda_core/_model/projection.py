@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, MutableMapping
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from attrs import frozen
 
@@ -44,7 +44,7 @@ class Projection(Part, Generic[Row]):
     def query(self, function: Callable[Concatenate[Mapping[str, Row], P], R]) -> Query[P, R]:
         """Declare `(rows, ...)`, to be run by `app.query`."""
         self._check_open(function)
-        check_plain_function(function, f"The query {name_of(function)}")
+        check_plain_function(function, f"The query {name_of(function)}", may_yield=True)
         query: Query[P, R] = Query(self, function, name_of(function))
         self._queries.append(query)
         return query
@@ -58,3 +58,11 @@ class Query(Generic[P, R]):
 
     def __repr__(self) -> str:
         return self.name
+
+    if not TYPE_CHECKING:  # To a type checker, a query stays something that cannot be called.
+
+        def __call__(self, *args, **kwargs):
+            raise TypeError(
+                f"{self.name} is a query, so it needs an app's rows. Run it with app.query({self.name}, ...), "
+                "ctx.query or story.query. To share code between queries, put it in a plain function."
+            )

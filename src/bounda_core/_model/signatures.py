@@ -37,12 +37,14 @@ def is_subclass(annotation: object, base: type) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, base) and annotation is not base
 
 
-def check_plain_function(function: Callable[..., object], label: str) -> None:
+def check_plain_function(function: Callable[..., object], label: str, *, may_yield: bool = False) -> None:
     if not callable(function):
         raise DefinitionError(f"{label} is not a function.")
     for layer in (function, inspect.unwrap(function)):
         if inspect.iscoroutinefunction(layer) or inspect.isasyncgenfunction(layer):
             raise DefinitionError(f"{label} is an async def, and nothing would await it. Write a plain def.")
+    if inspect.isgeneratorfunction(function) and not may_yield:
+        raise DefinitionError(f"{label} uses yield, so calling it runs nothing. Use return.")
 
 
 class Signature:
@@ -50,8 +52,6 @@ class Signature:
 
     def __init__(self, function: Callable[..., object], label: str, *required: str, optional: str = "") -> None:
         check_plain_function(function, label)
-        if inspect.isgeneratorfunction(function):
-            raise DefinitionError(f"{label} uses yield, so calling it runs nothing. Use return.")
         self._function, self.label = function, label
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()

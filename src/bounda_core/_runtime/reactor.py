@@ -5,6 +5,7 @@ from typing import Any
 
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import POLICY, Subscription
+from bounda_core._model.messages import Command
 from bounda_core._model.recorded import Recorded
 from bounda_core._runtime.chains import Chains
 from bounda_core._runtime.commands import Commands
@@ -84,10 +85,10 @@ class Reactor:
                 fact: Handled | PassedOver | None = None
                 if handler.kind != POLICY:
                     fact = self._step_process(ctx, changed, unsaved)
-                elif handler.takes_context:
-                    environment.run(handler.function, recorded.event, ctx)
                 else:
-                    environment.run(handler.function, recorded.event)
+                    arguments = (recorded.event, ctx) if handler.takes_context else (recorded.event,)
+                    if (returned := environment.run(handler.function, *arguments)) is not None:
+                        _refuse_commands(handler, returned)
             except Exception as error:
                 failed = True
                 ctx._forget(error)
@@ -126,3 +127,10 @@ class Reactor:
         environment.storage.check(table, process)
         changed.setdefault(table, {})[key] = process
         return None
+
+
+def _refuse_commands(policy: Subscription, returned: object) -> None:
+    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
+        raise DefinitionError(
+            f"{policy.label} returned {returned!r}, but nothing sends what a policy returns. Call ctx.send instead."
+        )

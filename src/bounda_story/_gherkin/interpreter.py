@@ -13,6 +13,7 @@ from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED
 from bounda_story._gherkin.sentences import Action, Meaning, Vocabulary
 from bounda_story._gherkin.steps import Definition, Steps
+from bounda_story._story.story import Story
 
 __tracebackhide__ = True
 
@@ -66,12 +67,25 @@ class Interpreter:
         if prose.among_steps and prose.text.startswith("|"):
             raise Mistake("this table stands under no step, so nothing would read it", prose.line)
         for keyword, rest in possible_steps(prose.text, keywords):
+            if prose.text.lower().startswith("the ") and not self._is_a_step(rest):  # Nearly "Then", but mostly prose.
+                continue
             if self._vocabulary.reader_for(_tidy(rest)) or self._own_matches(rest):
                 why = f"Start it with {keyword.strip()!r}, spelled just so"
                 if prose.text.startswith(keyword):
                     why = "A step belongs under a 'Scenario:' line: check the spelling of the one above it"
                 message = f"this looks like a step, but was taken for description and would not run. {why}"
                 raise Mistake(message, prose.line)
+        if prose.among_steps and self._is_a_step(prose.text):
+            message = "this is a step with no keyword, so it would not run. Start it with Given, When or Then"
+            raise Mistake(message, prose.line)
+
+    def _is_a_step(self, text: str) -> bool:
+        """Its names must be the domain's too: a description may well have the shape of a sentence."""
+        try:
+            self.meaning(Sentence(0, text))
+        except Mistake as mistake:
+            return isinstance(mistake, DataMistake)
+        return True
 
 
 def possible_steps(text: str, keywords: list[str]) -> Iterator[tuple[str, str]]:
@@ -105,4 +119,9 @@ def _call(sentence: Sentence, definition: Definition, arguments: list[Any]) -> A
         data = ", and its table or doc string" if tables.has_data(sentence) else ""
         given = f"the story, the {len(arguments)} values of this sentence{data}"
         raise Mistake(f"{name_of(function)}{inspect.signature(function)} cannot take {given}: {error}") from None
-    return lambda story: function(story, *values)
+
+    def run(story: Story) -> None:
+        if function(story, *values) is False:
+            raise Mistake(f"{name_of(function)} returned False")
+
+    return run

@@ -73,4 +73,7 @@ def _expected(sentence: Sentence, result: str | None, annotation: Any) -> object
         return None
     origin = typing.get_origin(members[0]) or members[0]
     is_mapping = isinstance(origin, type) and issubclass(origin, collections.abc.Mapping)
-    return cells.from_json({} if is_mapping else [], annotation)
+    try:
+        return cells.from_json({} if is_mapping else [], annotation)
+    except DataMistake:
+        raise DataMistake("'nothing' is None or an empty collection, and this query returns neither") from None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import bounda_core
 from bounda_core import Ref
-from bounda_core._harness import Kind, Wiring, to_duration, to_time
+from bounda_core._harness import Kind, Timer, Wiring, to_duration, to_time
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
@@ -214,16 +214,18 @@ class Vocabulary:
 
         return check
 
-    @_sentence(r"a (?:handler|timer) fails with (?P<name>.+)", "a handler fails with connection error")
-    def _failed(self, sentence: Sentence, name: str) -> Meaning:
+    @_sentence(r"a (?P<who>handler|timer) fails with (?P<name>.+)", "a handler fails with connection error")
+    def _failed(self, sentence: Sentence, who: str, name: str) -> Meaning:
         def check(story: Story) -> None:
-            raised = [cls for failed in story._stage.ledger.failures for cls in type(failed.error).__mro__[:-1]]
+            failures = story._stage.ledger.failures
+            raised = [cls for failed in failures for cls in type(failed.error).__mro__[:-1]]
             known = [*vars(builtins).values(), *vars(bounda_core).values(), *self._wiring.rejections()]
             others = [cls for cls in known if isinstance(cls, type) and issubclass(cls, Exception)]
             names = _classes("exception", raised)
-            story.failed(
-                (names if name in names else _classes("exception that was raised", [*raised, *others])).find(name)
-            )
+            cls = (names if name in names else _classes("exception that was raised", [*raised, *others])).find(name)
+            story.failed(cls)
+            if who.lower() == "timer" and not any(isinstance(by, Timer) and isinstance(e, cls) for by, e in failures):
+                raise Mistake(f"no timer failed with {cls.__name__}, but a handler did. Write: a handler fails with")
 
         return _plain(sentence, check)
 

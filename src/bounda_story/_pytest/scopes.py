@@ -15,6 +15,8 @@ __tracebackhide__ = True
 class EndingScope(Scope):
     """Ends what was made in it and left open."""
 
+    ends_stories = True
+
     def __init__(self, run: Scope) -> None:
         self._run = run
         self._closers = None

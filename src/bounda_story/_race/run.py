@@ -1,6 +1,6 @@
 """One run of a race: a held story, the moves that are possible in it, and the checks after each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from bounda_story._story.timeline import Step
 __tracebackhide__ = True
 
 TICK = timedelta(microseconds=1)
+_NO_TEST = Scope(Options(strict=False))
 
 
 class _RaceStory(Story):
@@ -27,7 +28,7 @@ class _RaceStory(Story):
 
     @staticmethod
     def _find_scope() -> Scope:
-        return Scope(Options(strict=False))
+        return _NO_TEST
 
 
 class Position(NamedTuple):
@@ -72,6 +73,14 @@ class Run:
             self.ledger.check_claims()
         except Problem as problem:
             raise Broken(self, "given", problem.headline, problem.details, cause=problem.cause) from None
+        self._check_window()
+
+    def _check_window(self) -> None:
+        if self.plan.within is None and (timer := self.harness.first_timer_after(self.end)):
+            raise Problem(
+                f"the race has no window, so the timer {timer.command_id!r} could never fire",
+                hints=["say with within= how far the clock may move; within='0 seconds' keeps it still"],
+            )
 
     def possible(self) -> list[Move]:
         harness, now = self.harness, self.harness.clock.now()
@@ -121,6 +130,7 @@ class Run:
                 self.produced.append(type(fact.rejection))
         if self.produced:
             self.reached = self.reached.union(self.produced)
+        self._check_window()
 
     def _step(self, move: Move) -> None:
         story = self.story
@@ -153,39 +163,42 @@ class Run:
             raise Broken(self, headline, headline, [show_error(error)], cause=error) from None
 
     def check_always(self) -> None:
-        self._check(self.plan.always, "always", "after a move")
+        facts, now = self.stage.steps[-1]._facts, self.harness.clock.now()
+        before = len(facts)
+        for check in self.plan.always:
+            self._check(check, "always", "after a move")
+            if len(facts) > before or self.harness.clock.now() != now:
+                raise Problem(
+                    f"the check {name_of(check)} acted on the app, which would hide the orders that the race looks for",
+                    hints=["an always check may only read. To look at the app once it has caught up, use at_end="],
+                )
 
     def check_at_end(self) -> None:
-        if self.plan.within is None and (timer := self.harness.first_timer()):
-            raise Problem(
-                f"the race has no window, so the timer {timer.command_id!r} could never fire",
-                hints=["say with within= how far the clock may move; within='0 seconds' keeps it still"],
-            )
-        self._check(self.plan.at_end, "at_end", "at the end of a run")
+        for check in self.plan.at_end:
+            self._check(check, "at_end", "at the end of a run")
         self._guarded(self.story._check_ending)
 
-    def _check(self, checks: Iterable[Check], kind: str, when: str) -> None:
-        for check in checks:
-            name, cause = name_of(check), None
-            try:
-                verdict = self.ledger.run(lambda check=check: check(self.harness.app))
-            except BaseException as error:
-                if not _is_a_failure(error):
-                    raise
-                cause, verdict = error, False
-            if verdict is None or verdict is True:
-                continue
-            if verdict is not False:
-                raise Problem(
-                    f"the check {name} returned {show(verdict)}, which is neither a bool nor None",
-                    hints=["a check must assert, or return True or False: write a comparison, such as len(...) == 1"],
-                )
-            self.stage.steps.append(step := Step(0, kind, str, (name,), self.harness.clock.now()))
-            step.outcome = "failed"
-            how = "returned False" if cause is None else "failed"
-            details = [] if cause is None else f"{type(cause).__name__}: {cause}".removesuffix(": ").splitlines()
-            signature = kind, id(check), type(cause)
-            raise Broken(self, signature, f"{name} {how} {when}", details, cause=cause, check=check)
+    def _check(self, check: Check, kind: str, when: str) -> None:
+        name, cause = name_of(check), None
+        try:
+            verdict = self.ledger.run(lambda: check(self.harness.app))
+        except BaseException as error:
+            if not _is_a_failure(error):
+                raise
+            cause, verdict = error, False
+        if verdict is None or verdict is True:
+            return
+        if verdict is not False:
+            raise Problem(
+                f"the check {name} returned {show(verdict)}, which is neither a bool nor None",
+                hints=["a check must assert, or return True or False: write a comparison, such as len(...) == 1"],
+            )
+        self.stage.steps.append(step := Step(0, kind, str, (name,), self.harness.clock.now()))
+        step.outcome = "failed"
+        how = "returned False" if cause is None else "failed"
+        details = [] if cause is None else f"{type(cause).__name__}: {cause}".removesuffix(": ").splitlines()
+        signature = kind, id(check), type(cause)
+        raise Broken(self, signature, f"{name} {how} {when}", details, cause=cause, check=check)
 
     def position(self) -> Position:
         return Position(self.harness.snapshot(), self.unsent, self.crashes_left, self.reached)

@@ -65,6 +65,10 @@ class Runner:
         """`text` words the arguments, and `action` takes the stage and them."""
         if self._ended:
             raise StoryFailure(f"{kind} was called on a story that has ended, so nothing would check what it causes")
+        if not self._scope.ends_stories and self._find_scope().ends_stories:
+            # It was made outside any test, at the top of a module say, so the test that uses it must end it.
+            self._scope = self._find_scope()
+            self._scope.opened(self)
         stage = self._stage
         ledger, clock = stage.ledger, stage.harness.clock
         ledger.step = step = Step(len(stage.steps) + 1, kind, text, args, clock._now)

@@ -79,6 +79,11 @@ class Loose(Command):
     pass
 
 
+@dataclasses.dataclass(frozen=True)
+class Mixed(Fill):
+    note: str = ""
+
+
 @dataclasses.dataclass
 class LooseData(Command):
     pass
@@ -105,6 +110,7 @@ def generates(state, command: Ring) -> list[Rang]:
         (annotated(Inherits), "Inherits lacks its decorator"),
         (annotated(Loose), "Loose is not frozen, and a message must never change. Declare it with @attrs.frozen"),
         (annotated(LooseData), "Declare it with @dataclass(frozen=True)"),
+        (annotated(Mixed), "Mixed is a dataclass that derives from an attrs class. Declare it with @attrs.frozen"),
         (annotated(returns=DataRejection), "The rejection DataRejection is a dataclass"),
         (annotated("Missing"), "decide (a decide of Bell) has the annotation 'Missing', which cannot be resolved"),
         (annotated(Rang), "annotates 'command' with Rang. Name the classes that it handles, each derived from Command"),

@@ -327,3 +327,30 @@ def test_a_policy_cannot_complete(boot):
     with raises(HandlerFailed, "finish (a policy) called complete()") as raised:
         app.process_until_idle()
     assert isinstance(raised.value.__cause__, DefinitionError)
+
+
+@pytest.mark.parametrize("returned", [Empty(), [Empty()]])
+def test_a_command_that_a_policy_returns_is_not_dropped_in_silence(boot, returned):
+    @policy
+    def decides(event: Filled):
+        return returned
+
+    app = boot(decides)
+    app.send(a, Fill())
+    with raises(HandlerFailed, "but nothing sends what a policy returns. Call ctx.send"):
+        app.process_until_idle()
+
+
+def test_a_policy_may_return_its_receipt(boot):
+    @policy
+    def sends(event: Filled, ctx):
+        return ctx.send(a, Empty())
+
+    app = boot(sends)
+    app.send(a, Fill())
+    assert app.process_until_idle() == 2
+
+
+def test_calling_a_query_says_how_to_run_it():
+    with raises(TypeError, "intake is a query, so it needs an app's rows. Run it with app.query(intake, ...)"):
+        intake({}, "a")

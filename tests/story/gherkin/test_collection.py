@@ -102,6 +102,7 @@ STEP = 'Then tank "a" records nothing'
         ('Scenario Outline: S\nThen tank "<tnak>" records nothing\nExamples:\n| tank |\n| a |', "3: <tnak> is not a"),
         (f'Scenario: S\nWehn tank "a" is sent fill\n{STEP}', "3: this looks like a step, but was taken for desc"),
         (f'Scenario: S\nwhen tank "a" is sent fill\n{STEP}', "3: this looks like a step"),
+        (f'Scenario: S\ntank "a" is sent fill\n{STEP}', "3: this is a step with no keyword"),
         (f"Scenaro: S\n{STEP}", "3: this looks like a step"),
         (f"Scenario: S\n| litres |\n{STEP}", "3: this table stands under no step"),
         (f'Scenario: S\n{STEP}\nThne tank "a" records filled', "4: expected:"),
@@ -115,3 +116,7 @@ def test_nothing_passes_by_being_skipped(run, body, message):
 
 def test_a_file_that_is_not_utf_8_says_so(run):
     assert "it.feature:6: this file is not UTF-8" in run(FEATURE.encode("latin-1"))["it.feature"]
+
+
+def test_a_description_may_have_the_shape_of_a_sentence(run):
+    assert run(f'Feature: F\nScenario: S\nThe tank "a" records what flows in.\n{STEP}') == {"S": "passed"}

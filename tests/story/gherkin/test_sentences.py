@@ -1,5 +1,9 @@
 import pytest
 
+from bounda_core import DefinitionError
+from bounda_story import Steps
+from tests.lab import raises
+
 FILL_60 = 'tank "a" was sent fill', "| litres | 60 |"
 FILL_13 = 'tank "a" was sent fill', "| litres | 13 |"
 
@@ -136,6 +140,10 @@ def team_steps(project):
             for id, litres in rows:
                 gets(story, id, int(litres))
 
+        @steps("tank {word} is dry")
+        def is_dry(story, id):
+            return story.app.state(Tank.ref(id)).level == 0
+
         @steps("b gets {int} litres")
         @steps("the app restarts")
         def rival(story, *values): ...
@@ -153,6 +161,7 @@ def team_steps(project):
         (["a GETS 1 litre", "these tanks are filled:", "| a | 2 |", 'the query intake for "a" returns 3'], "passed"),
         (["a gets 101 litres"], "it.feature:3: step 1: Tank/a rejected a command of given"),
         (["a gets 1 litre", "| a |"], "gets(story, id, litres) cannot take the story, the 2 values"),
+        (["tank a is dry", "a gets 1 litre", "tank a is dry"], "it.feature:5: is_dry returned False"),
         (["these tanks get filled"], "the nearest that is known: these tanks are filled"),
         (["b gets 2 litres"], "it.feature:3: this sentence is ambiguous: it matches '{word} gets"),
         (["the app restarts"], "and a sentence that the domain already has"),
@@ -176,3 +185,44 @@ FILL, FILLED = 'tank "a" is sent fill', 'tank "a" records filled'
 )
 def test_a_failure_points_at_the_sentence_to_blame(outcome_of, steps, line):
     assert f"StoryFailure: it.feature:{line}: " in outcome_of(*steps)
+
+
+def test_a_sentence_that_yields_is_refused():
+    def like_a_fixture(story):
+        yield
+
+    with raises(DefinitionError, "The step like_a_fixture uses yield"):
+        Steps()("anything")(like_a_fixture)
+
+
+def test_a_policys_failure_is_not_a_timers(project, outcome_of):
+    project.makeconftest("""
+        import pytest
+        from tests.lab import lab, sound_the_siren
+
+        @pytest.fixture
+        def bounda_domain():
+            return lab(sound_the_siren)
+    """)
+    steps = ['tank "a" was sent fill', 'tank "a" was sent empty']
+    assert outcome_of(*steps, "a handler fails with not provided") == "passed"
+    assert "5: no timer failed with NotProvided" in outcome_of(*steps, "a timer fails with not provided")
+
+
+def test_a_query_that_cannot_return_nothing(project, outcome_of):
+    project.makeconftest("""
+        import pytest
+        from bounda_core import Projection
+        from tests.lab import lab
+
+        Sums = Projection("Sums", row=int)
+
+        @Sums.query
+        def total(rows) -> int:
+            return 0
+
+        @pytest.fixture
+        def bounda_domain():
+            return lab(Sums)
+    """)
+    assert "3: 'nothing' is None or an empty collection" in outcome_of("the query total returns nothing")

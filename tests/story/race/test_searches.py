@@ -37,6 +37,10 @@ from .scenes import both_searches, careless_cancel, failure_of, never_refilled, 
 Careless = lab(empty_in_an_hour, careless_cancel)
 
 
+def drains(app):
+    app.process_until_idle()
+
+
 @both_searches
 def test_a_sound_race_says_what_it_covered(search):
     result = search(top_up(reaches=[Filled, Emptied, Overflow]))
@@ -113,6 +117,9 @@ def test_failures_with_a_run_to_blame(search, race, headline):
         ({"at_end": [lambda app: app.events(a)[:1]]}, "returned [Filled(litres=60)], which is neither a bool nor None"),
         ({"always": [lambda app: 1]}, "returned 1, which is neither"),
         ({"within": None}, "the race has no window, so the timer 'empty' could never fire"),
+        ({"within": None, "given": None}, "the race has no window"),
+        ({"always": [drains]}, "the check drains acted on the app"),
+        ({"always": [lambda app: app.clock.advance("1s")]}, "the check <lambda> acted on the app"),
         ({"times": [START + 2 * HOUR]}, "2026-01-01T02:00:00Z in times= is outside the window"),
     ],
 )
@@ -260,3 +267,40 @@ def test_play_makes_one_run_in_the_users_own_test():
         refills_by_fifty()
     with raises(TypeError, "play takes what hypothesis.strategies.data() gives"):
         top_up().play(None)
+
+
+@both_searches
+def test_a_window_is_needed_even_if_every_run_cancels_the_timer(search):
+    @policy
+    def cancel(event: Inspected, ctx):
+        ctx.unschedule(a, "empty")
+
+    inspection = Attempt(a, Inspect(), {Operator: "kim"})
+    race = top_up(lab(empty_in_an_hour, cancel), attempts=[inspection], within=None, redeliveries=0)
+    assert "the race has no window" in str(failure_of(search, race))
+
+
+def test_a_given_that_yields_is_refused():
+    def like_a_fixture(story):
+        yield
+
+    with raises(DefinitionError, "given=like_a_fixture uses yield, so calling it runs nothing"):
+        top_up(given=like_a_fixture)
+
+
+def test_explore_gets_to_the_end_of_a_chain_of_deadlines_before_the_attempt():
+    @policy
+    def refill(event: Emptied, ctx):
+        ctx.send(a, Fill())
+
+    def no_inspection_in_the_sixth_hour(app):
+        events = app.events(a)
+        return Inspected("kim") not in events or events[: events.index(Inspected("kim"))].count(Filled()) != 5
+
+    race = top_up(
+        lab(empty_in_an_hour, refill),
+        attempts=[Attempt(a, Inspect(), {Operator: "kim"})],
+        within="390 minutes",
+        at_end=[no_inspection_in_the_sixth_hour],
+    )
+    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(Race.explore, race))
