@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues, Service
 from bounda_core._model.domain import Domain
-from bounda_core._model.handlers import KINDS, POLICY, PROCESS_MANAGER, PROJECTION, Kind, Subscription
+from bounda_core._model.handlers import KINDS, POLICY, PROCESS_MANAGER, PROJECTION, Kind
 from bounda_core._model.messages import Event, field_names, fields_of, is_frozen, same_message
 from bounda_core._model.projection import Query
 from bounda_core._model.recorded import Recorded
@@ -59,7 +59,6 @@ __all__ = [
     "Rows",
     "Snapshot",
     "Store",
-    "Subscription",
     "Time",
     "Timer",
     "Wiring",
