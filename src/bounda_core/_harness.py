@@ -12,7 +12,7 @@ from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues, Service
 from bounda_core._model.domain import Domain
 from bounda_core._model.handlers import KINDS, POLICY, PROCESS_MANAGER, PROJECTION, Kind
-from bounda_core._model.messages import Event, field_names, fields_of, is_frozen, same_message
+from bounda_core._model.messages import Event, field_names, is_frozen, same_message
 from bounda_core._model.projection import Query
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.signatures import alternatives, check_plain_function, name_of
@@ -20,6 +20,7 @@ from bounda_core._model.times import Duration, Time, iso, later, to_duration, to
 from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.app import MAX_ITERATIONS, App
 from bounda_core._runtime.clock import ManualClock
+from bounda_core._runtime.failures import error_text
 from bounda_core._runtime.observer import (
     Armed,
     Cancelled,
@@ -64,8 +65,8 @@ __all__ = [
     "Wiring",
     "alternatives",
     "check_plain_function",
+    "error_text",
     "field_names",
-    "fields_of",
     "is_frozen",
     "iso",
     "later",

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.observer import Delivery, Failed
+from bounda_core._runtime.timers import is_pending
 from bounda_core._stores.protocol import Timer
 
 log = logging.getLogger("bounda_core")
@@ -34,9 +35,14 @@ class Failure:
         return cls(by.handler.name, by.recorded.event, failed.error)
 
 
+def error_text(error: BaseException) -> str:
+    """Its class, and its message if it has one."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def describe(failed: Failed) -> str:
     by, error = failed
-    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+    cause = error_text(error)
     if isinstance(by, Timer):
         return f"The timer {by.command_id!r} failed on {by.command!r} for {by.ref}: {cause}"
     return f"{by.handler.name} failed on {by.recorded.event!r} from {by.recorded.source}: {cause}"
@@ -77,8 +83,7 @@ class Failures:
         for key, failed in self.stuck.copy().items():
             by = failed.by
             if isinstance(by, Timer):
-                timer = storage.timer(by.ref, by.command_id)
-                still = isinstance(timer, Timer) and timer._serial == by._serial
+                still = is_pending(storage, by)
             else:
                 still = cursors.get(by.handler.cursor, 0) < by.recorded.position
             if still:

@@ -10,7 +10,7 @@ from bounda_core._model.times import Duration, Time, later, to_time
 from bounda_core._runtime.commands import NO_CONTEXT, Commands
 from bounda_core._runtime.environment import Environment, refuse_inside, running
 from bounda_core._runtime.observer import Armed, Cancelled, Decided, Delivery
-from bounda_core._stores.protocol import Call, Decision, ScheduleReceipt, Timer
+from bounda_core._stores.protocol import Call, Decision, ScheduleReceipt, Storage, Timer
 
 _WHY_NOT_PENDING = {None: NotScheduled, "executed": AlreadyExecuted, "cancelled": AlreadyCancelled}
 
@@ -110,10 +110,6 @@ class Timers:
         if rejection is not None:
             raise fresh(rejection)
 
-    def is_pending(self, timer: Timer) -> bool:
-        current = self._environment.storage.timer(timer.ref, timer.command_id)
-        return isinstance(current, Timer) and current._serial == timer._serial
-
     def fire(self, timer: Timer) -> list[int]:
         """Decide the timer's command and end the timer, in one write. Gives the positions of the new events."""
         environment = self._environment
@@ -123,7 +119,7 @@ class Timers:
         with storage.lock:
             try:
                 with storage.writing:
-                    if not self.is_pending(timer):  # Another thread or process cancelled or replaced it just now.
+                    if not is_pending(storage, timer):  # Another thread or process cancelled or replaced it just now.
                         return []
                     records, _, rejection = self._commands.decide(
                         decider, ref, command, timer._context, timer.command_id
@@ -137,6 +133,12 @@ class Timers:
         if environment.observer:
             environment.observer.note(Decided(timer, ref, command, records, None, False))
         return [recorded.position for recorded in records]
+
+
+def is_pending(storage: Storage, timer: Timer) -> bool:
+    """It has not fired, nor been cancelled or replaced."""
+    current = storage.timer(timer.ref, timer.command_id)
+    return isinstance(current, Timer) and current._serial == timer._serial
 
 
 def _due(after: Duration | None, at: Time | None, start: datetime) -> datetime:

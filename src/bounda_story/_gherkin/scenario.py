@@ -1,7 +1,6 @@
 """Running one scenario on a story, and pointing at the line that failed."""
 
 import ast
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -9,7 +8,7 @@ from bounda_core._harness import wiring_of
 from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
-from bounda_story._gherkin.sentences import Action, Exact
+from bounda_story._gherkin.sentences import Action, Exact, Meaning
 from bounda_story._gherkin.steps import Steps
 from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
@@ -81,7 +80,7 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
     _raise_at(place.path, scenario, line, error)
 
 
-def _add(groups: list[_Group], line: int, meaning: Callable[[Story], object] | Exact) -> None:
+def _add(groups: list[_Group], line: int, meaning: Meaning) -> None:
     if not isinstance(meaning, Exact):
         groups.append(_Group([line], meaning, []))
         return

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from bounda_core._harness import KINDS, Cancelled, Decided, Failed, Snapshot, Timer, iso, later, name_of
+from bounda_core._harness import KINDS, Cancelled, Decided, Failed, Snapshot, Timer, error_text, iso, later, name_of
 from bounda_story._race import moves
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import FIRE, RELEASE, Move
 from bounda_story._race.plan import Check, Plan
 from bounda_story._scope import Options, Scope
 from bounda_story._story.display import show, show_error
-from bounda_story._story.effects import describe_failure
+from bounda_story._story.effects import describe_failure, who
 from bounda_story._story.failure import Problem, StoryFailure
 from bounda_story._story.runner import forget_timeline
 from bounda_story._story.story import Story
@@ -120,9 +120,7 @@ class Run:
         for fact in step._facts:
             if type(fact) is Failed:
                 step.outcome = "failed"
-                by = fact.by
-                who = f"the timer {by.command_id!r}" if isinstance(by, Timer) else by.handler.name
-                headline = f"{who} failed with {type(fact.error).__name__}"
+                headline = f"{who(fact.by)} failed with {type(fact.error).__name__}"
                 raise Broken(self, headline, headline, [describe_failure(fact)], cause=fact.error)
             if type(fact) is Decided:
                 self.produced += [type(recorded.event) for recorded in fact.records]
@@ -196,7 +194,7 @@ class Run:
         self.stage.steps.append(step := Step(0, kind, str, (name,), self.harness.clock.now()))
         step.outcome = "failed"
         how = "returned False" if cause is None else "failed"
-        details = [] if cause is None else f"{type(cause).__name__}: {cause}".removesuffix(": ").splitlines()
+        details = [] if cause is None else error_text(cause).splitlines()
         signature = kind, id(check), type(cause)
         raise Broken(self, signature, f"{name} {how} {when}", details, cause=cause, check=check)
 

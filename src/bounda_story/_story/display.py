@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from bounda_core import Command, Event, Rejection
-from bounda_core._harness import field_names
+from bounda_core._harness import error_text, field_names
 
 _LONGEST_VALUE = 240
 _LONGEST_LINE = 1200
@@ -73,7 +73,7 @@ def keywords(values: Mapping[str, object], depth: int = 0) -> str:
 def show_error(error: BaseException) -> str:
     if isinstance(error, Rejection):
         return show(error)
-    return shorten(f"{type(error).__name__}: {error}".removesuffix(": "), _LONGEST_LINE // 2)
+    return shorten(error_text(error), _LONGEST_LINE // 2)
 
 
 def shorten(text: str, most: int) -> str:

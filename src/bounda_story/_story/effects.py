@@ -30,11 +30,11 @@ def describe(facts: Sequence[Fact], kind: str, at: datetime) -> list[str]:
                 lines += _decided(fact, kind, at)
             case Armed(by, receipt, timer, replaced):
                 verb = "had already armed" if timer is None else "re-armed" if replaced else "armed"
-                lines.append(f"{_who(by)} {verb} {receipt.command_id!r} for {iso(receipt.at)}")
+                lines.append(f"{who(by)} {verb} {receipt.command_id!r} for {iso(receipt.at)}")
             case Cancelled(by, command_id, None):
-                lines.append(f"{_who(by)} cancelled {command_id!r}")
+                lines.append(f"{who(by)} cancelled {command_id!r}")
             case Cancelled(by, command_id, rejection):
-                lines.append(f"{_who(by)} could not cancel {command_id!r}: {type(rejection).__name__}")
+                lines.append(f"{who(by)} could not cancel {command_id!r}: {type(rejection).__name__}")
             case Handled(by, completed):
                 # A handler that made calls has its lines already, and projections would only crowd the rest.
                 if completed:
@@ -54,8 +54,8 @@ def describe(facts: Sequence[Fact], kind: str, at: datetime) -> list[str]:
 def describe_failure(failed: Failed) -> str:
     by, error = failed
     if isinstance(by, Timer):
-        return f"the timer {by.command_id!r} failed on {show(by.command)} for {by.ref}: {show_error(error)}"
-    return f"{by.handler.name} failed on {show(by.recorded.event)} of {by.recorded.source}: {show_error(error)}"
+        return f"{who(by)} failed on {show(by.command)} for {by.ref}: {show_error(error)}"
+    return f"{who(by)} failed on {show(by.recorded.event)} of {by.recorded.source}: {show_error(error)}"
 
 
 def _decided(fact: Decided, kind: str, at: datetime) -> Iterator[str]:
@@ -68,12 +68,14 @@ def _decided(fact: Decided, kind: str, at: datetime) -> Iterator[str]:
         when = f" at {iso(fact.by.at)}" if kind in ("clock", "advance") and fact.by.at != at else ""
         yield f"{fact.by.command_id!r} fired {show(fact.command)}{when} → {outcome}"
     elif fact.by is not None or kind not in ("given", "when"):
-        yield f"{_who(fact.by)} sent {show(fact.command)} to {fact.ref} → {outcome}"
+        yield f"{who(fact.by)} sent {show(fact.command)} to {fact.ref} → {outcome}"
     else:
         yield from map(show, events) if events else [outcome]
 
 
-def _who(by: Delivery | None) -> str:
+def who(by: Delivery | Timer | None) -> str:
+    if isinstance(by, Timer):
+        return f"the timer {by.command_id!r}"
     return by.handler.name if by else "the test"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._harness import Armed, Decided, Delivery, Fact, Failed, Reading, Timer, Wiring
 from bounda_story._story.display import show
-from bounda_story._story.effects import describe_failure
+from bounda_story._story.effects import describe_failure, who
 from bounda_story._story.failure import Problem
 from bounda_story._story.purity import Purity
 from bounda_story._story.timeline import Step, name
@@ -87,9 +87,8 @@ class Ledger:
         if self._unclaimed:
             unclaimed = list(self._unclaimed.values())
             first, step = unclaimed[0]
-            who = f"the timer {first.by.command_id!r}" if isinstance(first.by, Timer) else first.by.handler.name
             raise Problem(
-                f"{who} failed in {name(step)}, and nothing claimed that",
+                f"{who(first.by)} failed in {name(step)}, and nothing claimed that",
                 [describe_failure(failed) for failed, _ in unclaimed],
                 [f"if that is meant, follow the step with failed({type(first.error).__name__}), once for each failure"],
                 blame=step,

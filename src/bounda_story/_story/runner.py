@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from bounda_core import Domain, SQLiteStore
-from bounda_core._harness import Store
+from bounda_core._harness import Store, error_text
 from bounda_story._scope import Scope, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, StoryFailure, without_our_frames
@@ -194,7 +194,7 @@ class Runner:
 
 
 def _as_problem(error: BaseException) -> Problem:
-    headline, *details = f"{type(error).__name__}: {error}".removesuffix(": ").splitlines()
+    headline, *details = error_text(error).splitlines()
     return Problem(headline, details)
 
 
