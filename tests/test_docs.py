@@ -19,7 +19,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from bounda_core._harness import wiring_of
+from bounda_core._model.domain import wiring_of
 from bounda_story._gherkin import sentences
 from features.bank import Bank
 from tests.lab import ROOT

@@ -9,18 +9,13 @@ from math import inf
 from typing import Any, NamedTuple, cast
 
 from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues, Service
+from bounda_core._model.context import Service
 from bounda_core._model.domain import Domain
-from bounda_core._model.handlers import KINDS, POLICY, PROCESS_MANAGER, PROJECTION, Kind
-from bounda_core._model.messages import Event, field_names, is_frozen, same_message
-from bounda_core._model.projection import Query
+from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Kind
+from bounda_core._model.messages import Event
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.signatures import alternatives, check_plain_function, name_of
-from bounda_core._model.times import Duration, Time, iso, later, to_duration, to_time
-from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.app import MAX_ITERATIONS, App
 from bounda_core._runtime.clock import ManualClock
-from bounda_core._runtime.failures import error_text
 from bounda_core._runtime.observer import (
     Armed,
     Cancelled,
@@ -39,47 +34,21 @@ from bounda_core._stores.memory import MemoryStorage
 from bounda_core._stores.protocol import Store, Timer
 
 __all__ = [
-    "KINDS",
-    "POLICY",
-    "PROCESS_MANAGER",
-    "PROJECTION",
     "Armed",
     "Cancelled",
-    "ContextValues",
     "Decided",
     "Delivery",
-    "Duration",
     "Fact",
     "Failed",
     "Handled",
     "Harness",
-    "Kind",
     "PassedOver",
-    "Query",
     "Reading",
     "Rows",
     "Snapshot",
     "Store",
-    "Time",
     "Timer",
-    "Wiring",
-    "alternatives",
-    "check_plain_function",
-    "error_text",
-    "field_names",
-    "is_frozen",
-    "iso",
-    "later",
-    "name_of",
-    "same_message",
-    "to_duration",
-    "to_time",
-    "wiring_of",
 ]
-
-
-def wiring_of(domain: Domain) -> Wiring:
-    return domain._wiring
 
 
 class Snapshot(NamedTuple):

@@ -52,6 +52,10 @@ class Domain:
         return f"Domain({self.name!r})"
 
 
+def wiring_of(domain: Domain) -> Wiring:
+    return domain._wiring
+
+
 def _listed(argument: str, parts: Iterable[T], cls: type) -> tuple[T, ...]:
     if not isinstance(parts, Iterable):
         raise DefinitionError(f"{argument}= takes a list. Write {argument}=[{name_of(parts)}].")

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import frozen
 
+from bounda_core._model.excerpts import error_text
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.observer import Delivery, Failed
 from bounda_core._runtime.timers import is_pending
@@ -33,11 +34,6 @@ class Failure:
         if isinstance(by, Timer):
             return cls(by.command_id, by.command, failed.error)
         return cls(by.handler.name, by.recorded.event, failed.error)
-
-
-def error_text(error: BaseException) -> str:
-    """Its class, and its message if it has one."""
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def describe(failed: Failed) -> str:

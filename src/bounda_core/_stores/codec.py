@@ -5,18 +5,14 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from cattrs import BaseValidationError, transform_error
-
+from bounda_core._codec.text import Unfit, dump, load, one_of
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues
-from bounda_core._model.messages import TIMER_REJECTIONS, field_names, fields_of, same_message
+from bounda_core._model.messages import TIMER_REJECTIONS
 from bounda_core._model.wiring import Wiring
-from bounda_core._stores.converter import OneOf, make_converter
 from bounda_core._stores.protocol import Process, StoreError
 
 _dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-# Building a converter's code for a class takes about a millisecond, so every store shares one.
-_converter = make_converter()
 
 
 class Codec:
@@ -28,7 +24,7 @@ class Codec:
             for handlers in (wiring.deciders, wiring.evolvers)
             for cls, handler in handlers.items()
         }
-        self._states: dict[str, OneOf] = {}
+        self._states: dict[str, Any] = {}
 
     def ref(self, key: str) -> Ref:
         name, _, id = key.partition("/")
@@ -74,7 +70,7 @@ class Codec:
         completed, state = json.loads(data)
         return Process(self._read(_dumps(state), self._state_type(table), f"state of the {table}"), completed)
 
-    def _state_type(self, table: str) -> OneOf:
+    def _state_type(self, table: str) -> Any:
         """What a process manager's handlers say they return, and the class of its initial state."""
         if table not in self._states:
             handlers = [handler for handler in self._wiring.subscriptions if handler.table == table]
@@ -82,49 +78,22 @@ class Codec:
             initial = type(handlers[0].initial())
             if initial not in [typing.get_origin(member) for member in members]:
                 members.append(initial)
-            self._states[table] = OneOf(_converter, members)
+            self._states[table] = one_of(members)
         return self._states[table]
 
     def _write(self, value: Any, annotation: Any) -> str:
         try:
-            data = (
-                annotation.write(value) if isinstance(annotation, OneOf) else _converter.unstructure(value, annotation)
-            )
-            text = _dumps(data)
-            back = _structure(text, annotation)
-        except Exception as error:
-            raise self._error(
-                f"cannot keep {value!r}: it would not come back equal from JSON ({_explain(error)}). "
-                "Annotate each field with the plain type that it holds."
-            ) from error
-        if not (same_message(value, back) if field_names(type(value)) is not None else value == back):
-            changed = fields_of(back) if type(back) is type(value) else {}
-            details = [f"{name} as {now!r}" for name, now in changed.items() if now != getattr(value, name)]
-            raise self._error(
-                f"cannot keep {value!r}: it would not come back equal, but with {', '.join(details) or repr(back)}. "
-                "Annotate each field with the type that it holds."
-            )
-        return text
+            return dump(value, annotation)
+        except Unfit as unfit:
+            raise self._error(str(unfit)) from unfit.__cause__
 
     def _read(self, text: str, annotation: Any, what: str) -> Any:
         try:
-            return _structure(text, annotation)
-        except Exception as error:
-            raise self._error(
-                f"holds a {what} that the domain cannot read: {_explain(error)}. It is stored as {text[:200]}. "
-                "Keep the fields that were stored, and give each new one a default."
-            ) from error
+            return load(text, annotation, what)
+        except Unfit as unfit:
+            raise self._error(str(unfit)) from unfit.__cause__
 
     def _gone(self, what: str) -> StoreError:
         return self._error(
             f"holds {what}, which the domain {self._wiring.name} no longer has. Declare it again under that name."
         )
-
-
-def _structure(text: str, annotation: Any) -> Any:
-    data = json.loads(text)
-    return annotation.read(data) if isinstance(annotation, OneOf) else _converter.structure(data, annotation)
-
-
-def _explain(error: Exception) -> str:
-    return "; ".join(transform_error(error)) if isinstance(error, BaseValidationError) else str(error)

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import attrs
 import cattrs
 
-from bounda_core._harness import alternatives, field_names, name_of
+from bounda_core._model.messages import field_names
+from bounda_core._model.signatures import alternatives, name_of
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names
 from bounda_story._gherkin.scalars import SCALARS, choice, choices_of, scalar, untyped

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
-from bounda_core._harness import Wiring, name_of
+from bounda_core._model.signatures import name_of
+from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import tables
 from bounda_story._gherkin.document import Prose, Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake

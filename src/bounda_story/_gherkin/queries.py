@@ -8,7 +8,8 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from bounda_core._harness import Query, Wiring
+from bounda_core._model.projection import Query
+from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake

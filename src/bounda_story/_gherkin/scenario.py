@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from bounda_core._harness import wiring_of
+from bounda_core._model.domain import wiring_of
 from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake

@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 import bounda_core
 from bounda_core import Ref
-from bounda_core._harness import Kind, Timer, Wiring, to_duration, to_time
+from bounda_core._harness import Timer
+from bounda_core._model.handlers import Kind
+from bounda_core._model.times import to_duration, to_time
+from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake

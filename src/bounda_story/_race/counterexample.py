@@ -1,6 +1,6 @@
 """A failing run as a story that the user can paste."""
 
-from bounda_core._harness import iso
+from bounda_core._model.times import iso
 from bounda_story._race.failure import Broken
 from bounda_story._race.source import Source
 from bounda_story._story.story import Story

@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple, get_args
 
-from bounda_core._harness import PROJECTION, Reading
+from bounda_core._harness import Reading
+from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import RELEASE, Move
 from bounda_story._race.plan import Plan

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky
 
-from bounda_core._harness import name_of
+from bounda_core._model.signatures import name_of
 from bounda_story._race.failure import Broken, Unrepeatable
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness, confirm, shrink

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from bounda_core._harness import Kind
+from bounda_core._model.handlers import Kind
 
 
 class Move(NamedTuple):

@@ -7,7 +7,9 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from bounda_core import Domain, Event, Rejection
-from bounda_core._harness import Duration, Time, check_plain_function, name_of, to_duration, to_time, wiring_of
+from bounda_core._model.domain import wiring_of
+from bounda_core._model.signatures import check_plain_function, name_of
+from bounda_core._model.times import Duration, Time, to_duration, to_time
 from bounda_story._race.counterexample import as_story
 from bounda_story._race.exhaust import exhaust
 from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable

@@ -4,7 +4,11 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from bounda_core._harness import KINDS, Cancelled, Decided, Failed, Snapshot, Timer, error_text, iso, later, name_of
+from bounda_core._harness import Cancelled, Decided, Failed, Snapshot, Timer
+from bounda_core._model.excerpts import error_text
+from bounda_core._model.handlers import KINDS
+from bounda_core._model.signatures import name_of
+from bounda_core._model.times import iso, later
 from bounda_story._race import moves
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import FIRE, RELEASE, Move

@@ -22,7 +22,7 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
-from bounda_core._harness import field_names
+from bounda_core._model.messages import field_names
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
 

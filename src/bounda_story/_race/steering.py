@@ -14,7 +14,7 @@ from datetime import datetime
 from itertools import zip_longest
 from random import Random
 
-from bounda_core._harness import PROJECTION
+from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.moves import RELEASE, Move, clock, send
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from bounda_core._harness import Decided, Handled, Wiring
+from bounda_core._harness import Decided, Handled
+from bounda_core._model.wiring import Wiring
 from bounda_story._story.display import printable
 from bounda_story._story.story import Story
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from bounda_core._harness import iso
+from bounda_core._model.excerpts import shorten
+from bounda_core._model.times import iso
 from bounda_story._scope import Verdict
-from bounda_story._story.display import line, printable, shorten
+from bounda_story._story.display import line, printable
 from bounda_story._story.story import Story
 from bounda_story._story.timeline import Step, effects
 

@@ -4,9 +4,10 @@ import html
 import re
 from collections.abc import Iterator
 
+from bounda_core._model.excerpts import shorten
 from bounda_story._report.facts import Entry
 from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
-from bounda_story._story.display import line, shorten
+from bounda_story._story.display import line
 from bounda_story._story.failure import capped
 
 # GitHub refuses a job summary over 1 MiB.

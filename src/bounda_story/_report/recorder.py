@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
-from bounda_core._harness import Wiring, wiring_of
+from bounda_core._model.domain import wiring_of
+from bounda_core._model.wiring import Wiring
 from bounda_story._report import coverage, facts
 from bounda_story._scope import scopes
 from bounda_story._story.display import printable

@@ -7,7 +7,10 @@ from difflib import get_close_matches
 from typing import Any
 
 from bounda_core import Command, Event, Ref, Rejection
-from bounda_core._harness import Harness, Query, Time, Timer, field_names, iso, same_message, to_time
+from bounda_core._harness import Harness, Timer
+from bounda_core._model.messages import field_names, same_message
+from bounda_core._model.projection import Query
+from bounda_core._model.times import Time, iso, to_time
 from bounda_story._story import hints
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure

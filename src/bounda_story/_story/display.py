@@ -11,7 +11,8 @@ from typing import Any
 import attrs
 
 from bounda_core import Command, Event, Rejection
-from bounda_core._harness import error_text, field_names
+from bounda_core._model.excerpts import error_text, shorten
+from bounda_core._model.messages import field_names
 
 _LONGEST_VALUE = 240
 _LONGEST_LINE = 1200
@@ -74,13 +75,6 @@ def show_error(error: BaseException) -> str:
     if isinstance(error, Rejection):
         return show(error)
     return shorten(error_text(error), _LONGEST_LINE // 2)
-
-
-def shorten(text: str, most: int) -> str:
-    if len(text) <= most:
-        return text
-    tail = most // 5
-    return f"{text[: most - tail]}...({len(text) - most} more characters)...{text[-tail:]}"
 
 
 def line(text: str) -> str:

@@ -4,19 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from bounda_core._harness import (
-    PROJECTION,
-    Armed,
-    Cancelled,
-    Decided,
-    Delivery,
-    Fact,
-    Failed,
-    Handled,
-    PassedOver,
-    Timer,
-    iso,
-)
+from bounda_core._harness import Armed, Cancelled, Decided, Delivery, Fact, Failed, Handled, PassedOver, Timer
+from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.times import iso
 from bounda_story._story.display import show, show_all, show_error
 
 

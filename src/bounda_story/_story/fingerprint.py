@@ -6,47 +6,17 @@ import logging
 import threading
 import types
 import warnings
-from collections.abc import Callable, Hashable
-from datetime import date, datetime, time, timedelta, tzinfo
-from decimal import Decimal
+from collections.abc import Hashable
+from datetime import date, tzinfo
 from enum import Enum
-from operator import attrgetter
 from typing import Any
-from uuid import UUID
 
-from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Ref, Service
-from bounda_core._harness import field_names, is_frozen
+from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Service
+from bounda_core._model.messages import field_names
+from bounda_core._model.values import PLAIN, SCALARS, frozen_fields
 
-# Equal only to values of their own class, so each is its own fingerprint.
-_PLAIN = frozenset({str, int, types.NoneType, bytes, UUID, timedelta, date, Ref})
-_SCALARS = _PLAIN | {bool, float, complex, Decimal, datetime, time}
 _STATELESS = (Enum, tzinfo, types.ModuleType, logging.Logger, Aggregate, ContextKey, Service, Domain)
 _WITHOUT_IDENTITY = (type(threading.Lock()), type(threading.RLock()), App, ManualClock)
-
-_Getter = Callable[[Any], tuple[Any, ...]]
-
-
-@functools.lru_cache(maxsize=4096)
-def _frozen_fields(cls: Any) -> _Getter | None:
-    """What reads the fields of a frozen attrs class or dataclass; None for any other class."""
-    names = field_names(cls)
-    if names is None or cls in _PLAIN or not is_frozen(cls):
-        return None
-    # attrgetter only gives a tuple for two names or more.
-    return attrgetter(*names, *("__class__.__name__",) * (2 - len(names)))
-
-
-def is_immutable(value: Any) -> bool:
-    """True only if nothing inside can change. Far cheaper than a fingerprint, and enough for most values."""
-    cls = value.__class__
-    if getter := _frozen_fields(cls):
-        value = getter(value)
-    elif cls is not tuple and cls is not frozenset:
-        return cls in _SCALARS or isinstance(value, Enum)
-    for item in value:  # noqa: SIM110 - a generator would take twice as long
-        if item.__class__ not in _SCALARS and not is_immutable(item):
-            return False
-    return True
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -72,13 +42,13 @@ class Fingerprinter:
 
     def _take(self, value: Any) -> Hashable:
         cls: Any = type(value)
-        if cls in _PLAIN:
+        if cls in PLAIN:
             return value  # type: ignore[no-any-return]
-        if cls in _SCALARS or isinstance(value, date):
+        if cls in SCALARS or isinstance(value, date):
             return cls, repr(value)
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
             return cls, *map(self._take, value)
-        if (getter := _frozen_fields(cls)) and not self._closures:
+        if (getter := frozen_fields(cls)) and not self._closures:
             return cls, *map(self._take, getter(value))
         if isinstance(value, _STATELESS):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)

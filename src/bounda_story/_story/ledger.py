@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from bounda_core import Recorded, Ref, Rejection
-from bounda_core._harness import Armed, Decided, Delivery, Fact, Failed, Reading, Timer, Wiring
+from bounda_core._harness import Armed, Decided, Delivery, Fact, Failed, Reading, Timer
+from bounda_core._model.wiring import Wiring
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure, who
 from bounda_story._story.failure import Problem

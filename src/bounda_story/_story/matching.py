@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from bounda_core._harness import field_names, same_message
+from bounda_core._model.messages import field_names, same_message
 from bounda_story._story.display import full_repr, show
 
 Words = tuple[str, str]

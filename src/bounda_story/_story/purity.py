@@ -4,10 +4,13 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from bounda_core import Command, Context, Event, Reaction, Recorded
-from bounda_core._harness import Harness, Rows, Wiring, name_of
+from bounda_core._harness import Harness, Rows
+from bounda_core._model.signatures import name_of
+from bounda_core._model.values import is_immutable
+from bounda_core._model.wiring import Wiring
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
-from bounda_story._story.fingerprint import fingerprint, is_immutable
+from bounda_story._story.fingerprint import fingerprint
 from bounda_story._story.matching import differences
 
 __tracebackhide__ = True

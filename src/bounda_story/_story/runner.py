@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from bounda_core import Domain, SQLiteStore
-from bounda_core._harness import Store, error_text
+from bounda_core._harness import Store
+from bounda_core._model.excerpts import error_text
 from bounda_story._scope import Scope, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, StoryFailure, without_our_frames

@@ -5,21 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bounda_core import Command, ContextKey, Domain, Event, Ref, Rejection, Service
-from bounda_core._harness import (
-    KINDS,
-    POLICY,
-    ContextValues,
-    Duration,
-    Harness,
-    Kind,
-    Store,
-    Time,
-    Timer,
-    iso,
-    later,
-    to_time,
-    wiring_of,
-)
+from bounda_core._harness import Harness, Store, Timer
+from bounda_core._model.context import ContextValues
+from bounda_core._model.domain import wiring_of
+from bounda_core._model.handlers import KINDS, POLICY, Kind
+from bounda_core._model.times import Duration, Time, iso, later, to_time
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure
 from bounda_story._story.failure import Problem

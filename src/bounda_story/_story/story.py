@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
 from bounda_core import App, Command, ContextKey, Event, ManualClock, Ref, Rejection, Service
-from bounda_core._harness import ContextValues, Duration, Kind, Query, Time
+from bounda_core._model.context import ContextValues
+from bounda_core._model.handlers import Kind
+from bounda_core._model.projection import Query
+from bounda_core._model.times import Duration, Time
 from bounda_story._story import checks, wording
 from bounda_story._story.display import show
 from bounda_story._story.runner import ACTS, PASSIVE, Runner

@@ -19,7 +19,8 @@ from bounda_core import (
     SQLiteStore,
     policy,
 )
-from bounda_core._harness import KINDS, POLICY, Harness
+from bounda_core._harness import Harness
+from bounda_core._model.handlers import KINDS, POLICY
 from bounda_story._story.ledger import Ledger
 from tests.lab import HOUR, START, Drip, Filled, Tank, a, b, lab
 
