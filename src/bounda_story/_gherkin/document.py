@@ -11,6 +11,7 @@ from gherkin.errors import CompositeParserException, ParserException
 from gherkin.parser import Parser
 from gherkin.pickles.compiler import Compiler
 
+from bounda_story._gherkin.leftovers import LeftoverFinder
 from bounda_story._gherkin.mistakes import Mistake
 
 _STEP_KINDS = ("given", "when", "then", "and", "but")
@@ -55,11 +56,13 @@ class Feature(NamedTuple):
 
 
 def read_feature(path: Path) -> Feature:
-    """Raises an ExceptionGroup of Mistakes for a file that the parser refuses."""
+    """Raises an ExceptionGroup of Mistakes for a file that the parser refuses, or would read only in part."""
+    leftovers, mistakes = LeftoverFinder(), []
     try:
         lines = list(_with_plain_spaces(path.read_text(encoding="utf-8-sig").split("\n")))
-        document: Any = Parser().parse("\n".join(lines))
-        return _Reader(lines, document).feature()
+        document: Any = Parser().parse("\n".join(lines), leftovers)
+        if not leftovers.mistakes:
+            return _Reader(lines, document).feature()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         mistakes = [Mistake(f"this file is not UTF-8 ({error.reason}). Save it as UTF-8", line)]
@@ -68,7 +71,8 @@ def read_feature(path: Path) -> Feature:
         mistakes = [Mistake(str(e).partition(": ")[2].replace("#", ""), e.location["line"]) for e in errors]
     except Mistake as mistake:
         mistakes = [mistake]
-    raise ExceptionGroup("the feature file cannot be read", mistakes)
+    # The parser reports an open row as a wrong count of cells, and often at another row than the one to mend.
+    raise ExceptionGroup("the feature file cannot be read", leftovers.mistakes or mistakes)
 
 
 def _step_keywords(dialect: Any) -> list[str]:
@@ -174,6 +178,8 @@ class _Reader:
             table = [cell for row in step.get("dataTable", {}).get("rows", ()) for cell in _cells(row)]
             written = "\n".join([step["text"], *table, step.get("docString", {}).get("content", "")])
             for name in re.findall(r"<([^<>\n]+)>", written):
+                if columns.count(name) > 1:
+                    return Mistake(f"<{name}> names two columns, and only the first would be read", sentence.line)
                 if name in columns and not re.fullmatch(name, name):
                     return Mistake(f"Gherkin cannot fill in <{name}>. Give the column a plain name", sentence.line)
                 if name not in columns and (near := get_close_matches(name.casefold(), spellings, 1, 0.7)):

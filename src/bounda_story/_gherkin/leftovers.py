@@ -1,0 +1,44 @@
+"""Text that Cucumber's parser drops without a word: after the last bar of a row, or after a doc string's end."""
+
+import re
+from typing import Any
+
+from gherkin.token_matcher import TokenMatcher
+
+from bounda_core._model.excerpts import shorten
+from bounda_story._gherkin.mistakes import Mistake
+
+# A backslash takes the next character with it, so an escaped bar closes nothing.
+_CLOSED_CELLS = re.compile(r"(?:(?:\\.|[^\\|])*\|)*")
+# The space tells a comment from a cell such as #fff that has lost its bar.
+_COMMENT = re.compile(r"#+(\s|$)")
+_LONGEST_QUOTE = 40
+
+
+class LeftoverFinder(TokenMatcher):
+    """Listens in on the parser, which alone knows whether a line is a row, a description or part of a doc string."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mistakes: list[Mistake] = []
+        self._in_doc_string = False
+
+    def match_TableRow(self, token: Any) -> bool:
+        if matched := super().match_TableRow(token):
+            rest = _CLOSED_CELLS.sub("", token.line.get_line_text(), count=1)
+            self._refuse(token, rest, "this row has no closing bar", "End the row with |")
+        return matched
+
+    def match_DocStringSeparator(self, token: Any) -> bool:
+        if matched := super().match_DocStringSeparator(token):
+            # What follows the opening quotes is the media type.
+            if self._in_doc_string:
+                rest = token.line.get_line_text().lstrip('"`')
+                self._refuse(token, rest, "the doc string ends here", "Give the closing quotes a line of their own")
+            self._in_doc_string = not self._in_doc_string
+        return matched
+
+    def _refuse(self, token: Any, rest: str, fault: str, remedy: str) -> None:
+        if (rest := rest.strip()) and not _COMMENT.match(rest):
+            message = f"{fault}, so {shorten(rest, _LONGEST_QUOTE)!r} would be ignored. {remedy}"
+            self.mistakes.append(Mistake(message, token.location["line"]))
