@@ -6,10 +6,13 @@ Every pytest run imports this module, so it imports nothing heavy.
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NamedTuple, Protocol
 
 # A test under Hypothesis makes hundreds of stories, and each temporary store holds files open.
 _MOST_OPEN_STORES = 20
+
+UNRUN = "a race was built and never run, so it checked nothing"
 
 
 class Options(NamedTuple):
@@ -31,6 +34,21 @@ class Verdict:
     problem: list[str] = field(default_factory=list)
     story: Any = None
     source: str = ""
+    # Hypothesis repeats such a search for each example of the test, and reports add the repeats up.
+    in_an_example: bool = False
+
+
+class SharedRace(NamedTuple):
+    """Names a race alike in every xdist worker, since each builds its own copy and only one need run it."""
+
+    # The statement that asked for the race, relative to pytest's root folder. It may have called a helper.
+    file: str
+    line: int
+    domain: str
+    # Which setup of which fixture built it, if any did.
+    fixture: str
+    # A loop builds several races on one line.
+    number: int
 
 
 class Unfinished(Protocol):
@@ -56,9 +74,12 @@ class Scope:
         return None
 
     def opened(self, thing: Unfinished) -> None:
-        """A story or a race was made."""
+        """A story was made."""
 
     def story_finished(self, story: Any) -> None:
+        pass
+
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
         pass
 
     def race_started(self, race: Unfinished) -> None:

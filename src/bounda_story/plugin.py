@@ -9,8 +9,9 @@ import pytest
 import bounda_story
 from bounda_story._pytest import hookspecs, options
 from bounda_story._pytest.progress import open_progress
-from bounda_story._pytest.scopes import ItemScope, SharedFixtureScope
-from bounda_story._scope import Scope, scopes
+from bounda_story._pytest.scopes import ItemScope, RunScope, SharedFixtureScope
+from bounda_story._pytest.unrun import UnrunRaces
+from bounda_story._scope import scopes
 
 if TYPE_CHECKING:
     from bounda_core import Domain
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 __tracebackhide__ = True
 
-_RUN = pytest.StashKey[Scope]()
+_RUN = pytest.StashKey[RunScope]()
 _FEATURE_FOLDERS = pytest.StashKey[list[Path]]()
 
 
@@ -31,18 +32,33 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     options.declare(parser)
 
 
+def _run_scope(config: pytest.Config) -> RunScope:
+    if _RUN not in config.stash:
+        config.stash[_RUN] = run = RunScope(config.rootpath)
+        scopes.append(run)
+        config.add_cleanup(run.close)
+        config.add_cleanup(lambda: scopes.remove(run))
+    return config.stash[_RUN]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest may build a race, and the first ones are imported before pytest_configure.
+    _run_scope(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER)
     config.stash[_FEATURE_FOLDERS] = options.feature_folders(config)
-    config.stash[_RUN] = run = Scope(options.of_run(config))
+    run = _run_scope(config)
+    run.options = options.of_run(config)
     run.show_progress = open_progress(config)
-    scopes.append(run)
-    config.add_cleanup(run.close)
-    config.add_cleanup(lambda: scopes.remove(run))
+    unrun = UnrunRaces(config, run.shared_races)
+    config.pluginmanager.register(unrun, "bounda-unrun-races")
     if options.wants_report(config):
         from bounda_story._report.reporter import register
 
-        register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS})
+        register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}, unrun.failed)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -66,6 +82,13 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         scope.close()
 
 
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_setup() -> Generator[None, None, None]:
+    if isinstance(scope := scopes[-1], ItemScope):
+        scope.begin_attempt()
+    return (yield)
+
+
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call() -> Generator[None, None, None]:
     # Here rather than in a fixture's teardown, where a failure would show as a pass and an error.
@@ -76,7 +99,7 @@ def pytest_runtest_call() -> Generator[None, None, None]:
         if isinstance(scope, ItemScope):
             scope.end(error)
         raise
-    if isinstance(scope, ItemScope) and scope.unfinished:
+    if isinstance(scope, ItemScope):
         scope.end(None)
 
 
@@ -84,7 +107,8 @@ def pytest_runtest_call() -> Generator[None, None, None]:
 def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> Generator[None, object, object]:
     if fixturedef.scope == "function":
         return (yield)
-    scopes.append(scope := SharedFixtureScope(request.config.stash[_RUN]))
+    setup = f"{request.node.nodeid} {request.fixturename} {getattr(request, 'param_index', 0)}"
+    scopes.append(scope := SharedFixtureScope(request.config.stash[_RUN], setup))
     request.addfinalizer(scope.finish)
     try:
         return (yield)

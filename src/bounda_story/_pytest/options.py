@@ -1,8 +1,9 @@
 """The command line, the ini file and the marker."""
 
 import argparse
-from importlib import import_module
+import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 import pytest
@@ -88,11 +89,16 @@ def load_domain(config: pytest.Config) -> "Domain":
             "The story fixture needs a domain. Set the ini option bounda_domain = package.module:Name, "
             "or define a bounda_domain fixture that returns one."
         )
-    elif not (module_name and attribute):
+    elif not all(name.isidentifier() for name in f"{module_name}.{attribute}".split(".")):
         problem = f"bounda_domain is {setting!r}, but it must have the form package.module:Name."
     else:
         try:
-            domain = getattr(import_module(module_name), attribute, None)
+            domain = resolve_name(f"{module_name}:{attribute}")
+        except AttributeError:
+            # A module whose own code raised is not kept, and its traceback says more than we could.
+            if module_name not in sys.modules:
+                raise
+            problem = f"bounda_domain is {setting!r}, but {attribute} in {module_name} does not exist."
         except ModuleNotFoundError as error:
             if not f"{module_name}.".startswith(f"{error.name}."):
                 raise
@@ -103,6 +109,5 @@ def load_domain(config: pytest.Config) -> "Domain":
         else:
             if isinstance(domain, Domain):
                 return domain
-            found = "does not exist" if domain is None else f"is {domain!r}, not a Domain"
-            problem = f"bounda_domain is {setting!r}, but {attribute} in {module_name} {found}."
+            problem = f"bounda_domain is {setting!r}, but {attribute} in {module_name} is {domain!r}, not a Domain."
     pytest.fail(problem, pytrace=False)

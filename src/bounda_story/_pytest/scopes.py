@@ -1,15 +1,32 @@
-"""The scope of one test, or of one fixture that outlives tests."""
+"""The scope of a pytest run, of one test, and of one fixture that outlives tests."""
 
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
 
 from bounda_story._pytest import options
-from bounda_story._scope import Options, Scope, Unfinished, Verdict
+from bounda_story._pytest.shared_races import SharedRaces, is_built_by_an_import
+from bounda_story._scope import Options, Scope, Unfinished, Verdict, scopes
 
 __tracebackhide__ = True
+
+
+class RunScope(Scope):
+    """What conftest files and test modules are imported in."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(Options())
+        self.shared_races = SharedRaces(root)
+
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
+        self.shared_races.add(race, domain, maker)
+
+    def race_started(self, race: Unfinished) -> None:
+        self.shared_races.started(race)
 
 
 class EndingScope(Scope):
@@ -17,7 +34,7 @@ class EndingScope(Scope):
 
     ends_stories = True
 
-    def __init__(self, run: Scope) -> None:
+    def __init__(self, run: RunScope) -> None:
         self._run = run
         self._closers = None
         self.show_progress = run.show_progress
@@ -32,6 +49,9 @@ class EndingScope(Scope):
 
     def story_finished(self, story: Any) -> None:
         self.unfinished.pop(story, None)
+
+    def race_started(self, race: Unfinished) -> None:
+        self._run.race_started(race)
 
     def end(self, error: BaseException | None) -> None:
         """Raises the first failure, after everything has ended."""
@@ -56,22 +76,35 @@ class EndingScope(Scope):
 
 
 class SharedFixtureScope(EndingScope):
-    def opened(self, thing: Unfinished) -> None:
-        # The tests that would run a shared race may be deselected. A shared story must still be checked.
-        if _is_story(thing):
-            super().opened(thing)
+    """Its stories end with the fixture. Its races are judged with the whole run, as another worker may run them."""
+
+    def __init__(self, run: RunScope, setup: str) -> None:
+        super().__init__(run)
+        self._setup = setup
+        self._first_test = scopes[-1].test_id
+        run.shared_races.begin_setup(setup)
+
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
+        self._run.shared_races.add(race, domain, maker, "" if is_built_by_an_import(maker) else self._setup)
 
     def finish(self) -> None:
         try:
             self.end(None)
+        except Exception as failure:
+            # A rerun of the last test gets a new story, without what the earlier tests left unchecked in this one.
+            if isinstance(test := scopes[-1], ItemScope) and test.test_id != self._first_test:
+                test.fail_every_rerun(failure)
+            raise
         finally:
             self.close()
 
 
 class ItemScope(EndingScope):
+    _attempted = False
     _a_race_ran_in_an_example = False
+    _lasting_failure: Exception | None = None
 
-    def __init__(self, run: Scope, item: pytest.Item) -> None:
+    def __init__(self, run: RunScope, item: pytest.Item) -> None:
         super().__init__(run)
         self.item = item
         self.test_id = item.nodeid
@@ -89,6 +122,18 @@ class ItemScope(EndingScope):
             return None
         return lambda step: item.ihook.pytest_bounda_step_finished(item=item, step=step)
 
+    def begin_attempt(self) -> None:
+        """A plugin may rerun a test within one protocol, and only the last attempt counts."""
+        if self._attempted:
+            self.close()
+            self.verdicts = []
+            self._a_race_ran_in_an_example = False
+            self._run.shared_races.forget_runs_in(self)
+        self._attempted = True
+
+    def fail_every_rerun(self, failure: Exception) -> None:
+        self._lasting_failure = failure
+
     def namespace(self) -> dict[str, Any] | None:
         module = getattr(self.item, "module", None)
         return None if module is None else vars(module)
@@ -98,7 +143,15 @@ class ItemScope(EndingScope):
         if self.item.config.hook.pytest_bounda_story_finished.get_hookimpls():
             self.item.ihook.pytest_bounda_story_finished(item=self.item, story=story)
 
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
+        # A module that this test happens to import first is there for the other tests too.
+        if is_built_by_an_import(maker):
+            self._run.race_built(race, domain, maker)
+        else:
+            self.unfinished[race] = None
+
     def race_started(self, race: Unfinished) -> None:
+        super().race_started(race)
         self.unfinished.pop(race, None)
         if getattr(getattr(self.item, "obj", None), "is_hypothesis_test", False):
             self._a_race_ran_in_an_example = True
@@ -111,6 +164,8 @@ class ItemScope(EndingScope):
         if self._a_race_ran_in_an_example:
             self.unfinished = {thing: None for thing in self.unfinished if _is_story(thing)}
         super().end(error)
+        if error is None and self._lasting_failure is not None:
+            raise self._lasting_failure
 
 
 def _is_story(thing: Unfinished) -> bool:

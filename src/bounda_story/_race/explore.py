@@ -5,11 +5,12 @@ Hypothesis draws one seed for each run, which `steering` turns into an order. A 
 """
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 from typing import Any
 
-from hypothesis import HealthCheck, Phase, Verbosity, given, settings
+from hypothesis import HealthCheck, Phase, Verbosity, currently_in_test_context, given, settings
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky
 
@@ -23,7 +24,8 @@ from bounda_story._story.failure import Problem
 
 __tracebackhide__ = True
 
-_ORDERS = st.binary(min_size=8, max_size=8).map(bytes.hex)
+_SEED_BYTES = 8
+_ORDERS = st.binary(min_size=_SEED_BYTES, max_size=_SEED_BYTES).map(bytes.hex)
 
 
 def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) -> None:
@@ -37,8 +39,31 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
             problems.append(problem)
             raise
 
-    # Hypothesis keys its database and its fixed seeds on the test function; this is how its own plugin varies that.
-    one_run._hypothesis_internal_add_digest = _key(plan, test_id)  # type: ignore[attr-defined]
+    draw_orders = _draw_from_key if currently_in_test_context() else _draw_with_hypothesis
+    try:
+        with suppress(Problem):
+            draw_orders(one_run, _key(plan, test_id), max_examples)
+    except Flaky as flaky:
+        if not problems:
+            raise Unrepeatable(["given failed in one run and not in another"]) from flaky
+    if problems:
+        raise _smallest(plan, problems[0])
+
+
+def _draw_from_key(one_run: Callable[[str], None], key: bytes, max_examples: int | None) -> None:
+    """Inside the user's own `@given`, where Hypothesis refuses to start a second search.
+
+    The orders depend on the key alone. With new ones, a failing example could pass when Hypothesis replays it.
+    """
+    # Here `settings()` would be those of the user's test, whose max_examples counts values and not orders.
+    profile = settings.get_profile(settings.get_current_profile_name())
+    random = Random(key)
+    for _ in range(profile.max_examples if max_examples is None else max_examples):
+        one_run(random.randbytes(_SEED_BYTES).hex())
+
+
+def _draw_with_hypothesis(one_run: Callable[[str], None], key: bytes, max_examples: int | None) -> None:
+    _set_database_key(one_run, key)
     profile = settings()
     ours = settings(
         profile,
@@ -49,14 +74,16 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
         report_multiple_bugs=False,
         verbosity=Verbosity.quiet,
     )
-    try:
-        with suppress(Problem):
-            ours(given(_ORDERS)(one_run))()
-    except Flaky as flaky:
-        if not problems:
-            raise Unrepeatable(["given failed in one run and not in another"]) from flaky
-    if problems:
-        raise _smallest(plan, problems[0])
+    ours(given(_ORDERS)(one_run))()
+
+
+def _set_database_key(test: Callable[..., None], key: bytes) -> None:
+    """Hypothesis keys its database and its fixed seeds on the test function, and all races share one function.
+
+    The name is private to Hypothesis, whose own pytest plugin sets it for the same reason. It is only written, so a
+    version that drops it breaks no search: races would share their saved examples.
+    """
+    vars(test)["_hypothesis_internal_add_digest"] = key
 
 
 def play(plan: Plan, tally: Tally, data: Any) -> None:

@@ -16,7 +16,7 @@ from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
-from bounda_story._scope import Verdict, scopes
+from bounda_story._scope import UNRUN, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
 
@@ -64,15 +64,18 @@ class Race:
         maker = sys._getframe(1)
         self._origin = maker, maker.f_lasti, maker.f_lineno
         self._scope = scopes[-1]
-        self._scope.opened(self)
+        self._scope.race_built(self, domain.name, maker)
 
     def explore(self, max_examples: int | None = None) -> RaceResult:
         """Try random orders: as many as the Hypothesis profile says, unless `max_examples` is given."""
+        from hypothesis import currently_in_test_context
+
         from bounda_story._race.explore import explore
 
         if max_examples is not None:
             _at_least(1, "max_examples", max_examples)
-        return self._search("explore", lambda tally: explore(self._plan, tally, max_examples, scopes[-1].test_id))
+        test_id, nested = scopes[-1].test_id, currently_in_test_context()
+        return self._search("explore", lambda tally: explore(self._plan, tally, max_examples, test_id), nested)
 
     def exhaust(self, max_states: int = 200_000) -> RaceResult:
         """Try every order. A failure has the fewest moves, and running into `max_states` is a failure."""
@@ -83,13 +86,13 @@ class Race:
         """Try one order, drawn from `st.data()` in your own `@given` test. It leaves `reaches` out."""
         from bounda_story._race.explore import play
 
-        self._search("play", lambda tally: play(self._plan, tally, data))
+        self._search("play", lambda tally: play(self._plan, tally, data), in_an_example=True)
 
-    def _search(self, search: str, run: Callable[[Tally], None]) -> RaceResult:
+    def _search(self, search: str, run: Callable[[Tally], None], in_an_example: bool = False) -> RaceResult:
         scope = scopes[-1]
         self._scope.race_started(self)
         tally = Tally(scope.show_progress if len(scopes) > 1 else show_on_stderr())
-        verdict = Verdict(self._plan.domain.name, search)
+        verdict = Verdict(self._plan.domain.name, search, in_an_example=in_an_example)
         try:
             run(tally)
             if search != "play":
@@ -143,9 +146,8 @@ class Race:
 
     def _end_with_test(self, error: BaseException | None) -> None:
         if error is None:
-            headline = "a race was built and never run, so it checked nothing"
-            self._scope.race_finished(Verdict(self._plan.domain.name, "none", problem=[headline]))
-            failure = RaceFailure(f"{headline}\n  hint: call its explore(), exhaust() or play(data)")
+            self._scope.race_finished(Verdict(self._plan.domain.name, "none", problem=[UNRUN]))
+            failure = RaceFailure(f"{UNRUN}\n  hint: call its explore(), exhaust() or play(data)")
             raise failure.with_traceback(TracebackType(None, *self._origin))
 
 

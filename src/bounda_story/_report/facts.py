@@ -71,11 +71,11 @@ def story_facts(base: Entry, story: Story | None) -> StoryFacts:
 
 
 def race_facts(base: Entry, verdicts: Sequence[Verdict]) -> list[RaceFacts]:
-    """An entry for each search. The plays of a test on one domain count as one search."""
+    """An entry for each search. Those that Hypothesis repeats in a test, on one domain, count as one."""
     races: dict[object, RaceFacts] = {}
     for index, verdict in enumerate(verdicts):
         new = RaceFacts(**base, search=verdict.search, runs=0, complete=verdict.complete, reached={}, story="")
-        race = races.setdefault(verdict.domain if verdict.search == "play" else index, new)
+        race = races.setdefault((verdict.search, verdict.domain) if verdict.in_an_example else index, new)
         race["domain"] = printable(verdict.domain)
         race["runs"] += verdict.runs
         counts = race["reached"]

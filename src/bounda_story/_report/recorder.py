@@ -22,14 +22,23 @@ class Recorder:
         self._order: dict[pytest.Item, int] = {}
         self._story: Story | None = None
         self._shown: dict[Wiring, set[str]] = {}
-        # Each domain's key. Its outcomes are sent only with the first test that uses it.
         self._keys: WeakKeyDictionary[Wiring, str] = WeakKeyDictionary()
+        # The keys of the domains whose outcomes the reporter has, so that each test need not carry them again.
+        self._delivered: set[str] = set()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._order = {item: index for index, item in enumerate(session.items)}
 
-    def pytest_runtest_logstart(self) -> None:
+    # Inside the plugin's own wrapper, which ends the stories that an earlier attempt left open.
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, None, None]:
         self._story, self._shown = None, {}
+        return (yield)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Making a report does not deliver it: a plugin that reruns a test may drop the reports of an attempt.
+        if payload := getattr(report, ATTRIBUTE, None):
+            self._delivered.update(key for key, *_ in payload["coverage"])
 
     def pytest_bounda_story_finished(self, story: Story) -> None:
         if self._story is None or self._story._problem is None or story._problem is not None:
@@ -55,7 +64,7 @@ class Recorder:
 
     def _describe(self, wiring: Wiring) -> tuple[str, str, list[tuple[str, ...]] | None]:
         name = printable(wiring.name)
-        if wiring in self._keys:
+        if self._keys.get(wiring) in self._delivered:
             return self._keys[wiring], name, None
         outcomes = [tuple(outcome) for outcome in coverage.declared(wiring)]
         # Equal declarations are one domain, whichever process or test built them.

@@ -1,16 +1,17 @@
 """Gathers the facts of all tests, in the process that reports, and hands them to the writers."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from bounda_story._report import json_report, markdown, terminal
+from bounda_story._report import facts, json_report, markdown, terminal
 from bounda_story._report.coverage import Coverage, Outcome
 from bounda_story._report.model import Report
 from bounda_story._report.recorder import ATTRIBUTE, Recorder
+from bounda_story._scope import UNRUN, SharedRace, Verdict
 from bounda_story._story.display import line
 
 _MOST_MESSAGE_LINES = 12
@@ -25,18 +26,20 @@ def _html(report: Report) -> str:
 _WRITERS: dict[str, Callable[[Report], str]] = {"html": _html, "markdown": markdown.render, "json": json_report.render}
 
 
-def register(config: pytest.Config, paths: Mapping[str, str | None]) -> None:
+def register(config: pytest.Config, paths: Mapping[str, str | None], unrun: Sequence[SharedRace]) -> None:
+    """`unrun` is filled with the shared races that fail the run, before the reports are written."""
     if config.option.collectonly:
         return
     config.pluginmanager.register(Recorder(), "bounda-recorder")
     if not hasattr(config, "workerinput"):
         wanted = {name: path for name, path in paths.items() if path is not None}
-        config.pluginmanager.register(Reporter(config, wanted), "bounda-reporter")
+        config.pluginmanager.register(Reporter(config, wanted, unrun), "bounda-reporter")
 
 
 class Reporter:
-    def __init__(self, config: pytest.Config, paths: Mapping[str, str]) -> None:
+    def __init__(self, config: pytest.Config, paths: Mapping[str, str], unrun: Sequence[SharedRace]) -> None:
         self._config = config
+        self._unrun = unrun
         self._paths = {name: config.invocation_params.dir / Path(path).expanduser() for name, path in paths.items()}
         self._running: dict[str, tuple[str, list[str]]] = {}
         self._tests: dict[str, Any] = {}
@@ -62,14 +65,19 @@ class Reporter:
             except OSError as error:
                 raise pytest.UsageError(f"--bounda-{name} cannot write to {path}: {error}") from None
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        # Only a test's last attempt counts, even if that one makes no story.
+        self._running.pop(nodeid, None)
+        self._tests.pop(nodeid, None)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "setup":
-            self._running[report.nodeid] = "passed", []
         outcome, message = self._running.get(report.nodeid, ("passed", []))
         # A subtest's report is of a subclass, and its skip does not skip the test.
         skipped = report.skipped and type(report) is pytest.TestReport
-        if (report.failed or skipped) and outcome != "failed":
-            outcome, message = self._running[report.nodeid] = report.outcome, _message(report)
+        # pytest-rerunfailures has an outcome of its own for a failure that it will try again.
+        failed = report.outcome not in ("passed", "skipped")
+        if (failed or skipped) and outcome != "failed":
+            outcome, message = self._running[report.nodeid] = "failed" if failed else "skipped", _message(report)
         if report.when != "teardown":
             return
         self._running.pop(report.nodeid, None)
@@ -102,7 +110,14 @@ class Reporter:
             domains.append(Coverage.of_domain(f"{name} ({names[name]})" if names[name] > 1 else name, outcomes, labels))
         stories = [test["story"] for test in tests if test["story"]]
         races = [race for test in tests for race in test["races"]]
+        races += self._unrun_races()
         return Report(stories, races, domains, Coverage.of_all(domains), interrupted)
+
+    def _unrun_races(self) -> Iterator[facts.RaceFacts]:
+        for race in self._unrun:
+            entry = facts.entry(f"{race.file}::line {race.line}", f"The race at {race.file}:{race.line}")
+            entry["outcome"] = "failed"
+            yield from facts.race_facts(entry, [Verdict(race.domain, "none", problem=[UNRUN])])
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         if exitstatus == pytest.ExitCode.USAGE_ERROR:

@@ -1,6 +1,5 @@
 """The report in the terminal."""
 
-import sys
 from typing import Any
 
 from bounda_story._report.facts import Entry
@@ -11,17 +10,14 @@ _MOST_STORIES_TOLD = 100
 _MOST_MISSED_LISTED = 50
 
 _MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "yellow")}
-_ASCII = str.maketrans({"✓": "+", "✗": "x", "→": "->"})
 
 
 class Terminal:
     def __init__(self, reporter: Any) -> None:
         self._reporter = reporter
-        self._encoding = getattr(sys.stdout, "encoding", None) or "ascii"
 
     def line(self, text: str = "", **markup: bool) -> None:
-        if not self._encoding.lower().startswith("utf"):
-            text = text.translate(_ASCII).encode(self._encoding, "backslashreplace").decode(self._encoding)
+        # pytest escapes a line that the stream cannot encode.
         self._reporter.write_line(text, **markup)
 
     def stories(self, report: Report, verbosity: int) -> None:
