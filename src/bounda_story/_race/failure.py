@@ -1,13 +1,29 @@
 """How a race says that it failed."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from datetime import datetime
+from typing import Protocol
 
-from bounda_story._race.plan import Check
+from bounda_core._harness import Timer
+from bounda_story._race.moves import Move
+from bounda_story._race.plan import Check, Plan
 from bounda_story._story.failure import Problem, StoryFailure
+from bounda_story._story.story import Story
 
-if TYPE_CHECKING:
-    from bounda_story._race.run import Run
+
+class FailedRun(Protocol):
+    """What a failure needs of the run to blame, in order to shrink it, show it and write it as a story."""
+
+    plan: Plan
+    moves: list[Move]
+    # The timer that each "fire" among the moves fired.
+    fired: list[Timer]
+    # Whether the run held the story itself, because `given` had not.
+    holds: bool
+    end: datetime
+
+    @property
+    def story(self) -> Story: ...
 
 
 class RaceFailure(StoryFailure):
@@ -23,7 +39,7 @@ class Broken(Problem):
 
     def __init__(
         self,
-        run: "Run",
+        run: FailedRun,
         signature: object,
         headline: str,
         details: Iterable[str] = (),
@@ -38,7 +54,7 @@ class Broken(Problem):
 class Unrepeatable(Problem):
     """The same moves had different effects. `run` is the later of the two runs, if its timeline helps."""
 
-    def __init__(self, details: Iterable[str], run: "Run | None" = None) -> None:
+    def __init__(self, details: Iterable[str], run: FailedRun | None = None) -> None:
         hint = (
             "look for chance, the wall clock, or state kept in globals. Use ctx.now, and build each fake "
             "afresh in given and provide it as a service"

@@ -50,7 +50,7 @@ def test_colour_follows_pytest(suite):
 def test_a_terminal_that_is_not_utf_8_and_values_that_are_not_polite(hostile, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     result = hostile.runpytest_subprocess("--bounda-report", "--tb=no")
-    result.stdout.fnmatch_lines(["  \\u2717 Markup*", "*\\u2192 Inspected(by=*\\xe9*"])
+    result.stdout.fnmatch_lines(["  x Markup*", "*-> Inspected(by=*\\xe9*"])
     assert "\x1b" not in result.stdout.str()
     assert len(result.stdout.str()) < 10_000
 
