@@ -152,6 +152,7 @@ class _Reader:
             if not examples:
                 return
         rows = {row["id"]: (block["tableHeader"], row) for block in examples for row in block["tableBody"]}
+        unopened = self._unopened_header(examples)
         for pickle in self._pickles.get(node["id"], []):
             sentences = [self._sentence(step) for step in pickle["steps"]]
             mistake = None if sentences else Mistake("this scenario has no steps, so it would check nothing")
@@ -159,8 +160,16 @@ class _Reader:
             if examples:
                 header, cells = map(_cells, rows[pickle["astNodeIds"][1]])
                 example = [cell for name, cell in zip(header, cells, strict=True) if f"<{name}>" not in node["name"]]
-                mistake = mistake or self._mistyped_placeholder(node, header, sentences)
+                mistake = mistake or unopened or self._mistyped_placeholder(node, header, sentences)
             yield Scenario(pickle["name"], line, _tags(pickle), sentences, prose, example, mistake)
+
+    def _unopened_header(self, examples: list[Any]) -> Mistake | None:
+        """The parser takes it for description, and the first row of values for the header."""
+        for block in examples:
+            for prose in list(self._prose(block, among_steps=False))[-1:]:
+                if prose.text.endswith("|"):
+                    return Mistake("this row has no opening bar, so it would be ignored. Start it with |", prose.line)
+        return None
 
     def _sentence(self, step: Any) -> Sentence:
         node, argument = self._steps[step["astNodeIds"][0]], step.get("argument", {})

@@ -1,4 +1,4 @@
-"""Text that Cucumber's parser drops without a word: after the last bar of a row, or after a doc string's end."""
+"""Text that Cucumber's parser drops without a word: after the last bar of a row, or beside a doc string's quotes."""
 
 import re
 from typing import Any
@@ -12,6 +12,7 @@ from bounda_story._gherkin.mistakes import Mistake
 _CLOSED_CELLS = re.compile(r"(?:(?:\\.|[^\\|])*\|)*")
 # The space tells a comment from a cell such as #fff that has lost its bar.
 _COMMENT = re.compile(r"#+(\s|$)")
+_MEDIA_TYPE = re.compile(r"[\w<>.+#/-]*\s*(;.*)?")
 _LONGEST_QUOTE = 40
 
 
@@ -31,10 +32,11 @@ class LeftoverFinder(TokenMatcher):
 
     def match_DocStringSeparator(self, token: Any) -> bool:
         if matched := super().match_DocStringSeparator(token):
-            # What follows the opening quotes is the media type.
+            rest = token.line.get_line_text().lstrip('"`').strip()
             if self._in_doc_string:
-                rest = token.line.get_line_text().lstrip('"`')
                 self._refuse(token, rest, "the doc string ends here", "Give the closing quotes a line of their own")
+            elif not _MEDIA_TYPE.fullmatch(rest):
+                self._refuse(token, rest, "the doc string starts on the next line", "Move that text down")
             self._in_doc_string = not self._in_doc_string
         return matched
 

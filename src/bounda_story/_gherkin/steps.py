@@ -32,7 +32,7 @@ class Steps:
         if not isinstance(expression, str):
             raise TypeError(f'Give the sentence first: @steps("...") above {name_of(expression)}.')
         compiled = CucumberExpression(expression, self._registry)
-        compiled.tree_regexp.regexp = re.compile(compiled.regexp, re.IGNORECASE)
+        _ignore_case(compiled)
 
         def define(function: F) -> F:
             check_plain_function(function, f"The step {name_of(function)}")
@@ -40,3 +40,9 @@ class Steps:
             return function
 
         return define
+
+
+def _ignore_case(expression: Any) -> None:
+    """The library has no option for this. A version that keeps its pattern elsewhere matches only as written."""
+    if (tree := getattr(expression, "tree_regexp", None)) is not None:
+        tree.regexp = re.compile(expression.regexp, re.IGNORECASE)

@@ -90,6 +90,7 @@ def test_keywords_of_other_languages(run):
 
 
 STEP = 'Then tank "a" records nothing'
+OUTLINE = 'Scenario Outline: S\nThen tank "<tank>" records nothing\nExamples:'
 
 
 @pytest.mark.parametrize(
@@ -107,11 +108,45 @@ STEP = 'Then tank "a" records nothing'
         (f"Scenario: S\n| litres |\n{STEP}", "3: this table stands under no step"),
         (f'Scenario: S\n{STEP}\nThne tank "a" records filled', "4: expected:"),
         (f"Scenario: S\n{STEP}\n| a | b |\n| c |", "5: inconsistent cell count"),
+        (f"Scenario: S\n{STEP}\n| a |\n| b | c", "5: this row has no closing bar, so 'c' would be ignored. End the"),
+        (f"Scenario: S\n{STEP}\n| a | b\n| c | d |", "4: this row has no closing bar, so 'b' would"),
+        (f"Scenario: S\n{STEP}\n| a | b \\|", "4: this row has no closing bar"),
+        (f"Scenario: S\n{STEP}\n| colour | #fff", "4: this row has no closing bar, so '#fff' would"),
+        (f"{OUTLINE}\n| tank |\n| a | b", "6: this row has no closing bar"),
+        (f"{OUTLINE}\ntank |\n| a |\n| b |", "5: this row has no opening bar, so it would be ignored"),
+        (f"{OUTLINE}\n| tank | tank |\n| a | b |", "3: <tank> names two columns, and only the first would be read"),
+        (f"Scenario: S\n{STEP}\n```\n{{}}\n``` more", "6: the doc string ends here, so 'more' would be ignored"),
+        (f"Scenario: S\n{STEP}\n```Dear Ada,\n```", "4: the doc string starts on the next line, so 'Dear Ada,' would"),
     ],
 )
 def test_nothing_passes_by_being_skipped(run, body, message):
     [failure] = run(f"Feature: F\n{body}\n").values()
     assert f"it.feature:{message}" in failure
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "| level | 0 | # a comment",
+        "| level | 0 |\t ",
+        '"""json\n{"level": 0}\n""" # a comment',
+        '``` application/json; charset=utf-8\n{"level": 0}\n```',
+    ],
+)
+def test_comments_and_media_types_are_not_lost_text(run, data):
+    assert run(f'Feature: F\nScenario: S\nThen tank "a" has state\n{data}') == {"S": "passed"}
+
+
+def test_a_line_of_a_doc_string_is_not_a_row(run):
+    text = 'Feature: F\nScenario: S\nThen tank "a" has state\n"""\n| a | b\n"""'
+    assert "closing bar" not in run(text)["S"]
+
+
+def test_a_step_cannot_have_both_a_table_and_a_doc_string(run):
+    text = 'Feature: F\nScenario: S\nThen tank "a" has state\n| level | 0 |\n"""\n{"level": 9}\n"""'
+    [failure] = run(text).values()
+    # Older parsers refuse it themselves.
+    assert "it.feature:3: this step has both a table and a doc string" in failure or "5: expected:" in failure
 
 
 def test_a_file_that_is_not_utf_8_says_so(run):
