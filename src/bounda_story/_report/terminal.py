@@ -1,5 +1,7 @@
 """The report in the terminal."""
 
+import codecs
+import sys
 from typing import Any
 
 from bounda_story._report.facts import Entry
@@ -10,15 +12,25 @@ _MOST_STORIES_TOLD = 100
 _MOST_MISSED_LISTED = 50
 
 _MARKS = {"passed": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", "yellow")}
+_ASCII = str.maketrans({"✓": "+", "✗": "x", "→": "->"})
+
+
+def _in_ascii(error: Any) -> tuple[str, int]:
+    text = error.object[error.start : error.end].translate(_ASCII)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error("bounda_ascii", _in_ascii)
 
 
 class Terminal:
     def __init__(self, reporter: Any) -> None:
         self._reporter = reporter
+        self._encoding = getattr(sys.stdout, "encoding", None) or "ascii"
 
     def line(self, text: str = "", **markup: bool) -> None:
-        # pytest escapes a line that the stream cannot encode.
-        self._reporter.write_line(text, **markup)
+        # Left to pytest, a line with one character that the stream lacks is escaped whole, with its colour codes.
+        self._reporter.write_line(text.encode(self._encoding, "bounda_ascii").decode(self._encoding), **markup)
 
     def stories(self, report: Report, verbosity: int) -> None:
         self._reporter.write_sep("=", f"stories: {tally(report.stories)}")

@@ -1,6 +1,8 @@
 """The terminal and Markdown."""
 
 import re
+import subprocess
+import sys
 
 from markdown_it import MarkdownIt
 
@@ -45,6 +47,13 @@ def test_many_stories_are_summed_up_but_a_failure_is_told(project):
 def test_colour_follows_pytest(suite):
     assert "\x1b[32m  ✓ A tank fills" in suite.runpytest("--bounda-report", "--color=yes").stdout.str()
     assert "\x1b" not in suite.runpytest("--bounda-report", "--color=no").stdout.str()
+
+
+def test_a_terminal_keeps_its_colours_and_the_letters_that_it_has(project, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    project.write("def test_café(story): ...")
+    command = [sys.executable, "-m", "pytest", "--bounda-report", "--color=yes"]
+    assert "\x1b[32m  + Café".encode("cp1252") in subprocess.run(command, capture_output=True).stdout
 
 
 def test_a_terminal_that_is_not_utf_8_and_values_that_are_not_polite(hostile, monkeypatch):
