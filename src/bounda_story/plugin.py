@@ -82,11 +82,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         scope.close()
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_setup() -> Generator[None, None, None]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_logstart() -> None:
     if isinstance(scope := scopes[-1], ItemScope):
         scope.begin_attempt()
-    return (yield)
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -99,7 +98,7 @@ def pytest_runtest_call() -> Generator[None, None, None]:
         if isinstance(scope, ItemScope):
             scope.end(error)
         raise
-    if isinstance(scope, ItemScope):
+    if isinstance(scope, ItemScope) and (scope.unfinished or scope.lasting_failure):
         scope.end(None)
 
 

@@ -144,6 +144,8 @@ def test_the_nearest_marker_wins_and_a_wrong_one_is_an_error(project):
         ("tests.lab.Lab", "*must have the form package.module:Name."),
         ("nowhere.lab:Lab", "*nowhere cannot be imported. Install your project*"),
         ("tests.lab:Lba", "*Lba in tests.lab does not exist."),
+        ("tests.lab:Lab()", "*must have the form package.module:Name."),
+        ("tests.lab:Tank.Lab", "*Tank.Lab in tests.lab does not exist."),
         ("tests.lab:Tank", "*is Aggregate('Tank'), not a Domain."),
     ],
 )
@@ -152,6 +154,14 @@ def test_a_wrong_domain_setting(project, setting, message):
     result = project.runpytest("-o", f"bounda_domain={setting}")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([message])
+
+
+def test_the_domain_may_be_an_attribute_and_its_modules_own_error_comes_through(project):
+    project.write("def test_it(story): ...")
+    project.write("class Domains: lab = Lab", name="sound")
+    project.write("Lab.nothing", name="unsound")
+    project.runpytest("-o", "bounda_domain=sound:Domains.lab").assert_outcomes(passed=1)
+    project.runpytest("-o", "bounda_domain=unsound:Lab").stdout.fnmatch_lines(["E*AttributeError*'nothing'*"])
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class SharedFixtureScope(EndingScope):
         except Exception as failure:
             # A rerun of the last test gets a new story, without what the earlier tests left unchecked in this one.
             if isinstance(test := scopes[-1], ItemScope) and test.test_id != self._first_test:
-                test.fail_every_rerun(failure)
+                test.lasting_failure = failure
             raise
         finally:
             self.close()
@@ -102,7 +102,8 @@ class SharedFixtureScope(EndingScope):
 class ItemScope(EndingScope):
     _attempted = False
     _a_race_ran_in_an_example = False
-    _lasting_failure: Exception | None = None
+    # Fails each rerun of the test that would otherwise pass.
+    lasting_failure: Exception | None = None
 
     def __init__(self, run: RunScope, item: pytest.Item) -> None:
         super().__init__(run)
@@ -130,9 +131,6 @@ class ItemScope(EndingScope):
             self._a_race_ran_in_an_example = False
             self._run.shared_races.forget_runs_in(self)
         self._attempted = True
-
-    def fail_every_rerun(self, failure: Exception) -> None:
-        self._lasting_failure = failure
 
     def namespace(self) -> dict[str, Any] | None:
         module = getattr(self.item, "module", None)
@@ -164,8 +162,8 @@ class ItemScope(EndingScope):
         if self._a_race_ran_in_an_example:
             self.unfinished = {thing: None for thing in self.unfinished if _is_story(thing)}
         super().end(error)
-        if error is None and self._lasting_failure is not None:
-            raise self._lasting_failure
+        if error is None and self.lasting_failure is not None:
+            raise self.lasting_failure
 
 
 def _is_story(thing: Unfinished) -> bool:

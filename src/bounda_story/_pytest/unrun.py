@@ -22,8 +22,8 @@ class UnrunRaces:
         self._races = races
         self._ran_in_workers: set[SharedRace] = set()
         self._collected = 0
-        self._passed: set[str] = set()
         self._left_out = False
+        self._calls_tests = False
         self.failed: list[SharedRace] = []
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -38,11 +38,11 @@ class UnrunRaces:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._left_out |= not report.passed
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.skipped:
-            self._left_out = True
-        elif report.when == "call" and report.passed:
-            self._passed.add(report.nodeid)
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        # Runs such as --fixtures and --cache-show import conftest files too, and never get here.
+        self._calls_tests = not any(self._config.getoption(name, None) for name in ("collectonly", "setuponly"))
+        return (yield)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -61,11 +61,11 @@ class UnrunRaces:
             config.workeroutput[_WORKER_OUTPUT] = built, ran, self._left_out
             return
         unrun = sorted(races.built.difference(races.ran, self._ran_in_workers))
-        if not unrun:
+        if not (unrun and self._calls_tests):
             return
         every_test_passed = (
             exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
-            and len(self._passed) >= session.testscollected
+            and _ran_every_test(session)
             and not (self._left_out or _picks_tests(config))
         )
         self.failed += [race for race in unrun if every_test_passed and _covers(config, race.file)]
@@ -92,6 +92,14 @@ class UnrunRaces:
 def _by_line(races: list[SharedRace]) -> list[tuple[tuple[str, int], str]]:
     counts = Counter((race.file, race.line) for race in races)
     return [(place, f" ({count} races)" if count > 1 else "") for place, count in counts.items()]
+
+
+def _ran_every_test(session: pytest.Session) -> bool:
+    """Read from the terminal's records, since a hook of our own would cost every test of every project some time."""
+    stats = getattr(session.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    reports = [report for group in stats.values() for report in group if isinstance(report, pytest.TestReport)]
+    passed = {report.nodeid for report in reports if report.when == "call" and report.passed}
+    return len(passed) >= session.testscollected and not any(report.skipped for report in reports)
 
 
 def _picks_tests(config: pytest.Config) -> bool:

@@ -55,11 +55,17 @@ def _draw_from_key(one_run: Callable[[str], None], key: bytes, max_examples: int
 
     The orders depend on the key alone. With new ones, a failing example could pass when Hypothesis replays it.
     """
-    # Here `settings()` would be those of the user's test, whose max_examples counts values and not orders.
-    profile = settings.get_profile(settings.get_current_profile_name())
     random = Random(key)
-    for _ in range(profile.max_examples if max_examples is None else max_examples):
+    for _ in range(_loaded_profile().max_examples if max_examples is None else max_examples):
         one_run(random.randbytes(_SEED_BYTES).hex())
+
+
+def _loaded_profile() -> settings:
+    """Inside a test, `settings()` are that test's own, whose max_examples counts values and not orders."""
+    if hasattr(settings, "get_current_profile_name"):
+        return settings.get_profile(settings.get_current_profile_name())
+    # Older versions of Hypothesis keep the name private.
+    return settings.get_profile(getattr(settings, "_current_profile", None) or "default")
 
 
 def _draw_with_hypothesis(one_run: Callable[[str], None], key: bytes, max_examples: int | None) -> None:

@@ -29,11 +29,9 @@ class Recorder:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._order = {item: index for index, item in enumerate(session.items)}
 
-    # Inside the plugin's own wrapper, which ends the stories that an earlier attempt left open.
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self) -> Generator[None, None, None]:
+    def pytest_runtest_logstart(self) -> None:
+        # This comes after the plugin's own hook, which ends the stories that an earlier attempt left open.
         self._story, self._shown = None, {}
-        return (yield)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Making a report does not deliver it: a plugin that reruns a test may drop the reports of an attempt.

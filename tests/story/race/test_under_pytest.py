@@ -1,3 +1,5 @@
+import json
+
 from bounda_story._race import tally
 from bounda_story._scope import scopes
 
@@ -66,6 +68,29 @@ def test_a_race_that_is_never_run_fails_where_it_was_built(project):
     result = project.runpytest()
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["E*a race was built and never run*", "test_it.py:3: RaceFailure"])
+
+
+def test_explore_works_inside_a_hypothesis_test(project):
+    project.write("""
+        from hypothesis import given, settings, strategies as st
+        from tests.story.race.scenes import never_refilled, top_up
+
+        @settings(max_examples=3, deadline=None)
+        @given(st.integers(1, 40))
+        def test_sound(litres):
+            race = top_up(attempts=[Attempt(a, Fill(litres))])
+            assert (race.explore().runs, race.explore(max_examples=5).runs) == (100, 5)
+
+        @settings(deadline=None)
+        @given(st.integers(48, 52))
+        def test_broken(litres):
+            top_up(attempts=[Attempt(a, Fill(litres))], always=[never_refilled]).explore(max_examples=20)
+    """)
+    result = project.runpytest_subprocess("--bounda-json=report.json")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["E*never_refilled failed after a move", "E*To replay it*", "E*litres=50,"])
+    sound, broken = json.loads((project.path / "report.json").read_text())["races"]
+    assert (sound["outcome"], sound["runs"], broken["outcome"]) == ("passed", 3 * 105, "failed")
 
 
 def test_a_long_search_shows_progress_and_clears_it(monkeypatch):
