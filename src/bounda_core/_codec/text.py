@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from cattrs import BaseValidationError, transform_error
+from bounda_core._codec.converter import make_converter
+from bounda_core._codec.misfits import Misfit, misfit
+from bounda_core._codec.spellings import to_text
+from bounda_core._codec.unions import OneOf
+from bounda_core._model.equality import same_message, same_value
+from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.shapes import field_names, fields_of
 
-from bounda_core._codec.converter import OneOf, make_converter
-from bounda_core._model.messages import field_names, fields_of, same_message
-
-_dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-# Building a converter's code for a class takes about a millisecond, so every store shares one.
+# Finding the spellings of a class takes far longer than using them, so every store shares one converter.
 _converter = make_converter()
 
 
@@ -24,22 +26,29 @@ def one_of(members: Iterable[Any]) -> Any:
 
 
 def dump(value: Any, annotation: Any) -> str:
-    """The text of a value, once it has been read back and found equal."""
+    """The text of a value, once it has been read back and found the same."""
     try:
         data = annotation.write(value) if isinstance(annotation, OneOf) else _converter.unstructure(value, annotation)
-        text = _dumps(data)
+        text = to_text(data)
         back = _structure(text, annotation)
+        same = same_message(value, back) if field_names(type(value)) is not None else same_value(value, back)
+    except RecursionError:
+        raise Unfit(
+            f"cannot keep this {type(value).__name__}: it holds itself, or is nested too deeply for Python's stack. "
+            "Flatten it, for example into a list of parts that name their parents."
+        ) from None
     except Exception as error:
+        reason, cause = _explain(error)
         raise Unfit(
-            f"cannot keep {value!r}: it would not come back equal from JSON ({_explain(error)}). "
+            f"cannot keep {brief(value)}: it would not come back equal from JSON ({reason}). "
             "Annotate each field with the plain type that it holds."
-        ) from error
-    if not (same_message(value, back) if field_names(type(value)) is not None else value == back):
-        changed = fields_of(back) if type(back) is type(value) else {}
-        details = [f"{name} as {now!r}" for name, now in changed.items() if now != getattr(value, name)]
+        ) from cause
+    if not same:
+        before, after = fields_of(value), fields_of(back) if type(back) is type(value) else {}
+        details = [f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)]
         raise Unfit(
-            f"cannot keep {value!r}: it would not come back equal, but with {', '.join(details) or repr(back)}. "
-            "Annotate each field with the type that it holds."
+            f"cannot keep {brief(value)}: it would not come back equal, but with "
+            f"{shorten(', '.join(details)) or brief(back)}. Annotate each field with the type that it holds."
         )
     return text
 
@@ -49,10 +58,11 @@ def load(text: str, annotation: Any, what: str) -> Any:
     try:
         return _structure(text, annotation)
     except Exception as error:
+        reason, cause = _explain(error)
         raise Unfit(
-            f"holds a {what} that the domain cannot read: {_explain(error)}. It is stored as {text[:200]}. "
+            f"holds a {what} that the domain cannot read: {reason}. It is stored as {text[:200]}. "
             "Keep the fields that were stored, and give each new one a default."
-        ) from error
+        ) from cause
 
 
 def _structure(text: str, annotation: Any) -> Any:
@@ -60,5 +70,7 @@ def _structure(text: str, annotation: Any) -> Any:
     return annotation.read(data) if isinstance(annotation, OneOf) else _converter.structure(data, annotation)
 
 
-def _explain(error: Exception) -> str:
-    return "; ".join(transform_error(error)) if isinstance(error, BaseValidationError) else str(error)
+def _explain(error: Exception) -> tuple[str, Exception | None]:
+    """What went wrong and where, and the error to show as the cause."""
+    found = misfit(error)
+    return str(found), found.error if isinstance(found, Misfit) else None

@@ -7,9 +7,10 @@ from typing import Any, Generic, TypeVar, cast
 
 from typing_extensions import is_protocol
 
+from bounda_core._model.annotations import alternatives
 from bounda_core._model.errors import DefinitionError, NotProvided
 from bounda_core._model.part import check_name
-from bounda_core._model.signatures import alternatives, name_of
+from bounda_core._model.signatures import name_of
 
 T = TypeVar("T")
 

@@ -9,12 +9,13 @@ from typing import Any, Final, Literal
 from attrs import frozen
 
 from bounda_core._model.aggregate import Aggregate
+from bounda_core._model.annotations import alternatives
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.messages import Command, Event, Rejection, check_message_class
 from bounda_core._model.policy import Policy
 from bounda_core._model.process_manager import KeyFunction, ProcessManager
 from bounda_core._model.projection import Projection
-from bounda_core._model.signatures import Signature, alternatives, is_subclass, name_of
+from bounda_core._model.signatures import Signature, is_subclass, name_of
 
 Kind = Literal["projection", "policy", "process-manager"]
 PROJECTION: Final = "projection"

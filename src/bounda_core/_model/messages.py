@@ -1,13 +1,12 @@
 """Commands, events and rejections."""
 
-import dataclasses
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import attrs
 
+from bounda_core._model.equality import same_message
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.shapes import fields_of, is_frozen
 
 
 class Command:
@@ -80,45 +79,6 @@ class AlreadyCancelled(Rejection):
 
 
 TIMER_REJECTIONS: tuple[type[Rejection], ...] = (NotScheduled, AlreadyExecuted, AlreadyCancelled)
-
-
-def _field_names(cls: type) -> tuple[str, ...] | None:
-    """The fields of an attrs class or a dataclass; None for any other class."""
-    if attrs.has(cls):
-        return tuple(field.name for field in attrs.fields(cls))
-    if dataclasses.is_dataclass(cls):
-        return tuple(field.name for field in dataclasses.fields(cls))
-    return None
-
-
-field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=4096)(_field_names)
-
-
-def fields_of(value: object) -> dict[str, Any]:
-    return {name: getattr(value, name) for name in field_names(value.__class__) or ()}
-
-
-def same_message(left: object, right: object) -> bool:
-    """Same class and every field `==`, with `left` on the left. A class's own `__eq__` may skip fields."""
-    cls = left.__class__
-    if cls is not right.__class__:
-        return False
-    for name in field_names(cls) or ():
-        ours, theirs = getattr(left, name), getattr(right, name)
-        if not (ours is theirs or ours == theirs):
-            return False
-    return True
-
-
-def is_frozen(cls: type) -> bool:
-    """Whether an attrs class or a dataclass refuses assignment."""
-    if not attrs.has(cls):
-        return bool(cls.__dataclass_params__.frozen)  # type: ignore[attr-defined]
-    try:
-        cls.__setattr__(cls.__new__(cls), "probe", None)
-    except AttributeError as refusal:
-        return isinstance(refusal, attrs.exceptions.FrozenInstanceError)
-    return False
 
 
 def check_message_class(cls: type) -> None:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 from attrs import frozen
 
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.messages import field_names, is_frozen
 from bounda_core._model.part import Part
+from bounda_core._model.shapes import field_names, is_frozen
 from bounda_core._model.signatures import check_plain_function, name_of
 
 Row = TypeVar("Row")

@@ -1,11 +1,10 @@
 """Reading a handler's declaration from its signature."""
 
 import inspect
-import types
-import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from bounda_core._model.annotations import alternatives, resolve_in_function, signature_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.messages import check_message_class
 
@@ -17,20 +16,6 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 def name_of(function: object) -> str:
     return getattr(function, "__name__", None) or repr(function)
-
-
-def alternatives(annotation: Any) -> Iterator[Any]:
-    """The members of a union, through aliases and `Annotated`. Any other annotation is its own only member."""
-    origin = typing.get_origin(annotation)
-    if origin in (typing.Union, types.UnionType):
-        for member in typing.get_args(annotation):
-            yield from alternatives(member)
-    elif origin is typing.Annotated:
-        yield from alternatives(typing.get_args(annotation)[0])
-    elif type(annotation).__name__ == "TypeAliasType":
-        yield from alternatives(annotation.__value__)
-    else:
-        yield types.NoneType if annotation is None else annotation
 
 
 def is_subclass(annotation: object, base: type) -> bool:
@@ -53,7 +38,7 @@ class Signature:
     def __init__(self, function: Callable[..., object], label: str, *required: str, optional: str = "") -> None:
         check_plain_function(function, label)
         self._function, self.label = function, label
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         parameters = self._signature.parameters.values()
         self._positional = [p for p in parameters if p.kind in _POSITIONAL]
         passed = self._positional[: len(required) + bool(optional)]
@@ -72,7 +57,7 @@ class Signature:
                 f"{self.label} has no annotation on {parameter.name!r}, which is what says what it handles. "
                 f"Write {parameter.name}: Some{kind}."
             )
-        classes = tuple(dict.fromkeys(alternatives(self._resolve(parameter.annotation))))
+        classes = tuple(dict.fromkeys(self._members(parameter.annotation)))
         for cls in classes:
             if not is_subclass(cls, base):
                 raise DefinitionError(
@@ -85,14 +70,11 @@ class Signature:
     def returns(self) -> tuple[Any, ...]:
         """The members of the return annotation; empty if there is none."""
         annotation = self._signature.return_annotation
-        return () if annotation is self._signature.empty else tuple(alternatives(self._resolve(annotation)))
+        return () if annotation is self._signature.empty else self._members(annotation)
 
-    def _resolve(self, annotation: object) -> Any:
-        # One at a time, so that the annotations nobody reads may name imports made under TYPE_CHECKING.
-        holder = types.SimpleNamespace(__annotations__={"it": annotation})
-        function = inspect.unwrap(getattr(self._function, "func", self._function))
+    def _members(self, annotation: object) -> tuple[Any, ...]:
         try:
-            return typing.get_type_hints(holder, getattr(function, "__globals__", {}))["it"]
+            return tuple(alternatives(resolve_in_function(annotation, self._function)))
         except Exception as error:
             raise DefinitionError(
                 f"{self.label} has the annotation {annotation!r}, which cannot be resolved: {error}. "

@@ -3,16 +3,20 @@
 import copy
 import functools
 import types
+from array import array
+from collections import UserDict, UserList, deque
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from operator import attrgetter
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from uuid import UUID
 
 from bounda_core._model.aggregate import Ref
-from bounda_core._model.messages import field_names, is_frozen
+from bounda_core._model.equality import has_own_equality
+from bounda_core._model.messages import Command, Event, Rejection, fresh
+from bounda_core._model.shapes import shape_of
 
 T = TypeVar("T")
 
@@ -23,39 +27,88 @@ SCALARS = PLAIN | {bool, float, complex, Decimal, datetime, time}
 
 @functools.lru_cache(maxsize=4096)
 def frozen_fields(cls: Any) -> Callable[[Any], tuple[Any, ...]] | None:
-    """What reads the fields of a frozen attrs class or dataclass; None for any other class."""
-    names = field_names(cls)
-    if names is None or cls in PLAIN or not is_frozen(cls):
+    """What reads the fields of a frozen class; None for any other class."""
+    shape = shape_of(cls)
+    if shape is None or cls in PLAIN or not shape.frozen or (shape.positional and cls.__dictoffset__):
         return None
     # attrgetter only gives a tuple for two names or more.
-    return attrgetter(*names, *("__class__.__name__",) * (2 - len(names)))
+    return attrgetter(*shape.names, *("__class__.__name__",) * (2 - len(shape.names)))
 
 
 def is_immutable(value: Any) -> bool:
     """True only if nothing inside can change."""
     cls = value.__class__
-    if getter := frozen_fields(cls):
-        value = getter(value)
-    elif cls is not tuple and cls is not frozenset:
-        return cls in SCALARS or isinstance(value, Enum)
-    for item in value:  # noqa: SIM110 - a generator would take twice as long
-        if item.__class__ not in SCALARS and not is_immutable(item):
-            return False
+    try:
+        if getter := frozen_fields(cls):
+            value = getter(value)
+        elif cls is not tuple and cls is not frozenset:
+            return cls in SCALARS or isinstance(value, Enum)
+        for item in value:
+            if item.__class__ not in SCALARS and not is_immutable(item):
+                return False
+    except (AttributeError, RecursionError):  # A field is not set yet, or the value is too deep to tell.
+        return False
     return True
 
 
 def detached(value: T) -> T:
-    """An equal value that shares no list, dict or set with this one, so that a later change to one misses the other."""
+    """An equal value that shares no container with this one, so that a later change to one misses the other.
+
+    An object of an unknown class is shared, since a copy of it might not be equal, or might not work.
+    """
     if is_immutable(value):
         return value
+    try:
+        return _copy(value)  # type: ignore[no-any-return]
+    except RecursionError:  # It holds itself, or is too deep for any store.
+        return value
+
+
+def _copy(value: Any) -> Any:
     cls = type(value)
-    if isinstance(value, dict) and cls is dict:
-        return cast(T, {key: detached(item) for key, item in value.items()})
-    if isinstance(value, list | tuple | set) and cls in (list, tuple, set):
-        return cast(T, type(value)(map(detached, value)))
-    if names := field_names(cls):
+    if cls in SCALARS:
+        return value
+    if cls is list:
+        return [*map(_copy, value)]
+    if cls is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    if is_immutable(value):
+        return value
+    if cls is tuple:
+        return tuple(map(_copy, value))
+    if cls in (set, bytearray, array):
+        return copy.copy(value)
+    if cls is types.MappingProxyType:
+        return cls(_copy(dict(value)))
+    if shape := shape_of(cls):
+        # A copy of what is equal only to itself would be another thing. Messages are compared by their fields.
+        if not has_own_equality(cls) and not isinstance(value, Command | Event):
+            return value
+        twin = shape.copy(value, {name: _copy(item) for name, item in shape.values(value).items()})
+        # An exception also holds its fields in `args`.
+        return fresh(twin) if isinstance(twin, Rejection) else twin
+    return _copy_container(value) if isinstance(value, _CONTAINERS) else value
+
+
+_CONTAINERS = (dict, list, set, deque, bytearray, UserDict, UserList, types.SimpleNamespace)
+
+
+def _copy_container(value: Any) -> Any:
+    """Keeps the class and its settings, such as a default factory or a greatest length."""
+    try:
         twin = copy.copy(value)
-        for name in names:
-            object.__setattr__(twin, name, detached(getattr(value, name)))
-        return twin
-    return value
+    except (TypeError, AttributeError):  # Read-only subclasses refuse to be filled.
+        return value
+    if twin is value:
+        return value
+    # A subclass may give assignment a meaning of its own, so the items are replaced beneath it.
+    inner = twin.data if isinstance(twin, UserDict | UserList) else twin
+    inner = vars(twin) if isinstance(twin, types.SimpleNamespace) else inner
+    if isinstance(inner, dict):
+        dict.update(inner, {key: _copy(item) for key, item in dict.items(inner)})
+    elif isinstance(inner, list):
+        list.__setitem__(inner, slice(None), [*map(_copy, list.__iter__(inner))])
+    elif isinstance(inner, deque):
+        deque.clear(inner)
+        deque.extend(inner, map(_copy, value))
+    return twin

@@ -9,9 +9,10 @@ from attrs import frozen
 
 from bounda_core._model.aggregate import Ref, check_id
 from bounda_core._model.context import Context, ContextValues, check_context
+from bounda_core._model.equality import same_message
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import Decider
-from bounda_core._model.messages import Command, Event, Rejection, fresh, same_message
+from bounda_core._model.messages import Command, Event, Rejection, fresh
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.signatures import name_of
 from bounda_core._runtime.environment import Environment, refuse_inside, running

@@ -1,11 +1,11 @@
 """Which meaning a sentence has: one of the domain's, or one of the team's."""
 
-import inspect
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
+from bounda_core._model.annotations import signature_of
 from bounda_core._model.signatures import name_of
 from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import tables
@@ -115,11 +115,11 @@ def _call(sentence: Sentence, definition: Definition, arguments: list[Any]) -> A
         values.append(sentence.doc_string if sentence.table is None else [row.cells for row in sentence.table])
     function = definition.function
     try:
-        inspect.signature(function).bind(None, *values)
+        signature_of(function).bind(None, *values)
     except TypeError as error:
         data = ", and its table or doc string" if tables.has_data(sentence) else ""
         given = f"the story, the {len(arguments)} values of this sentence{data}"
-        raise Mistake(f"{name_of(function)}{inspect.signature(function)} cannot take {given}: {error}") from None
+        raise Mistake(f"{name_of(function)}{signature_of(function)} cannot take {given}: {error}") from None
 
     def run(story: Story) -> None:
         if function(story, *values) is False:

@@ -1,24 +1,29 @@
 """The sentence that runs a query."""
 
-import collections.abc
 import inspect
 import re
 import types
 import typing
+from collections import abc
 from collections.abc import Callable
 from typing import Any
 
+from typing_extensions import is_typeddict
+
+from bounda_core._model.annotations import class_of, entries_of, resolve_in_function, signature_of
 from bounda_core._model.projection import Query
 from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
+from bounda_story._story.matching import AnySequence
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
 
 _ARGUMENT = re.compile(rf"(?:^|,? and |, )(?P<name>[^\"“„«,]*?) ?(?P<value>{QUOTED})", re.IGNORECASE)
+_ANY_SEQUENCE = (abc.Sequence, abc.Collection, abc.Iterable, abc.Reversible, abc.Iterator, abc.Generator)
 
 
 def read_query(wiring: Wiring, sentence: Sentence, call: str, result: str | None) -> Callable[[Story], object]:
@@ -28,16 +33,24 @@ def read_query(wiring: Wiring, sentence: Sentence, call: str, result: str | None
     splits = [(call[: m.start()], call[m.end() :]) for m in re.finditer(r"(?i) (?:for|with) ", call)]
     name, rest = next((s for s in [(call, ""), *reversed(splits)] if s[0] in queries), [*splits, (call, "")][0])
     query = queries.find(name)
-    hints = cells.hints_of(query._function)
-    arguments = _arguments(query, hints, rest)
-    expected = _expected(sentence, result, hints.get("return", Any))
+    signature = signature_of(query._function)
+    arguments = _arguments(query, signature, rest)
+    expected = _expected(sentence, result, _resolved(query, signature.return_annotation, Any))
     return lambda story: story.query(query, expected, *arguments.args[1:], **arguments.kwargs)
 
 
-def _arguments(query: Query[..., Any], hints: dict[str, Any], text: str) -> inspect.BoundArguments:
+def _resolved(query: Query[..., Any], annotation: object, default: object) -> Any:
+    if annotation is inspect.Signature.empty:
+        return default
+    try:
+        return resolve_in_function(annotation, query._function)
+    except Exception as error:
+        raise DataMistake(f"the annotations of {query.name} cannot be resolved: {error}") from None
+
+
+def _arguments(query: Query[..., Any], signature: inspect.Signature, text: str) -> inspect.BoundArguments:
     if _ARGUMENT.sub("", text):
         raise Mistake(f'write the arguments of a query in quotes, as in: for "a" and limit "5". Not: {text}')
-    signature = inspect.signature(query._function)
     parameters = list(signature.parameters)[1:]
     names = Names(f"argument of {query.name}", zip(parameters, parameters, strict=True))
     args = []
@@ -48,7 +61,7 @@ def _arguments(query: Query[..., Any], hints: dict[str, Any], text: str) -> insp
         parameter = names.find(match["name"]) if match["name"] else parameters[index]
         if parameter in kwargs:
             raise DataMistake(f"the argument {parameter} is given twice")
-        value = cells.from_text(match["value"][1:-1], hints.get(parameter, str))
+        value = cells.from_text(match["value"][1:-1], _resolved(query, signature.parameters[parameter].annotation, str))
         if match["name"] or kwargs or signature.parameters[parameter].kind is inspect.Parameter.KEYWORD_ONLY:
             kwargs[parameter] = value
         else:
@@ -60,6 +73,17 @@ def _arguments(query: Query[..., Any], hints: dict[str, Any], text: str) -> insp
 
 
 def _expected(sentence: Sentence, result: str | None, annotation: Any) -> object:
+    members = cells.members_of(annotation)
+    others = [member for member in members if member is not types.NoneType]
+    if len(others) != 1 or class_of(others[0]) not in _ANY_SEQUENCE:
+        return _written(sentence, result, annotation)
+    # The query may return a list or a tuple, and a feature file has no way to say which.
+    as_list: Any = types.GenericAlias(list, typing.get_args(others[0])[:1] or (Any,))
+    items = _written(sentence, result, as_list | None if types.NoneType in members else as_list)
+    return None if items is None else AnySequence(items)
+
+
+def _written(sentence: Sentence, result: str | None, annotation: Any) -> Any:
     if result is None:
         if not tables.has_data(sentence):
             raise DataMistake("say what the query returns: after 'returns', in a table or in a doc string")
@@ -72,8 +96,7 @@ def _expected(sentence: Sentence, result: str | None, annotation: Any) -> object
     members = cells.members_of(annotation)
     if types.NoneType in members or annotation is Any:
         return None
-    origin = typing.get_origin(members[0]) or members[0]
-    is_mapping = isinstance(origin, type) and issubclass(origin, collections.abc.Mapping)
+    is_mapping = entries_of(members[0]) or is_typeddict(class_of(members[0]))
     try:
         return cells.from_json({} if is_mapping else [], annotation)
     except DataMistake:

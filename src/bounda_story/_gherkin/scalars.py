@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from bounda_core._model.excerpts import brief, shorten
 from bounda_core._model.times import to_duration, to_time
 from bounda_story._gherkin.mistakes import DataMistake
 
@@ -25,6 +26,11 @@ def _shaped(pattern: str, convert: Callable[[str], Any]) -> Callable[[str], Any]
     return read
 
 
+def _datetime(text: str) -> datetime:
+    to_time(text)  # It refuses what is not an instant, but would give this one in UTC.
+    return datetime.fromisoformat(text.strip().upper())
+
+
 _FRACTION = rf"[+-]?(?:{_DIGITS}(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 _A_FRACTION = "a number with no grouping and a point before any decimals, such as 1000 or 12.50"
 # How each type is read from text, and the spelling to ask for. With none, the reader's own error says it.
@@ -37,7 +43,7 @@ SCALARS: dict[type, tuple[Callable[[str], Any], str | None]] = {
     Decimal: (_shaped(_FRACTION, Decimal), _A_FRACTION),
     date: (_shaped(r"\d{4}-\d\d-\d\d", date.fromisoformat), "a date as YYYY-MM-DD, such as 2026-01-31"),
     time: (_shaped(r"\d\d:\d\d.*", time.fromisoformat), "a time of day as HH:MM, such as 09:30"),
-    datetime: (to_time, None),
+    datetime: (_datetime, None),
     timedelta: (to_duration, None),
     UUID: (UUID, "a UUID, such as 12345678-1234-5678-1234-567812345678"),
 }
@@ -53,8 +59,8 @@ def _scalar(data: Any, cls: type) -> Any:
             return read(str(data))
     except (KeyError, ValueError) as error:
         if spelling is None:
-            raise DataMistake(str(error)) from None
-    raise DataMistake(f"{untyped(data)!r} is not {spelling or 'text'}")
+            raise DataMistake(shorten(str(error))) from None
+    raise DataMistake(f"{brief(untyped(data))} is not {spelling or 'text'}")
 
 
 def choices_of(annotation: Any) -> list[tuple[str, Any]]:
@@ -72,14 +78,14 @@ def choice(data: Any, annotation: Any) -> Any:
     loose = {value: None for name, value in choices if _words(name) == _words(str(data))}
     if exact or len(loose) == 1:
         return exact[-1] if exact else next(iter(loose))
-    raise DataMistake(f"{data!r} is not one of {', '.join(dict.fromkeys(name for name, _ in choices))}")
+    raise DataMistake(f"{brief(data)} is not one of {', '.join(dict.fromkeys(name for name, _ in choices))}")
 
 
 def _words(text: str) -> str:
     return re.sub(r"[\s_]+", "", text.casefold())
 
 
-def untyped(data: Any, annotation: Any = None) -> Any:
+def untyped(data: Any) -> Any:
     """Where no annotation asks for a Decimal, a JSON fraction is a float."""
     if isinstance(data, dict):
         return {key: untyped(item) for key, item in data.items()}

@@ -18,7 +18,7 @@ from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names, spoken
 from bounda_story._gherkin.queries import read_query
-from bounda_story._story.checks import state_fields
+from bounda_story._gherkin.states import expected_fields
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
@@ -195,10 +195,7 @@ class Vocabulary:
 
         def check(story: Story) -> None:
             # The class of a state may change with its events, so its fields are only known now.
-            state = story.app.state(ref)
-            fields = {name: cells.Field(name, _annotation_of(state, name), False) for name in state_fields(state)}
-            owner = type(state).__name__
-            story.state(ref, **cells.convert_fields(owner, fields, tables.one_record(sentence, owner, fields)))
+            story.state(ref, **expected_fields(sentence, story.app.state(ref)))
 
         return check
 
@@ -266,13 +263,3 @@ class Vocabulary:
         else:
             raise DataMistake(f"{found.name} needs a value: in quotes after 'is', in a table or in a doc string")
         return lambda story: story.provide(found, provided)
-
-
-def _annotation_of(state: Any, name: str) -> Any:
-    attribute = getattr(type(state), name, None)
-    if isinstance(attribute, property):
-        annotation = cells.hints_of(attribute.fget).get("return")
-    else:
-        annotation = cells.hints_of(type(state)).get(name)
-    value = state[name] if isinstance(state, Mapping) else getattr(state, name)
-    return annotation or (Any if value is None else type(value))

@@ -1,22 +1,14 @@
 """The table or doc string of a step, as the values of fields."""
 
-import collections.abc
 import types
-import typing
 from collections.abc import Iterable
 from typing import Any
 
-from bounda_story._gherkin.cells import (
-    Value,
-    build,
-    fields_of,
-    from_json,
-    from_text,
-    has_fields,
-    members_of,
-    parse_json,
-)
+from bounda_core._model.annotations import class_of, entries_of, items_of, underlying
+from bounda_core._model.shapes import shape_in
+from bounda_story._gherkin.cells import Value, build, from_json, from_text, members_of
 from bounda_story._gherkin.document import Row, Sentence
+from bounda_story._gherkin.json_text import parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names, folded
 
@@ -53,8 +45,13 @@ def one_record(sentence: Sentence, owner: str, fields: Iterable[str]) -> list[Va
     return found[0]
 
 
-def messages(sentence: Sentence, cls: Any) -> list[Any]:
-    return [build(cls, values) for values in records(sentence, cls.__name__, fields_of(cls))]
+def messages(sentence: Sentence, annotation: Any) -> list[Any]:
+    return [build(annotation, values) for values in records(sentence, *_name_and_fields(annotation))]
+
+
+def _name_and_fields(annotation: Any) -> tuple[str, Iterable[str]]:
+    shape = shape_in(annotation)
+    return class_of(annotation).__name__, shape.names if shape else ()
 
 
 def _table_records(table: list[Row], names: Names[str]) -> list[list[Value]]:
@@ -97,25 +94,20 @@ def value_of(sentence: Sentence, annotation: Any) -> Any:
         return from_json(parse_json(sentence.doc_string or ""), annotation)
     members = [member for member in members_of(annotation) if member is not types.NoneType]
     member = members[0] if len(members) == 1 else None
-    if has_fields(member):
-        assert member is not None
-        return build(member, one_record(sentence, member.__name__, fields_of(member)))
-    origin, arguments = typing.get_origin(member), typing.get_args(member)
+    if shape_in(member):
+        return build(member, one_record(sentence, *_name_and_fields(member)))
     width = len(sentence.table[0].cells)
-    if isinstance(origin, type) and issubclass(origin, collections.abc.Mapping):
-        if width == 2:
-            pairs = dict(
-                zip(_column(sentence.table, 0, arguments[0]), _column(sentence.table, 1, arguments[-1]), strict=True)
-            )
-            if len(pairs) < len(sentence.table):
-                raise DataMistake("a key is given twice in this table", sentence.table[0].line)
-            return pairs
-    elif isinstance(origin, type) and issubclass(origin, collections.abc.Iterable) and arguments[1:] in ((), (...,)):
-        collect = origin if origin in (tuple, set, frozenset) else list
-        if has_fields(arguments[0]):
-            return collect(messages(sentence, arguments[0]))
+    if (entries := entries_of(member)) and width == 2:
+        keys, values = _column(sentence.table, 0, entries.key), _column(sentence.table, 1, entries.value)
+        if len(pairs := dict(zip(keys, values, strict=True))) < len(sentence.table):
+            raise DataMistake("a key is given twice in this table", sentence.table[0].line)
+        return pairs
+    if (items := items_of(member)) and len(items.annotations) == 1:
+        item = underlying(items.annotations[0])
+        if shape_in(item):
+            return items.cls(messages(sentence, item))
         if width == 1:
-            return collect(_column(sentence.table, 0, arguments[0]))
+            return items.cls(_column(sentence.table, 0, item))
     raise DataMistake(f"this table cannot give a value of type {annotation}. Give JSON in a doc string instead")
 
 

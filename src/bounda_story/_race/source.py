@@ -1,7 +1,6 @@
 """Values as Python source that runs among the names of a test's module."""
 
 import ast
-import dataclasses
 import functools
 import inspect
 import keyword
@@ -10,7 +9,7 @@ import pickle
 import re
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -19,10 +18,9 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-import attrs
-
 from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
-from bounda_core._model.messages import field_names
+from bounda_core._model.equality import same_value
+from bounda_core._model.shapes import shape_of
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
 
@@ -58,6 +56,8 @@ class Source:
             return self._call(timedelta, **{unit: count for unit, count in parts.items() if count})
         if cls is Decimal or cls is UUID:
             return self._call(cls, str(value))
+        if cls is ZoneInfo and value.key:
+            return self._call(cls, value.key)
         if cls in (list, tuple, set, frozenset, dict):
             return self._container(value)
         if cls is Ref:
@@ -65,8 +65,8 @@ class Source:
             return known[0] if known else f"{self.of(value.aggregate)}.ref({value.id!r})"
         if isinstance(value, _KNOWN_BY_NAME):
             return self._name(value)
-        if field_names(cls) is not None:
-            return f"{self.of(cls)}({self._arguments((), dict(_init_arguments(value)))})"
+        if (arguments := _init_arguments(value)) is not None:
+            return self._call(cls, **arguments)
         return self._in_namespace(value) or self._object(value)
 
     def _call(self, function: object, /, *args: object, **kwargs: object) -> str:
@@ -77,10 +77,15 @@ class Source:
 
     def _time(self, value: date | time) -> str:
         cls = next(cls for cls in (datetime, date, time) if isinstance(value, cls))
+        # ISO 8601 has no place for the name of a zone or for the fold.
+        rest: dict[str, Any] = {}
+        if isinstance(value, datetime | time):
+            if value.fold:
+                rest["fold"] = 1
+            if isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
+                rest["tzinfo"], value = value.tzinfo, value.replace(tzinfo=None)
         text = f"{self.of(cls)}.fromisoformat({value.isoformat()!r})"
-        if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo):
-            return f"{text}.astimezone({self._call(ZoneInfo, value.tzinfo.key)})"
-        return text
+        return f"{text}.replace({self._arguments((), rest)})" if rest else text
 
     def _container(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -97,10 +102,8 @@ class Source:
             return f"{self.of(value.__self__)}.{value.__name__}"
         if isinstance(value, functools.partial):
             return self._call(functools.partial, value.func, *value.args, **value.keywords)
-        if isinstance(value, tuple) and hasattr(value, "_asdict"):
-            return self._call(type(value), **value._asdict())
         with suppress(Exception):
-            if eval(repr(value), {type(value).__name__: type(value)}) == value:
+            if same_value(eval(repr(value), {type(value).__name__: type(value)}), value):
                 return self.of(type(value)) + repr(value).removeprefix(type(value).__name__)
         with suppress(Exception):
             return self._call(pickle.loads, pickle.dumps(value))
@@ -170,10 +173,23 @@ def _own_name(value: Any) -> str:
     return str(getattr(value, "__name__", None) or getattr(value, "name", None) or type(value).__name__.lower())
 
 
-def _init_arguments(value: Any) -> Iterator[tuple[str, object]]:
-    for field in attrs.fields(type(value)) if attrs.has(type(value)) else dataclasses.fields(value):
-        if field.init:
-            yield getattr(field, "alias", field.name), getattr(value, field.name)
+def _init_arguments(value: Any) -> dict[str, object] | None:
+    """What to call its class with. None if it has no fields, or holds something that the call would not give it."""
+    shape = shape_of(type(value))
+    if shape is None:
+        return None
+    values = shape.values(value)
+    arguments = {field.argument: values[field.name] for field in shape.fields if field.argument}
+    if len(arguments) == len(values):
+        return arguments
+    # A field that takes no part in `==`, such as a cache, may be left for the constructor to make again.
+    others = [field.name for field in shape.fields if field.compared and not field.argument and field.name in values]
+    with suppress(Exception):
+        again = shape.values(type(value)(**arguments))
+        if not all(name in again and same_value(values[name], again[name]) for name in others):
+            pickle.dumps(value)  # What cannot be pickled either is best shown as a call.
+            return None
+    return arguments
 
 
 def _find_lambda(function: types.FunctionType) -> ast.Lambda | None:

@@ -8,15 +8,16 @@ from typing import Any
 
 from bounda_core import Command, Event, Ref, Rejection
 from bounda_core._harness import Harness, Timer
-from bounda_core._model.messages import field_names, same_message
+from bounda_core._model.equality import same_message, same_value
 from bounda_core._model.projection import Query
+from bounda_core._model.shapes import field_names
 from bounda_core._model.times import Time, iso, to_time
 from bounda_story._story import hints
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger import Ledger
-from bounda_story._story.matching import differences, equal, first_mismatch, message_differences, unmatched
+from bounda_story._story.matching import differences, first_mismatch, message_differences, unmatched
 from bounda_story._story.stage import Stage
 from bounda_story._story.timeline import name
 
@@ -111,7 +112,7 @@ def state(stage: Stage, ref: Ref, expected: Mapping[str, object]) -> None:
             near = [f"did you mean {match}?" for match in get_close_matches(field, known, 1)]
             raise Problem(f"the state of {ref} has no field {field!r}", [f"its fields: {', '.join(known)}"], near)
         found = actual[field] if isinstance(actual, Mapping) else getattr(actual, field)
-        if not equal(value, found):
+        if not same_value(value, found):
             lines += differences(f"{type(actual).__name__}.{field}", value, found)
     if lines:
         causes = list(hints.why_nothing_happened(stage.harness, stage.ledger, stage.held))
@@ -130,7 +131,7 @@ def state_fields(state: Any) -> list[str]:
 
 def query(stage: Stage, query: Query[..., Any], expected: object, args: Any, kwargs: Any) -> None:
     actual = stage.ledger.run(lambda: stage.harness.app.query(query, *args, **kwargs))
-    if not equal(expected, actual):
+    if not same_value(expected, actual):
         causes = hints.why_nothing_happened(stage.harness, stage.ledger, stage.held)
         raise Problem(f"{query.name} returned something else", differences(query.name, expected, actual), causes)
 

@@ -1,6 +1,5 @@
 """Users' values as short, single lines."""
 
-import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
@@ -8,11 +7,9 @@ from enum import Enum
 from itertools import islice
 from typing import Any
 
-import attrs
-
 from bounda_core import Command, Event, Rejection
 from bounda_core._model.excerpts import error_text, shorten
-from bounda_core._model.messages import field_names
+from bounda_core._model.shapes import shape_of
 
 _LONGEST_VALUE = 240
 _LONGEST_LINE = 1200
@@ -24,8 +21,10 @@ _LOCAL_PREFIX = re.compile(r"^(?:[\w.]+\.<locals>\.)+")
 def show(value: Any, depth: int = 0) -> str:
     """Like `repr`, but short, and with times, durations and enums as people write them."""
     cls = type(value)
-    if isinstance(value, Command | Event | Rejection) and field_names(cls) is not None:
-        return f"{cls.__name__}({keywords({name: getattr(value, name) for name in _shown_fields(cls)}, depth + 1)})"
+    if isinstance(value, Command | Event | Rejection) and (shape := shape_of(cls)):
+        hidden = {field.name for field in shape.fields if not field.shown}
+        shown = {name: item for name, item in shape.values(value).items() if name not in hidden}
+        return f"{cls.__name__}({keywords(shown, depth + 1)})"
     if isinstance(value, date):
         return value.isoformat().replace("+00:00", "Z")
     if cls is timedelta and value.days >= 0:
@@ -51,14 +50,9 @@ def _duration(value: timedelta) -> str:
 
 def full_repr(value: object) -> str:
     try:
-        return _LOCAL_PREFIX.sub("", repr(value)) if field_names(type(value)) is not None else repr(value)
+        return _LOCAL_PREFIX.sub("", repr(value)) if shape_of(type(value)) else repr(value)
     except Exception as error:
         return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
-
-
-def _shown_fields(cls: type) -> list[str]:
-    fields: Iterable[Any] = attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(cls)
-    return [field.name for field in fields if field.repr]
 
 
 def show_all(values: Iterable[object]) -> str:

@@ -3,6 +3,7 @@
 import copyreg
 import functools
 import logging
+import sys
 import threading
 import types
 import warnings
@@ -12,11 +13,16 @@ from enum import Enum
 from typing import Any
 
 from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Service
-from bounda_core._model.messages import field_names
+from bounda_core._model.shapes import shape_of
 from bounda_core._model.values import PLAIN, SCALARS, frozen_fields
 
-_STATELESS = (Enum, tzinfo, types.ModuleType, logging.Logger, Aggregate, ContextKey, Service, Domain)
-_WITHOUT_IDENTITY = (type(threading.Lock()), type(threading.RLock()), App, ManualClock)
+_STATELESS = (Enum, tzinfo, Aggregate, ContextKey, Service, Domain)
+_LOCK = type(threading.Lock())
+_WITHOUT_IDENTITY = (type(threading.RLock()), App, ManualClock)
+_CACHED_FUNCTION = type(functools.cache(len))
+_PICKLE_HOOKS = frozenset({"__reduce__", "__reduce_ex__", "__getstate__"})
+# The flag of a class whose attributes cannot be set, which only one written in C has.
+_IMMUTABLE_TYPE = 1 << 8
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -50,8 +56,10 @@ class Fingerprinter:
             return cls, *map(self._take, value)
         if (getter := frozen_fields(cls)) and not self._closures:
             return cls, *map(self._take, getter(value))
-        if isinstance(value, _STATELESS):
+        if isinstance(value, _STATELESS) or _is_global(value):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)
+        if cls is _LOCK:
+            return "lock", value.locked()
         if issubclass(cls, self._stop_at):
             return cls.__name__, None
         if id(value) in self._seen:
@@ -77,21 +85,54 @@ class Fingerprinter:
             return value.__name__, self._take(value.__self__)
         if cls in (staticmethod, classmethod, property):
             return self._take(value.fget if cls is property else value.__func__)
-        if (names := field_names(cls)) is not None:
-            extras = getattr(value, "__dict__", None) if self._closures else None
-            return self._take((cls, extras, *[getattr(value, name, None) for name in names]))
+        if self._closures and _hides_state(cls):
+            return self._unseen(value)
+        # A class may keep attributes out of its fields, and out of what it gives to pickle.
+        extras = object.__getstate__(value) if self._closures else None
+        if shape := shape_of(cls):
+            return self._take((cls, extras, *[getattr(value, name, None) for name in shape.names]))
         try:
             # Pickle's view of an object covers its attributes, its slots and the standard library's containers.
             with warnings.catch_warnings(action="ignore"):
                 reduced = copyreg.dispatch_table.get(cls, lambda it: it.__reduce_ex__(4))(value)
         except Exception:
-            self.opaque.append(value)
-            return "opaque", cls if self._closures else id(value)
+            return self._unseen(value)
         if isinstance(reduced, str):
-            return reduced
-        extras = getattr(value, "__dict__", None) if self._closures else None
+            # Pickle would find it again by this name, which says nothing of what it holds.
+            return self._unseen(value) if _native_bases(cls) else self._take((reduced, extras))
         parts = [_without_caches(part, cls) for part in reduced[1:3]]
         return self._take((cls, extras, *parts, *[list(items or ()) for items in reduced[3:5]]))
+
+    def _unseen(self, value: object) -> Hashable:
+        self.opaque.append(value)
+        return "opaque", value.__class__.__qualname__ if self._closures else id(value)
+
+
+def _is_global(value: object) -> bool:
+    """A module or a logger that everybody shares. One that was made by hand may be a fake, with state of its own."""
+    if isinstance(value, logging.Logger):
+        return value is logging.root or logging.root.manager.loggerDict.get(value.name) is value
+    return isinstance(value, types.ModuleType) and sys.modules.get(value.__name__) is value
+
+
+def _native_bases(cls: type) -> list[type]:
+    """Those that are written in C and keep state outside an instance's attributes."""
+    return [
+        base for base in cls.__mro__ if base.__flags__ & _IMMUTABLE_TYPE and base.__basicsize__ > object.__basicsize__
+    ]
+
+
+@functools.lru_cache(maxsize=4096)
+def _hides_state(cls: Any) -> bool:
+    """Whether an instance may hold something that neither its attributes nor pickle's view of it would show."""
+    own = [base for base in cls.__mro__ if str(base.__module__).partition(".")[0] not in sys.stdlib_module_names]
+    # A cached method keeps what it knows of each instance in the class.
+    if any(type(attribute) is _CACHED_FUNCTION for base in own for attribute in vars(base).values()):
+        return True
+    shape = shape_of(cls)
+    if not _native_bases(cls) or issubclass(cls, BaseException) or (shape and shape.positional):
+        return False
+    return shape is not None or any(_PICKLE_HOOKS & vars(base).keys() for base in own)
 
 
 def _without_caches(state: Any, cls: type) -> Any:

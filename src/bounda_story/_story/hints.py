@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from bounda_core import Ref
 from bounda_core._harness import Decided, Harness
+from bounda_core._model.equality import same_message
 from bounda_core._model.handlers import POLICY, PROCESS_MANAGER
-from bounda_core._model.messages import same_message
 from bounda_core._model.times import iso
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure

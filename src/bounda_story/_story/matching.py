@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from bounda_core._model.messages import field_names, same_message
+from bounda_core._model.equality import same_message, same_value
+from bounda_core._model.shapes import fields_of
 from bounda_story._story.display import full_repr, show
 
 Words = tuple[str, str]
@@ -13,8 +14,14 @@ _WORDS = ("expected", "got")
 _CONTEXT = 40
 
 
-def equal(expected: object, actual: object) -> bool:
-    return bool(expected is actual or expected == actual)
+class AnySequence(list[Any]):
+    """Expects these items in this order, where an annotation such as `Sequence[str]` leaves the class open."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and not isinstance(other, str) and same_value(list(self), list(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 def differences(path: str, expected: Any, actual: Any, words: Words = _WORDS) -> list[str]:
@@ -22,7 +29,7 @@ def differences(path: str, expected: Any, actual: Any, words: Words = _WORDS) ->
     parts = [
         line
         for step, ours, theirs in _parts(expected, actual)
-        if not equal(ours, theirs)
+        if not same_value(ours, theirs)
         for line in differences(path + step, ours, theirs, words)
     ]
     if parts:
@@ -34,10 +41,10 @@ def differences(path: str, expected: Any, actual: Any, words: Words = _WORDS) ->
 
 
 def _parts(expected: Any, actual: Any) -> Iterator[tuple[str, Any, Any]]:
-    if type(expected) is not type(actual):
+    if type(expected) is not type(actual) and not (type(expected) is AnySequence and isinstance(actual, list | tuple)):
         return
-    if names := field_names(type(expected)):
-        yield from ((f".{name}", getattr(expected, name), getattr(actual, name)) for name in names)
+    if (ours := fields_of(expected)) and ours.keys() == (theirs := fields_of(actual)).keys():
+        yield from ((f".{name}", value, theirs[name]) for name, value in ours.items())
     elif isinstance(expected, list | tuple) and len(expected) == len(actual):
         yield from ((f"[{index}]", *pair) for index, pair in enumerate(zip(expected, actual, strict=True)))
     elif isinstance(expected, Mapping) and expected.keys() == actual.keys():

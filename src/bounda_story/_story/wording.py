@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bounda_core import Service
-from bounda_core._model.messages import field_names
+from bounda_core._model.shapes import field_names
 from bounda_core._model.signatures import name_of
 from bounda_core._model.times import iso, to_time
 from bounda_story._story.display import keywords, show, show_all

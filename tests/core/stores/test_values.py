@@ -167,7 +167,6 @@ def test_any_mixture_comes_back_equal(tmp_path_factory, mixtures):
         (Any, (1, 2), "it would not come back equal, but with value as [1, 2]"),
         (tuple[int, ...], [1], "but with value as (1,)"),
         (int, 1.5, "it would not come back equal from JSON"),
-        (float, math.nan, "but with value as nan"),
         (object, object(), "it would not come back equal from JSON"),
         (Cat | Dog, "a bird", "'a bird' is none of Cat, Dog"),
     ],

@@ -1,5 +1,5 @@
 import enum
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any, Literal, NewType
 from uuid import UUID
@@ -37,7 +37,8 @@ class Money:
         (bool, "False", False),
         (date, "2026-02-01", date(2026, 2, 1)),
         (time, "09:30", time(9, 30)),
-        (datetime, "2026-01-01T01:00+01:00", START),
+        (datetime, "2026-01-01t00:00z", START),
+        (datetime, "2026-01-01T01:00+01:00", START.astimezone(timezone(timedelta(hours=1)))),
         (timedelta, "1h30m", timedelta(minutes=90)),
         (UUID, str(UUID(int=1)), UUID(int=1)),
         (Plan, "pay as you go", Plan.PAY_AS_YOU_GO),

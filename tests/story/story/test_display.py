@@ -25,6 +25,11 @@ class Secretive(Event):
     password: str = field(repr=False)
 
 
+class Lookalike:
+    def __repr__(self):
+        return "it"
+
+
 class Unprintable:
     def __repr__(self):
         raise OSError
@@ -63,7 +68,7 @@ def test_a_difference_is_found_at_any_depth():
         ([1], [1, 2], "x: expected [1], got [1, 2]"),
         ([1], (1,), "x: expected [1], got (1,)"),
         ({"a": 1}, {"b": 1}, "x: expected {'a': 1}, got {'b': 1}"),
-        (float("nan"), float("nan"), "x: expected nan, got nan (it looks the same, but is not ==)"),
+        (Lookalike(), Lookalike(), "x: expected it, got it (it looks the same, but is not ==)"),
         (
             "a" * 500 + "1" + "b" * 500,
             "a" * 500 + "2" + "b" * 500,

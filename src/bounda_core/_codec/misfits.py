@@ -1,0 +1,29 @@
+"""What is wrong with a value or its JSON, and where in it."""
+
+from bounda_core._model.excerpts import shorten
+
+
+class Misfit(Exception):
+    """`error` is what a constructor, a validator or a library raised, if the reason is theirs."""
+
+    def __init__(self, reason: str, path: str = "", error: Exception | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.path, self.error = reason, path, error
+
+    def __str__(self) -> str:
+        return f"{self.reason} @ ${shorten(self.path, 200)}"
+
+
+def misfit(error: Exception, step: str = "") -> Exception:
+    """The error as seen from one level further out. `step` leads from there to where it arose."""
+    if isinstance(error, RecursionError):
+        return error
+    if isinstance(error, Misfit):
+        return Misfit(error.reason, step + error.path, error.error)
+    # The validators of attrs put the field and the value after their message.
+    message = error.args[0] if len(error.args) > 1 and isinstance(error.args[0], str) else str(error)
+    if not (message and type(error) in (ValueError, TypeError)):
+        message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    # A traceback prints its cause in full, and a message may quote the whole value.
+    is_short = shorten(str(error)) == str(error)
+    return Misfit(shorten(message), step, error if is_short else None)
