@@ -9,7 +9,8 @@ from cattrs import Converter, StructureHandlerNotFoundError
 
 from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import unchanged
-from bounda_core._codec.spellings import Late, comes_back
+from bounda_core._codec.spellings import Late, read_back
+from bounda_core._model.equality import same_value
 from bounda_core._model.excerpts import brief, shorten
 from bounda_core._model.shapes import Field, Shape
 
@@ -65,7 +66,7 @@ class Fields:
             # One that cannot be stored, such as a cache, is left for the constructor to make again.
             with suppress(Exception):
                 item = spelling.write(getattr(value, name))
-                if comes_back(getattr(value, name), item, spelling):
+                if same_value(getattr(value, name), read_back(item, spelling)):
                     data[name] = item
         return list(data.values()) if self._shape.positional else data
 

@@ -9,7 +9,6 @@ from cattrs import Converter
 
 from bounda_core._codec.scalars import BUILT_IN
 from bounda_core._model.annotations import underlying
-from bounda_core._model.equality import same_value
 
 to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -44,9 +43,9 @@ class Late:
         return hook.read if isinstance(hook, Hook) else lambda data: hook(data, annotation)
 
 
-def comes_back(value: Any, data: Any, spelling: Late) -> bool:
-    """Whether `data`, once it has been JSON text, reads as `value`."""
-    return same_value(value, spelling.read(json.loads(to_text(data))))
+def read_back(data: Any, spelling: Late) -> Any:
+    """What `data` reads as once it has been JSON text."""
+    return spelling.read(json.loads(to_text(data)))
 
 
 def tagged(name: str, data: Any) -> dict[str, Any]:

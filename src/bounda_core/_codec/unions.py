@@ -10,11 +10,14 @@ from cattrs import Converter
 
 from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import Spelling
-from bounda_core._codec.spellings import Late, comes_back, is_tagged, tagged
+from bounda_core._codec.spellings import Late, is_tagged, read_back, tagged
 from bounda_core._codec.tags import tag_of, tags_meant
 from bounda_core._model.annotations import class_of, is_alias, is_union, underlying, unqualified, unwrap
 from bounda_core._model.equality import same_value
 from bounda_core._model.excerpts import brief, shorten
+
+# Such as the member of an enum whose value is None.
+_NULL_THAT_IS_NOT_NONE = tagged("null", None)
 
 
 def union(converter: Converter, annotation: Any) -> Spelling:
@@ -24,11 +27,20 @@ def union(converter: Converter, annotation: Any) -> Spelling:
         one_of = OneOf(converter, members)
         return Spelling(one_of.write, one_of.read)
     # An optional is stored as its value or null, so that a field may become optional.
-    inner = Late(converter, (others or members)[0])
-    return Spelling(
-        lambda value: None if value is None else inner.write(value),
-        lambda data: None if data is None and others != members else inner.read(data),
-    )
+    inner, optional = Late(converter, (others or members)[0]), others != members
+
+    def write(value: Any) -> Any:
+        if value is None:
+            return None
+        data = inner.write(value)
+        return _NULL_THAT_IS_NOT_NONE if data is None else data
+
+    def read(data: Any) -> Any:
+        if data is None and optional:
+            return None
+        return inner.read(None if data == _NULL_THAT_IS_NOT_NONE else data)
+
+    return Spelling(write, read)
 
 
 def _members(annotation: Any) -> Iterator[Any]:
@@ -60,16 +72,24 @@ class OneOf:
         if value is None and self._optional:
             return None
         reason: Exception | None = None
+        # As 2 does under `float`, a value may come back equal but of another class. A later member may do better.
+        second_best = None
         for tag, cls, spelling in sorted(self._members, key=lambda member: member[1] is not type(value)):
             try:
                 data = spelling.write(value)
-                if len(self._members) == 1 or comes_back(value, data, spelling):
+                if len(self._members) == 1:
                     return tagged(tag, data)
+                if same_value(value, back := read_back(data, spelling)):
+                    if type(back) is type(value):
+                        return tagged(tag, data)
+                    second_best = second_best or tagged(tag, data)
             except RecursionError:
                 raise
             except Exception as error:
                 if cls is type(value):
                     reason = reason or misfit(error)
+        if second_best:
+            return second_best
         # What the value's own class had against it says more than that no member fits.
         raise reason or Misfit(f"{brief(value)} is none of {self._names}")
 

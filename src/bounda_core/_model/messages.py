@@ -6,7 +6,8 @@ import attrs
 
 from bounda_core._model.equality import same_message
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.shapes import fields_of, is_frozen
+from bounda_core._model.excerpts import brief
+from bounda_core._model.shapes import AttrsShape, declared_as, fields_of, shape_of
 
 
 class Command:
@@ -32,7 +33,7 @@ class Rejection(Exception):
         return hash(type(self))
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in fields_of(self).items())
+        return ", ".join(f"{name}={brief(value)}" for name, value in fields_of(self).items())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # An exception is copied by calling its class with `args`, which keyword-only fields refuse.
@@ -82,17 +83,19 @@ TIMER_REJECTIONS: tuple[type[Rejection], ...] = (NotScheduled, AlreadyExecuted, 
 
 
 def check_message_class(cls: type) -> None:
-    name = cls.__name__
-    is_attrs, is_dataclass = "__attrs_attrs__" in vars(cls), "__dataclass_fields__" in vars(cls)
-    if not (is_attrs or is_dataclass):
+    name, kind, shape = cls.__name__, declared_as(cls), shape_of(cls)
+    if kind is None or shape is None:
         raise DefinitionError(f"{name} lacks its decorator, so it has no fields. Put @attrs.frozen above the class.")
-    if is_dataclass and issubclass(cls, Rejection):
+    if kind is not AttrsShape and issubclass(cls, Rejection):
         raise DefinitionError(
-            f"The rejection {name} is a dataclass, and Python cannot set a traceback on a frozen one. "
+            f"The rejection {name} is {kind.noun}, and Python cannot set a traceback on a frozen one. "
             "Put @attrs.frozen above the class instead."
         )
-    if is_dataclass and attrs.has(cls):
-        raise DefinitionError(f"{name} is a dataclass that derives from an attrs class. Declare it with @attrs.frozen.")
-    if not is_frozen(cls):
-        remedy = "@dataclass(frozen=True)" if is_dataclass else "@attrs.frozen"
-        raise DefinitionError(f"{name} is not frozen, and a message must never change. Declare it with {remedy}.")
+    if not isinstance(shape, kind):
+        raise DefinitionError(
+            f"{name} is {kind.noun} that derives from {shape.noun}. Declare it with {shape.declaration}."
+        )
+    if not shape.frozen:
+        raise DefinitionError(
+            f"{name} is not frozen, and a message must never change. Declare it with {shape.declaration}."
+        )

@@ -34,6 +34,11 @@ class Field(NamedTuple):
 class Shape(ABC):
     # Whether the fields are known by their order, as in a tuple.
     positional: ClassVar[bool] = False
+    # For errors: what such a class is called, and how a frozen one is declared.
+    noun: ClassVar[str]
+    declaration: ClassVar[str]
+    # The attribute that such a declaration puts in the class itself. A subclass that lacks it only inherits.
+    mark: ClassVar[str]
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls
@@ -114,6 +119,8 @@ def _declared(annotation: Any, default: object, has_default: bool) -> Any:
 
 
 class AttrsShape(Shape):
+    noun, declaration, mark = "an attrs class", "@attrs.frozen", "__attrs_attrs__"
+
     @staticmethod
     def describes(cls: type) -> bool:
         return attrs.has(cls)
@@ -141,6 +148,8 @@ class AttrsShape(Shape):
 
 
 class DataclassShape(Shape):
+    noun, declaration, mark = "a dataclass", "@dataclass(frozen=True)", "__dataclass_fields__"
+
     @staticmethod
     def describes(cls: type) -> bool:
         return dataclasses.is_dataclass(cls)
@@ -163,6 +172,7 @@ class DataclassShape(Shape):
 
 
 class NamedTupleShape(Shape):
+    noun, declaration, mark = "a named tuple", "typing.NamedTuple", "_field_defaults"
     positional = True
 
     @staticmethod
@@ -197,6 +207,11 @@ def _field_names(cls: type) -> tuple[str, ...] | None:
 # Both give None for a class that has no fields in this sense.
 shape_of: Callable[[type], Shape | None] = lru_cache(maxsize=4096)(_shape_of)
 field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=4096)(_field_names)
+
+
+def declared_as(cls: type) -> type[Shape] | None:
+    """How this very class was declared, whatever it inherits."""
+    return next((kind for kind in _KINDS if kind.mark in vars(cls)), None)
 
 
 def shape_in(annotation: Any) -> Shape | None:

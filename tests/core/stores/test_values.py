@@ -3,10 +3,11 @@
 import dataclasses
 import enum
 import math
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from http import HTTPStatus
-from typing import Any, Literal, NamedTuple, NewType
+from typing import Any, Literal, NamedTuple, NewType, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ import pytest
 from attrs import frozen
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typing_extensions import TypeAliasType
 
 from bounda_core import (
     Aggregate,
@@ -33,6 +35,20 @@ from tests.lab import START, Fill, Filled, Inspect, Operator, Tank, a, lab, rais
 
 class Colour(enum.Enum):
     RED = 1
+
+
+class Odd(enum.Enum):
+    RATE = Decimal("0.25")
+    TEXT = "0.25"
+    CORNER = (0, 0)
+    TERM = timedelta(days=30)
+    NOTHING = None
+    THING = object()
+
+
+T = TypeVar("T")
+Pair = TypeAliasType("Pair", tuple[T, T], type_params=(T,))
+OSLO = ZoneInfo("Europe/Oslo")
 
 
 class Size(enum.StrEnum):
@@ -130,6 +146,20 @@ def path(tmp_path):
         (int | bool, True),
         (tuple[Cat | Dog, ...], (Cat("x"), Dog("x"))),
         (Any, {"a": [1, None]}),
+        (float, math.nan),
+        (Decimal, Decimal("sNaN")),
+        (time, time(9, 30, tzinfo=OSLO)),
+        (datetime, datetime(2026, 3, 29, 2, 30, tzinfo=OSLO)),
+        (datetime, datetime(2026, 10, 25, 2, 30, fold=1, tzinfo=OSLO)),
+        (datetime, datetime(2026, 10, 25, 2, 30, fold=1)),
+        (tuple[Odd, ...], tuple(Odd)),
+        (Odd | None, Odd.NOTHING),
+        (dict[bool, int], {False: 1}),
+        (dict[Point | None, Cat], {Point(1, date(2026, 1, 1)): Cat("x"), None: Cat("y")}),
+        (Sequence[str], ["a"]),
+        (Sequence[str], ("a",)),
+        (float | Literal[2], 2),
+        (Pair[date], (date(2026, 1, 1), date(2026, 1, 2))),
     ],
 )
 def test_a_value_comes_back_the_same(path, annotation, value):
@@ -167,6 +197,7 @@ def test_any_mixture_comes_back_equal(tmp_path_factory, mixtures):
         (Any, (1, 2), "it would not come back equal, but with value as [1, 2]"),
         (tuple[int, ...], [1], "but with value as (1,)"),
         (int, 1.5, "it would not come back equal from JSON"),
+        (Any, math.nan, "but with value as 'nan'"),
         (object, object(), "it would not come back equal from JSON"),
         (Cat | Dog, "a bird", "'a bird' is none of Cat, Dog"),
     ],

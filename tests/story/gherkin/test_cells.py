@@ -1,12 +1,15 @@
 import enum
+from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from typing import Any, Literal, NewType
+from typing import Annotated, Any, Generic, Literal, NewType, TypedDict, TypeVar
 from uuid import UUID
 
 import pytest
-from attrs import frozen
+from attrs import field, frozen
+from typing_extensions import TypeAliasType
 
+from bounda_core._model.equality import same_value
 from bounda_story._gherkin import tables
 from bounda_story._gherkin.cells import from_text
 from bounda_story._gherkin.document import Row, Sentence
@@ -23,6 +26,37 @@ class Plan(enum.Enum):
 class Money:
     amount: Decimal
     currency: str = "EUR"
+
+
+T = TypeVar("T")
+Many = TypeAliasType("Many", list[T], type_params=(T,))
+
+
+@frozen
+class Labelled(Generic[T]):
+    value: T
+
+
+class Options(TypedDict):
+    plans: Sequence[Plan]
+    due: date | None
+
+
+@frozen
+class Link:
+    next: "Link | Knot | None"
+
+
+@frozen
+class Knot:
+    next: "Link | Knot | None"
+    tight: bool
+
+
+@frozen
+class Stamped:
+    serial: int = field(init=False, default=0)
+    note: "Unknown" = None  # noqa: F821
 
 
 @pytest.mark.parametrize(
@@ -53,6 +87,15 @@ class Money:
         (tuple[Money, ...], '[{"amount": "1", "currency": "NOK"}]', (Money(Decimal(1), "NOK"),)),
         (dict[int, frozenset[Plan]], '{"1": ["payg"]}', {1: frozenset({Plan.PAY_AS_YOU_GO})}),
         (Any, "[1.5]", [1.5]),
+        (Any, "[not JSON", "[not JSON"),
+        (Sequence[str], '["a"]', ("a",)),
+        (Annotated[list[Annotated[int, []]], "note"], "[1]", [1]),
+        (Many[date] | None, '["2026-02-01"]', [date(2026, 2, 1)]),
+        (Labelled[date], '{"value": "2026-02-01"}', Labelled(date(2026, 2, 1))),
+        (dict[tuple[int, int], bool], '{"[1, 2]": true}', {(1, 2): True}),
+        (dict[bool, str], '{"yes": "a"}', {True: "a"}),
+        (Options, '{"plans": ["payg"], "due": null}', {"plans": (Plan.PAY_AS_YOU_GO,), "due": None}),
+        (list[str], '["' + "[" * 200 + '"]', ["[" * 200]),
     ],
 )
 def test_a_cell_converts_by_its_annotation(annotation, text, value):
@@ -78,6 +121,9 @@ def test_a_cell_converts_by_its_annotation(annotation, text, value):
         (list[int], "[true]", "is not a whole number"),
         (list[int], "1, 2", "is not JSON"),
         (tuple[int, int], "[1, 2, 3]", "cannot be read as tuple[int, int]"),
+        (dict[int, int], '{"1": 1, "01": 2}', "a key is given twice"),
+        (Options, '{"plans": "payg", "due": null}', "is not a JSON list"),
+        (Options, "[]", "is not a JSON object"),
         (Money, '{"amount": 1, "amount": 2}', "a key is given twice"),
         (Money, '{"amount": 1, "curency": "NOK"}', "Did you mean 'currency'?"),
     ],
@@ -85,6 +131,37 @@ def test_a_cell_converts_by_its_annotation(annotation, text, value):
 def test_a_cell_is_never_guessed_at(annotation, text, message):
     with raises(DataMistake, message):
         from_text(text, annotation)
+
+
+@pytest.mark.parametrize("annotation", [Any, list[Any], str | list[Any]])
+@pytest.mark.parametrize("depth", [101, 900, 100_000])
+def test_a_cell_that_is_nested_too_deeply_is_refused(annotation, depth):
+    with raises(DataMistake, "this JSON is nested more than 100 levels deep"):
+        from_text("[" * depth + "]" * depth, annotation)
+
+
+def test_a_cell_may_be_nested_as_deeply_as_the_limit_says():
+    expected = None
+    for _ in range(100):
+        expected = Link(expected)
+    assert same_value(from_text('{"next":' * 100 + "null" + "}" * 100, Link), expected)
+
+
+@pytest.mark.parametrize("annotation", [int, datetime, timedelta, Plan, Money, list[int], str | Any])
+def test_a_mistake_does_not_repeat_a_huge_cell(annotation):
+    with pytest.raises(DataMistake) as raised:
+        from_text(f'"{"x" * 100_000}"', annotation)
+    assert len(str(raised.value)) < 3000
+
+
+def test_a_cell_may_give_a_field_that_the_constructor_does_not_take():
+    assert from_text('{"serial": 7}', Stamped).serial == 7
+
+
+def test_only_the_annotations_of_the_fields_that_are_given_must_resolve():
+    assert from_text("{}", Stamped) == Stamped()
+    with raises(DataMistake, "The annotation of Stamped.note cannot be resolved: name 'Unknown' is not defined"):
+        from_text('{"note": 1}', Stamped)
 
 
 def read(*rows):

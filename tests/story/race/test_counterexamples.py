@@ -2,6 +2,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import itertools
 import math
 import subprocess
 import sys
@@ -41,6 +42,12 @@ class Data:
     items: tuple
 
 
+@frozen
+class Numbered:
+    serial: int = field(init=False, factory=itertools.count().__next__)
+
+
+OSLO = ZoneInfo("Europe/Oslo")
 Pair = collections.namedtuple("Pair", "left right")
 
 
@@ -50,6 +57,8 @@ Pair = collections.namedtuple("Pair", "left right")
         ['it\'s "quoted"\n', b"\xff", None, True, -1.5, -math.inf],
         (Access.READ, Access.READ | Access.WRITE, Outer.Kind.BIG),
         (START, datetime(2026, 7, 1, tzinfo=ZoneInfo("Europe/Oslo")), date(2026, 1, 2), time(9, 30)),
+        [datetime(2026, 3, 29, 2, 30, tzinfo=OSLO), datetime(2026, 10, 25, 2, 30, fold=1), time(9, tzinfo=OSLO), OSLO],
+        Numbered(),
         (timedelta(), timedelta(days=-1, microseconds=5)),
         {Decimal("1.10"): {UUID(int=5)}, (): frozenset()},
         Data((Outer(3), Drip((1,)), Pair(1, set()))),
