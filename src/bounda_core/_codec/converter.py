@@ -32,6 +32,8 @@ def make_converter() -> Converter:
 
     converter.register_unstructure_hook_factory(has_spelling, lambda annotation: find(annotation).write)
     converter.register_structure_hook_factory(has_spelling, lambda annotation: Hook(find(annotation).read))
+    # Older versions of cattrs have a hook for the class Enum, and that comes before any factory.
+    converter.register_structure_hook(Enum, lambda data, cls: find(cls).read(data))
     return converter
 
 

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from bounda_core._codec.converter import make_converter
 from bounda_core._codec.misfits import Misfit, misfit
-from bounda_core._codec.spellings import to_text
+from bounda_core._codec.spellings import Late, to_text
 from bounda_core._codec.unions import OneOf
 from bounda_core._model.equality import same_message, same_value
 from bounda_core._model.excerpts import brief, shorten
@@ -28,9 +29,9 @@ def one_of(members: Iterable[Any]) -> Any:
 def dump(value: Any, annotation: Any) -> str:
     """The text of a value, once it has been read back and found the same."""
     try:
-        data = annotation.write(value) if isinstance(annotation, OneOf) else _converter.unstructure(value, annotation)
-        text = to_text(data)
-        back = _structure(text, annotation)
+        spelling = _spelling(annotation)
+        text = to_text(spelling.write(value))
+        back = spelling.read(json.loads(text))
         same = same_message(value, back) if field_names(type(value)) is not None else same_value(value, back)
     except RecursionError:
         raise Unfit(
@@ -56,7 +57,7 @@ def dump(value: Any, annotation: Any) -> str:
 def load(text: str, annotation: Any, what: str) -> Any:
     """`what` names the value in an error."""
     try:
-        return _structure(text, annotation)
+        return _spelling(annotation).read(json.loads(text))
     except Exception as error:
         reason, cause = _explain(error)
         raise Unfit(
@@ -65,9 +66,9 @@ def load(text: str, annotation: Any, what: str) -> Any:
         ) from cause
 
 
-def _structure(text: str, annotation: Any) -> Any:
-    data = json.loads(text)
-    return annotation.read(data) if isinstance(annotation, OneOf) else _converter.structure(data, annotation)
+@lru_cache(maxsize=4096)
+def _spelling(annotation: Any) -> Late | OneOf:
+    return annotation if isinstance(annotation, OneOf) else Late(_converter, annotation)
 
 
 def _explain(error: Exception) -> tuple[str, Exception | None]:

@@ -41,8 +41,11 @@ def same_message(left: object, right: object) -> bool:
 def same_value(left: Any, right: Any) -> bool:
     if left is right:
         return True
+    cls = type(left)
+    if cls in _TIMES and cls is type(right) and left.tzinfo is right.tzinfo:
+        return bool(left == right and left.fold == right.fold)
     if _equal(left, right):
-        return type(left) in _WITHOUT_TIMES or not _hides_a_difference(left, right, set())
+        return cls in _WITHOUT_TIMES or _is_plainly_timeless(left) or not _hides_a_difference(left, right, set())
     return _only_seems_to_differ(left, right, set())
 
 
@@ -56,6 +59,19 @@ def _equal(left: Any, right: Any) -> bool:
         return left is right or bool(left == right)
     except InvalidOperation:  # A signalling NaN refuses to be compared.
         return False
+
+
+def _is_plainly_timeless(value: Any) -> bool:
+    """A quick look at the commonest fields: a flat record or sequence, or a sequence of flat records."""
+    for item in value if type(value) in (tuple, list) else (value,):
+        if type(item) not in _WITHOUT_TIMES:
+            names = field_names(item.__class__)
+            if not names:
+                return False
+            for name in names:
+                if type(getattr(item, name, None)) not in _WITHOUT_TIMES:
+                    return False
+    return True
 
 
 def _hides_a_difference(left: Any, right: Any, seen: set[tuple[int, int]]) -> bool:

@@ -3,6 +3,7 @@
 import types
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from enum import Enum
 from typing import Any, NamedTuple
 
 import cattrs
@@ -202,7 +203,7 @@ def _is_ours(annotation: Any) -> bool:
 def _make_converter() -> cattrs.Converter:
     """For TypedDicts and paths, which cattrs reads. It hands back what is inside them."""
     converter = cattrs.Converter(detailed_validation=False)
-    for cls in SCALARS:
+    for cls in (*SCALARS, Enum):
         converter.register_structure_hook(cls, from_json)
     converter.register_structure_hook_func(_is_ours, from_json)
     return converter
