@@ -10,7 +10,7 @@ from tests.lab import ROOT
 
 CORE = """
 Aggregate AlreadyCancelled AlreadyExecuted App Command Context ContextKey DefinitionError Domain Event HandlerFailed
-ManualClock MemoryStore NotIdle NotProvided NotScheduled ProcessManager Projection Reaction Recorded Ref Rejection
+ManualClock MemoryStore NotIdle NotProvided NotScheduled ProcessManager Projection Reaction Recorded Ref Rejection Retry
 SQLiteStore ScheduleReceipt Service StoreError SystemClock policy
 """
 STORY = "Attempt Race RaceFailure Steps Story StoryFailure"

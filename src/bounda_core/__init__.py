@@ -9,14 +9,16 @@ from bounda_core._model.policy import policy
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
 from bounda_core._model.recorded import Recorded
+from bounda_core._model.retry import Retry
+from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._runtime.app import App
-from bounda_core._runtime.chains import NotIdle
 from bounda_core._runtime.clock import ManualClock, SystemClock
-from bounda_core._runtime.failures import HandlerFailed
+from bounda_core._runtime.lag import HandlerFailed
+from bounda_core._runtime.loops import NotIdle
 from bounda_core._runtime.reaction import Reaction
-from bounda_core._stores.memory import MemoryStore
-from bounda_core._stores.protocol import ScheduleReceipt, StoreError
-from bounda_core._stores.sqlite import SQLiteStore
+from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.sqlite.store import SQLiteStore
 
 __all__ = [
     "Aggregate",
@@ -41,6 +43,7 @@ __all__ = [
     "Recorded",
     "Ref",
     "Rejection",
+    "Retry",
     "SQLiteStore",
     "ScheduleReceipt",
     "Service",

@@ -52,7 +52,7 @@ class SharedRace(NamedTuple):
 
 
 class Unfinished(Protocol):
-    def _end_with_test(self, error: BaseException | None) -> None:
+    def end_with_test(self, error: BaseException | None) -> None:
         """Run the last checks if the test passed so far, or else take note of its error."""
 
 
@@ -76,7 +76,7 @@ class Scope:
     def opened(self, thing: Unfinished) -> None:
         """A story was made."""
 
-    def story_finished(self, story: Any) -> None:
+    def story_finished(self, thing: Unfinished, story: Any) -> None:
         pass
 
     def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
@@ -18,6 +18,12 @@ Outcome = TypeVar("Outcome", bound=Event | Sequence[Event] | Rejection | None)
 P = ParamSpec("P")
 
 
+class DeclaredAggregate(NamedTuple):
+    initial: Callable[[], Any]
+    decides: list[Callable[..., Any]]
+    evolves: list[Callable[..., Any]]
+
+
 class Aggregate(Part, Generic[S]):
     """A kind of thing that decides commands, and whose state is the fold of its events."""
 
@@ -26,20 +32,18 @@ class Aggregate(Part, Generic[S]):
         if "/" in name:
             raise DefinitionError(f"The aggregate name {name!r} has a '/', which in a ref ends the name. Remove it.")
         check_factory(initial, name)
-        self._initial = initial
-        self._decide: list[Callable[..., Any]] = []
-        self._evolve: list[Callable[..., Any]] = []
+        self.declared = DeclaredAggregate(initial, [], [])
 
     def decide(self, handler: Callable[Concatenate[S, P], Outcome]) -> Callable[Concatenate[S, P], Outcome]:
         """Declare `(state, command[, ctx])`. Its return annotation lists every way the command can end."""
         self._check_open(handler)
-        self._decide.append(handler)
+        self.declared.decides.append(handler)
         return handler
 
     def evolve(self, handler: Callable[[S, E], S]) -> Callable[[S, E], S]:
         """Declare `(state, event)`, which returns the next state."""
         self._check_open(handler)
-        self._evolve.append(handler)
+        self.declared.evolves.append(handler)
         return handler
 
     def ref(self, id: str) -> Ref[S]:
@@ -61,14 +65,15 @@ class Ref(Generic[S]):
 
     aggregate: Aggregate[S]
     id: str
-    _key: str = field(init=False, eq=False)
+    # As it is printed and stored.
+    key: str = field(init=False, eq=False)
 
-    @_key.default
+    @key.default
     def _spell(self) -> str:
-        return "/".join((self.aggregate._name, self.id))
+        return "/".join((self.aggregate.name, self.id))
 
     def __repr__(self) -> str:
-        return self._key
+        return self.key
 
     def __deepcopy__(self, memo: object) -> Ref[S]:
         return self

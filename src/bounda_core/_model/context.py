@@ -9,6 +9,7 @@ from typing_extensions import is_protocol
 
 from bounda_core._model.annotations import alternatives
 from bounda_core._model.errors import DefinitionError, NotProvided
+from bounda_core._model.excerpts import brief
 from bounda_core._model.part import check_name
 from bounda_core._model.signatures import name_of
 
@@ -19,7 +20,7 @@ class _Key(Generic[T]):
     # `cls` is a Callable rather than a `type[T]`, which type checkers refuse for protocols and abstract classes.
     def __init__(self, name: str, cls: Callable[..., T]) -> None:
         self.name = check_name(name, f"each {type(self).__name__}")
-        self._class = cls
+        self.cls = cls
         members = [typing.get_origin(m) or getattr(m, "__supertype__", m) for m in alternatives(cls)]
         if not all(isinstance(member, type) for member in members):
             raise DefinitionError(f"{self!r} needs a class or a protocol as its second argument, not {cls!r}.")
@@ -28,9 +29,9 @@ class _Key(Generic[T]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    def _check(self, value: object) -> None:
+    def check(self, value: object) -> None:
         if not isinstance(value, self._accepts):
-            raise TypeError(f"{self.name} must be of class {name_of(self._class)}, but {value!r} was provided.")
+            raise TypeError(f"{self.name} must be of class {name_of(self.cls)}, but {brief(value)} was provided.")
 
 
 class ContextKey(_Key[T]):
@@ -48,7 +49,7 @@ def check_context(context: ContextValues) -> ContextValues:
     for key, value in context.items():
         if not isinstance(key, ContextKey):
             raise TypeError(f"The keys of context= must be ContextKey objects, not {key!r}.")
-        key._check(value)
+        key.check(value)
     return context
 
 

@@ -45,7 +45,7 @@ class Domain:
         )
         parts: list[Part] = [*wiring.aggregates.values(), *wiring.projections, *wiring.process_managers]
         for part in parts:
-            part._taken_by = name
+            part.seal(name)
         self.__attrs_init__(name, wiring)
 
     def __repr__(self) -> str:

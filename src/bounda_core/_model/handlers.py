@@ -6,15 +6,16 @@ import typing
 from collections.abc import Callable
 from typing import Any, Final, Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from bounda_core._model.aggregate import Aggregate
 from bounda_core._model.annotations import alternatives
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.messages import Command, Event, Rejection, check_message_class
 from bounda_core._model.policy import Policy
-from bounda_core._model.process_manager import KeyFunction, ProcessManager
+from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
+from bounda_core._model.retry import Retry
 from bounda_core._model.signatures import Signature, is_subclass, name_of
 
 Kind = Literal["projection", "policy", "process-manager"]
@@ -25,9 +26,15 @@ KINDS: tuple[Kind, ...] = (PROJECTION, POLICY, PROCESS_MANAGER)
 
 
 @frozen(eq=False)
-class Decider:
+class Handler:
+    """A function of the user's, and what errors call it."""
+
     function: Callable[..., Any]
     label: str
+
+
+@frozen(eq=False)
+class Decider(Handler):
     takes_context: bool
     aggregate: Aggregate
     command: type[Command]
@@ -38,35 +45,40 @@ class Decider:
 
 
 @frozen(eq=False)
-class Evolver:
-    function: Callable[..., Any]
-    label: str
+class Evolver(Handler):
     aggregate: Aggregate
     events: tuple[type[Event], ...]
 
 
 @frozen(eq=False)
-class Subscription:
+class Subscription(Handler):
     """One handler of a projection, a policy or a process manager, which `name` names."""
 
-    function: Callable[..., Any]
-    label: str
     takes_context: bool
     kind: Kind
     name: str
-    events: tuple[type[Event], ...]
-    # The stored name of the cursor that it moves with, and of its rows or process states.
-    cursor: str
+    # The classes in its annotation.
+    named: tuple[type[Event], ...]
+    # The domain's events that are of those classes. Each has this handler's number, from 1, among the handlers of the
+    # same subscriber that take it.
+    events: dict[type[Event], int] = field(factory=dict, init=False)
+    retry: Retry | None = None
+    lane: str | None = None
+    # The stored name of its rows or process states.
     table: str = ""
     # Only for a process manager.
-    initial: Callable[[], Any] = types.NoneType
+    initial: Handler | None = None
     starts: bool = True
-    key: KeyFunction | None = None
+    key: Handler | None = None
     returns: tuple[Any, ...] = ()
 
 
 def table_of(part: Projection[Any] | ProcessManager[Any]) -> str:
-    return f"{PROJECTION if isinstance(part, Projection) else PROCESS_MANAGER}:{part._name}"
+    return f"{PROJECTION if isinstance(part, Projection) else PROCESS_MANAGER}:{part.name}"
+
+
+def read_initial(part: Aggregate[Any] | ProcessManager[Any]) -> Handler:
+    return Handler(part.declared.initial, f"The initial= of {part.name}")
 
 
 def read_decider(aggregate: Aggregate, function: Callable[..., Any]) -> Decider:
@@ -118,24 +130,24 @@ def read_evolver(aggregate: Aggregate, function: Callable[..., Any]) -> Evolver:
 
 def read_projection(projection: Projection[Any]) -> list[Subscription]:
     name, table, found = projection.name, table_of(projection), []
-    for function in projection._handlers:
+    for function in projection.declared.handlers:
         label = f"{name_of(function)} (a handler of the projection {name})"
         signature = Signature(function, label, "rows", "event", optional="recorded")
-        events = signature.messages(1, Event)
-        found.append(Subscription(function, label, signature.takes_optional, PROJECTION, name, events, table, table))
+        events = signature.messages(1, Event, bases=True)
+        found.append(Subscription(function, label, signature.takes_optional, PROJECTION, name, events, table=table))
     return found
 
 
 def read_policy(policy: Policy) -> Subscription:
-    function, label = policy._function, f"{policy.name} (a policy)"
+    function, name, label = policy.function, policy.name, f"{policy.name} (a policy)"
     signature = Signature(function, label, "event", optional="ctx")
-    events = signature.messages(0, Event)
-    return Subscription(function, label, signature.takes_optional, POLICY, policy.name, events, POLICY)
+    events = signature.messages(0, Event, bases=True)
+    return Subscription(function, label, signature.takes_optional, POLICY, name, events, policy.retry, policy.lane)
 
 
 def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
     found = []
-    for function, starts, key in manager._handlers:
+    for function, starts, key in manager.declared.handlers:
         label = f"{name_of(function)} (a handler of the process manager {manager.name})"
         signature = Signature(function, label, "state", "event", optional="ctx")
         found.append(
@@ -145,12 +157,13 @@ def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
                 signature.takes_optional,
                 PROCESS_MANAGER,
                 manager.name,
-                signature.messages(1, Event),
-                cursor=PROCESS_MANAGER,
+                signature.messages(1, Event, bases=True),
+                retry=manager.declared.retry,
+                lane=manager.declared.lane,
                 table=table_of(manager),
-                initial=manager._initial,
+                initial=read_initial(manager),
                 starts=starts,
-                key=key,
+                key=None if key is None else Handler(key, f"The key= of {label}"),
                 returns=signature.returns(),
             )
         )

@@ -34,6 +34,10 @@ class Part:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._name!r})"
 
+    def seal(self, domain: str) -> None:
+        """A domain has taken this part, so a handler that is added from now on would never run."""
+        self._taken_by = domain
+
     def _check_open(self, handler: Callable[..., object]) -> None:
         if self._taken_by is not None:
             raise DefinitionError(

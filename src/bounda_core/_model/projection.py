@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
 from attrs import frozen
 
@@ -15,6 +15,12 @@ from bounda_core._model.signatures import check_plain_function, name_of
 Row = TypeVar("Row")
 R = TypeVar("R")
 P = ParamSpec("P")
+
+
+class DeclaredProjection(NamedTuple):
+    row: type
+    handlers: list[Callable[..., Any]]
+    queries: list[Query[..., Any]]
 
 
 class Projection(Part, Generic[Row]):
@@ -29,16 +35,14 @@ class Projection(Part, Generic[Row]):
                 f"{row.__name__}, the row class of {name}, is not frozen, so a handler that fails could leave "
                 "a row half-written. Use a class declared with @attrs.frozen."
             )
-        self._row = row
-        self._handlers: list[Callable[..., Any]] = []
-        self._queries: list[Query[..., Any]] = []
+        self.declared = DeclaredProjection(row, [], [])
 
     def on(
         self, handler: Callable[Concatenate[MutableMapping[str, Row], P], None]
     ) -> Callable[Concatenate[MutableMapping[str, Row], P], None]:
         """Declare `(rows, event[, recorded])`."""
         self._check_open(handler)
-        self._handlers.append(handler)
+        self.declared.handlers.append(handler)
         return handler
 
     def query(self, function: Callable[Concatenate[Mapping[str, Row], P], R]) -> Query[P, R]:
@@ -46,15 +50,19 @@ class Projection(Part, Generic[Row]):
         self._check_open(function)
         check_plain_function(function, f"The query {name_of(function)}", may_yield=True)
         query: Query[P, R] = Query(self, function, name_of(function))
-        self._queries.append(query)
+        self.declared.queries.append(query)
         return query
 
 
 @frozen(eq=False, repr=False)
 class Query(Generic[P, R]):
-    _projection: Projection[Any]
-    _function: Callable[..., R]
+    projection: Projection[Any]
+    function: Callable[..., R]
     name: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (a query)"
 
     def __repr__(self) -> str:
         return self.name

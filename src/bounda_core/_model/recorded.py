@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Generic
 
-from attrs import field, frozen
+from attrs import frozen
 from typing_extensions import TypeVar
 
 from bounda_core._model.aggregate import Ref
@@ -21,5 +21,3 @@ class Recorded(Generic[E_co]):
     position: int
     at: datetime
     command_id: str
-    # Put there by a story's `given`: policies and process managers never see it.
-    _history: bool = field(default=False, repr=False)

@@ -49,8 +49,8 @@ class Signature:
             raise DefinitionError(f"{label} takes ({', '.join(self._signature.parameters)}). It must take {shapes}.")
         self.takes_optional = len(passed) > len(required)
 
-    def messages(self, index: int, base: type[M]) -> tuple[type[M], ...]:
-        """The message classes that the parameter at `index` accepts."""
+    def messages(self, index: int, base: type[M], *, bases: bool = False) -> tuple[type[M], ...]:
+        """The message classes that the parameter at `index` accepts. With `bases`, they may be mere base classes."""
         parameter, kind = self._positional[index], base.__name__
         if parameter.annotation is parameter.empty:
             raise DefinitionError(
@@ -64,7 +64,8 @@ class Signature:
                     f"{self.label} annotates {parameter.name!r} with {name_of(cls)}. "
                     f"Name the classes that it handles, each derived from {kind}."
                 )
-            check_message_class(cls)
+            if not (bases and cls.__subclasses__()):
+                check_message_class(cls)
         return classes
 
     def returns(self) -> tuple[Any, ...]:

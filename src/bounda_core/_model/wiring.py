@@ -1,20 +1,19 @@
 """Who handles what in a domain, and the checks that need the whole of it."""
 
-from collections.abc import Callable, Iterable, Mapping
-from operator import itemgetter
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from bounda_core._model import handlers
 from bounda_core._model.aggregate import Aggregate, Ref
 from bounda_core._model.context import ContextKey
+from bounda_core._model.cursors import NEWCOMERS, Cursor, Table, cursor_name, listeners_of
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.handlers import KINDS, POLICY, PROCESS_MANAGER, Decider, Evolver, Subscription, table_of
+from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Kind, table_of
 from bounda_core._model.messages import TIMER_REJECTIONS, Command, Event, Rejection
 from bounda_core._model.policy import Policy
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
-
-Listeners = dict[type, list[Subscription]]
 
 
 class Wiring:
@@ -33,13 +32,13 @@ class Wiring:
         self._check_unique("projections, policies or process managers", (part.name for part in subscribers))
         self._check_unique("context keys", (key.name for key in context))
         self.aggregates = {aggregate.name: aggregate for aggregate in aggregates}
-        self.projections = {projection: table_of(projection) for projection in projections}
+        self.initials = {aggregate: handlers.read_initial(aggregate) for aggregate in aggregates}
         self.process_managers = {manager: table_of(manager) for manager in process_managers}
         self.context = {key.name: key for key in context}
-        self.queries = [query for projection in projections for query in projection._queries]
+        self.queries = [query for projection in projections for query in projection.declared.queries]
 
         self.deciders: dict[type, Decider] = {}
-        self.evolvers: dict[type, Evolver] = {}
+        self.evolvers: dict[type[Event], Evolver] = {}
         for aggregate in aggregates:
             self._add_aggregate(aggregate)
         self._check_unique("command or event classes", (cls.__name__ for cls in [*self.deciders, *self.evolvers]))
@@ -49,13 +48,26 @@ class Wiring:
             *map(handlers.read_policy, policies),
             *(found for manager in process_managers for found in handlers.read_process_manager(manager)),
         ]
-        # The handlers of each event class, in declaration order, under the name of the cursor they move with.
-        self.listeners: dict[str, Listeners] = {c: {} for c in [*self.projections.values(), POLICY, PROCESS_MANAGER]}
-        for subscription in self.subscriptions:
-            self._subscribe(subscription)
-        self.cursors = {kind: (kind,) if kind in self.listeners else (*self.projections.values(),) for kind in KINDS}
-        self._positions: Callable[[Mapping[str, int]], tuple[int, ...]] = itemgetter(*self.listeners)
-        self.row_classes = {table: projection._row for projection, table in self.projections.items()}
+        self._subscribe()
+        self.projections = {projection: self._table(projection) for projection in projections}
+        self.tables = tuple(self.projections.values())
+
+        reactors: dict[Kind, dict[str, str | None]] = {
+            POLICY: {policy.name: policy.lane for policy in policies},
+            PROCESS_MANAGER: {manager.name: manager.declared.lane for manager in process_managers},
+        }
+        # The main lane, which is None, and then the others in the order first declared.
+        self.lanes = tuple(dict.fromkeys([None, *(lane for lanes in reactors.values() for lane in lanes.values())]))
+        self.cursors = {
+            cursor_name(kind, lane): self._cursor(kind, lane, tuple(name for name in lanes if lanes[name] == lane))
+            for lane in self.lanes
+            for kind, lanes in reactors.items()
+            if lane is None or lane in lanes.values()
+        }
+        self.cursor_of = {name: cursor for cursor in self.cursors.values() for name in cursor.subscribers}
+        # For each stored cursor, the names whose positions this domain moves.
+        self.tracked = {PROJECTION: frozenset(table.projection for table in self.tables)}
+        self.tracked.update((name, cursor.tracked) for name, cursor in self.cursors.items())
 
     def _check_unique(self, what: str, names: Iterable[str]) -> None:
         seen = set()
@@ -68,7 +80,7 @@ class Wiring:
             seen.add(name)
 
     def _add_aggregate(self, aggregate: Aggregate[Any]) -> None:
-        for function in aggregate._evolve:
+        for function in aggregate.declared.evolves:
             evolver = handlers.read_evolver(aggregate, function)
             for event in evolver.events:
                 if other := self.evolvers.get(event):
@@ -77,7 +89,7 @@ class Wiring:
                         "An event belongs to one aggregate and has one evolve: remove one."
                     )
                 self.evolvers[event] = evolver
-        for function in aggregate._decide:
+        for function in aggregate.declared.decides:
             decider = handlers.read_decider(aggregate, function)
             if rival := self.deciders.get(decider.command):
                 raise DefinitionError(
@@ -93,21 +105,34 @@ class Wiring:
                     )
         self._check_unique(f"rejections of {aggregate.name}", (cls.__name__ for cls in self.rejections(aggregate)))
 
-    def _subscribe(self, subscription: Subscription) -> None:
-        for event in subscription.events:
-            if event not in self.evolvers:
-                raise DefinitionError(
-                    f"{subscription.label} takes {event.__name__}, which no aggregate of the domain {self.name} has, "
-                    "so it would never run. Add the event's aggregate to aggregates=, or remove the handler."
-                )
-            self.listeners[subscription.cursor].setdefault(event, []).append(subscription)
+    def _subscribe(self) -> None:
+        """Give each subscription the events that are of its classes, subclasses included."""
+        for subscription in self.subscriptions:
+            for named in subscription.named:
+                if not any(issubclass(event, named) for event in self.evolvers):
+                    raise DefinitionError(
+                        f"{subscription.label} takes {named.__name__}, which no aggregate of the domain {self.name} "
+                        "has, so it would never run. Add the event's aggregate to aggregates=, or remove the handler."
+                    )
+        # The numbers are part of stored idempotency keys. Format 1 only counted handlers that name the very class.
+        counts: Counter[tuple[str, type]] = Counter()
+        for exact in (True, False):
+            for subscription in self.subscriptions:
+                named_classes = subscription.named
+                for event in named_classes if exact else self.evolvers:
+                    if event in self.evolvers and issubclass(event, named_classes) and event not in subscription.events:
+                        counts[subscription.name, event] += 1
+                        subscription.events[event] = counts[subscription.name, event]
 
-    def slowest(self, cursors: Mapping[str, int]) -> int:
-        """The position of the subscriber that is furthest behind."""
-        try:
-            return min(self._positions(cursors)) if cursors else 0
-        except KeyError:  # One has never moved.
-            return 0
+    def _table(self, projection: Projection[Any]) -> Table:
+        own = tuple(found for found in self.subscriptions if found.name == projection.name)
+        listeners = listeners_of(own, self.evolvers)
+        return Table(projection.name, table_of(projection), projection.declared.row, own, listeners)
+
+    def _cursor(self, kind: Kind, lane: str | None, names: tuple[str, ...]) -> Cursor:
+        own = tuple(found for found in self.subscriptions if found.name in names)
+        tracked = frozenset(names if lane else (*names, NEWCOMERS))
+        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.evolvers), tracked)
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""
@@ -121,7 +146,7 @@ class Wiring:
     def check_ref(self, ref: Ref) -> None:
         if not isinstance(ref, Ref):
             raise TypeError(f"Expected a ref, such as SomeAggregate.ref('id'), not {ref!r}.")
-        if self.aggregates.get(ref.aggregate._name) is not ref.aggregate:
+        if self.aggregates.get(ref.aggregate.name) is not ref.aggregate:
             raise DefinitionError(
                 f"{ref} is of an aggregate that the domain {self.name} does not have. "
                 f"Add {ref.aggregate.name} to aggregates=, or use the domain that has it."

@@ -1,30 +1,41 @@
 """A running domain."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, Self, cast
 
+from attrs import evolve
 from typing_extensions import TypeVar
 
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues
-from bounda_core._model.domain import Domain
+from bounda_core._model.cursors import Table
+from bounda_core._model.domain import Domain, wiring_of
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.messages import Command, Event
+from bounda_core._model.messages import Command, Event, fresh
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection, Query
+from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.times import Duration, Time, to_duration
+from bounda_core._model.values import detached
+from bounda_core._runtime import failures, subscribers
 from bounda_core._runtime.clock import Clock, SystemClock
 from bounda_core._runtime.commands import Commands, Receipt
-from bounda_core._runtime.dispatcher import Dispatcher
 from bounda_core._runtime.environment import Environment, Services, ServiceValues
-from bounda_core._runtime.failures import HandlerFailed, describe
-from bounda_core._runtime.lag import Lag, measure_lag
-from bounda_core._runtime.observer import Reading
-from bounda_core._runtime.rows import run_query
+from bounda_core._runtime.invocation import effects_allowed
+from bounda_core._runtime.lag import Lag, measure_lag, raise_if_blocked
+from bounda_core._runtime.lanes import holding
+from bounda_core._runtime.pace import Pace
+from bounda_core._runtime.projector import project, reset
+from bounda_core._runtime.queries import run_query
+from bounda_core._runtime.reaction import Reach
+from bounda_core._runtime.scheduler import Scheduler
+from bounda_core._runtime.states import States
 from bounda_core._runtime.timers import Timers
 from bounda_core._runtime.worker import Worker
-from bounda_core._stores.memory import MemoryStore
-from bounda_core._stores.protocol import ABSENT, ScheduleReceipt, Store, Timer
+from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.protocol import Store
+from bounda_core._stores.records import ABSENT
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -47,18 +58,20 @@ class App(Generic[C]):
     ) -> None:
         if not isinstance(domain, Domain):
             raise TypeError(f"Expected a Domain, not {domain!r}.")
-        if store is not None and (isinstance(store, type) or not hasattr(store, "_open")):
-            raise TypeError(f"store= takes MemoryStore() or SQLiteStore(path), not {store!r}.")
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
             raise TypeError(f"clock= takes SystemClock() or ManualClock(time), not {clock!r}.")
-        self._environment = environment = Environment(domain._wiring, store or MemoryStore(), clock or SystemClock())
+        store = MemoryStore() if store is None else store
+        self._environment = environment = Environment(wiring_of(domain), store, clock or SystemClock())
         if services:
             for service, value in services.items():
                 environment.provide(service, value)
-        self._commands = Commands(environment)
-        self._timers = Timers(environment, self._commands)
-        self._dispatcher = Dispatcher(environment, self._commands, self._timers)
+        states = States(environment)
+        commands = Commands(environment, states)
+        self._reach = Reach(environment, states, commands, Timers(environment, commands))
+        self._scheduler = Scheduler(self._reach)
         self._worker: Worker | None = None
+        self._starting = threading.RLock()
+        subscribers.register(environment.storage, environment.wiring)
 
     @property
     def clock(self) -> C:
@@ -75,7 +88,7 @@ class App(Generic[C]):
 
         A `command_id` that the instance has seen gives the first outcome again, without deciding.
         """
-        return self._commands.send(ref, command, context, command_id)
+        return self._reach.commands.send(ref, command, context, command_id)
 
     def schedule(
         self,
@@ -88,86 +101,118 @@ class App(Generic[C]):
         context: ContextValues | None = None,
     ) -> ScheduleReceipt:
         """Arm a timer that sends the command. It replaces the instance's pending timer of that id."""
-        return self._timers.schedule(ref, command, after, at, command_id, context)
+        return self._reach.timers.schedule(ref, command, after, at, command_id, context)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """Cancel a pending timer, or raise NotScheduled, AlreadyExecuted or AlreadyCancelled."""
-        self._timers.unschedule(ref, command_id)
+        if (rejection := self._reach.timers.unschedule(ref, command_id).rejection) is not None:
+            raise fresh(rejection)
 
     def process_until_idle(self, max_iterations: int = MAX_ITERATIONS) -> int:
-        """Run handlers and due timers until nothing moves. Gives the number of events that were pending or arose.
+        """Run handlers, due retries and due timers until nothing moves.
 
-        Raises HandlerFailed if a handler is still failing, and NotIdle if reactions loop.
+        Gives the number of events that were pending or arose. Raises HandlerFailed if a failure still blocks, and
+        NotIdle if reactions loop.
         """
-        if max_iterations < 1:
-            raise ValueError(f"max_iterations must be at least 1, not {max_iterations!r}.")
-        count = self._dispatcher.drain(max_iterations)
-        if self._dispatcher.failures.stuck:
-            self._dispatcher.failures.raise_first()
+        environment = self._environment
+        count: int = holding(environment, environment.wiring.lanes, self._scheduler.drain, _limit(max_iterations))
+        environment.storage.read(raise_if_blocked, environment, self._scheduler.failures)
         return count
 
     def poll(self) -> None:
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
-        with self._dispatcher:
-            self._dispatcher.poll()
+        holding(self._environment, self._environment.wiring.lanes, self._scheduler.poll)
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Empty a projection and build it again from the first event."""
         table = self._table(self._environment.wiring.projections, projection, "projections")
-        storage, failures = self._environment.storage, self._dispatcher.failures
-        self._reads("envelopes")
-        with self._dispatcher:
-            storage.reset(table)
-            failures.forget(table)
-            if not self._dispatcher.project([table], storage.last_position()):
-                raise HandlerFailed(describe(failures.stuck[table])) from failures.stuck[table].error
+        self._environment.reads("envelopes")
+        holding(self._environment, [None], self._rebuild, table)
+
+    def _rebuild(self, table: Table) -> None:
+        environment, log = self._environment, self._scheduler.failures
+        storage, pace = environment.storage, Pace([None], environment.clock.now())
+        storage.write(reset, storage, table)
+        if not project(environment, log, [table], {table.projection: 0}, storage.events.last(), pace, False):
+            storage.read(raise_if_blocked, environment, log, table.projection)
 
     def state(self, ref: Ref[T]) -> T:
-        return cast(T, self._commands.state(ref))
+        return cast(T, self._reach.states.current(ref))
 
     def events(self, ref: Ref | None = None) -> list[Event]:
         """One instance's events, or everyone's, in the order recorded."""
-        storage = self._environment.storage
-        with storage.reading:
-            if ref is None:
-                self._reads("order")
-                return [recorded.event for recorded in storage.read(0, storage.last_position())]
+        if ref is None:
+            self._environment.reads("order")
+        else:
             self._environment.wiring.check_ref(ref)
-            return [recorded.event for recorded in storage.stream(ref, 0)]
+        return self._environment.storage.read(self._events, ref)
+
+    def _events(self, ref: Ref | None) -> list[Event]:
+        events, read = self._environment.storage.events, self._environment.codec.read_message
+        records = events.between(0, events.last()) if ref is None else events.of(ref.key, 0)
+        return [detached(read(record.ref, record.name, record.data)) for record in records]
 
     def timers(self, ref: Ref | None = None) -> list[Timer]:
         """One instance's pending timers, or everyone's, in firing order."""
+        environment = self._environment
         if ref is not None:
-            self._environment.wiring.check_ref(ref)
-        return self._environment.storage.timers(ref)
+            environment.wiring.check_ref(ref)
+        records = environment.storage.read(environment.storage.timers.pending, ref and ref.key)
+        timers = map(environment.codec.timer, records)
+        return [t if (copy := detached(t.command)) is t.command else evolve(t, command=copy) for t in timers]
 
     def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return cast(T, run_query(self._environment, query, *args, **kwargs))
+        return cast(T, run_query(self._environment, query, args, kwargs))
 
     def process(self, manager: ProcessManager[T], key: str) -> T | None:
         """The state of a process instance, completed or not; None if it never started."""
-        table = self._table(self._environment.wiring.process_managers, manager, "process_managers")
+        environment = self._environment
+        table = self._table(environment.wiring.process_managers, manager, "process_managers")
         if not isinstance(key, str):
             raise TypeError(f"The key of a process must be a str, not {key!r}.")
-        process = self._environment.storage.row(table, key)
-        return None if process is ABSENT else cast(T, process.state)
+        data = environment.storage.read(environment.storage.rows.get, table, key)
+        return None if data is ABSENT else cast(T, environment.codec.read_process(table, data).state)
 
     def get_lag(self) -> Lag:
-        """How far each kind of subscriber is behind, and which handlers and timers are stuck."""
-        self._reads("lag")
-        return measure_lag(self._environment, self._dispatcher.failures)
+        """How far each cursor is behind, and which failures block one, a queue or a timer."""
+        self._environment.reads("lag")
+        return self._environment.storage.read(measure_lag, self._environment, self._scheduler.failures)
 
-    def start(self, poll_interval: Duration = "100 milliseconds") -> None:
-        """Poll on a background thread, unless one is running. This app's commands and timers wake it at once."""
-        seconds = to_duration(poll_interval).total_seconds()
+    def failures(self) -> list[failures.Failure]:
+        """Every delivery and timer in the store that is blocking, retrying or parked, oldest first."""
+        return self._environment.storage.read(failures.list_failures, self._environment)
+
+    def retry(self, id: int) -> None:
+        """Make a failure due now, with a fresh count of attempts. The dispatcher runs it."""
+        self._operate("retry", failures.retry, self._environment, id)
+
+    def skip(self, id: int) -> None:
+        """Give up that one delivery, or cancel that timer. The event stays, and other handlers still get it."""
+        self._operate("skip", failures.skip, self._environment, id)
+
+    def retire(self, name: str) -> None:
+        """Forget the progress of a handler that the domain no longer has, and all that is set aside for it."""
+        self._operate("retire", subscribers.retire, self._environment.storage, self._environment.wiring, name)
+
+    def _operate(self, verb: str, work: Callable[..., None], *arguments: Any) -> None:
+        environment = self._environment
+        effects_allowed(verb, environment.store)
+        environment.storage.write(work, *arguments)
+        if environment.wake:
+            environment.wake()
+
+    def start(self, poll_interval: Duration = "100 milliseconds", *, max_iterations: int = MAX_ITERATIONS) -> None:
+        """Run each lane on a background thread, unless they are running. This app's commands wake them at once."""
+        seconds, limit = to_duration(poll_interval).total_seconds(), _limit(max_iterations)
         if not seconds:
             raise ValueError(f"poll_interval must be longer than {poll_interval!r}.")
-        with self._environment.storage.lock:
+        with self._starting:
             if self._worker is None or not self._worker.running:
-                self._worker = Worker(self._environment, self._dispatcher, seconds)
+                self._worker = Worker(self._environment, self._scheduler, seconds, limit)
+                self._worker.start()
 
     def stop(self) -> None:
-        """End the background thread, if there is one, once the handler that it is running returns."""
+        """End the background threads, if there are any, once the handlers that they are running return."""
         if self._worker:
             self._worker.stop()
 
@@ -181,11 +226,17 @@ class App(Generic[C]):
         self.stop()
         self._environment.store.close()
 
-    def _reads(self, what: Reading) -> None:
-        if self._environment.observer:
-            self._environment.observer.read(what)
-
-    def _table(self, tables: Mapping[Any, str], part: object, argument: str) -> str:
+    def _table(self, tables: Mapping[Any, T], part: object, argument: str) -> T:
         if part not in tables:
             raise DefinitionError(f"The domain {self._environment.wiring.name} does not have {part!r} in {argument}=.")
         return tables[part]
+
+
+def parts_of(app: App) -> tuple[Reach, Scheduler]:
+    return app._reach, app._scheduler
+
+
+def _limit(max_iterations: int) -> int:
+    if max_iterations < 1:
+        raise ValueError(f"max_iterations must be at least 1, not {max_iterations!r}.")
+    return max_iterations

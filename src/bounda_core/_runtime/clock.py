@@ -37,3 +37,8 @@ class ManualClock:
 
     def __repr__(self) -> str:
         return f"ManualClock({iso(self._now)!r})"
+
+
+def wind(clock: ManualClock, time: datetime) -> None:
+    """Backwards too, which only a story or a race may do."""
+    clock._now = time

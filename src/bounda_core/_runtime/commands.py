@@ -1,29 +1,30 @@
-"""Deciding commands, and loading the states that they are decided on."""
+"""Deciding commands."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from itertools import islice
-from operator import attrgetter
 from typing import Any
 
 from attrs import frozen
 
+from bounda_core._codec.stored import Decision
 from bounda_core._model.aggregate import Ref, check_id
 from bounda_core._model.context import Context, ContextValues, check_context
 from bounda_core._model.equality import same_message
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import Decider
 from bounda_core._model.messages import Command, Event, Rejection, fresh
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.signatures import name_of
-from bounda_core._runtime.environment import Environment, refuse_inside, running
-from bounda_core._runtime.observer import Decided, Delivery
-from bounda_core._stores.protocol import Call, Decision, StoreError
-
-# The cache is emptied at this size, which bounds its memory. A state is then loaded again on its next use.
-_MOST_CACHED_STATES = 100_000
+from bounda_core._model.values import detached
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.facts import Decided, Delivery
+from bounda_core._runtime.invocation import Effects, Invocation, effects_allowed
+from bounda_core._runtime.states import Loaded, States
+from bounda_core._stores.records import CallId, EventRecord
 
 NO_CONTEXT: ContextValues = {}
-_EVENT = attrgetter("event")
 
 
 @frozen
@@ -34,13 +35,24 @@ class Receipt:
     version: int
 
 
-class Commands:
-    __slots__ = ("_environment", "states")
+class Result:
+    """What one write made of a command. If it was `repeated`, nothing is new and `events` are the first ones again."""
 
-    def __init__(self, environment: Environment) -> None:
+    __slots__ = ("events", "loaded", "records", "rejection", "repeated", "version")
+
+    def __init__(self, version: int, rejection: Rejection | None = None) -> None:
+        self.version, self.rejection, self.repeated = version, rejection, False
+        self.events: list[Event] = []
+        self.records: Sequence[EventRecord] = ()
+        self.loaded: Loaded | None = None
+
+
+class Commands:
+    __slots__ = ("_environment", "_states")
+
+    def __init__(self, environment: Environment, states: States) -> None:
         self._environment = environment
-        # Each loaded instance as (ref, version, state). Only touched under the storage's lock.
-        self.states: dict[str, tuple[Ref, int, Any]] = {}
+        self._states = states
 
     def send(
         self,
@@ -49,166 +61,130 @@ class Commands:
         context: ContextValues | None,
         command_id: str | None,
         by: Delivery | None = None,
-        call: Call | None = None,
+        call: CallId | None = None,
     ) -> Receipt:
         environment = self._environment
-        storage = environment.storage
         decider = environment.wiring.decider(ref, command)
-        inside = running.handler
-        if isinstance(inside, str):
-            raise refuse_inside(inside, "send")
+        effects = effects_allowed("send", environment.store)
         values = check_context(context) if context else NO_CONTEXT
-        chosen = None if command_id is None else Call(0, ref, check_id(command_id, "command_id"))
-        known = None
-        records: Sequence[Recorded] = ()
-        with storage.lock:
-            try:
-                with storage.writing:
-                    if call or chosen:
-                        known = self._recall(call, chosen, command)
-                    if known is None:
-                        named = chosen or call
-                        records, version, rejection = self.decide(decider, ref, command, values, named and named.id)
-                        if chosen:
-                            storage.remember(chosen, Decision(command, version, len(records), rejection))
-                        if call:
-                            storage.remember(call, Decision(None, version, len(records), rejection))
-            except BaseException:
-                self.states.pop(ref._key, None)
-                raise
-            if known is None:
-                events = [*map(_EVENT, records)]
-            else:
-                version, rejection = known.version, known.rejection
-                events = [*map(_EVENT, islice(storage.stream(ref, version - known.recorded), known.recorded))]
-        if inside is not None and inside._environment.store is environment.store:
-            inside._positions += [recorded.position for recorded in records]
-        if environment.wake and records:
-            environment.wake.set()
-        if environment.observer:
-            environment.observer.note(Decided(by, ref, command, records, rejection, known is not None))
-        if rejection is not None:
-            raise fresh(rejection)
-        return Receipt(events, version)
+        if command_id is None and call is None:
+            result = self.write(ref, self.decide, decider, ref, command, values, None, effects)
+        else:
+            chosen = None if command_id is None else CallId(0, ref.key, check_id(command_id, "command_id"))
+            result = self.write(ref, self._decide_once, decider, ref, command, values, chosen, call, effects)
+        if environment.instruments:
+            records = [*map(environment.codec.recorded, result.records)]
+            fact = Decided(by, ref, command, records, result.rejection, result.repeated, call and call.id)
+            environment.instruments.note(fact)
+        if result.rejection is not None:
+            raise fresh(detached(result.rejection))
+        return Receipt(result.events, result.version)
 
-    def _recall(self, call: Call | None, chosen: Call | None, command: Command) -> Decision | None:
-        storage = self._environment.storage
-        if call and isinstance(known := storage.recall(call), Decision):
-            return known
-        if not (chosen and isinstance(known := storage.recall(chosen), Decision)):
-            return None
-        if not same_message(known.command, command):
-            raise ValueError(
-                f"The command_id {chosen.id!r} on {chosen.ref} already stands for {known.command!r}, "
-                f"not {command!r}. Give a different command a different id."
+    def write(self, ref: Ref, work: Callable[..., Result], /, *arguments: Any) -> Result:
+        """Commit work that may append to this instance, and only then cache its new state."""
+        environment = self._environment
+        try:
+            result = environment.storage.write(work, *arguments)
+        except BaseException:
+            # An `evolve` that works in place has changed the cached state, by events that were not kept.
+            self._states.cache.pop(ref.key, None)
+            raise
+        if result.loaded is not None:
+            self._states.cache[ref.key] = result.loaded
+            if environment.wake:
+                environment.wake()
+        return result
+
+    def _decide_once(
+        self,
+        decider: Decider,
+        ref: Ref,
+        command: Command,
+        context: ContextValues,
+        chosen: CallId | None,
+        call: CallId | None,
+        effects: Effects | None,
+    ) -> Result:
+        """Decide unless the id that the sender chose, or that of a reaction's call, is known."""
+        environment = self._environment
+        if call and isinstance(known := environment.recall(call), Decision):
+            return self._repeat(ref, known)
+        if chosen and isinstance(known := environment.recall(chosen), Decision):
+            if not same_message(known.command, command):
+                raise ValueError(
+                    f"The command_id {chosen.id!r} on {ref} already stands for {brief(known.command)}, "
+                    f"not {brief(command)}. Give a different command a different id."
+                )
+            if call:
+                environment.remember(call, known._replace(command=None))
+            return self._repeat(ref, known)
+        named = chosen or call
+        result = self.decide(decider, ref, command, context, named and named.id, effects)
+        if chosen:
+            environment.remember(
+                chosen, Decision(detached(command), result.version, len(result.events), result.rejection)
             )
         if call:
-            storage.remember(call, known._replace(command=None))
-        return known
+            environment.remember(call, Decision(None, result.version, len(result.events), result.rejection))
+        return result
+
+    def _repeat(self, ref: Ref, known: Decision) -> Result:
+        environment, result = self._environment, Result(known.version, known.rejection)
+        records = islice(environment.storage.events.of(ref.key, known.version - known.recorded), known.recorded)
+        result.events, result.repeated = [detached(environment.codec.recorded(r).event) for r in records], True
+        return result
 
     def decide(
-        self, decider: Decider, ref: Ref, command: Command, context: ContextValues, command_id: str | None
-    ) -> tuple[Sequence[Recorded], int, Rejection | None]:
-        """Decide and append. The caller is writing, and drops the cached state if the write fails."""
+        self,
+        decider: Decider,
+        ref: Ref,
+        command: Command,
+        context: ContextValues,
+        command_id: str | None,
+        effects: Effects | None = None,
+    ) -> Result:
+        """Decide and append. Call it inside `write`."""
         environment = self._environment
-        outer = running.handler
-        try:
-            version, state = self._load(ref)
-            now = environment.clock.now()
-            running.handler = decider.label
-            try:
-                if decider.takes_context:
-                    outcome = environment.run(decider.function, state, command, Context(ref.id, now, context))
-                else:
-                    outcome = environment.run(decider.function, state, command)
-            except Rejection as raised:
-                outcome = fresh(raised)
-            if outcome.__class__ in decider.events:
-                events: Sequence[Event] = (outcome,)
-            elif outcome.__class__ in decider.rejections:
-                return (), version, outcome
-            else:
-                events = _listed_events(decider, outcome)
-                if not events:
-                    return (), version, None
-            position = environment.storage.last_position()
-            command_id = command_id or f"{ref._key}@{version + 1}"
-            records = []
-            for event in events:
-                state = self._evolve(ref, state, event)
-                version += 1
-                position += 1
-                records.append(Recorded(event, ref, version, position, now, command_id))
-        finally:
-            running.handler = outer
-        environment.storage.append(records)
-        self.states[ref._key] = ref, version, state
-        return records, version, None
+        loaded = _, version, state = self._states.load(ref)
+        now = environment.clock.now()
+        if decider.takes_context:
+            run = environment.invoke(Invocation(decider), state, command, Context(ref.id, now, context))
+        else:
+            run = environment.invoke(Invocation(decider), state, command)
+        outcome = fresh(run.error) if isinstance(run.error, Rejection) else run.unwrap()
+        if outcome.__class__ in decider.rejections:
+            return Result(version, detached(outcome))
+        events = (outcome,) if outcome.__class__ in decider.events else _listed_events(decider, outcome)
+        if not events:
+            return Result(version)
+        result = self._append(loaded, events, now, command_id, False)
+        if effects is not None:
+            effects.recorded(result.records)
+        return result
+
+    def _append(self, loaded: Loaded, events: Sequence[Event], at: datetime, id: str | None, history: bool) -> Result:
+        environment = self._environment
+        ref, version, state = loaded
+        result, written = Result(version + len(events)), []
+        for event in events:
+            # The sender may still hold a list that is in the event, and may change one that is in the receipt.
+            kept = detached(event)
+            result.events.append(event if kept is event else detached(event))
+            state = self._states.evolve(ref, state, kept)
+            written.append(environment.codec.write_message(kept))
+        id = id or f"{ref.key}@{version + 1}"
+        result.records = environment.storage.events.append(ref.key, version, written, at, id, history)
+        result.loaded = ref, result.version, state
+        return result
 
     def record_history(self, ref: Ref, event: Event) -> Recorded:
         """Append an event that no command decided, and that nothing will react to."""
         environment = self._environment
-        storage = environment.storage
         environment.wiring.check_event(ref, event)
-        outer = running.handler
-        with storage.lock:
-            try:
-                with storage.writing:
-                    version, state = self._load(ref)
-                    state = self._evolve(ref, state, event)
-                    position, now = storage.last_position() + 1, environment.clock.now()
-                    recorded = Recorded(event, ref, version + 1, position, now, f"{ref._key}@{version + 1}", True)
-                    storage.append([recorded])
-            finally:
-                running.handler = outer
-            self.states[ref._key] = ref, version + 1, state
-        return recorded
-
-    def state(self, ref: Ref) -> Any:
-        environment = self._environment
-        environment.wiring.check_ref(ref)
-        outer = running.handler
-        with environment.storage.reading:
-            try:
-                state = self._load(ref)[1]
-            finally:
-                running.handler = outer
-        if environment.observer:
-            environment.observer.lend(state)
-        return state
-
-    def replay(self, ref: Ref) -> Any:
-        """The state from the first event on, unobserved, leaving the cache alone. The instance must be loaded."""
-        evolvers, state = self._environment.wiring.evolvers, ref.aggregate._initial()
-        for recorded in self._environment.storage.stream(ref, 0):
-            state = evolvers[recorded.event.__class__].function(state, recorded.event)
-        return state
-
-    def _load(self, ref: Ref) -> tuple[int, Any]:
-        if cached := self.states.get(ref._key):
-            _, version, state = cached
-        else:
-            version, state = 0, ref.aggregate._initial()
-            if len(self.states) >= _MOST_CACHED_STATES:
-                self.states.clear()
-        # Another app on the same store may have appended since.
-        for recorded in self._environment.storage.stream(ref, version):
-            state = self._evolve(ref, state, recorded.event)
-            version += 1
-            self.states[ref._key] = ref, version, state
-        return version, state
-
-    def _evolve(self, ref: Ref, state: Any, event: Event) -> Any:
-        """Leaves `running.handler` for the caller to put back."""
-        environment = self._environment
-        evolver = environment.wiring.evolvers.get(event.__class__)
-        if evolver is None:
-            raise StoreError(f"{ref} has recorded {event!r}, which the domain {environment.wiring.name} no longer has.")
-        running.handler = evolver.label
-        state = environment.run(evolver.function, state, event)
-        if state is None:
-            raise DefinitionError(f"{evolver.label} returned None for {event!r}. It must return the next state.")
-        return state
+        result = self.write(
+            ref, lambda: self._append(self._states.load(ref), [event], environment.clock.now(), None, True)
+        )
+        return environment.codec.recorded(result.records[0])
 
 
 def _listed_events(decider: Decider, outcome: object) -> Sequence[Event]:
@@ -218,7 +194,9 @@ def _listed_events(decider: Decider, outcome: object) -> Sequence[Event]:
         if not strays and (outcome or decider.may_be_list or decider.may_be_none):
             return outcome
         if strays and isinstance(strays[0], Rejection):
-            raise DefinitionError(f"{decider.label} returned {strays[0]!r} in a list. Return a rejection by itself.")
+            raise DefinitionError(
+                f"{decider.label} returned {brief(strays[0])} in a list. Return a rejection by itself."
+            )
         outcome = strays[0] if strays else outcome
     elif outcome is None and decider.may_be_none:
         return ()
@@ -229,6 +207,6 @@ def _listed_events(decider: Decider, outcome: object) -> Sequence[Event]:
     else:
         remedy = "Return an event, a list of events, a rejection or None."
     raise DefinitionError(
-        f"{decider.label} ended {decider.command.__name__} with {outcome!r}, "
+        f"{decider.label} ended {decider.command.__name__} with {brief(outcome)}, "
         f"which its return annotation does not list. {remedy}"
     )

@@ -1,46 +1,59 @@
 """What every part of a running app shares."""
 
-import operator
-import threading
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from bounda_core._codec.plain import PlainCodec
+from bounda_core._codec.protocol import Codec, Outcome
 from bounda_core._model.context import Service
-from bounda_core._model.errors import DefinitionError, NotProvided
+from bounda_core._model.errors import NotProvided
 from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.clock import Clock
-from bounda_core._runtime.observer import Observer
-from bounda_core._stores.protocol import Store
+from bounda_core._runtime.facts import Instruments, Reading
+from bounda_core._runtime.invocation import Invocation, Invoke, invoke
+from bounda_core._stores.protocol import Storage, Store, open_store
+from bounda_core._stores.records import CallId
 
 T = TypeVar("T")
 
 
 class Environment:
-    __slots__ = ("clock", "observer", "run", "services", "storage", "store", "wake", "wiring")
+    __slots__ = ("clock", "codec", "instruments", "invoke", "services", "storage", "store", "wake", "wiring")
 
     def __init__(self, wiring: Wiring, store: Store, clock: Clock) -> None:
         self.wiring = wiring
         self.store = store
-        self.storage = store._open(wiring)
+        self.storage = open_store(store)
+        self.codec = PlainCodec(wiring) if self.storage.keeps_objects else _json_codec(wiring, self.storage)
         self.clock = clock
         self.services: dict[Service[Any], object] = {}
-        self.observer: Observer | None = None
-        self.run: Callable[..., Any] = operator.call
-        # Set while a worker runs, to tell it that there is work.
-        self.wake: threading.Event | None = None
+        self.instruments: Instruments | None = None
+        self.invoke: Invoke = invoke
+        # While a worker runs, this tells it that there is work.
+        self.wake: Callable[[], None] | None = None
 
-    def observe(self, observer: Observer) -> None:
-        self.observer, self.run = observer, observer.run
+    def attach(self, instruments: Instruments) -> None:
+        self.instruments, self.invoke = instruments, instruments.invoke
+
+    def reads(self, what: Reading) -> None:
+        if self.instruments:
+            self.instruments.read(what)
+
+    def recall(self, call: CallId) -> Outcome | None:
+        data = self.storage.outcomes.get(call)
+        return None if data is None else self.codec.read_outcome(call.ref, data)
+
+    def remember(self, call: CallId, outcome: Outcome) -> None:
+        self.storage.outcomes.put(call, self.codec.write_outcome(outcome))
 
     def provide(self, service: Service[Any], value: object) -> None:
         if not isinstance(service, Service):
             raise TypeError(f"Expected a Service as the key, not {service!r}.")
-        service._check(value)
+        service.check(value)
         self.services[service] = value
 
     def service(self, service: Service[T]) -> T:
-        if self.observer:
-            self.observer.read("service")
+        self.reads("service")
         if service in self.services:
             return cast(T, self.services[service])
         if not isinstance(service, Service):
@@ -52,6 +65,13 @@ class Environment:
             f"The service {service.name} was not provided. Pass services={{{service.name}: ...}} to App, "
             f"or call story.provide({service.name}, ...)."
         )
+
+
+def _json_codec(wiring: Wiring, storage: Storage) -> Codec:
+    # Imported on use, so that a program that stays in memory does not load cattrs.
+    from bounda_core._codec.json_codec import JsonCodec
+
+    return JsonCodec(wiring, storage.error, lambda handler: invoke(Invocation(handler)).unwrap())
 
 
 class Services:
@@ -71,26 +91,3 @@ class Services:
 
 
 ServiceValues = Mapping[Service[Any], object]
-
-
-class Reacting(Protocol):
-    """A reaction in progress. It is told what it causes, even through `app.send`, for the loop guard."""
-
-    _environment: Environment
-    _positions: list[int]
-    _serials: list[int]
-
-
-class _Running(threading.local):
-    # The label of the pure handler that this thread is in, or the reaction.
-    handler: str | Reacting | None = None
-
-
-running = _Running()
-
-
-def refuse_inside(label: str, verb: str) -> DefinitionError:
-    return DefinitionError(
-        f"{label} tried to {verb}, but it must have no effects. "
-        f"Record an event, and {verb} from a policy or a process manager that takes it."
-    )

@@ -1,104 +1,131 @@
-"""The handlers and timers that are stuck."""
+"""The failures in the store, as an operator sees them and deals with them."""
 
-import logging
-from typing import Any
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
-from bounda_core._model.excerpts import error_text
+from bounda_core._model.aggregate import Ref
+from bounda_core._model.cursors import kind_and_lane
+from bounda_core._model.excerpts import brief
+from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.observer import Delivery, Failed
-from bounda_core._runtime.timers import is_pending
-from bounda_core._stores.protocol import Timer
-
-log = logging.getLogger("bounda_core")
-
-
-class HandlerFailed(Exception):
-    """A handler or a timer is still failing. Its exception is the cause of this one."""
-
-    __module__ = "bounda_core"
+from bounda_core._runtime.reactor import BATCH
+from bounda_core._runtime.setbacks import BLOCKING, TIMER, dequeue, end_timer, is_queued
+from bounda_core._stores.records import Setback, TimerRecord
 
 
 @frozen
 class Failure:
-    """For a timer, `handler` is its id and `event` its command."""
+    """For a timer, `handler` is its id, `event` its command and `source` the instance that is to get that."""
 
+    id: int
     handler: str
     event: Any
-    error: Exception
+    source: Ref
+    error: str
+    # All of the traceback but its last line, which many failures share.
+    _frames: str = field(repr=False)
+    attempts: int
+    status: Literal["blocking", "retrying", "parked"]
+    next_at: datetime | None
+    waiting: int
 
-    @classmethod
-    def of(cls, failed: Failed) -> "Failure":
-        by = failed.by
-        if isinstance(by, Timer):
-            return cls(by.command_id, by.command, failed.error)
-        return cls(by.handler.name, by.recorded.event, failed.error)
-
-
-def describe(failed: Failed) -> str:
-    by, error = failed
-    cause = error_text(error)
-    if isinstance(by, Timer):
-        return f"The timer {by.command_id!r} failed on {by.command!r} for {by.ref}: {cause}"
-    return f"{by.handler.name} failed on {by.recorded.event!r} from {by.recorded.source}: {cause}"
+    @property
+    def traceback(self) -> str:
+        return f"{self._frames}{self.error}\n"
 
 
-class Failures:
-    """The last failure of each stuck cursor, under its name, and of each stuck timer, under its serial."""
+def failing(environment: Environment) -> list[Setback]:
+    """The records that count as failures, oldest first."""
+    backlog = environment.storage.backlog
+    found = [setback for status in (*BLOCKING, "retrying", "parked") for setback in backlog.with_status(status)]
+    found += [setback for setback in backlog.with_status("ready") if _is_orphan(environment, setback)]
+    return sorted(found, key=lambda setback: (setback.first_failed_at is None, setback.first_failed_at, setback.id))
 
-    __slots__ = ("_environment", "_met", "logging", "news", "stuck")
 
-    def __init__(self, environment: Environment) -> None:
-        self._environment = environment
-        self.stuck: dict[str | int, Failed] = {}
-        self._met: dict[str | int, set[object]] = {}
-        # Counts the failures that were not a repeat of one that is stuck.
-        self.news = 0
-        self.logging = False
+def _is_orphan(environment: Environment, setback: Setback) -> bool:
+    """Its turn has come and this domain lacks its handler, so its queue stands still although nothing raised."""
+    cursor = environment.wiring.cursor_of.get(setback.subscriber)
+    return setback.status == "ready" and (cursor is None or cursor.kind != kind_and_lane(setback.cursor)[0])
 
-    def add(self, by: Delivery | Timer, error: Exception) -> None:
-        failed = Failed(by, error)
-        key, what = (by._serial, None) if isinstance(by, Timer) else (by.handler.cursor, (by.handler, by[1].position))
-        met = self._met.setdefault(key, set())
-        self.news += what not in met
-        met.add(what)
-        self.stuck[key] = failed
-        if self.logging:
-            log.error("%s", describe(failed), exc_info=error)
-        if self._environment.observer:
-            self._environment.observer.note(failed)
 
-    def current(self) -> dict[str | int, Failed]:
-        """`stuck`, rid of what has since passed, fired or been cancelled, here or in another process."""
-        if not self.stuck:
-            return {}
-        storage = self._environment.storage
-        cursors = storage.cursors()
-        current = {}
-        for key, failed in self.stuck.copy().items():
-            by = failed.by
-            if isinstance(by, Timer):
-                still = is_pending(storage, by)
-            else:
-                still = cursors.get(by.handler.cursor, 0) < by.recorded.position
-            if still:
-                current[key] = failed
-        return current
+def subject_of(environment: Environment, setback: Setback) -> tuple[Any, Ref]:
+    """The event and its source, or a timer's command and its target."""
+    storage, codec = environment.storage, environment.codec
+    if setback.cursor == TIMER:
+        timer = codec.timer_to_show(timer_of(environment, setback))
+        return timer.command, timer.ref
+    recorded = codec.recorded_to_show(*storage.events.between(setback.position - 1, setback.position))
+    return recorded.event, recorded.source
 
-    def prune(self) -> None:
-        """Drop what is no longer stuck. Only whoever is dispatching may."""
-        self.stuck = self.current()
-        self._met = {key: self._met[key] for key in self.stuck}
 
-    def forget(self, cursor: str) -> None:
-        self.stuck.pop(cursor, None)
-        self._met.pop(cursor, None)
+def timer_of(environment: Environment, setback: Setback) -> TimerRecord:
+    timer = environment.storage.timers.get(setback.key or "", setback.subscriber)
+    assert isinstance(timer, TimerRecord), "a timer's failure ends with the timer"
+    return timer
 
-    def take_over(self, other: "Failures") -> None:
-        self.stuck, self._met = other.stuck.copy(), other._met.copy()
 
-    def raise_first(self) -> None:
-        if stuck := list(self.current().values()):
-            more = f" ({len(stuck) - 1} more are stuck: see get_lag())" if len(stuck) > 1 else ""
-            raise HandlerFailed(describe(stuck[0]) + more) from stuck[0].error
+def list_failures(environment: Environment) -> list[Failure]:
+    return [_failure(environment, setback) for setback in failing(environment)]
+
+
+def _failure(environment: Environment, setback: Setback) -> Failure:
+    status = setback.status
+    lacking = f"LookupError: the domain {environment.wiring.name} has no {setback.subscriber}. Deploy it, or retire it."
+    return Failure(
+        setback.id,
+        setback.subscriber,
+        *subject_of(environment, setback),
+        setback.error or lacking,
+        setback.traceback,
+        setback.attempts,
+        status if status in ("retrying", "parked") else "blocking",
+        setback.due if status == "retrying" else None,
+        environment.storage.backlog.waiting_behind(setback)
+        if is_queued(setback)
+        else sum(_held_up(environment, setback)),
+    )
+
+
+def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
+    """For each later event, the deliveries that it has for the cursor which this failure blocks."""
+    wiring, events = environment.wiring, environment.storage.events
+    if blocker.cursor == PROJECTION:
+        listeners = next((table.listeners for table in wiring.tables if table.projection == blocker.subscriber), None)
+    else:
+        cursor = wiring.cursor_of.get(blocker.subscriber) if blocker.cursor != TIMER else None
+        listeners = cursor.listeners if cursor else None
+    for after in range(blocker.position, events.last(), BATCH) if listeners else ():
+        for record in events.between(after, after + BATCH):
+            if listeners and (blocker.cursor == PROJECTION or not record.history):
+                yield len(listeners.get(record.name, ()))
+
+
+def _find(environment: Environment, id: int) -> Setback:
+    is_number = isinstance(id, int) and not isinstance(id, bool) and 0 < id < 2**63
+    setback = environment.storage.backlog.get(id) if is_number else None
+    if setback is None or not (setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)):
+        raise LookupError(
+            f"There is no failure with the id {brief(id)}. It may have been mended or skipped: see app.failures()."
+        )
+    return setback
+
+
+def retry(environment: Environment, id: int) -> None:
+    setback = _find(environment, id)._replace(attempts=0)
+    if setback.status in BLOCKING:
+        environment.storage.backlog.put(setback._replace(status="nudged"))
+    elif setback.status != "ready":
+        environment.storage.backlog.put(setback._replace(status="retrying", due=environment.clock.now()))
+
+
+def skip(environment: Environment, id: int) -> None:
+    storage, setback = environment.storage, _find(environment, id)
+    if setback.cursor == TIMER:
+        end_timer(storage, timer_of(environment, setback), "cancelled")
+    elif is_queued(setback):
+        dequeue(storage, setback)
+    else:
+        storage.backlog.put(setback._replace(status="skipped"))

@@ -1,52 +1,44 @@
 """What a policy or a process manager may know and do."""
 
 from datetime import datetime
-from typing import ParamSpec, TypeVar, cast
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues, Service
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import PROCESS_MANAGER
-from bounda_core._model.messages import Command, Rejection
+from bounda_core._model.messages import Command, Rejection, fresh
 from bounda_core._model.projection import Query
+from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._model.times import Duration, Time
+from bounda_core._runtime.calls import Calls
 from bounda_core._runtime.commands import Commands, Receipt
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.observer import Delivery
-from bounda_core._runtime.rows import run_query
+from bounda_core._runtime.queries import run_query
+from bounda_core._runtime.states import States
 from bounda_core._runtime.timers import Timers
-from bounda_core._stores.protocol import Call, Decision, ScheduleReceipt
+from bounda_core._stores.records import CallId
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
 
+class Reach(NamedTuple):
+    """The parts of an app that its user, and so a reaction, can call."""
+
+    environment: Environment
+    states: States
+    commands: Commands
+    timers: Timers
+
+
 class Reaction:
     """One run of one handler on one event. A call that the handler repeats for that event changes nothing."""
 
-    __slots__ = (
-        "_acted",
-        "_commands",
-        "_completed",
-        "_delivery",
-        "_environment",
-        "_ordinals",
-        "_positions",
-        "_rejected",
-        "_serials",
-        "_timers",
-    )
+    __slots__ = ("_calls", "_delivery", "_reach")
 
-    def __init__(self, environment: Environment, commands: Commands, timers: Timers, delivery: Delivery) -> None:
-        self._environment = environment
-        self._commands = commands
-        self._timers = timers
-        self._delivery = delivery
-        self._acted = self._completed = False
-        self._ordinals: dict[str, int] = {}
-        self._positions: list[int] = []
-        self._serials: list[int] = []
-        self._rejected: list[tuple[Rejection, Call]] = []
+    def __init__(self, reach: Reach, calls: Calls) -> None:
+        self._reach, self._calls, self._delivery = reach, calls, calls.delivery
 
     def __repr__(self) -> str:
         return f"<Reaction {self.idempotency_key}>"
@@ -63,34 +55,49 @@ class Reaction:
 
     @property
     def now(self) -> datetime:
-        return self._environment.clock.now()
+        return self._reach.environment.clock.now()
 
     @property
     def idempotency_key(self) -> str:
-        """The same whenever this handler gets this event, and for no other handler or event."""
-        handler, recorded = self._delivery
-        name = handler.name
-        if handler.kind == PROCESS_MANAGER:
-            listeners = self._environment.wiring.listeners[PROCESS_MANAGER][recorded.event.__class__]
-            if earlier := [other for other in listeners if other.name == name].index(handler):
-                name = f"{name}#{earlier + 1}"
-        return f"{name}:{recorded.source._key}@{recorded.version}"
+        """The same whenever this handler gets this event, and for no other handler, event or process instance."""
+        return self._delivery.idempotency_key
+
+    @property
+    def attempt(self) -> int:
+        """From 1. It counts recorded failures, so a crash or a redelivery uses none up."""
+        return self._delivery.attempt
+
+    @property
+    def last_attempt(self) -> bool:
+        """Whether a failure that the retry rule covers would park this delivery. Never true without a rule."""
+        retry = self._delivery.handler.retry
+        return retry is not None and self._delivery.attempt >= retry.attempts
+
+    @property
+    def key(self) -> str:
+        """The key of this process instance."""
+        if self._delivery.key is None:
+            raise DefinitionError(
+                f"{self._delivery.handler.label} read ctx.key, but only a process manager has instances with keys. "
+                "Use ctx.source.id, or ctx.idempotency_key for a service."
+            )
+        return self._delivery.key
 
     def __getitem__(self, service: Service[T]) -> T:
-        self._acted = True
-        return self._environment.service(service)
+        self._calls.acted = True
+        return self._reach.environment.service(service)
 
     def send(
         self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
     ) -> Receipt:
         """As `App.send`."""
-        call = self._call("send", ref, type(command).__name__)
+        call = self._calls.next_id("send", str(ref), type(command).__name__)
         try:
-            return self._commands.send(ref, command, context, command_id, self._delivery, call)
+            return self._reach.commands.send(ref, command, context, command_id, self._delivery, call)
         except Rejection as rejection:
-            self._rejected.append((rejection, call))
+            self._calls.refused(rejection, call)
             if command_id is not None:
-                self._rejected.append((rejection, Call(0, ref, command_id)))
+                self._calls.refused(rejection, CallId(0, ref.key, command_id))
             raise
 
     def schedule(
@@ -104,25 +111,25 @@ class Reaction:
         context: ContextValues | None = None,
     ) -> ScheduleReceipt:
         """As `App.schedule`, but `after` counts from the event's time, so that lag never moves a deadline."""
-        call = self._call("schedule", ref, type(command).__name__ if command_id is None else f"[{command_id}]")
-        return self._timers.schedule(ref, command, after, at, command_id, context, self._delivery, call)
+        what = type(command).__name__ if command_id is None else f"[{command_id}]"
+        call = self._calls.next_id("schedule", str(ref), what)
+        return self._reach.timers.schedule(ref, command, after, at, command_id, context, self._delivery, call)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """As `App.unschedule`."""
-        call = self._call("unschedule", ref, f"[{command_id}]")
-        try:
-            self._timers.unschedule(ref, command_id, self._delivery, call)
-        except Rejection as rejection:
-            self._rejected.append((rejection, call))
-            raise
+        call = self._calls.next_id("unschedule", str(ref), f"[{command_id}]")
+        rejection, repeated = self._reach.timers.unschedule(ref, command_id, self._delivery, call)
+        if rejection is not None:
+            self._calls.refused(rejection := fresh(rejection), call, command_id if repeated else None)
+            raise rejection
 
     def state(self, ref: Ref[T]) -> T:
         """The instance's state now, which may be past the event."""
-        return cast(T, self._commands.state(ref))
+        return cast(T, self._reach.states.current(ref))
 
     def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """As `App.query`. A healthy projection has seen the event, and may be past it."""
-        return cast(T, run_query(self._environment, query, *args, **kwargs))
+        return cast(T, run_query(self._reach.environment, query, args, kwargs))
 
     def complete(self) -> None:
         """End this process instance for good, with the state that the handler returns."""
@@ -132,18 +139,4 @@ class Reaction:
                 f"{handler.label} called complete(), but only a process manager has an instance to end. "
                 "Remove the call, or use a ProcessManager."
             )
-        self._completed = True
-
-    def _call(self, verb: str, ref: Ref, what: str) -> Call:
-        # These ids are stored: a change in their spelling would repeat calls that were made before it.
-        self._acted = True
-        name = f"{verb}:{ref}:{what}"
-        self._ordinals[name] = ordinal = self._ordinals.get(name, 0) + 1
-        return Call(self._delivery.recorded.position, ref, f"{self.idempotency_key}:{name}#{ordinal}")
-
-    def _forget(self, escaped: Exception) -> None:
-        """Forget the call whose rejection the handler did not catch, so that the retry decides again."""
-        storage = self._environment.storage
-        for rejection, call in self._rejected:
-            if rejection is escaped and isinstance(known := storage.recall(call), Decision) and known.rejection:
-                storage.forget(call)
+        self._calls.completed = True

@@ -1,136 +1,141 @@
-"""Giving events to policies and process managers."""
+"""Moving a cursor of policies or process managers along the events, and committing how far it got."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from time import monotonic
 
-from bounda_core._model.errors import DefinitionError
-from bounda_core._model.handlers import POLICY, Subscription
-from bounda_core._model.messages import Command
-from bounda_core._model.recorded import Recorded
-from bounda_core._runtime.chains import Chains
-from bounda_core._runtime.commands import Commands
-from bounda_core._runtime.environment import Environment, running
-from bounda_core._runtime.failures import Failures
-from bounda_core._runtime.observer import Delivery, Handled, PassedOver
-from bounda_core._runtime.reaction import Reaction
-from bounda_core._runtime.timers import Timers
-from bounda_core._stores.protocol import ABSENT, Process
+from bounda_core._model.cursors import Cursor
+from bounda_core._runtime.deliveries import save_processes
+from bounda_core._runtime.facts import SetAside
+from bounda_core._runtime.failure_log import FailureLog
+from bounda_core._runtime.pace import Pace
+from bounda_core._runtime.reaction import Reach
+from bounda_core._runtime.setbacks import FRONT, block, place_of, promote
+from bounda_core._runtime.turn import Held, Turn, Turns
+from bounda_core._stores.records import EventRecord
 
-Processes = dict[str, dict[str, Process]]
+BATCH = 500
+# A policy may act without its `ctx`, and then only the time that it takes gives it away.
+_MOST_UNSAVED_SECONDS = 0.05
 
 
 class Reactor:
-    __slots__ = ("_acted", "_commands", "_environment", "_failures", "_timers", "chains", "guard", "twice")
+    """One pass of one cursor, from the positions that were read before it was made."""
 
-    def __init__(self, environment: Environment, commands: Commands, timers: Timers, failures: Failures) -> None:
-        self._environment = environment
-        self._commands = commands
-        self._timers = timers
-        self._failures = failures
-        self._acted = False
-        # During a drain, its limit and first position, and the loop guard once a reaction has caused something.
-        self.guard: tuple[int, int] | None = None
-        self.chains: Chains | None = None
-        # Chaos: run each event's handlers once for nothing, as after a crash, and then for real.
-        self.twice = False
+    __slots__ = ("_cursor", "_held", "_log", "_pace", "_reach", "_saved", "_turns")
 
-    def guarding(self) -> Chains | None:
-        if self.chains is None and self.guard:
-            self.chains = Chains(*self.guard)
-        return self.chains
+    def __init__(
+        self, reach: Reach, log: FailureLog, cursor: Cursor, stored: Mapping[str, int], pace: Pace, has_backlog: bool
+    ) -> None:
+        self._reach, self._log, self._cursor, self._pace = reach, log, cursor, pace
+        # The store may also know subscribers that this domain lacks. Those stay where they are.
+        own = cursor.tracked
+        self._saved = stored if stored.keys() <= own else {name: at for name, at in stored.items() if name in own}
+        self._turns = Turns(reach, cursor, pace, has_backlog)
+        self._held: list[Held] = []
 
-    def react(self, kind: str, batch: Sequence[Recorded], stopping: Callable[[], bool] | None = None) -> bool:
-        """Take a batch that starts at this kind's cursor. False if it stopped short of the end."""
-        storage = self._environment.storage
-        listening = self._environment.wiring.listeners[kind]
-        if not listening:
-            storage.advance(kind, batch[-1].position)
-            return True
-        unsaved: Processes = {}
+    def advance(self, upto: int) -> bool:
+        """False if it stopped short."""
+        start, end = min(self._saved.values(), default=upto), upto
+        for setback in self._turns.front.values():
+            if setback.subscriber in self._saved and setback.status != "skipped" and self._pace.rests(setback):
+                end = min(end, setback.position - 1)
+        if start < end and not self._cursor.subscriptions:
+            return self._commit(end)
+        events = self._reach.environment.storage.events
+        for after in range(start, end, BATCH):
+            if self._pace.stopping or not self._take(events.between(after, min(end, after + BATCH))):
+                return False
+        return max(start, end) >= upto
+
+    def turn(self, record: EventRecord) -> Turn | None:
+        """Give one event to those who still need it, and commit nothing. None if nobody does."""
+        handlers = self._cursor.listeners.get(record.name)
+        if handlers == () or record.history:
+            return None
+        saved, position = self._saved, record.position
+        behind = [h for h in handlers or self._cursor.subscriptions if saved.get(h.name, position) < position]
+        if not behind:
+            return None
+        if instruments := self._reach.environment.instruments:
+            return instruments.take_turn(partial(self._turns.take, handlers and behind, behind[0], record))
+        return self._turns.take(handlers and behind, behind[0], record)
+
+    def _take(self, batch: Sequence[EventRecord]) -> bool:
+        turns, pace, save_at = self._turns, self._pace, monotonic() + _MOST_UNSAVED_SECONDS
         saved = reached = batch[0].position - 1
-        try:
-            for recorded in batch:
-                handlers = listening.get(recorded.event.__class__)
-                if handlers and not recorded._history:
-                    if stopping and stopping():
-                        return False
-                    self._acted = False
-                    if self.twice and self.attempt(handlers, recorded, unsaved) is None:
-                        return False
-                    changed = self.attempt(handlers, recorded, unsaved)
-                    if changed is None:
-                        return False
-                    for table, processes in changed.items():
-                        unsaved.setdefault(table, {}).update(processes)
-                    # Saving now means that a crash repeats the effects of one event at most.
-                    if self._acted:
-                        storage.advance(kind, recorded.position, unsaved)
-                        saved, unsaved = recorded.position, {}
-                reached = recorded.position
-        finally:
-            if reached > saved:
-                storage.advance(kind, reached, unsaved)
+        for record in batch:
+            if pace.stopping:
+                break
+            try:
+                turn = self.turn(record)
+            except BaseException:
+                # A loop was found, or the user pressed Ctrl-C. The events before this one need not run again.
+                self._commit(reached)
+                raise
+            reached = record.position
+            if turn is None:
+                continue
+            turns.processes.update(turn.processes)
+            if turn.set_aside:
+                self._held += turn.set_aside
+                turns.occupied.update(held.setback.queue for held in turn.set_aside)
+                turns.has_backlog = True
+            if turn.blocker:
+                self._commit(reached - 1, turn)
+                return False
+            # Saving now means that a crash repeats the effects of one event at most.
+            if turn.acted or turn.failed or monotonic() > save_at:
+                if not self._commit(reached, turn):
+                    return False
+                pace.between_reactions()
+                saved, save_at = reached, monotonic() + _MOST_UNSAVED_SECONDS
+        return (reached == saved or self._commit(reached)) and reached == batch[-1].position
+
+    def _commit(self, reached: int, turn: Turn | None = None) -> bool:
+        """False if another dispatcher has moved the cursor meanwhile. Nothing is kept then."""
+        after = {name: max(at, reached) for name, at in self._saved.items()}
+        blocker = None
+        if turn is not None:
+            after.update(dict.fromkeys(turn.finished, reached + 1))
+            blocker = turn.blocker
+        durable = turn is not None and (turn.acted or (turn.failed and not blocker))
+        stored = self._reach.environment.storage.write(self._write, after, blocker, durable=durable)
+        if stored is None:
+            return False
+        self._saved = after
+        self._turns.processes.clear()
+        if stored:
+            self._held = []
+            self._turns.occupied.clear()
+            self._report(stored)
         return True
 
-    def attempt(self, handlers: list[Subscription], recorded: Recorded, unsaved: Processes) -> Processes | None:
-        """Run one event's handlers. Gives the process states that they changed, or None if one failed."""
-        environment = self._environment
-        changed: Processes = {}
-        outer = running.handler
-        for handler in handlers:
-            delivery = Delivery(handler, recorded)
-            running.handler = ctx = Reaction(environment, self._commands, self._timers, delivery)
-            failed = False
-            try:
-                fact: Handled | PassedOver | None = None
-                if handler.kind != POLICY:
-                    fact = self._step_process(ctx, changed, unsaved)
-                else:
-                    arguments = (recorded.event, ctx) if handler.takes_context else (recorded.event,)
-                    if (returned := environment.run(handler.function, *arguments)) is not None:
-                        _refuse_commands(handler, returned)
-            except Exception as error:
-                failed = True
-                ctx._forget(error)
-                self._failures.add(delivery, error)
-            else:
-                if environment.observer:
-                    environment.observer.note(fact or Handled(delivery, ctx._completed))
-            finally:
-                running.handler = outer
-            self._acted |= ctx._acted
-            if (ctx._positions or ctx._serials) and (chains := self.guarding()):
-                chains.reacted(delivery, ctx._positions, ctx._serials, failed)
-            if failed:
-                return None
-        return changed
+    def _write(self, after: Mapping[str, int], blocker: Held | None) -> list[Held] | None:
+        storage, turns, name = self._reach.environment.storage, self._turns, self._cursor.name
+        if not storage.progress.advance(name, self._saved, after):
+            return None
+        if turns.processes:
+            save_processes(storage, turns.processes)
+        if not (self._held or blocker or turns.front):
+            return []
+        stored = [held._replace(setback=storage.backlog.put(held.setback)) for held in self._held]
+        for queue in turns.occupied:
+            promote(storage, name, queue)
+        for old in storage.backlog.queue(name, FRONT):
+            mended = blocker is not None and old.status != "skipped" and place_of(old) != place_of(blocker.setback)
+            if old.subscriber in after and (mended or old.position <= after[old.subscriber]):
+                storage.backlog.remove(old)
+                turns.front.pop(place_of(old), None)
+        if blocker:
+            stored.append(blocker._replace(setback=block(storage, blocker.setback)))
+        return stored
 
-    def _step_process(self, ctx: Reaction, changed: Processes, unsaved: Processes) -> PassedOver | None:
-        environment = self._environment
-        handler, recorded = delivery = ctx._delivery
-        table = handler.table
-        key: Any = handler.key(recorded) if handler.key else recorded.source.id
-        if not isinstance(key, str):
-            raise TypeError(f"The key= of {handler.label} must return a str, not {key!r}.")
-        process = (
-            changed.get(table, {}).get(key) or unsaved.get(table, {}).get(key) or environment.storage.row(table, key)
-        )
-        if process is ABSENT and handler.starts:
-            process = Process(handler.initial(), False)
-        if process is ABSENT or process.completed:
-            return PassedOver(delivery, key, process is not ABSENT)
-        arguments = (process.state, recorded.event, ctx) if handler.takes_context else (process.state, recorded.event)
-        state = environment.run(handler.function, *arguments)
-        if state is None:
-            raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
-        process = Process(state, ctx._completed)
-        environment.storage.check(table, process)
-        changed.setdefault(table, {})[key] = process
-        return None
-
-
-def _refuse_commands(policy: Subscription, returned: object) -> None:
-    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
-        raise DefinitionError(
-            f"{policy.label} returned {returned!r}, but nothing sends what a policy returns. Call ctx.send instead."
-        )
+    def _report(self, stored: list[Held]) -> None:
+        environment = self._reach.environment
+        for delivery, setback, error in stored:
+            if error is not None:
+                self._log.add(delivery, setback, error, self._pace)
+            elif environment.instruments:
+                first = environment.storage.backlog.first(setback.cursor, setback.queue)
+                environment.instruments.note(SetAside(delivery, setback, first and first.subscriber))

@@ -1,18 +1,32 @@
 """Arming, cancelling and firing deadlines."""
 
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
+from bounda_core._codec.stored import Decision
 from bounda_core._model.aggregate import Ref, check_id
 from bounda_core._model.context import ContextValues, check_context
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, NotScheduled, Rejection, fresh
+from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.times import Duration, Time, later, to_time
-from bounda_core._runtime.commands import NO_CONTEXT, Commands
-from bounda_core._runtime.environment import Environment, refuse_inside, running
-from bounda_core._runtime.observer import Armed, Cancelled, Decided, Delivery
-from bounda_core._stores.protocol import Call, Decision, ScheduleReceipt, Storage, Timer
+from bounda_core._model.values import detached
+from bounda_core._runtime.commands import NO_CONTEXT, Commands, Result
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.facts import Armed, Cancelled, Decided, Delivery
+from bounda_core._runtime.invocation import Effects, effects_allowed
+from bounda_core._runtime.setbacks import end_timer, forget_timer_failure, is_pending
+from bounda_core._stores.records import CallId, EventRecord, TimerRecord
 
 _WHY_NOT_PENDING = {None: NotScheduled, "executed": AlreadyExecuted, "cancelled": AlreadyCancelled}
+
+
+class Cancellation(NamedTuple):
+    """How a call to `unschedule` ended, and whether that was only recalled from an earlier run."""
+
+    rejection: Rejection | None
+    repeated: bool
 
 
 class Timers:
@@ -31,36 +45,52 @@ class Timers:
         command_id: str | None,
         context: ContextValues | None,
         by: Delivery | None = None,
-        call: Call | None = None,
+        call: CallId | None = None,
     ) -> ScheduleReceipt:
         environment = self._environment
-        storage = environment.storage
-        inside = running.handler
-        if isinstance(inside, str):
-            raise refuse_inside(inside, "schedule")
+        effects = effects_allowed("schedule", environment.store)
         self._check_command(ref, command)
         due = _due(after, at, by.recorded.at if by else environment.clock.now())
         values = self._lasting(context) if context else NO_CONTEXT
         if command_id is not None:
             check_id(command_id, "command_id")
-        timer, replaced = None, False
-        with storage.writing:
-            receipt = call and storage.recall(call)
-            if not isinstance(receipt, ScheduleReceipt):
-                serial = storage.armings() + 1
-                command_id = command_id or (call.id if call else self._unused_id(ref, serial))
-                replaced = isinstance(storage.timer(ref, command_id), Timer)
-                timer, receipt = Timer(ref, command, command_id, due, values, serial), ScheduleReceipt(command_id, due)
-                storage.arm(timer)
-                if call:
-                    storage.remember(call, receipt)
-        if timer and inside is not None and inside._environment.store is environment.store:
-            inside._serials.append(timer._serial)
+        receipt, record, replaced = environment.storage.write(
+            self._arm, ref, detached(command), due, command_id, values, call, effects
+        )
         if environment.wake:
-            environment.wake.set()
-        if environment.observer:
-            environment.observer.note(Armed(by, receipt, timer, replaced))
+            environment.wake()
+        if environment.instruments:
+            timer = record and environment.codec.timer(record)
+            environment.instruments.note(Armed(by, receipt, timer, replaced, command, call and call.id))
         return receipt
+
+    def _arm(
+        self,
+        ref: Ref,
+        command: Command,
+        due: datetime,
+        id: str | None,
+        context: ContextValues,
+        call: CallId | None,
+        effects: Effects | None,
+    ) -> tuple[ScheduleReceipt, TimerRecord | None, bool]:
+        """Gives the receipt, the new timer unless the call is a repeat, and whether it replaced another."""
+        environment = self._environment
+        storage, codec = environment.storage, environment.codec
+        if call and isinstance(known := environment.recall(call), ScheduleReceipt):
+            return known, None, False
+        serial = storage.timers.last_serial() + 1
+        id = id or (call.id if call else self._unused_id(ref, serial))
+        if isinstance(old := storage.timers.get(ref.key, id), TimerRecord):
+            forget_timer_failure(storage, old)
+        record = TimerRecord(due, serial, ref.key, id, *codec.write_message(command), codec.write_context(context))
+        storage.timers.arm(record)
+        receipt = ScheduleReceipt(id, due)
+        if call:
+            environment.remember(call, receipt)
+        if effects is not None:
+            effects.armed(record)
+        return receipt, record, isinstance(old, TimerRecord)
 
     def _check_command(self, ref: Ref, command: Command) -> None:
         decider = self._environment.wiring.decider(ref, command)
@@ -79,66 +109,59 @@ class Timers:
                     f"A timer keeps its context in the store, so the domain {wiring.name} must know {key.name}. "
                     f"Add it: Domain(..., context=[{key.name}])."
                 )
-        return dict(context)
+        return {key: detached(value) for key, value in context.items()}
 
     def _unused_id(self, ref: Ref, number: int) -> str:
-        while self._environment.storage.timer(ref, f"timer-{number}"):
+        while self._environment.storage.timers.get(ref.key, f"timer-{number}"):
             number += 1
         return f"timer-{number}"
 
-    def unschedule(self, ref: Ref, command_id: str, by: Delivery | None = None, call: Call | None = None) -> None:
+    def unschedule(self, ref: Ref, id: str, by: Delivery | None = None, call: CallId | None = None) -> Cancellation:
         environment = self._environment
-        storage = environment.storage
-        if isinstance(running.handler, str):
-            raise refuse_inside(running.handler, "unschedule")
+        effects_allowed("unschedule", environment.store)
         environment.wiring.check_ref(ref)
-        check_id(command_id, "command_id")
-        rejection: Rejection | None = None
-        with storage.writing:
-            if call and isinstance(known := storage.recall(call), Decision):
-                rejection = known.rejection
-            else:
-                timer = storage.timer(ref, command_id)
-                if isinstance(timer, Timer):
-                    storage.end_timer(timer, "cancelled")
-                else:
-                    rejection = _WHY_NOT_PENDING[timer](command_id)
-                if call:
-                    storage.remember(call, Decision(None, 0, 0, rejection or AlreadyCancelled(command_id)))
-        if environment.observer:
-            environment.observer.note(Cancelled(by, command_id, rejection))
-        if rejection is not None:
-            raise fresh(rejection)
+        cancellation = environment.storage.write(self._cancel, ref, check_id(id, "command_id"), call)
+        if environment.instruments:
+            environment.instruments.note(Cancelled(by, id, cancellation.rejection))
+        return cancellation
 
-    def fire(self, timer: Timer) -> list[int]:
-        """Decide the timer's command and end the timer, in one write. Gives the positions of the new events."""
+    def _cancel(self, ref: Ref, id: str, call: CallId | None) -> Cancellation:
         environment = self._environment
-        storage = environment.storage
-        ref, command = timer.ref, timer.command
-        decider = environment.wiring.decider(ref, command)
-        with storage.lock:
-            try:
-                with storage.writing:
-                    if not is_pending(storage, timer):  # Another thread or process cancelled or replaced it just now.
-                        return []
-                    records, _, rejection = self._commands.decide(
-                        decider, ref, command, timer._context, timer.command_id
-                    )
-                    if rejection is not None:  # Declared only after the timer was armed.
-                        raise fresh(rejection)
-                    storage.end_timer(timer, "executed")
-            except BaseException:
-                self._commands.states.pop(ref._key, None)
-                raise
-        if environment.observer:
-            environment.observer.note(Decided(timer, ref, command, records, None, False))
-        return [recorded.position for recorded in records]
+        if call and isinstance(known := environment.recall(call), Decision):
+            return Cancellation(known.rejection, True)
+        timer, rejection = environment.storage.timers.get(ref.key, id), None
+        if isinstance(timer, TimerRecord):
+            end_timer(environment.storage, timer, "cancelled")
+        else:
+            rejection = _WHY_NOT_PENDING[timer](id)
+        if call:
+            environment.remember(call, Decision(None, 0, 0, rejection or AlreadyCancelled(id)))
+        return Cancellation(rejection, False)
 
+    def fire(self, record: TimerRecord, caused: Callable[[TimerRecord, Sequence[EventRecord]], None]) -> None:
+        """Decide the timer's command and end the timer, in one write, inside which `caused` hears of the events."""
+        environment = self._environment
+        timer = environment.codec.timer(record)
+        result = self._commands.write(timer.ref, self._fire, record, timer, caused)
+        if environment.instruments and not result.repeated:
+            records = [*map(environment.codec.recorded, result.records)]
+            environment.instruments.note(Decided(timer, timer.ref, timer.command, records, None, False))
 
-def is_pending(storage: Storage, timer: Timer) -> bool:
-    """It has not fired, nor been cancelled or replaced."""
-    current = storage.timer(timer.ref, timer.command_id)
-    return isinstance(current, Timer) and current._serial == timer._serial
+    def _fire(
+        self, record: TimerRecord, timer: Timer, caused: Callable[[TimerRecord, Sequence[EventRecord]], None]
+    ) -> Result:
+        storage = self._environment.storage
+        if not is_pending(storage, record):  # Another thread or process cancelled or replaced it just now.
+            result = Result(0)
+            result.repeated = True
+            return result
+        decider = self._environment.wiring.decider(timer.ref, timer.command)
+        result = self._commands.decide(decider, timer.ref, timer.command, timer.context, timer.command_id)
+        if result.rejection is not None:  # Declared only after the timer was armed.
+            raise fresh(result.rejection)
+        end_timer(storage, record, "executed")
+        caused(record, result.records)
+        return result
 
 
 def _due(after: Duration | None, at: Time | None, start: datetime) -> datetime:

@@ -1,90 +1,191 @@
-"""The background thread that polls."""
+"""The background threads, one for each lane, and the pace at which they run the scheduler."""
 
-import math
 import threading
-import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from time import monotonic
 
-from bounda_core._runtime.dispatcher import Dispatcher
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.failures import log
-from bounda_core._runtime.observer import Failed
-from bounda_core._stores.protocol import Timer
+from bounda_core._runtime.facts import Delivery
+from bounda_core._runtime.failure_log import log
+from bounda_core._runtime.invocation import running
+from bounda_core._runtime.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, try_holding
+from bounda_core._runtime.loops import Link, LoopGuard, NotIdle
+from bounda_core._runtime.pace import Pace
+from bounda_core._runtime.scheduler import Scheduler
+from bounda_core._runtime.setbacks import Place, place_of
+from bounda_core._runtime.subscribers import slowest
+from bounda_core._stores.records import Setback
 
-# In seconds. The pause before a retry doubles from the first to the longest.
+# In seconds. The pause before a blocking failure is tried again doubles from the first to the longest.
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 30.0
-_PAUSE_WHILE_ANOTHER_DISPATCHES = 0.005
+# The longest that the projections wait for a run of reactions, besides the reaction that is running.
+_MOST_PROJECTION_DELAY = 0.1
+_AFTER_EVERY_SERIAL = 2**62
 
 
 class Worker:
-    def __init__(self, environment: Environment, dispatcher: Dispatcher, poll_interval: float) -> None:
+    def __init__(self, environment: Environment, scheduler: Scheduler, poll_interval: float, limit: int) -> None:
         self._environment = environment
-        self._dispatcher = dispatcher
-        self._poll_interval = min(poll_interval, threading.TIMEOUT_MAX)
-        self._stopping = threading.Event()
-        self._wake = environment.wake = threading.Event()
-        # For each stuck cursor or timer: its last failure, the pause after it, and when that pause ends.
-        self._pauses: dict[str | int, tuple[Failed, float, float]] = {}
-        self._thread = threading.Thread(target=self._run, name="bounda-worker", daemon=True)
-        self._thread.start()
+        guard, seconds = LoopGuard(limit), min(poll_interval, threading.TIMEOUT_MAX)
+        self._lanes: list[_Lane] = []
+        self._lanes += [
+            _Lane(environment, scheduler, lane, guard, seconds, self._lanes) for lane in environment.wiring.lanes
+        ]
+
+    def start(self) -> None:
+        self._environment.wake = self._wake
+        for lane in self._lanes:
+            lane.thread.start()
 
     @property
     def running(self) -> bool:
-        return not self._stopping.is_set() and self._thread.is_alive()
+        # A thread does not cross a fork.
+        return all(not lane.stopping and lane.thread.is_alive() for lane in self._lanes)
+
+    def _wake(self) -> None:
+        for lane in self._lanes:
+            lane.wake()
 
     def stop(self) -> None:
-        self._stopping.set()
-        self._wake.set()
-        if threading.current_thread() is not self._thread:
-            self._thread.join()
+        for lane in self._lanes:
+            lane.stopping = True
+        self._wake()
+        # From inside a handler or a write, the threads may be waiting for this very caller.
+        if not (running.is_worker or self._environment.storage.in_transaction()):
+            for lane in self._lanes:
+                if lane.thread.is_alive():
+                    lane.thread.join()
+
+
+class _Lane(Pace):
+    logs = True
+    guard: LoopGuard
+
+    def __init__(
+        self,
+        environment: Environment,
+        scheduler: Scheduler,
+        lane: str | None,
+        guard: LoopGuard,
+        poll_interval: float,
+        all_lanes: "list[_Lane]",
+    ) -> None:
+        super().__init__([lane], environment.clock.now(), guard)
+        self._environment, self._scheduler = environment, scheduler
+        self._poll_interval, self._all_lanes = poll_interval, all_lanes
+        # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        # For each blocking failure, the pause after its last try, and when that ends.
+        self._pauses: dict[Place, tuple[float, float]] = {}
+        # When the projections last had their turn, and how many events had come from others by the sweep's start.
+        self._projected_at, self._others = 0.0, 0
+        self._is_new = True
+        name = "bounda-worker" if lane is None else f"bounda-worker:{lane}"
+        self.thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def wake(self) -> None:
+        if self._wake_ups.empty():
+            self._wake_ups.put(None)
 
     def _run(self) -> None:
-        pause = 0.0
-        while True:
-            self._wake.clear()
-            if self._stopping.is_set():
-                return
+        running.is_worker, pause = True, 0.0
+        while not self.stopping:
             try:
-                idle_for = self._work()
-            except Exception:
+                self._wait(try_holding(self._environment, self.lanes, False, self._sweep))
+                pause = 0.0
+            except LaneIsTaken:
+                self._sleep(PAUSE_WHILE_ANOTHER_DISPATCHES)
+            except BaseException:
                 pause = _longer(pause)
                 log.exception("The worker could not poll, and tries again in %.2f s", pause)
-                self._stopping.wait(pause)
-            else:
-                pause = 0.0
-                self._wake.wait(idle_for)
+                self._sleep(pause)
 
-    def _work(self) -> float:
-        """Poll once. Gives the seconds until there may be more to do."""
-        storage = self._environment.storage
-        if not storage.dispatching.acquire(blocking=False):
-            return _PAUSE_WHILE_ANOTHER_DISPATCHES
-        try:
-            started, polled_at = time.monotonic(), self._environment.clock.now()
-            resting = {key for key, (_, _, until) in self._pauses.items() if until > started}
-            busy = self._dispatcher.poll(resting, self._stopping.is_set)
-            self._pauses = {key: self._pause(key, failed) for key, failed in self._dispatcher.failures.stuck.items()}
-        finally:
-            storage.dispatching.release()
-        if busy:
-            return 0.0
-        waits = [self._poll_interval, *(until - time.monotonic() for _, _, until in self._pauses.values())]
-        if timer := storage.next_timer((polled_at, math.inf)):
-            waits.append((timer.at - self._environment.clock.now()).total_seconds())
+    def _wait(self, seconds: float) -> None:
+        with suppress(Empty):
+            self._wake_ups.get(timeout=seconds)
+
+    def _sleep(self, seconds: float) -> None:
+        """Only `stop` cuts it short."""
+        until = monotonic() + seconds
+        while not self.stopping and (left := until - monotonic()) > 0:
+            self._wait(left)
+
+    def _sweep(self) -> float:
+        """Gives the seconds until there may be more to do."""
+        environment, storage, started = self._environment, self._environment.storage, monotonic()
+        if self._is_new:
+            self._give_loops_another_go()
+        self.now, self._others = environment.clock.now(), storage.events.last() - self.caused
+        self._projected_at = started
+        busy = self._scheduler.sweep(self)
+        if None in self.lanes:
+            self.guard.forget(slowest(environment.wiring, storage.progress.positions(), storage.events.last()))
+        # A pause that ended long before this sweep, which did not renew it, is of something that no longer fails.
+        self._pauses = {place: pause for place, pause in self._pauses.items() if pause[1] > started - _LONGEST_PAUSE}
+        return 0.0 if busy else self._idle_seconds(started)
+
+    def _give_loops_another_go(self) -> None:
+        """A new worker may be a new release. Workers that were already running leave each other's loops alone."""
+        storage, wiring = self._environment.storage, self._environment.wiring
+        cursors = [name for name, cursor in wiring.cursors.items() if cursor.lane in self.lanes]
+
+        def loops() -> list[Setback]:
+            return [setback for cursor in cursors for setback in storage.backlog.with_status("looping", cursor)]
+
+        if loops():
+            storage.write(lambda: [storage.backlog.put(setback._replace(status="nudged")) for setback in loops()])
+        self._is_new = False
+
+    def _idle_seconds(self, started: float) -> float:
+        storage, cursors = self._environment.storage, self._environment.wiring.cursors.values()
+        due = []
+        if None in self.lanes:
+            due += [timer.at for timer in storage.timers.following((self.now, _AFTER_EVERY_SERIAL), 1)]
+        for cursor in () if storage.backlog.is_empty() else cursors:
+            setback = cursor.lane in self.lanes and storage.backlog.next_due(cursor.name, cursor.subscribers)
+            if setback and setback.due:
+                due.append(setback.due)
+        waits = [(time - self._environment.clock.now()).total_seconds() for time in due]
+        if ends := [until for _, until in self._pauses.values() if until > started]:
+            waits.append(min(ends) - monotonic())
         # The floor keeps a clock that stands just short of a deadline from making this a busy loop.
-        return max(0.001, min(waits))
+        return max(0.001, min([self._poll_interval, *waits]))
 
-    def _pause(self, key: str | int, failed: Failed) -> tuple[Failed, float, float]:
-        earlier = self._pauses.get(key)
-        if earlier and earlier[0] is failed:
-            return earlier
-        again = earlier and _place(earlier[0]) == _place(failed)
-        pause = _longer(earlier[1] if earlier and again else 0.0)
-        return failed, pause, time.monotonic() + pause
+    def rests(self, setback: Setback) -> bool:
+        if setback.status != "blocking":
+            return setback.status == "looping"
+        pause = self._pauses.get(place_of(setback))
+        return pause is not None and monotonic() < pause[1]
 
+    def blocked(self, setback: Setback) -> None:
+        before = self._pauses.get(place_of(setback)) if setback.attempts > 1 else None
+        pause = _longer(before[0] if before else 0.0)
+        self._pauses[place_of(setback)] = pause, monotonic() + pause
 
-def _place(failed: Failed) -> int:
-    return failed.by._serial if isinstance(failed.by, Timer) else failed.by.recorded.position
+    def between_reactions(self) -> None:
+        # Only for others' events: those of its own reactions wait for the next cycle, as they do in a story.
+        if None in self.lanes and monotonic() > self._projected_at + _MOST_PROJECTION_DELAY:
+            if self._environment.storage.events.last() - self.caused > self._others:
+                self._scheduler.project(None, self)
+            self._projected_at = monotonic()
+
+    def projected(self) -> None:
+        self._projected_at = monotonic()
+        for lane in self._all_lanes:
+            if lane is not self:
+                lane.wake()
+
+    def refusal(self, delivery: Delivery, asked_for: bool) -> NotIdle | None:
+        # The loop is stopped before a delivery rather than after one, so that skipping that delivery ends it.
+        if asked_for:
+            self.guard.restart_at(delivery.recorded.position)
+        link = self.guard.link_of(delivery.recorded.position)
+        return self.guard.verdict(link) if delivery.handler.name in link.handlers else None
+
+    def reacted(self, delivery: Delivery, link: Link, blocks: bool) -> None:
+        pass
 
 
 def _longer(pause: float) -> float:

@@ -1,17 +1,15 @@
-"""What the runtime needs of a store, and the values that it keeps there."""
+"""What the runtime needs of a store, one job to a protocol. tests/core/stores/test_conformance.py defines them.
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+A method that changes something is only called inside `Storage.write`. One that reads may be called anywhere.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Final, Literal, NamedTuple, Protocol
+from typing import Any, Protocol, TypeVar
 
-from attrs import field, frozen
+from bounda_core._stores.records import CallId, Ending, EventRecord, Positions, Setback, Status, TimerRecord
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues
-from bounda_core._model.messages import Command, Rejection
-from bounda_core._model.recorded import Recorded
-from bounda_core._model.wiring import Wiring
+T = TypeVar("T")
 
 
 class StoreError(Exception):
@@ -20,127 +18,155 @@ class StoreError(Exception):
     __module__ = "bounda_core"
 
 
-@frozen
-class ScheduleReceipt:
-    """The id and the time of a timer that was armed."""
+class Events(Protocol):
+    """Positions and versions count from 1, with no gaps."""
 
-    command_id: str
-    at: datetime
-
-
-@frozen
-class Timer:
-    """A pending timer."""
-
-    ref: Ref
-    command: Command
-    command_id: str
-    at: datetime
-    _context: ContextValues = field(repr=False, hash=False)
-    # Counts the armings in this store. It breaks ties, and tells a timer from the one that replaced it.
-    _serial: int = field(repr=False)
+    def last(self) -> int: ...
+    def between(self, after: int, upto: int) -> Sequence[EventRecord]: ...
+    def of(self, ref: str, after_version: int) -> Iterable[EventRecord]: ...
+    def append(
+        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+    ) -> Sequence[EventRecord]:
+        """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
 
 
-Ending = Literal["executed", "cancelled"]
+class Outcomes(Protocol):
+    """How each call with an id ended."""
+
+    def get(self, call: CallId) -> Any:
+        """The data, or None."""
+
+    def put(self, call: CallId, data: Any) -> None: ...
+    def remove(self, call: CallId) -> None: ...
 
 
-class Decision(NamedTuple):
-    """How a command ended: it recorded the `recorded` events up to `version`, or it was rejected."""
+class Progress(Protocol):
+    def positions(self) -> Positions:
+        """No later write changes what this gives."""
 
-    command: Command | None
-    version: int
-    recorded: int
-    rejection: Rejection | None
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        """Set the positions in `after`, unless one in `before` is no longer so. False if nothing was set."""
 
-
-class Call(NamedTuple):
-    """Names a call that must not take effect twice."""
-
-    # The event that a reaction was handling, or 0 for a command id that the sender chose.
-    position: int
-    ref: Ref
-    id: str
+    def remove(self, cursor: str, subscriber: str) -> None: ...
 
 
-class Process(NamedTuple):
-    state: Any
-    completed: bool
+class Rows(Protocol):
+    """The rows of projections and the states of processes, in named tables."""
+
+    def get(self, table: str, key: str) -> Any:
+        """The data, or ABSENT."""
+
+    def keys(self, table: str) -> list[str]:
+        """In the order of `sorted`."""
+
+    def count(self, table: str) -> int: ...
+    def change(self, table: str, changes: Mapping[str, Any]) -> None:
+        """Put each key's data, or delete the key where that is ABSENT."""
+
+    def clear(self, table: str) -> None: ...
 
 
-ABSENT: Final[Any] = object()
+class Timers(Protocol):
+    def last_serial(self) -> int: ...
+    def get(self, ref: str, id: str) -> TimerRecord | Ending | None: ...
+    def arm(self, timer: TimerRecord) -> None:
+        """It takes the place of whatever has its ref and id."""
 
-# Table, then key, then the new row or `Process`, or ABSENT to delete it.
-Changes = Mapping[str, Mapping[str, Any]]
+    def end(self, timer: TimerRecord, ending: Ending) -> None: ...
+    def pending(self, ref: str | None) -> list[TimerRecord]:
+        """One instance's, or everyone's, in firing order."""
+
+    def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
+        """The first pending timers whose time and serial come after these."""
 
 
-class Lock(Protocol):
-    def acquire(self, blocking: bool = True) -> bool: ...
-    def release(self) -> None: ...
+class Backlog(Protocol):
+    """Setbacks, in queues that are in the order of their ids. Only `queue`, `of` and `waiting_behind` may take time
+    that grows with the number of records, and then only with that of the records that they give or count."""
+
+    def is_empty(self) -> bool: ...
+    def get(self, id: int) -> Setback | None: ...
+    def put(self, setback: Setback) -> Setback:
+        """Replace the record that has its id. If that is 0, add it under a new one."""
+
+    def remove(self, setback: Setback) -> None: ...
+    def first(self, cursor: str, queue: str) -> Setback | None: ...
+    def last(self, cursor: str, queue: str) -> Setback | None: ...
+    def queue(self, cursor: str, queue: str) -> list[Setback]: ...
+    def waiting_behind(self, setback: Setback) -> int: ...
+    def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
+        """Of these subscribers' records with a `due` later than `after`, the earliest, and of those the oldest."""
+
+    def with_status(self, status: Status, cursor: str | None = None) -> Iterable[Setback]:
+        """By cursor, and then by id."""
+
+    def of(self, cursor: str, subscriber: str) -> list[Setback]:
+        """By id."""
+
+
+class LaneLock(Protocol):
+    def acquire(self, blocking: bool, /) -> bool: ...
+    def release(self) -> None:
+        """RuntimeError if this thread does not hold it."""
 
 
 class Storage(Protocol):
-    """A store as one domain sees it.
-
-    `append`, `remember`, `arm` and `end_timer` are called inside `writing`, after all of the user's code has run.
-    Every other method is atomic by itself.
-    """
+    """An open store."""
 
     @property
-    def lock(self) -> AbstractContextManager[object]:
-        """Re-entrant; shuts out this process's other threads."""
+    def events(self) -> Events: ...
+    @property
+    def outcomes(self) -> Outcomes: ...
+    @property
+    def progress(self) -> Progress: ...
+    @property
+    def rows(self) -> Rows: ...
+    @property
+    def timers(self) -> Timers: ...
+    @property
+    def backlog(self) -> Backlog: ...
 
     @property
-    def reading(self) -> AbstractContextManager[object]:
-        """Inside, nothing changes."""
+    def keeps_objects(self) -> bool:
+        """Whether `data` may be any object. Otherwise it must be text."""
 
-    @property
-    def writing(self) -> AbstractContextManager[object]:
-        """Inside, nobody else writes, and all writes are kept or none."""
+    def error(self, cause: str) -> StoreError:
+        """An error whose sentence starts with the store's name, and goes on with `cause`."""
 
-    @property
-    def dispatching(self) -> Lock:
-        """Held by whoever runs handlers. It does not keep anyone from reading or writing."""
+    # These take the work as a function, not as the body of a `with`: an exception from a signal can strike on the way
+    # into a context manager's `__exit__`, and the transaction would then stay open.
+    def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
+        """Run `work` on a store that does not change meanwhile. It may be inside another read, or a write."""
 
-    def last_position(self) -> int: ...
-    def read(self, after: int, upto: int) -> Sequence[Recorded]: ...
-    def stream(self, ref: Ref, after_version: int) -> Iterable[Recorded]: ...
-    def append(self, records: Sequence[Recorded]) -> None: ...
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+        """Run `work` while nobody else writes, and keep all of its changes or, if it raises, none.
 
-    def recall(self, call: Call) -> Decision | ScheduleReceipt | None: ...
-    def remember(self, call: Call, outcome: Decision | ScheduleReceipt) -> None: ...
-    def forget(self, call: Call) -> None: ...
+        A power cut may undo a write that is not `durable`, but only together with all that came after it.
+        """
 
-    def cursors(self) -> Mapping[str, int]:
-        """Valid until the next `advance` or `reset`. A cursor that never moved is missing."""
+    def in_transaction(self) -> bool:
+        """Whether this thread is in a read or a write."""
 
-    def advance(self, cursor: str, position: int, changes: Changes | None = None) -> None: ...
-    def reset(self, table: str) -> None:
-        """Empty a projection's table and put its cursor back to the start."""
-
-    def check(self, table: str, value: Any) -> None:
-        """Raise StoreError if this row or `Process` could not be kept, so that the handler which made it fails."""
-
-    def row(self, table: str, key: str) -> Any:
-        """The row or the `Process`, or ABSENT."""
-
-    def keys(self, table: str) -> list[str]:
-        """In order."""
-
-    def count(self, table: str) -> int: ...
-
-    def armings(self) -> int:
-        """The serial of the timer that was armed last."""
-
-    def timer(self, ref: Ref, command_id: str) -> Timer | Ending | None: ...
-    def arm(self, timer: Timer) -> None: ...
-    def end_timer(self, timer: Timer, ending: Ending) -> None: ...
-    def timers(self, ref: Ref | None) -> list[Timer]:
-        """The pending ones, in firing order."""
-
-    def next_timer(self, after: tuple[datetime, float] | None) -> Timer | None:
-        """The first pending timer whose time and serial come after these."""
+    def lane_lock(self, lane: str | None) -> LaneLock:
+        """For one thread, of any process, at a time. It keeps nobody from reading or writing."""
 
 
 class Store(Protocol):
-    def _open(self, wiring: Wiring) -> Storage: ...
+    def _open(self) -> Storage: ...
     def close(self) -> None: ...
+
+
+def open_store(store: Store) -> Storage:
+    if isinstance(store, type) or not hasattr(store, "_open"):
+        raise TypeError(f"store= takes MemoryStore() or SQLiteStore(path), not {store!r}.")
+    return store._open()
+
+
+NESTED_WRITE = (
+    "cannot be written from inside another of its reads or writes. "
+    "If this is a signal handler, set a flag there and act on it in the main program."
+)
+
+
+def out_of_step(ref: str, expected: int, found: int) -> str:
+    return f"has {found} events of {ref}, but this app has seen {expected}. Make a new App on it."

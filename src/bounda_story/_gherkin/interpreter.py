@@ -13,7 +13,7 @@ from bounda_story._gherkin.document import Prose, Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED
 from bounda_story._gherkin.sentences import Action, Meaning, Vocabulary
-from bounda_story._gherkin.steps import Definition, Steps
+from bounda_story._gherkin.steps import Definition, Steps, definitions_of
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
@@ -25,7 +25,7 @@ _LONGEST_SENTENCE = 2000
 class Interpreter:
     def __init__(self, wiring: Wiring, steps: Steps) -> None:
         self._vocabulary = Vocabulary(wiring)
-        self._definitions = steps._definitions
+        self._definitions = definitions_of(steps)
 
     def meaning(self, sentence: Sentence) -> Meaning:
         if len(sentence.text) > _LONGEST_SENTENCE:

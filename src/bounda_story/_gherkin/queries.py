@@ -33,7 +33,7 @@ def read_query(wiring: Wiring, sentence: Sentence, call: str, result: str | None
     splits = [(call[: m.start()], call[m.end() :]) for m in re.finditer(r"(?i) (?:for|with) ", call)]
     name, rest = next((s for s in [(call, ""), *reversed(splits)] if s[0] in queries), [*splits, (call, "")][0])
     query = queries.find(name)
-    signature = signature_of(query._function)
+    signature = signature_of(query.function)
     arguments = _arguments(query, signature, rest)
     expected = _expected(sentence, result, _resolved(query, signature.return_annotation, Any))
     return lambda story: story.query(query, expected, *arguments.args[1:], **arguments.kwargs)
@@ -43,7 +43,7 @@ def _resolved(query: Query[..., Any], annotation: object, default: object) -> An
     if annotation is inspect.Signature.empty:
         return default
     try:
-        return resolve_in_function(annotation, query._function)
+        return resolve_in_function(annotation, query.function)
     except Exception as error:
         raise DataMistake(f"the annotations of {query.name} cannot be resolved: {error}") from None
 

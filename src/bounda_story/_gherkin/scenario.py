@@ -12,7 +12,7 @@ from bounda_story._gherkin.sentences import Action, Exact, Meaning
 from bounda_story._gherkin.steps import Steps
 from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
-from bounda_story._story.story import Story
+from bounda_story._story.story import Story, runner_of, then_each_at
 
 __tracebackhide__ = True
 
@@ -36,7 +36,7 @@ class _Group(NamedTuple):
         step, ref = self.parts[0].step, self.parts[0].ref
         pairs = [(message, part.at) for part in self.parts for message in part.messages]
         if step == "then":
-            story._then_each_at(ref, *zip(*pairs, strict=True))
+            then_each_at(story, ref, *zip(*pairs, strict=True))
         else:
             story.scheduled(ref, *[(command, at) for command, at in pairs if at])
 
@@ -47,8 +47,9 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
     # The line that is being read or run, for each argument of its step; and the line of each step made so far.
     lines = [scenario.line]
     step_lines: list[int] = []
+    runner = runner_of(story)
     try:
-        interpreter = Interpreter(wiring_of(story._domain), steps)
+        interpreter = Interpreter(wiring_of(runner.domain), steps)
         for prose in scenario.prose:
             interpreter.check_prose(prose, keywords)
         if scenario.mistake:
@@ -60,9 +61,9 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
         for group in groups:
             lines = group.lines
             group.run(story)
-            step_lines += lines[:1] * (len(story._stage.steps) - len(step_lines))
+            step_lines += lines[:1] * (len(runner.stage.steps) - len(step_lines))
         lines = lines[-1:]
-        story._end(None)
+        runner.end(None)
         return
     except Mistake as mistake:
         line = mistake.line or lines[0]
@@ -73,8 +74,8 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
     except Exception as raised:
         error, line = raised, lines[0]
         if isinstance(raised, StoryFailure):
-            if problem := story._problem:
-                blamed = problem.blame and step_lines[problem.blame._number - 1 :][:1]
+            if problem := runner.problem:
+                blamed = problem.blame and step_lines[problem.blame.number - 1 :][:1]
                 line = blamed[0] if blamed else lines[min(problem.index, len(lines) - 1)]
             raised.args = (f"{place.label}:{line}: {raised}",)
     _raise_at(place.path, scenario, line, error)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import bounda_core
 from bounda_core import Ref
-from bounda_core._harness import Timer
 from bounda_core._model.handlers import Kind
+from bounda_core._model.timer import Timer
 from bounda_core._model.times import to_duration, to_time
 from bounda_core._model.wiring import Wiring
 from bounda_story._gherkin import cells, tables
@@ -19,7 +19,7 @@ from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names, spoken
 from bounda_story._gherkin.queries import read_query
 from bounda_story._gherkin.states import expected_fields
-from bounda_story._story.story import Story
+from bounda_story._story.story import Story, runner_of
 
 __tracebackhide__ = True
 
@@ -207,7 +207,7 @@ class Vocabulary:
 
         def check(story: Story) -> None:
             # Two aggregates may each have a rejection of this name.
-            sent = story._stage.ledger.last_when
+            sent = runner_of(story).stage.ledger.last_when
             own = _classes("rejection", self._wiring.rejections(sent.ref.aggregate) if sent else ())
             cls = (own if name in own else candidates).find(name)
             story.rejected(tables.value_of(sentence, cls) if tables.has_data(sentence) else cls)
@@ -217,7 +217,7 @@ class Vocabulary:
     @_sentence(r"a (?P<who>handler|timer) fails with (?P<name>.+)", "a handler fails with connection error")
     def _failed(self, sentence: Sentence, who: str, name: str) -> Meaning:
         def check(story: Story) -> None:
-            failures = story._stage.ledger.failures
+            failures = runner_of(story).stage.ledger.claims.failures
             raised = [cls for failed in failures for cls in type(failed.error).__mro__[:-1]]
             known = [*vars(builtins).values(), *vars(bounda_core).values(), *self._wiring.rejections()]
             others = [cls for cls in known if isinstance(cls, type) and issubclass(cls, Exception)]
@@ -257,9 +257,9 @@ class Vocabulary:
         found = self._keys.find(key)
         if value is not None:
             tables.refuse_data(sentence)
-            provided = cells.from_text(value[1:-1], found._class)
+            provided = cells.from_text(value[1:-1], found.cls)
         elif tables.has_data(sentence):
-            provided = tables.value_of(sentence, found._class)
+            provided = tables.value_of(sentence, found.cls)
         else:
             raise DataMistake(f"{found.name} needs a value: in quotes after 'is', in a table or in a doc string")
         return lambda story: story.provide(found, provided)

@@ -42,6 +42,10 @@ class Steps:
         return define
 
 
+def definitions_of(steps: Steps) -> list[Definition]:
+    return steps._definitions
+
+
 def _ignore_case(expression: Any) -> None:
     """The library has no option for this. A version that keeps its pattern elsewhere matches only as written."""
     if (tree := getattr(expression, "tree_regexp", None)) is not None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from bounda_story._story.step import Step
     from bounda_story._story.story import Story
-    from bounda_story._story.timeline import Step
 
 
 @pytest.hookspec

@@ -47,8 +47,8 @@ class EndingScope(Scope):
     def opened(self, thing: Unfinished) -> None:
         self.unfinished[thing] = None
 
-    def story_finished(self, story: Any) -> None:
-        self.unfinished.pop(story, None)
+    def story_finished(self, thing: Unfinished, story: Any) -> None:
+        self.unfinished.pop(thing, None)
 
     def race_started(self, race: Unfinished) -> None:
         self._run.race_started(race)
@@ -60,7 +60,7 @@ class EndingScope(Scope):
             thing = next(iter(self.unfinished))
             del self.unfinished[thing]
             try:
-                thing._end_with_test(error)
+                thing.end_with_test(error)
             except Exception as raised:
                 failure = failure or raised
         if failure is not None:
@@ -136,8 +136,8 @@ class ItemScope(EndingScope):
         module = getattr(self.item, "module", None)
         return None if module is None else vars(module)
 
-    def story_finished(self, story: Any) -> None:
-        self.unfinished.pop(story, None)
+    def story_finished(self, thing: Unfinished, story: Any) -> None:
+        self.unfinished.pop(thing, None)
         if self.item.config.hook.pytest_bounda_story_finished.get_hookimpls():
             self.item.ihook.pytest_bounda_story_finished(item=self.item, story=story)
 
@@ -167,4 +167,4 @@ class ItemScope(EndingScope):
 
 
 def _is_story(thing: Unfinished) -> bool:
-    return hasattr(thing, "app")
+    return hasattr(thing, "stage")

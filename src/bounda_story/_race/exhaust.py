@@ -10,8 +10,9 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple, get_args
 
-from bounda_core._harness import Reading
 from bounda_core._model.handlers import PROJECTION
+from bounda_core._testing.facts import Reading
+from bounda_core._testing.snapshots import contents
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import RELEASE, Move
 from bounda_story._race.plan import Plan
@@ -20,6 +21,7 @@ from bounda_story._race.run import Position, Run
 from bounda_story._race.tally import Tally
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import Fingerprinter
+from bounda_story._story.runner import Runner
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
@@ -124,7 +126,7 @@ class _Search:
 
     def _make(self, node: _Node, move: Move, path: Any) -> Hashable:
         """Make a move. Gives what stands for the state of the services after it."""
-        run, readings = self._run, self._run.ledger.readings
+        run, readings = self._run, self._run.stage.instruments.readings
         readings.clear()
         try:
             run.act(move)
@@ -159,10 +161,10 @@ class _Search:
 
     def _settle(self) -> None:
         """While nobody looks at projections, they keep up by themselves."""
-        harness = self._run.harness
+        harness, failures = self._run.harness, len(self._run.ledger.claims.failures)
         if not self._projections_move:
-            harness.catch_up_projections()
-            if harness.stuck() or self._run.ledger.purity.problem:
+            harness.project()
+            if self._run.ledger.claims.failures[failures:] or self._run.ledger.purity.problem:
                 self._notice({"rows"})
 
     def _go_to(self, node: _Node) -> None:
@@ -181,15 +183,16 @@ class _Search:
 
     def _look_at_services(self) -> tuple[int, bool]:
         """A number for their state, and whether any of it is hidden."""
-        fingerprinter = Fingerprinter(closures=True, stop_at=(Story,))
+        fingerprinter = Fingerprinter(closures=True, stop_at=(Story, Runner))
         state = fingerprinter.of(list(self._run.harness.services().values()))
         return self._number(state), bool(fingerprinter.opaque)
 
     def _key(self, services: Hashable) -> Hashable:
         run = self._run
-        contents = run.harness.contents(self._since, self._readings, self._digest)
-        rest = run.harness.clock.now(), run.unsent, run.crashes_left, run.reached
-        return (*map(self._number, contents), self._number(rest), services)
+        parts = contents(run.harness.app, self._since, self._readings, self._digest)
+        calls = frozenset([(id, self._digest(command), n) for id, (command, n) in run.ledger.first_calls.items()])
+        rest = run.harness.clock.now(), run.unsent, run.crashes_left, run.reached, calls
+        return (*map(self._number, parts), self._number(rest), services)
 
     def _number(self, value: Hashable) -> int:
         """States share most of their parts, so each part is kept once."""

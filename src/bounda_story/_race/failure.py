@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Protocol
 
-from bounda_core._harness import Timer
-from bounda_story._race.moves import Move
+from bounda_story._race.moves import Move, Told
 from bounda_story._race.plan import Check, Plan
 from bounda_story._story.failure import Problem, StoryFailure
-from bounda_story._story.story import Story
+from bounda_story._story.runner import Runner
 
 
 class FailedRun(Protocol):
@@ -16,14 +15,11 @@ class FailedRun(Protocol):
 
     plan: Plan
     moves: list[Move]
-    # The timer that each "fire" among the moves fired.
-    fired: list[Timer]
-    # Whether the run held the story itself, because `given` had not.
-    holds: bool
+    told: list[Told]
     end: datetime
 
     @property
-    def story(self) -> Story: ...
+    def runner(self) -> Runner: ...
 
 
 class RaceFailure(StoryFailure):

@@ -3,14 +3,20 @@
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from bounda_core._model.handlers import Kind
-
 
 class Move(NamedTuple):
-    """`what` is the attempt's index for "send", the kind of subscriber for "deliver" and "crash", or the time."""
+    """`what` is the attempt's index for "send", the cursor for "deliver" and "crash", or the time."""
 
     verb: Literal["send", "deliver", "crash", "fire", "clock", "release"]
     what: Any = None
+
+
+class Told(NamedTuple):
+    """A step of the story that a run is."""
+
+    step: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 FIRE = Move("fire")
@@ -21,8 +27,8 @@ def send(index: int) -> Move:
     return Move("send", index)
 
 
-def deliver(kind: Kind, crash: bool = False) -> Move:
-    return Move("crash" if crash else "deliver", kind)
+def deliver(cursor: str, crash: bool = False) -> Move:
+    return Move("crash" if crash else "deliver", cursor)
 
 
 def clock(time: datetime) -> Move:

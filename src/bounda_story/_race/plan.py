@@ -37,6 +37,8 @@ class Plan:
     at_end: tuple[Check, ...]
     reaches: tuple[type, ...]
     redeliveries: int
+    # The names of the handlers whose parking is no failure.
+    may_park: frozenset[str]
 
 
 def listed(argument: str, values: Iterable[T], accepts: Callable[[Any], bool], what: str) -> tuple[T, ...]:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import Any
 
-from bounda_core import Domain, Event, Rejection
+from bounda_core import Domain, Event, ProcessManager, Rejection
 from bounda_core._model.domain import wiring_of
+from bounda_core._model.policy import Policy
 from bounda_core._model.signatures import check_plain_function, name_of
 from bounda_core._model.times import Duration, Time, to_duration, to_time
 from bounda_story._race.counterexample import as_story
@@ -16,9 +17,10 @@ from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
-from bounda_story._scope import UNRUN, Verdict, scopes
+from bounda_story._scope import UNRUN, Scope, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
+from bounda_story._story.operating import Named
 
 __tracebackhide__ = True
 
@@ -43,6 +45,7 @@ class Race:
         at_end: Iterable[Check] = (),
         reaches: Iterable[type[Event] | type[Rejection]] = (),
         redeliveries: int = 1,
+        may_park: Iterable[Named] = (),
     ) -> None:
         if not isinstance(domain, Domain):
             raise TypeError(f"Race takes a Domain, not {domain!r}.")
@@ -58,13 +61,12 @@ class Race:
             checks("at_end", at_end),
             listed("reaches", reaches, _is_outcome_class, "classes of events or rejections"),
             _at_least(0, "redeliveries", redeliveries),
+            frozenset(_retried(domain, handler) for handler in listed("may_park", may_park, _is_named, "handlers")),
         )
         for attempt in self._plan.attempts:
             wiring_of(domain).decider(attempt.ref, attempt.command)
         maker = sys._getframe(1)
-        self._origin = maker, maker.f_lasti, maker.f_lineno
-        self._scope = scopes[-1]
-        self._scope.race_built(self, domain.name, maker)
+        self._unrun = _Unrun(scopes[-1], domain.name, maker)
 
     def explore(self, max_examples: int | None = None) -> RaceResult:
         """Try random orders: as many as the Hypothesis profile says, unless `max_examples` is given."""
@@ -90,7 +92,7 @@ class Race:
 
     def _search(self, search: str, run: Callable[[Tally], None], in_an_example: bool = False) -> RaceResult:
         scope = scopes[-1]
-        self._scope.race_started(self)
+        self._unrun.started()
         tally = Tally(scope.show_progress if len(scopes) > 1 else show_on_stderr())
         verdict = Verdict(self._plan.domain.name, search, in_an_example=in_an_example)
         try:
@@ -132,8 +134,8 @@ class Race:
         verdict.problem = [line(text) for text in (problem.headline, *problem.details)]
         parts = ["\n  ".join(verdict.problem)]
         if isinstance(problem, Broken | Unrepeatable) and problem.run:
-            verdict.story = problem.run.story
-            parts.append(problem.run.story._timeline())
+            verdict.story = problem.run.runner
+            parts.append(problem.run.runner.timeline())
         if isinstance(problem, Broken):
             namespace = scopes[-1].namespace() or caller.f_globals
             local_names = {} if caller.f_locals is caller.f_globals else caller.f_locals
@@ -144,11 +146,34 @@ class Race:
         failure.__cause__ = None if problem.cause is None else without_our_frames(problem.cause)
         return failure
 
-    def _end_with_test(self, error: BaseException | None) -> None:
+
+class _Unrun:
+    """Fails the test that built a race, unless a search has started by the end of it."""
+
+    def __init__(self, scope: Scope, domain: str, maker: FrameType) -> None:
+        self._scope, self._domain = scope, domain
+        self._origin = maker, maker.f_lasti, maker.f_lineno
+        scope.race_built(self, domain, maker)
+
+    def started(self) -> None:
+        self._scope.race_started(self)
+
+    def end_with_test(self, error: BaseException | None) -> None:
         if error is None:
-            self._scope.race_finished(Verdict(self._plan.domain.name, "none", problem=[UNRUN]))
+            self._scope.race_finished(Verdict(self._domain, "none", problem=[UNRUN]))
             failure = RaceFailure(f"{UNRUN}\n  hint: call its explore(), exhaust() or play(data)")
             raise failure.with_traceback(TracebackType(None, *self._origin))
+
+
+def _retried(domain: Domain, handler: Named) -> str:
+    name = handler if isinstance(handler, str) else handler.name
+    if not any(found.name == name and found.retry for found in wiring_of(domain).subscriptions):
+        raise ValueError(f"may_park= names {name}, but the domain {domain.name} has no such handler with retry=.")
+    return name
+
+
+def _is_named(item: object) -> bool:
+    return isinstance(item, Policy | ProcessManager | str)
 
 
 def _is_outcome_class(item: object) -> bool:

@@ -81,9 +81,9 @@ def _calm_opening(plan: Plan, random: Random) -> list[Move]:
     while len(run.moves) < _MOST_CALM_MOVES:
         if prompt := [move for move in run.possible() if move.verb in ("deliver", "fire")]:
             run.make(prompt[0])
-        elif (timer := run.harness.first_timer()) and timer.at <= run.end:
+        elif (deadline := run.harness.deadline_after(run.harness.clock.now())) and deadline <= run.end:
             stops.append(len(run.moves))
-            run.make(clock(timer.at))
+            run.make(clock(deadline))
         elif run.unsent:
             run.make(send(random.choice(run.unsent)))
         else:

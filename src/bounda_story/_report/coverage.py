@@ -4,26 +4,26 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from bounda_core._harness import Decided, Handled
 from bounda_core._model.wiring import Wiring
+from bounda_core._testing.facts import Decided, Handled, SetAside
 from bounda_story._story.display import printable
-from bounda_story._story.story import Story
+from bounda_story._story.runner import Runner
 
-NOTHING = "nothing"
+NOTHING, PARKED, RETRIED = "nothing", "parked", "retried"
 
 
 class Outcome(NamedTuple):
-    """A way for a command to end, or an event that a subscriber takes."""
+    """A way for a command to end, an event that a subscriber takes, or a way for its retries to end."""
 
     subject: str
     message: str
-    # "event", "rejection" or "nothing" for a command, and the kind of subscriber otherwise.
+    # "event", "rejection" or "nothing" for a command, "retry" for a retry rule, and otherwise the subscriber's kind.
     kind: str
     aggregate: str = ""
 
     @property
     def label(self) -> str:
-        return _label(self.subject, "->" if self.aggregate else "<-", self.message)
+        return _label(self.subject, "->" if self.aggregate or self.kind == "retry" else "<-", self.message)
 
 
 def _label(subject: str, arrow: str, message: str) -> str:
@@ -38,17 +38,24 @@ def declared(wiring: Wiring) -> list[Outcome]:
         endings += [(NOTHING, NOTHING)] * decider.may_be_none
         found += [Outcome(command.__name__, *ending, printable(decider.aggregate.name)) for ending in endings]
     found += [Outcome(printable(s.name), event.__name__, s.kind) for s in wiring.subscriptions for event in s.events]
+    for handler in wiring.subscriptions:
+        ends = () if handler.retry is None else (PARKED, RETRIED)[: handler.retry.attempts]
+        found += [Outcome(printable(handler.name), end, "retry") for end in ends]
     return list(dict.fromkeys(found))
 
 
-def shown(story: Story) -> Iterator[str]:
+def shown(story: Runner) -> Iterator[str]:
     """The labels of what a story showed. Only what it had to check counts."""
-    if story._problem is not None or not story._stage.ledger.strict:
+    if story.problem is not None or not story.stage.ledger.strict:
         return
-    for step in story._steps():
-        for fact in step._facts if step.kind != "given" else ():
+    for step in story.steps():
+        for fact in step.facts if step.kind != "given" else ():
             if type(fact) is Handled:
                 yield _label(fact.by.handler.name, "<-", type(fact.by.recorded.event).__name__)
+                if fact.by.failures:
+                    yield _label(fact.by.handler.name, "->", RETRIED)
+            elif type(fact) is SetAside and fact.setback.status == "parked":
+                yield _label(fact.by.handler.name, "->", PARKED)
             elif type(fact) is Decided and not fact.repeated:
                 endings = [r.event for r in fact.records] if fact.rejection is None else [fact.rejection]
                 for ending in [type(message).__name__ for message in endings] or [NOTHING]:

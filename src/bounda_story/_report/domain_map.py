@@ -49,10 +49,12 @@ def _ends(outcome: Outcome) -> tuple[_Key, _Key]:
 
 def draw(coverage: Coverage) -> Map:
     missed = set(coverage.missed)
-    ys, groups = _rows(coverage.outcomes)
+    # How a handler's retries end leads to no box.
+    outcomes = [outcome for outcome in coverage.outcomes if outcome.kind != "retry"]
+    ys, groups = _rows(outcomes)
     kinds: dict[_Key, str] = {}
     reached: set[_Key] = set()
-    for outcome in coverage.outcomes:
+    for outcome in outcomes:
         start, end = _ends(outcome)
         kinds.setdefault(start, "command" if outcome.aggregate else "event")
         kinds[end] = outcome.kind
@@ -65,7 +67,7 @@ def draw(coverage: Coverage) -> Map:
         key: Box(n, key[1], _fit(key[1]), kinds[key], key not in reached, xs[key[0]], y, widths[key[0]])
         for n, (key, y) in enumerate(ys.items())
     }
-    lines = [_line(boxes[_ends(o)[0]], boxes[_ends(o)[1]], o.label, o.label in missed) for o in coverage.outcomes]
+    lines = [_line(boxes[_ends(o)[0]], boxes[_ends(o)[1]], o.label, o.label in missed) for o in outcomes]
     headings = [*zip(("Commands", "Outcomes", "Handlers"), xs, [14.0] * 3, strict=True)]
     headings += [(_fit(aggregate), xs[0], y) for aggregate, y in groups]
     return Map(xs[2] + widths[2] + 2, max(ys.values(), default=0) + _ROW, headings, list(boxes.values()), lines)

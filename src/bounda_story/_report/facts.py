@@ -7,8 +7,9 @@ from bounda_core._model.excerpts import shorten
 from bounda_core._model.times import iso
 from bounda_story._scope import Verdict
 from bounda_story._story.display import line, printable
-from bounda_story._story.story import Story
-from bounda_story._story.timeline import Step, effects
+from bounda_story._story.runner import Runner
+from bounda_story._story.step import Step
+from bounda_story._story.timeline import effects
 
 _LONGEST_SOURCE = 20_000
 
@@ -46,7 +47,7 @@ class RaceFacts(Entry):
 
 
 def _step(step: Step) -> StepFacts:
-    return StepFacts(kind=step.kind, text=step.text, outcome=step.outcome, at=iso(step._at), effects=effects(step))
+    return StepFacts(kind=step.kind, text=step.text, outcome=step.outcome, at=iso(step.at), effects=effects(step))
 
 
 def entry(test_id: str, name: str) -> Entry:
@@ -59,13 +60,13 @@ def entry(test_id: str, name: str) -> Entry:
     return Entry(id=test_id, file=file, title=line(name), outcome="", domain=None, steps=[], message=[])
 
 
-def story_facts(base: Entry, story: Story | None) -> StoryFacts:
+def story_facts(base: Entry, story: Runner | None) -> StoryFacts:
     facts = StoryFacts(**base, end=None)
     if story is not None:
-        steps, problem = story._steps(), story._problem
-        facts["domain"] = printable(story._domain.name)
-        facts["steps"] = [_step(step) for step in steps if step._number]
-        facts["end"] = next((_step(step) for step in steps[-1:] if not step._number), None)
+        steps, problem = story.steps(), story.problem
+        facts["domain"] = printable(story.domain.name)
+        facts["steps"] = [_step(step) for step in steps if step.number]
+        facts["end"] = next((_step(step) for step in steps[-1:] if not step.number), None)
         facts["message"] = [] if problem is None else [line(text) for text in (problem.headline, *problem.details)]
     return facts
 
@@ -82,6 +83,6 @@ def race_facts(base: Entry, verdicts: Sequence[Verdict]) -> list[RaceFacts]:
         race["reached"] = {n: counts.get(n, 0) + verdict.reached.get(n, 0) for n in sorted({*counts, *verdict.reached})}
         if verdict.problem:
             race["message"] = [line(text) for text in verdict.problem]
-            race["steps"] = [] if verdict.story is None else [_step(step) for step in verdict.story._steps()]
+            race["steps"] = [] if verdict.story is None else [_step(step) for step in verdict.story.steps()]
             race["story"] = "\n".join(map(printable, shorten(verdict.source, _LONGEST_SOURCE).split("\n")))
     return list(races.values())

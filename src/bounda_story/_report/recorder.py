@@ -12,7 +12,8 @@ from bounda_core._model.wiring import Wiring
 from bounda_story._report import coverage, facts
 from bounda_story._scope import scopes
 from bounda_story._story.display import printable
-from bounda_story._story.story import Story
+from bounda_story._story.runner import Runner
+from bounda_story._story.story import Story, runner_of
 
 ATTRIBUTE = "bounda_facts"
 
@@ -20,7 +21,7 @@ ATTRIBUTE = "bounda_facts"
 class Recorder:
     def __init__(self) -> None:
         self._order: dict[pytest.Item, int] = {}
-        self._story: Story | None = None
+        self._story: Runner | None = None
         self._shown: dict[Wiring, set[str]] = {}
         self._keys: WeakKeyDictionary[Wiring, str] = WeakKeyDictionary()
         # The keys of the domains whose outcomes the reporter has, so that each test need not carry them again.
@@ -39,9 +40,10 @@ class Recorder:
             self._delivered.update(key for key, *_ in payload["coverage"])
 
     def pytest_bounda_story_finished(self, story: Story) -> None:
-        if self._story is None or self._story._problem is None or story._problem is not None:
-            self._story = story
-        self._shown.setdefault(wiring_of(story._domain), set()).update(coverage.shown(story))
+        runner = runner_of(story)
+        if self._story is None or self._story.problem is None or runner.problem is not None:
+            self._story = runner
+        self._shown.setdefault(wiring_of(runner.domain), set()).update(coverage.shown(runner))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:

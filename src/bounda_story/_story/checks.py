@@ -1,17 +1,18 @@
 """The steps that check. None of them runs a handler."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Any
 
 from bounda_core import Command, Event, Ref, Rejection
-from bounda_core._harness import Harness, Timer
 from bounda_core._model.equality import same_message, same_value
 from bounda_core._model.projection import Query
 from bounda_core._model.shapes import field_names
+from bounda_core._model.timer import Timer
 from bounda_core._model.times import Time, iso, to_time
+from bounda_core._testing.harness import Harness
 from bounda_story._story import hints
 from bounda_story._story.display import show
 from bounda_story._story.effects import describe_failure
@@ -19,7 +20,7 @@ from bounda_story._story.failure import Problem
 from bounda_story._story.ledger import Ledger
 from bounda_story._story.matching import differences, first_mismatch, message_differences, unmatched
 from bounda_story._story.stage import Stage
-from bounda_story._story.timeline import name
+from bounda_story._story.step import name
 
 __tracebackhide__ = True
 
@@ -30,7 +31,7 @@ def then(stage: Stage, ref: Ref, expected: Sequence[Event], times: Sequence[Time
     harness.wiring.check_ref(ref)
     if times and not expected:
         raise Problem("then with at= and no events checks no time", ["name the events, or leave at= out"])
-    unchecked = ledger.unchecked.get(ref._key, ())
+    unchecked = ledger.unchecked.get(ref.key, ())
     if not (expected or unchecked):
         return
     actual = [recorded.event for recorded, _ in unchecked]
@@ -44,7 +45,7 @@ def then(stage: Stage, ref: Ref, expected: Sequence[Event], times: Sequence[Time
                 [f"expected {iso(at)}, got {iso(recorded_at)}"],
                 index=index,
             )
-    del ledger.unchecked[ref._key]
+    del ledger.unchecked[ref.key]
 
 
 def _other_events(stage: Stage, ref: Ref, expected: Sequence[Event], actual: Sequence[Event], index: int) -> Problem:
@@ -91,14 +92,22 @@ def failed(stage: Stage, expected: type[BaseException]) -> None:
         raise Problem(f"failed takes an exception class, not {show(expected)}")
     if issubclass(Exception, expected):
         raise Problem(f"failed({expected.__name__}) would accept any failure", ["name the exception that you expect"])
-    if not stage.ledger.claim_failure(expected):
-        failures = stage.ledger.failures
+    if stage.ledger.claims.claim_failure(expected):
+        return
+    failures = stage.ledger.claims.failures
+    details = dict.fromkeys(map(describe_failure, failures)) or ["nothing failed in it"]
+    if any(isinstance(failure.error, expected) for failure in failures):
         raise Problem(
-            f"no handler or timer failed with {expected.__name__} in the last step that acted",
-            dict.fromkeys(map(describe_failure, failures)) or ["nothing failed in it"],
-            [] if failures else hints.why_nothing_happened(stage.harness, stage.ledger, stage.held),
-            cause=failures[0].error if failures else None,
+            f"every failure with {expected.__name__} in the last step that acted is already claimed",
+            details,
+            ["a handler that fails on one event several times, in the same way, is one failure: remove this step"],
         )
+    raise Problem(
+        f"no handler or timer failed with {expected.__name__} in the last step that acted",
+        details,
+        [] if failures else hints.why_nothing_happened(stage.harness, stage.ledger, stage.held),
+        cause=failures[0].error if failures else None,
+    )
 
 
 def state(stage: Stage, ref: Ref, expected: Mapping[str, object]) -> None:
@@ -130,7 +139,9 @@ def state_fields(state: Any) -> list[str]:
 
 
 def query(stage: Stage, query: Query[..., Any], expected: object, args: Any, kwargs: Any) -> None:
-    actual = stage.ledger.run(lambda: stage.harness.app.query(query, *args, **kwargs))
+    actual = stage.harness.app.query(query, *args, **kwargs)
+    if isinstance(actual, Iterator):
+        actual = tuple(actual) if isinstance(expected, tuple) else list(actual)
     if not same_value(expected, actual):
         causes = hints.why_nothing_happened(stage.harness, stage.ledger, stage.held)
         raise Problem(f"{query.name} returned something else", differences(query.name, expected, actual), causes)

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from bounda_core._harness import Armed, Cancelled, Decided, Delivery, Fact, Failed, Handled, PassedOver, Timer
 from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.timer import Timer
 from bounda_core._model.times import iso
+from bounda_core._testing.facts import Armed, Cancelled, Decided, Delivery, Fact, Failed, Handled, PassedOver, SetAside
+from bounda_core._testing.harness import Trouble
 from bounda_story._story.display import show, show_all, show_error
 
 
@@ -29,23 +31,59 @@ def describe(facts: Sequence[Fact], kind: str, at: datetime) -> list[str]:
                 # A handler that made calls has its lines already, and projections would only crowd the rest.
                 if completed:
                     lines.append(f"{by.handler.name} completed on {_event(by)}")
+                elif by.failures and by.handler.retry:
+                    lines.append(f"{by.handler.name} handled {_event(by)} on attempt {by.attempt}")
                 elif previous is not by and (by.handler.kind != PROJECTION or kind == "deliver"):
                     lines.append(f"{by.handler.name} handled {_event(by)}")
-            case PassedOver(by, key, completed):
-                why = "has completed" if completed else "never started"
-                lines.append(f"{by.handler.name} passed over {_event(by)}: its instance {key!r} {why}")
+            case PassedOver(by, completed):
+                why = f"its instance {by.key!r} {'has completed' if completed else 'never started'}"
+                lines.append(
+                    f"{by.handler.name} passed over {_event(by)}: {'it has no key' if by.key is None else why}"
+                )
             case Failed():
                 lines.append(describe_failure(fact))
+            case SetAside():
+                lines.append(_set_aside(fact))
         previous = fact.by
     counted = [(text, len(list(repeats))) for text, repeats in groupby(lines)]
     return [text if count == 1 else f"{text} ({count} times)" for text, count in counted]
 
 
 def describe_failure(failed: Failed) -> str:
-    by, error = failed
+    by = failed.by
+    retry = by.handler.retry if isinstance(by, Delivery) else None
+    attempt = f" (attempt {by.attempt} of {retry.attempts})" if retry and isinstance(by, Delivery) else ""
+    return f"{_failed_on(by)}{attempt}: {show_error(failed.error)}"
+
+
+def describe_trouble(trouble: Trouble) -> str:
+    state = [f"it is due again at {iso(trouble.next_at)}"] if trouble.next_at else []
+    state += ["it is parked"] * (trouble.status == "parked")
+    state += [f"behind it: {deliveries(trouble.waiting)}"] * bool(trouble.waiting)
+    return f"{_failed_on(trouble.by)}: {trouble.text}" + (f" ({'; '.join(state)})" if state else "")
+
+
+def _failed_on(by: Delivery | Timer) -> str:
     if isinstance(by, Timer):
-        return f"{who(by)} failed on {show(by.command)} for {by.ref}: {show_error(error)}"
-    return f"{who(by)} failed on {show(by.recorded.event)} of {by.recorded.source}: {show_error(error)}"
+        return f"{who(by)} failed on {show(by.command)} for {by.ref}"
+    return f"{who(by)} failed on {show(by.recorded.event)} of {by.recorded.source}"
+
+
+def deliveries(count: int) -> str:
+    return "1 delivery" if count == 1 else f"{count} deliveries"
+
+
+def _set_aside(fact: SetAside) -> str:
+    by, setback, behind = fact
+    if setback.status == "retrying" and setback.due:
+        return f"{who(by)} tries again at {iso(setback.due)}"
+    if setback.status == "parked":
+        retry = by.handler.retry
+        why = "" if retry and setback.attempts >= retry.attempts else ", since its rule does not cover that error"
+        return f"{who(by)} is parked on {_event(by)}{why}"
+    if setback.status == "waiting":
+        return f"{who(by)} waits with {_event(by)} behind {behind}"
+    return f"{who(by)} blocks its queue on {_event(by)}"
 
 
 def _decided(fact: Decided, kind: str, at: datetime) -> Iterator[str]:

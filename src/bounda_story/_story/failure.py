@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable
 from types import TracebackType
-from typing import TYPE_CHECKING
 
 from bounda_core import DefinitionError, NotIdle, NotProvided, Rejection, StoreError
-
-if TYPE_CHECKING:
-    from bounda_story._story.timeline import Step
+from bounda_story._story.step import Step
 
 _MOST_DETAILS = 20
 _RAISED_ON_PURPOSE = (
@@ -37,7 +34,7 @@ class Problem(Exception):
         details: Iterable[str] = (),
         hints: Iterable[str] = (),
         *,
-        blame: "Step | None" = None,
+        blame: Step | None = None,
         cause: BaseException | None = None,
         index: int = 0,
     ) -> None:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from bounda_core import Ref
-from bounda_core._harness import Decided, Harness
 from bounda_core._model.equality import same_message
-from bounda_core._model.handlers import POLICY, PROCESS_MANAGER
 from bounda_core._model.times import iso
+from bounda_core._testing.facts import Decided
+from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
-from bounda_story._story.effects import describe_failure
+from bounda_story._story.effects import describe_trouble
 from bounda_story._story.ledger import Ledger
-from bounda_story._story.timeline import Step, name
+from bounda_story._story.step import Step, name
+
+HELD = "the story is held, so nothing reacts and no timer fires until deliver, fire or release"
 
 
 def why_nothing_happened(harness: Harness, ledger: Ledger, held: bool) -> Iterator[str]:
@@ -20,17 +22,16 @@ def why_nothing_happened(harness: Harness, ledger: Ledger, held: bool) -> Iterat
         and (ledger.rejection_unclaimed or not ledger.strict)
     ):
         yield f"the command of {name(ledger.last_when.step)} was rejected with {show(ledger.last_when.rejection)}"
-    for failed in harness.stuck()[:3]:
-        yield describe_failure(failed)
+    yield from map(describe_trouble, harness.troubles()[:3])
     if held:
-        yield "the story is held, so nothing reacts and no timer fires until deliver, fire or release"
+        yield HELD
 
 
 def history_causes_nothing(harness: Harness, ledger: Ledger) -> Iterator[str]:
-    listeners = harness.wiring.listeners
+    cursors = harness.wiring.cursors.values()
     for recorded in reversed(ledger.history):
         cls = type(recorded.event)
-        if handlers := listeners[POLICY].get(cls) or listeners[PROCESS_MANAGER].get(cls):
+        if handlers := [handler for cursor in cursors for handler in cursor.listeners[cls.__name__]]:
             yield (
                 f"given events arm no timers and cause no reactions: {handlers[0].name} never saw {cls.__name__}. "
                 "Give the command that records it instead"
@@ -47,12 +48,12 @@ def why_events_are_missing(
             yield f"the timer {timer.command_id!r} is due later, at {iso(timer.at)}; the clock is at {iso(now)}"
             return
     for other, entries in ledger.unchecked.items():
-        if other != ref._key and any(same_message(missing[0], recorded.event) for recorded, _ in entries):
+        if other != ref.key and any(same_message(missing[0], recorded.event) for recorded, _ in entries):
             yield f"{other} recorded {show(missing[0])}"
             return
-    unchecked = {recorded.position for recorded, _ in ledger.unchecked.get(ref._key, ())}
+    unchecked = {recorded.position for recorded, _ in ledger.unchecked.get(ref.key, ())}
     for step in reversed(steps):
-        records = [r for fact in step._facts if isinstance(fact, Decided) and fact.ref == ref for r in fact.records]
+        records = [r for fact in step.facts if isinstance(fact, Decided) and fact.ref == ref for r in fact.records]
         if any(r.position not in unchecked and same_message(missing[0], r.event) for r in records):
             how = "what a given causes counts as checked" if step.kind == "given" else "an earlier then checked it"
             yield f"{name(step)} recorded {show(missing[0])}, but {how}"

@@ -1,16 +1,16 @@
 """What has happened in a story that no step has checked yet."""
 
-from collections.abc import Hashable
 from typing import NamedTuple
 
 from bounda_core import Recorded, Ref, Rejection
-from bounda_core._harness import Armed, Decided, Delivery, Fact, Failed, Reading, Timer
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.timer import Timer
+from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, SetAside
+from bounda_story._story.attempts import FirstCalls, compare_attempts
+from bounda_story._story.claims import Claims
 from bounda_story._story.display import show
-from bounda_story._story.effects import describe_failure, who
 from bounda_story._story.failure import Problem
 from bounda_story._story.purity import Purity
-from bounda_story._story.timeline import Step, name
+from bounda_story._story.step import Step, name
 
 
 class Sent(NamedTuple):
@@ -21,80 +21,85 @@ class Sent(NamedTuple):
     rejection: Rejection | None
 
 
-class Ledger:
-    """The observer of a story's app."""
+class Given(NamedTuple):
+    """What the `given` that is running has caused: the positions of events, and the serials of timers."""
 
-    def __init__(self, wiring: Wiring, strict: bool) -> None:
+    events: set[int]
+    timers: set[int]
+
+
+class Ledger:
+    def __init__(self, purity: Purity, strict: bool) -> None:
         self.strict = strict
-        self.purity = Purity(wiring)
-        self.run, self.lend = self.purity.run, self.purity.lend
-        self.readings: set[Reading] = set()
-        self.read = self.readings.add
+        self.purity = purity
         self.step: Step | None = None
         # Under the key of each instance.
         self.unchecked: dict[str, list[tuple[Recorded, Step | None]]] = {}
         self.history: list[Recorded] = []
         self.last_when: Sent | None = None
         self.rejection_unclaimed = False
-        # The failures since the last step that acted began, those of them without a claim, and all claims made.
-        self.failures: list[Failed] = []
-        self._unclaimed: dict[object, tuple[Failed, Step | None]] = {}
-        self._claims: dict[Hashable, tuple[type[BaseException], ...]] = {}
-        # During a `given`: the positions of the events, and the negated serials of the timers, that it caused.
-        self.given: set[int] | None = None
+        self.claims = Claims()
+        self.first_calls: FirstCalls = {}
+        self.given: Given | None = None
+        # Whether chaos is running a turn for the second time, the deliveries that it did, and the events of those.
+        self.repeating = False
+        self.repeated: list[Delivery] = []
+        self.from_repeats: dict[int, Delivery] = {}
 
     def note(self, fact: Fact) -> None:
         if self.step is not None:
-            self.step._facts.append(fact)
-        if type(fact) is Decided:
-            for recorded in fact.records:
-                self.purity.seal(recorded)
-                if self.given is not None and self._is_given(fact.by, self.given):
-                    self.given.add(recorded.position)
-                else:
-                    self.unchecked.setdefault(fact.ref._key, []).append((recorded, self.step))
+            self.step.facts.append(fact)
+        if type(fact) is Handled:
+            if self.repeating:
+                self.repeated.append(fact.by)
+        elif type(fact) is Decided:
+            self._note_records(fact)
+            self._note_call(fact)
+        elif type(fact) is Armed:
+            if fact.timer and self.given and self._is_given(fact.by, self.given):
+                self.given.timers.add(fact.timer.serial)
+            self._note_call(fact)
         elif type(fact) is Failed:
-            self.failures.append(fact)
-            if not isinstance(fact.error, self._claims.get(_place(fact), ())):
-                self._unclaimed.setdefault((_place(fact), type(fact.error)), (fact, self.step))
-        elif self.given is not None and type(fact) is Armed and fact.timer and self._is_given(fact.by, self.given):
-            self.given.add(-fact.timer._serial)
+            self.claims.note_failure(fact, self.step)
+            if self.repeating and isinstance(fact.by, Delivery):
+                self.repeated.append(fact.by)
+        elif type(fact) is SetAside and fact.setback.status == "parked":
+            self.claims.note_parking(fact, self.step)
 
-    @staticmethod
-    def _is_given(by: Delivery | Timer | None, given: set[int]) -> bool:
-        """A drain also retries older work, and what that records must still be checked."""
-        return by is None or (-by._serial if isinstance(by, Timer) else by.recorded.position) in given
+    def _note_records(self, fact: Decided) -> None:
+        for recorded in fact.records:
+            self.purity.seal(recorded)
+            if self.given and self._is_given(fact.by, self.given):
+                self.given.events.add(recorded.position)
+            else:
+                self.unchecked.setdefault(fact.ref.key, []).append((recorded, self.step))
+            if self.repeating and isinstance(fact.by, Delivery):
+                self.from_repeats[recorded.position] = fact.by
+
+    def _note_call(self, fact: Decided | Armed) -> None:
+        if fact.call is not None and isinstance(fact.by, Delivery) and fact.by.handler.retry is not None:
+            self.purity.object_to(compare_attempts(self.first_calls, fact.by, fact.call, fact))
+
+    def _is_given(self, by: Delivery | Timer | None, given: Given) -> bool:
+        """A drain also retries older work, and what that records must still be checked. So must a repeat's doing."""
+        if self.repeating:
+            return False
+        return by is None or (
+            by.serial in given.timers if isinstance(by, Timer) else by.recorded.position in given.events
+        )
 
     def note_history(self, recorded: Recorded) -> None:
         self.history.append(recorded)
         self.purity.seal(recorded)
 
-    def claim_failure(self, expected: type[BaseException]) -> bool:
-        """Claim one failure of this class. False if the last step that acted had none."""
-        for key, (failed, _) in self._unclaimed.items():
-            if isinstance(failed.error, expected):
-                del self._unclaimed[key]
-                self._claims[_place(failed)] = (*self._claims.get(_place(failed), ()), expected)
-                return True
-        return any(isinstance(failed.error, expected) for failed in self.failures)
-
     def begin_acting(self) -> None:
-        if self._unclaimed or self.rejection_unclaimed:
+        if self.claims.is_open:
+            self.claims.begin_acting()
+        if self.rejection_unclaimed:
             self.check_claims()
-        if self.failures:
-            self.failures = []
 
     def check_claims(self) -> None:
-        if self._unclaimed:
-            unclaimed = list(self._unclaimed.values())
-            first, step = unclaimed[0]
-            raise Problem(
-                f"{who(first.by)} failed in {name(step)}, and nothing claimed that",
-                [describe_failure(failed) for failed, _ in unclaimed],
-                [f"if that is meant, follow the step with failed({type(first.error).__name__}), once for each failure"],
-                blame=step,
-                cause=first.error,
-            )
+        self.claims.check()
         if self.rejection_unclaimed and self.last_when:
             step, ref, rejection = self.last_when
             raise Problem(
@@ -110,12 +115,14 @@ class Ledger:
         left = sorted((entry for entries in self.unchecked.values() for entry in entries), key=lambda e: e[0].position)
         raise Problem(
             f"{'an event was' if len(left) == 1 else f'{len(left)} events were'} recorded that no then checked",
-            [f"{recorded.source}  {show(recorded.event)}  (from {name(step)})" for recorded, step in left],
+            [
+                f"{recorded.source}  {show(recorded.event)}  (from {self._origin(recorded, step)})"
+                for recorded, step in left
+            ],
             ["check each with then(ref, ...), or move what is only set-up into given(...)"],
             blame=left[0][1],
         )
 
-
-def _place(failed: Failed) -> Hashable:
-    by = failed.by
-    return by._serial if isinstance(by, Timer) else (by.handler, by.recorded.position)
+    def _origin(self, recorded: Recorded, step: Step | None) -> str:
+        by = self.from_repeats.get(recorded.position)
+        return name(step) if by is None else f"{name(step)}, when chaos repeated {by.handler.name}"

@@ -1,13 +1,13 @@
-"""Catching handlers that change a state or an event in place, and an `evolve` that does not repeat."""
+"""Catching handlers that misbehave without raising, such as by changing a state or an event in place."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
 
 from bounda_core import Command, Context, Event, Reaction, Recorded
-from bounda_core._harness import Harness, Rows
-from bounda_core._model.signatures import name_of
 from bounda_core._model.values import is_immutable
 from bounda_core._model.wiring import Wiring
+from bounda_core._testing.facts import Invocation, ReadOnlyRows, Rows, invoke
+from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import fingerprint
@@ -15,7 +15,7 @@ from bounda_story._story.matching import differences
 
 __tracebackhide__ = True
 
-_NOT_DATA = frozenset({Context, Reaction, Recorded, Rows})
+_NOT_DATA = frozenset({Context, Reaction, ReadOnlyRows, Recorded, Rows})
 _MOST_REMEMBERED = 64
 _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, and hold tuples rather than lists"
 
@@ -32,7 +32,7 @@ class Purity:
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
-    def run(self, function: Callable[..., Any], /, *arguments: Any) -> Any:
+    def invoke(self, invocation: Invocation, /, *arguments: Any) -> Invocation:
         outer = self._watched
         self._watched = watched = []
         for value in arguments:
@@ -41,12 +41,22 @@ class Purity:
             if self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
-            return function(*arguments)
+            return invoke(invocation, *arguments)
         finally:
             self._watched = outer
-            for value, before in watched:
-                if fingerprint(value) != before:
-                    self._report(function, value)
+            if watched:
+                self._compare(invocation.handler.label, watched)
+
+    def watch(self, label: str, action: Callable[[], Any]) -> Any:
+        """Run code that is no handler, and see whether it changes what the app lends it."""
+        outer = self._watched
+        watched: list[tuple[Any, Hashable]] = []
+        self._watched = watched
+        try:
+            return action()
+        finally:
+            self._watched = outer
+            self._compare(label, watched)
 
     def lend(self, value: object) -> None:
         if self._watched is not None and id(value) not in self._immutable and self._can_change(value):
@@ -67,16 +77,23 @@ class Purity:
     def forget_events(self) -> None:
         self._sealed.clear()
 
-    def _report(self, function: Callable[..., Any], value: object) -> None:
-        wiring = self._wiring
-        handlers: list[Any] = [*wiring.deciders.values(), *wiring.evolvers.values(), *wiring.subscriptions]
-        label = next((handler.label for handler in handlers if handler.function is function), name_of(function))
-        what = "a recorded event" if isinstance(value, Event) else "a state"
-        if type(value) in wiring.row_classes.values():
-            what = "a row or a state"
-        self.problem = self.problem or Problem(
-            f"{label} changed {what} in place", [f"it is now {show(value)}"], [_REMEDY]
+    def _compare(self, label: str, watched: list[tuple[Any, Hashable]]) -> None:
+        for value, before in watched:
+            if fingerprint(value) != before:
+                what = "a recorded event" if isinstance(value, Event) else "a state"
+                if any(type(value) is table.row for table in self._wiring.tables):
+                    what = "a row or a state"
+                self.object_to(Problem(f"{label} changed {what} in place", [f"it is now {show(value)}"], [_REMEDY]))
+
+    def dropped_coroutine(self, label: str, coroutine: str) -> None:
+        remedy = "handlers are synchronous: call a plain method, or run this one with asyncio.run(...)"
+        self.object_to(
+            Problem(f"{label} called {coroutine} and never awaited it, so its work was not done", [], [remedy])
         )
+
+    def object_to(self, problem: Problem | None) -> None:
+        """It is raised when the step ends, out of the reach of a handler's `except`."""
+        self.problem = self.problem or problem
 
     def check(self) -> None:
         if problem := self.problem:
@@ -88,7 +105,7 @@ class Purity:
                 raise Problem(
                     f"an event of {recorded.source} was changed in place after it was recorded",
                     [f"it is now {show(recorded.event)}"],
-                    ["it shares a list or a dict with a command, a state or a service: copy that, or hold a tuple"],
+                    ["it shares a list or a dict with a state or a service: copy that, or hold a tuple"],
                 )
 
     def check_states(self, harness: Harness) -> None:

@@ -5,26 +5,32 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bounda_core import Command, ContextKey, Domain, Event, Ref, Rejection, Service
-from bounda_core._harness import Harness, Store, Timer
 from bounda_core._model.context import ContextValues
+from bounda_core._model.cursors import cursor_name, kind_and_lane
 from bounda_core._model.domain import wiring_of
-from bounda_core._model.handlers import KINDS, POLICY, Kind
+from bounda_core._model.handlers import KINDS, PROJECTION, Kind
 from bounda_core._model.times import Duration, Time, iso, later, to_time
+from bounda_core._testing.harness import Harness, Store
 from bounda_story._story.display import show
-from bounda_story._story.effects import describe_failure
+from bounda_story._story.ending import check_nothing_waits
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger import Ledger, Sent
-from bounda_story._story.timeline import Step
+from bounda_story._story.instruments import Instruments
+from bounda_story._story.ledger import Given, Ledger, Sent
+from bounda_story._story.purity import Purity
+from bounda_story._story.step import Step
 
 __tracebackhide__ = True
 
 _START = datetime(2026, 1, 1, tzinfo=UTC)
+# How many retries one `release` runs early, besides those that were pending when it began.
+_MOST_EARLY_RETRIES = 10_000
 
 
 class Stage:
     def __init__(self, domain: Domain, store: Store | None, strict: bool, chaos: bool) -> None:
-        self.ledger = Ledger(wiring_of(domain), strict)
-        self.harness = Harness(domain, store, _START, self.ledger, twice=chaos)
+        self.ledger = Ledger(Purity(wiring_of(domain)), strict)
+        self.instruments = Instruments(self.ledger, chaos)
+        self.harness = Harness(domain, store, _START, self.instruments)
         self.steps: list[Step] = []
         self.held = False
         # freezegun's handle, while a step of a freezing story runs.
@@ -37,7 +43,7 @@ class Stage:
 
     def provide(self, key: ContextKey[Any] | Service[Any], value: object) -> None:
         if isinstance(key, ContextKey):
-            key._check(value)
+            key.check(value)
             self._context[key] = value
         elif isinstance(key, Service):
             self.harness.provide(key, value)
@@ -47,7 +53,7 @@ class Stage:
     def given(self, ref: Ref, messages: Sequence[Command | Event]) -> None:
         if not messages:
             raise Problem("given needs an event or a command after the ref")
-        self.ledger.given = set()
+        self.ledger.given = Given(set(), set())
         try:
             for index, message in enumerate(messages):
                 if isinstance(message, Event):
@@ -84,7 +90,7 @@ class Stage:
 
     def clock(self, time: Time) -> None:
         harness, target = self.harness, to_time(time)
-        now = harness.clock._now
+        now = harness.clock.now()
         if target < now and not harness.is_blank():
             raise Problem(
                 f"the clock cannot go back from {iso(now)} to {iso(target)}",
@@ -94,8 +100,8 @@ class Stage:
             # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
             if now < target:
                 self.drain()
-            while (timer := harness.first_timer_after(now)) and timer.at < target:
-                self._set_time(now := timer.at)
+            while (deadline := harness.deadline_after(now)) and deadline < target:
+                self._set_time(now := deadline)
                 harness.drain()
         self._set_time(target)
         self.drain()
@@ -121,25 +127,54 @@ class Stage:
             raise Problem("the story is already held")
         self.held = True
 
-    def release(self) -> None:
+    def release(self, retries: bool = False) -> None:
         self._need_hold("release")
         self.held = False
         self.drain()
+        if not retries:
+            return
+        for _ in range(_MOST_EARLY_RETRIES + len(self.harness.deadlines())):
+            if not self.harness.retry_early():
+                return
+            self.drain()
+        raise Problem(
+            f"retries were still pending after release had run more than {_MOST_EARLY_RETRIES} of them",
+            hints=["give the rule fewer attempts, or let the handler succeed in the end"],
+        )
 
-    def deliver(self, kind: Kind, crash: bool) -> None:
+    def deliver(self, kind: Kind, crash: bool, lane: str | None) -> None:
+        cursor = self._cursor(kind, lane)
+        self._need_hold("deliver")
+        unit = self.harness.waiting(cursor)
+        if unit is None:
+            raise self._nothing_waits(cursor)
+        self.harness.deliver(cursor, unit, crash=crash)
+
+    def _cursor(self, kind: Kind, lane: str | None) -> str:
         if kind not in KINDS:
             raise Problem(f"deliver knows no subscriber {kind!r}", [f"pass one of {', '.join(map(repr, KINDS))}"])
-        self._need_hold("deliver")
-        recorded = self.harness.waiting(kind)
-        if recorded is None:
-            others = [f"an event is waiting for {other!r}" for other in KINDS if self.harness.waiting(other)]
-            raise Problem(f"no event is waiting for the {kind} subscriber", hints=others)
-        self.harness.deliver(kind, recorded, crash=crash)
+        cursors = self.harness.wiring.cursors
+        if lane is not None and cursor_name(kind, lane) not in cursors:
+            lanes = ", ".join(repr(cursor.lane) for cursor in cursors.values() if cursor.kind == kind and cursor.lane)
+            raise Problem(
+                f"no {kind} has the lane {lane!r}",
+                [f"the lanes of this kind: {lanes or 'none'}; for the main lane, leave lane= out"],
+            )
+        return cursor_name(kind, lane)
+
+    def _nothing_waits(self, cursor: str) -> Problem:
+        hints = []
+        for other in (PROJECTION, *self.harness.wiring.cursors):
+            if self.harness.waiting(other):
+                kind, lane = kind_and_lane(other)
+                hints.append(f"an event is waiting for {kind!r}" + (f", with lane={lane!r}" if lane else ""))
+        hints += [f"a retry is due later, at {iso(t.next_at)}" for t in self.harness.troubles() if t.next_at][:1]
+        return Problem(f"no event is waiting for the {cursor} subscriber", hints=hints)
 
     def fire(self, ref: Ref, command_id: str) -> None:
         self._need_hold("fire")
         timer, now = self.harness.timer(ref, command_id), self.harness.clock.now()
-        if not isinstance(timer, Timer):
+        if timer is None or isinstance(timer, str):
             pending = ", ".join(repr(timer.command_id) for timer in self.harness.app.timers(ref)) or "none"
             why = f"was already {timer}" if timer else "was never armed"
             raise Problem(f"the timer {command_id!r} of {ref} {why}", [f"pending there: {pending}"])
@@ -163,25 +198,5 @@ class Stage:
             ledger.check_claims()
         ledger.purity.check()
         ledger.purity.check_events()
-        self._check_nothing_waits()
+        check_nothing_waits(self.harness, ledger.claims.waiting)
         ledger.check_events()
-
-    def _check_nothing_waits(self) -> None:
-        for failed in self.harness.stuck():
-            if isinstance(failed.by, Timer):
-                continue
-            handler, recorded = failed.by
-            others = self.harness.wiring.listeners[handler.cursor][type(recorded.event)]
-            # The policies before it have done their work. Rows and process states only commit together.
-            if handler.kind == POLICY:
-                others = others[others.index(handler) :]
-            waiting = [f"{other.label} on {show(recorded.event)}" for other in others if other is not handler]
-            if behind := self.harness.waiting_behind(failed.by):
-                waiting.append(f"{show(behind.event)} of {behind.source}, and any later event")
-            if waiting:
-                raise Problem(
-                    f"work is still waiting behind the failure of {handler.name}",
-                    [describe_failure(failed), *(f"waiting: {work}" for work in waiting)],
-                    ["mend the cause, with provide(...) say, and add a step that acts, so that the handler is retried"],
-                    cause=failed.error,
-                )

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
-from bounda_core import App, Command, ContextKey, Event, ManualClock, Ref, Rejection, Service
+from bounda_core import App, Command, ContextKey, Domain, Event, ManualClock, Projection, Ref, Rejection, Service
 from bounda_core._model.context import ContextValues
 from bounda_core._model.handlers import Kind
 from bounda_core._model.projection import Query
 from bounda_core._model.times import Duration, Time
-from bounda_story._story import checks, wording
+from bounda_core._testing.harness import Store
+from bounda_story._scope import Scope
+from bounda_story._story import checks, operating, wording
 from bounda_story._story.display import show
+from bounda_story._story.operating import Named
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
 
@@ -19,89 +22,154 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class Story(Runner):
+class Story:
     """A test of a domain, told in steps. Each step runs at once and returns the story.
 
-    When it ends, every event, rejection and handler failure must have been checked. Use the `story` fixture, or
-    `with Story(domain) as story:`. An option left at None follows the pytest run: by default, strict, with no
-    freeze and no chaos.
+    When it ends, every event, rejection, handler failure and parked delivery must have been checked. Use the `story`
+    fixture, or `with Story(domain) as story:`. An option left at None follows the pytest run: by default, strict,
+    with no freeze and no chaos.
     """
+
+    def __init__(
+        self,
+        domain: Domain,
+        *,
+        store: Store | None = None,
+        strict: bool | None = None,
+        freeze: bool | None = None,
+        chaos: bool | None = None,
+    ) -> None:
+        self._runner = Runner(self, domain, store, strict, freeze, chaos)
+
+    def __repr__(self) -> str:
+        return f"<Story of {self._runner.domain.name}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._runner.end(error)
 
     @property
     def app(self) -> App[ManualClock]:
         """The running app. A restart replaces it."""
-        return self._stage.harness.app
+        return self._runner.stage.harness.app
 
     def given(self, ref: Ref, *messages: Command | Event) -> Self:
         """Set the scene. An event is history, which only projections see. A command runs, and must be accepted."""
-        return self._step("given", ACTS, wording.given, Stage.given, ref, messages)
+        self._runner.step("given", ACTS, wording.given, Stage.given, ref, messages)
+        return self
 
     def when(
         self, ref: Ref, command: Command, command_id: str | None = None, context: ContextValues | None = None
     ) -> Self:
         """Send a command, with `context` over the context provided."""
-        return self._step("when", ACTS, wording.when, Stage.when, ref, command, command_id, context)
+        self._runner.step("when", ACTS, wording.when, Stage.when, ref, command, command_id, context)
+        return self
 
     def then(self, ref: Ref, *events: Event, at: Time | None = None) -> Self:
         """Exactly these are the instance's unchecked events, in order. With none: it recorded nothing new."""
         times = () if at is None else [at] * (len(events) or 1)
-        return self._step("then", PASSIVE, wording.then, checks.then, ref, events, times)
-
-    def _then_each_at(self, ref: Ref, events: Sequence[Event], times: Sequence[Time | None]) -> Self:
-        return self._step("then", PASSIVE, wording.then, checks.then, ref, events, times)
+        self._runner.step("then", PASSIVE, wording.then, checks.then, ref, events, times)
+        return self
 
     def rejected(self, rejection: Rejection | type[Rejection]) -> Self:
         """The last `when` was rejected with this, or with a rejection of this class."""
-        return self._step("rejected", PASSIVE, show, checks.rejected, rejection)
+        self._runner.step("rejected", PASSIVE, show, checks.rejected, rejection)
+        return self
 
     def clock(self, time: Time) -> Self:
-        """Move the clock to this time, stopping at each due timer to fire it."""
-        return self._step("clock", ACTS, wording.time, Stage.clock, time)
+        """Move the clock to this time, stopping at each due timer or retry to run it."""
+        self._runner.step("clock", ACTS, wording.time, Stage.clock, time)
+        return self
 
     def advance(self, duration: Duration) -> Self:
-        """Move the clock on, stopping at each due timer to fire it."""
-        return self._step("advance", ACTS, wording.duration, Stage.advance, duration)
+        """Move the clock on, stopping at each due timer or retry to run it."""
+        self._runner.step("advance", ACTS, wording.duration, Stage.advance, duration)
+        return self
 
     def provide(self, key: ContextKey[T] | Service[T], value: T) -> Self:
         """Give a context value to the commands that this story sends from now on, or a service to the app."""
-        return self._step("provide", PASSIVE, wording.provide, Stage.provide, key, value)
+        self._runner.step("provide", PASSIVE, wording.provide, Stage.provide, key, value)
+        return self
 
     def state(self, ref: Ref, /, **fields: object) -> Self:
         """The instance's state has these values."""
-        return self._step("state", PASSIVE, wording.state, checks.state, ref, fields)
+        self._runner.step("state", PASSIVE, wording.state, checks.state, ref, fields)
+        return self
 
     def query(self, query: Query[P, Any], expected: object, /, *args: P.args, **kwargs: P.kwargs) -> Self:
         """The query returns `expected` for these arguments."""
-        return self._step("query", PASSIVE, wording.query, checks.query, query, expected, args, kwargs)
+        self._runner.step("query", PASSIVE, wording.query, checks.query, query, expected, args, kwargs)
+        return self
 
     def scheduled(self, ref: Ref, *timers: tuple[Command, Time]) -> Self:
         """Exactly these timers are pending on the instance, in any order."""
-        return self._step("scheduled", PASSIVE, wording.scheduled, checks.scheduled, ref, timers)
+        self._runner.step("scheduled", PASSIVE, wording.scheduled, checks.scheduled, ref, timers)
+        return self
 
     def failed(self, exception: type[BaseException]) -> Self:
         """A handler or a timer failed with this in the last step that acted. Each call claims one failure."""
-        return self._step("failed", PASSIVE, show, checks.failed, exception)
+        self._runner.step("failed", PASSIVE, show, checks.failed, exception)
+        return self
+
+    def parked(self, *handlers: Named, waiting: int = 0) -> Self:
+        """Exactly these have parked deliveries, one mention for each, and this many deliveries wait behind those."""
+        self._runner.step("parked", PASSIVE, wording.parked, operating.parked, handlers, waiting)
+        return self
+
+    def retry(self, handler: Named | Projection[Any]) -> Self:
+        """As an operator would, have this handler's oldest failure tried again now, with a fresh count of attempts."""
+        self._runner.step("retry", ACTS, wording.handler, operating.retry, handler)
+        return self
+
+    def skip(self, handler: Named | Projection[Any]) -> Self:
+        """As an operator would, give up this handler's oldest failure."""
+        self._runner.step("skip", ACTS, wording.handler, operating.skip, handler)
+        return self
 
     def restart(self) -> Self:
         """Replace the app with a new one on the same store, clock and services."""
-        return self._step("restart", ACTS, str, Stage.restart)
+        self._runner.step("restart", ACTS, str, Stage.restart)
+        return self
 
     def redeliver(self, count: int = 1) -> Self:
         """Give the policies the last `count` events that they handled again, in order."""
-        return self._step("redeliver", ACTS, wording.redeliver, Stage.redeliver, count)
+        self._runner.step("redeliver", ACTS, wording.redeliver, Stage.redeliver, count)
+        return self
 
     def hold(self) -> Self:
         """Until `release`, nothing reacts and no timer fires by itself."""
-        return self._step("hold", PASSIVE, str, Stage.hold)
+        self._runner.step("hold", PASSIVE, str, Stage.hold)
+        return self
 
-    def release(self) -> Self:
-        """End the hold, and drain at the present time."""
-        return self._step("release", ACTS, str, Stage.release)
+    def release(self, retries: bool = False) -> Self:
+        """End the hold, and drain at the present time. With `retries`, pending retries also run, until none is left."""
+        self._runner.step("release", ACTS, wording.release, Stage.release, retries)
+        return self
 
-    def deliver(self, kind: Kind, crash: bool = False) -> Self:
-        """While held: this subscriber takes its next event. With `crash`, its handlers run but the event stays next."""
-        return self._step("deliver", ACTS, wording.deliver, Stage.deliver, kind, crash)
+    def deliver(self, kind: Kind, crash: bool = False, *, lane: str | None = None) -> Self:
+        """While held: this subscriber takes its due retry, or else its next event. With `crash`, that stays next."""
+        self._runner.step("deliver", ACTS, wording.deliver, Stage.deliver, kind, crash, lane)
+        return self
 
     def fire(self, ref: Ref, command_id: str) -> Self:
         """While held: this due timer fires."""
-        return self._step("fire", ACTS, wording.fire, Stage.fire, ref, command_id)
+        self._runner.step("fire", ACTS, wording.fire, Stage.fire, ref, command_id)
+        return self
+
+
+def runner_of(story: Story) -> Runner:
+    return story._runner
+
+
+def story_in(scope: Scope, domain: Domain) -> Story:
+    """A story that is out of reach of the running test's options, hooks and reports."""
+    story = Story.__new__(Story)
+    story._runner = Runner(story, domain, None, None, None, None, scope)
+    return story
+
+
+def then_each_at(story: Story, ref: Ref, events: Sequence[Event], times: Sequence[Time | None]) -> None:
+    """As `then`, with a time or None for each event."""
+    runner_of(story).step("then", PASSIVE, wording.then, checks.then, ref, events, times)

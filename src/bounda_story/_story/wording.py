@@ -63,8 +63,21 @@ def redeliver(count: object) -> str:
     return "the last event" if count == 1 else f"the last {count} events"
 
 
-def deliver(kind: object, crash: object) -> str:
-    return f"{kind}, which then crashes" if crash else f"{kind}"
+def deliver(kind: object, crash: object, lane: object) -> str:
+    who = f"{kind}" if lane is None else f"{kind}:{lane}"
+    return f"{who}, which then crashes" if crash else who
+
+
+def release(retries: object) -> str:
+    return "with its retries" if retries else ""
+
+
+def handler(handler: object) -> str:
+    return str(getattr(handler, "name", handler))
+
+
+def parked(handlers: Sequence[object], waiting: object) -> str:
+    return (", ".join(map(handler, handlers)) or "nothing") + (f", with {waiting} waiting" if waiting else "")
 
 
 def fire(ref: object, command_id: object) -> str:

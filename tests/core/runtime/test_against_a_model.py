@@ -19,10 +19,9 @@ from bounda_core import (
     SQLiteStore,
     policy,
 )
-from bounda_core._harness import Harness
 from bounda_core._model.handlers import KINDS, POLICY
-from bounda_story._story.ledger import Ledger
-from tests.lab import HOUR, START, Drip, Filled, Tank, a, b, lab
+from bounda_story._story.stage import Stage
+from tests.lab import HOUR, Drip, Filled, Tank, a, b, lab
 
 mirror = Tank.ref("mirror")
 refs, ids = st.sampled_from([a, b]), st.sampled_from("xy")
@@ -56,7 +55,7 @@ class Machine(RuleBasedStateMachine):
             return f"{state} {event.litres}"
 
         domain = lab(log, copy, self.tally)
-        self.harness = Harness(domain, store, START, Ledger(domain._wiring, strict=False), twice=False)
+        self.harness = Stage(domain, store, strict=False, chaos=False).harness
 
     def fail_if_broken(self, kind):
         if kind in self.broken:

@@ -85,7 +85,7 @@ def seen_by(search, parts, attempts, view, when, **options):
 
     checks = {when: [lambda app: seen.add(repr(VIEWS[view](app)))]}
     race = Race(lab(Intake, Levels, *parts), given=setup, attempts=attempts, **checks, **options)
-    race._scope.race_started(race)
+    race._unrun.started()
     return search(race), seen
 
 

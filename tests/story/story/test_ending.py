@@ -327,9 +327,24 @@ def test_a_row_changed_in_place():
     assert "add (a handler of the projection Contents) changed a row" in packing(bag(), contents)[0]
 
 
-def test_an_event_changed_through_the_command_that_it_shares_a_list_with():
+def test_a_list_that_the_sender_changes_later_is_no_part_of_the_event():
     aggregate, items = bag(), [1]
-    heading = heading_of(lambda story: (story.given(aggregate.ref("x"), Pack(items)), items.clear()), lab(aggregate))
+    with Story(lab(aggregate)) as story:
+        story.when(aggregate.ref("x"), Pack(items))
+        items.clear()
+        story.then(aggregate.ref("x"), Packed([1]))
+
+
+def test_an_event_that_a_service_keeps_and_changes_later():
+    aggregate, kept = bag(), []
+
+    @policy
+    def keep(event: Packed):
+        kept.append(event.items)
+
+    heading = heading_of(
+        lambda story: (story.given(aggregate.ref("x"), Pack([1])), kept[0].clear()), lab(aggregate, keep)
+    )
     assert heading[0] == "at the end: an event of Bag/x was changed in place after it was recorded"
 
 

@@ -1,0 +1,91 @@
+"""Between a domain's values and a store's plain records."""
+
+from abc import ABC, abstractmethod
+from functools import lru_cache
+from typing import Any
+
+from bounda_core._codec.stored import Decision, Process, Unreadable
+from bounda_core._model.aggregate import Aggregate, Ref
+from bounda_core._model.context import ContextValues
+from bounda_core._model.cursors import Table
+from bounda_core._model.recorded import Recorded
+from bounda_core._model.timer import ScheduleReceipt, Timer
+from bounda_core._model.wiring import Wiring
+from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.records import EventRecord, TimerRecord
+
+Outcome = Decision | ScheduleReceipt
+
+_ref = lru_cache(maxsize=4096)(Ref)
+
+
+class Codec(ABC):
+    """Each `write_` method gives the `data` of a record, and each `read_` method takes it. Both raise StoreError."""
+
+    __slots__ = ("_latest", "_wiring")
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        # One event usually goes to the projections, the policies and the process managers in a row.
+        self._latest: tuple[EventRecord, Recorded] | None = None
+
+    def ref(self, key: str) -> Ref:
+        """If the domain lacks the aggregate, the ref is of an empty one of that name, and can only be shown."""
+        name, _, id = key.partition("/")
+        aggregate = self._wiring.aggregates.get(name)
+        return Ref(Aggregate(name, initial=tuple), id) if aggregate is None else _ref(aggregate, id)
+
+    def recorded(self, record: EventRecord) -> Recorded:
+        latest = self._latest
+        if latest is not None and latest[0] is record:
+            return latest[1]
+        position, ref, version, name, data, at, command_id, _ = record
+        recorded = Recorded(self.read_message(ref, name, data), self.ref(ref), version, position, at, command_id)
+        self._latest = record, recorded
+        return recorded
+
+    def recorded_to_show(self, record: EventRecord) -> Recorded:
+        """As `recorded`, with a stand-in for an event that cannot be read."""
+        try:
+            return self.recorded(record)
+        except StoreError:
+            position, ref, version, name, data, at, command_id, _ = record
+            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id)
+
+    def timer(self, record: TimerRecord) -> Timer:
+        at, serial, ref, id, name, data, context = record
+        return Timer(self.ref(ref), self.read_message(ref, name, data), id, at, self.read_context(context), serial)
+
+    def timer_to_show(self, record: TimerRecord) -> Timer:
+        """As `timer`, with a stand-in for a command that cannot be read."""
+        try:
+            return self.timer(record)
+        except StoreError:
+            at, serial, ref, id, name, data, _ = record
+            return Timer(self.ref(ref), Unreadable(name, data), id, at, {}, serial)
+
+    @abstractmethod
+    def write_message(self, message: Any) -> tuple[str, Any]:
+        """Its name, and its data. The caller must not share a list in `message` with anyone who may change it."""
+
+    @abstractmethod
+    def read_message(self, ref: str, name: str, data: Any) -> Any: ...
+    @abstractmethod
+    def write_context(self, context: ContextValues) -> Any: ...
+    @abstractmethod
+    def read_context(self, data: Any) -> ContextValues: ...
+    @abstractmethod
+    def write_outcome(self, outcome: Outcome) -> Any: ...
+    @abstractmethod
+    def read_outcome(self, ref: str, data: Any) -> Outcome: ...
+    @abstractmethod
+    def write_row(self, table: Table, row: Any) -> Any: ...
+    @abstractmethod
+    def read_row(self, table: Table, data: Any) -> Any: ...
+    @abstractmethod
+    def write_process(self, table: str, process: Process) -> Any: ...
+    @abstractmethod
+    def read_process(self, table: str, data: Any) -> Process: ...
+    @abstractmethod
+    def check_key(self, key: str) -> None:
+        """Refuse the key of a row or a process now, so that its handler fails rather than a later commit."""

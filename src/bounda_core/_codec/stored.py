@@ -1,0 +1,33 @@
+"""What the runtime keeps besides messages and rows."""
+
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from bounda_core._model.excerpts import shorten
+from bounda_core._model.messages import Command, Event, Rejection
+
+
+class Decision(NamedTuple):
+    """How a command ended: it recorded the `recorded` events up to `version`, or it was rejected."""
+
+    command: Command | None
+    version: int
+    recorded: int
+    rejection: Rejection | None
+
+
+class Process(NamedTuple):
+    state: Any
+    completed: bool
+
+
+@frozen(repr=False)
+class Unreadable(Event, Command):
+    """Stands, in a failure, for a stored message that this domain cannot read."""
+
+    name: str
+    data: str
+
+    def __repr__(self) -> str:
+        return f"<{self.name}, stored as {shorten(self.data, 200)}>"

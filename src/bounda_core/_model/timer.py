@@ -1,0 +1,30 @@
+"""Timers, as users see them."""
+
+from datetime import datetime
+
+from attrs import field, frozen
+
+from bounda_core._model.aggregate import Ref
+from bounda_core._model.context import ContextValues
+from bounda_core._model.messages import Command
+
+
+@frozen
+class ScheduleReceipt:
+    """The id and the time of a timer that was armed."""
+
+    command_id: str
+    at: datetime
+
+
+@frozen
+class Timer:
+    """A pending timer."""
+
+    ref: Ref
+    command: Command
+    command_id: str
+    at: datetime
+    context: ContextValues = field(repr=False, hash=False)
+    # Counts the armings in this store. It breaks ties, and tells a timer from the one that replaced it.
+    serial: int = field(repr=False)

@@ -1,0 +1,148 @@
+"""Running one delivery to a policy or a process manager. What it did comes back as a value, for others to commit."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from bounda_core._codec.stored import Process
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
+from bounda_core._model.handlers import POLICY, Subscription
+from bounda_core._model.messages import Command
+from bounda_core._model.recorded import Recorded
+from bounda_core._runtime.calls import Calls
+from bounda_core._runtime.facts import Delivery, Failed, Handled, PassedOver
+from bounda_core._runtime.invocation import Invocation, is_failure
+from bounda_core._runtime.pace import Pace
+from bounda_core._runtime.reaction import Reach, Reaction
+from bounda_core._stores.protocol import Storage
+from bounda_core._stores.records import ABSENT
+
+# Process states that are not committed yet, as the store is to keep them, by table and key.
+Processes = dict[tuple[str, str], Any]
+NO_PROCESSES: Processes = {}
+
+
+class Ran(NamedTuple):
+    """How one run of a delivery ended."""
+
+    error: BaseException | None
+    # Whether it may have left a mark, so that running it again after a crash would be a repeat.
+    acted: bool
+    processes: Processes = NO_PROCESSES
+    # The run was refused, because the event is part of a loop.
+    looping: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None
+
+
+def save_processes(storage: Storage, processes: Processes) -> None:
+    tables: dict[str, dict[str, Any]] = {}
+    for (table, key), data in processes.items():
+        tables.setdefault(table, {})[key] = data
+    for table, changes in tables.items():
+        storage.rows.change(table, changes)
+
+
+def process_deliveries(reach: Reach, handler: Subscription, recorded: Recorded) -> list[Delivery]:
+    """One for each process instance that is to get this event. Raises what the key function raises."""
+    environment = reach.environment
+    if handler.key is None:
+        return [Delivery(handler, recorded, recorded.source.id)]
+    found = environment.invoke(Invocation(handler.key), recorded).unwrap()
+    keys = [found] if isinstance(found, str) else () if found is None else found
+    if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
+        raise TypeError(f"{handler.key.label} must return a str, a list of them or None, not {brief(found)}.")
+    for key in keys:
+        environment.codec.check_key(key)
+    if isinstance(found, str):
+        return [Delivery(handler, recorded, found)]
+    usual = Delivery(handler, recorded)
+    if not keys and environment.instruments:
+        environment.instruments.note(PassedOver(usual, False))
+    return [
+        usual._replace(key=key, identity=f"{usual.idempotency_key}/{quote(key, safe='', errors='surrogatepass')}")
+        for key in dict.fromkeys(keys)
+    ]
+
+
+def run_delivery(
+    reach: Reach, delivery: Delivery, pace: Pace, asked_for: bool, *unsaved: Mapping[tuple[str, str], Any]
+) -> Ran:
+    """`unsaved` are process states that the store does not have yet, the newest first."""
+    if loop := pace.refusal(delivery, asked_for):
+        return Ran(loop, False, looping=True)
+    environment, handler = reach.environment, delivery.handler
+    calls = Calls(environment, delivery, pace)
+    fact: Handled | PassedOver | Failed
+    try:
+        if handler.kind == POLICY:
+            _check_returned(handler, _call(reach, calls, delivery.recorded.event))
+            ran, fact = Ran(None, calls.acted), Handled(delivery)
+        else:
+            processes, fact = _step_process(reach, calls, unsaved)
+            ran = Ran(None, calls.acted, processes)
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        calls.reopen(error)
+        ran, fact = Ran(error, calls.acted), Failed(delivery, error)
+    if environment.instruments:
+        environment.instruments.note(fact)
+    if calls.link is not None:
+        pace.reacted(delivery, calls.link, ran.failed and handler.retry is None)
+    return ran
+
+
+def _call(reach: Reach, calls: Calls, *arguments: Any) -> Any:
+    handler, invoke = calls.delivery.handler, reach.environment.invoke
+    if handler.takes_context:
+        return invoke(Invocation(handler, calls), *arguments, Reaction(reach, calls)).unwrap()
+    return invoke(Invocation(handler, calls), *arguments).unwrap()
+
+
+def _step_process(
+    reach: Reach, calls: Calls, unsaved: tuple[Mapping[tuple[str, str], Any], ...]
+) -> tuple[Processes, Handled | PassedOver]:
+    environment, delivery = reach.environment, calls.delivery
+    handler, key = delivery.handler, delivery.key
+    assert key is not None
+    assert handler.initial is not None
+    place = handler.table, key
+    for states in unsaved:
+        if (data := states.get(place, ABSENT)) is not ABSENT:
+            break
+    else:
+        data = environment.storage.rows.get(*place)
+    if data is not ABSENT:
+        state, completed = environment.codec.read_process(handler.table, data)
+        if completed:
+            return NO_PROCESSES, PassedOver(delivery, True)
+    elif handler.starts:
+        state = environment.invoke(Invocation(handler.initial)).unwrap()
+    else:
+        return NO_PROCESSES, PassedOver(delivery, False)
+    state = _call(reach, calls, state, delivery.recorded.event)
+    if state is None:
+        raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
+    data = environment.codec.write_process(handler.table, Process(state, calls.completed))
+    return {place: data}, Handled(delivery, calls.completed)
+
+
+def _check_returned(policy: Subscription, returned: object) -> None:
+    if returned is None:
+        return
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise DefinitionError(
+            f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
+            "was not done. Run it in the policy, with asyncio.run(...)."
+        )
+    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
+        raise DefinitionError(
+            f"{policy.label} returned {brief(returned)}, but nothing sends what a policy returns. "
+            "Call ctx.send instead."
+        )

@@ -1,0 +1,114 @@
+"""The store's list of subscribers: who is new to it, who has changed lanes, and who has gone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bounda_core._model.cursors import NEWCOMERS, kind_and_lane
+from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.wiring import Wiring
+from bounda_core._runtime.setbacks import promote
+from bounda_core._stores.protocol import Storage
+from bounda_core._stores.records import Positions
+
+_NOBODY: dict[str, int] = {}
+
+
+class Stray(NamedTuple):
+    """A subscriber that the store does not have under its cursor. `found_in` is None if the store lacks it."""
+
+    name: str
+    cursor: str
+    found_in: str | None
+
+
+def strays(wiring: Wiring, positions: Positions) -> Iterator[Stray]:
+    for cursor, names in wiring.tracked.items():
+        here = positions.get(cursor, _NOBODY)
+        if not here.keys() >= names:
+            for name in sorted(names.difference(here)):
+                yield Stray(name, cursor, _cursor_that_has(name, cursor, positions))
+
+
+def _cursor_that_has(name: str, cursor: str, positions: Positions) -> str | None:
+    kind = kind_and_lane(cursor)[0]
+    return next((other for other in positions if name in positions[other] and kind_and_lane(other)[0] == kind), None)
+
+
+def _start_of(cursor: str, positions: Positions) -> int:
+    """A new projection starts from the first event, and a new reaction from its kind's main cursor."""
+    return positions.get(kind_and_lane(cursor)[0], _NOBODY).get(NEWCOMERS, 0)
+
+
+def position_of(name: str, cursor: str, positions: Positions) -> int:
+    found_in = cursor if name in positions.get(cursor, _NOBODY) else _cursor_that_has(name, cursor, positions)
+    return _start_of(cursor, positions) if found_in is None else positions[found_in][name]
+
+
+def slowest(wiring: Wiring, positions: Positions, last: int) -> int:
+    """The position that all of this domain's subscribers have reached."""
+    for cursor, names in wiring.tracked.items():
+        here = positions.get(cursor, _NOBODY)
+        for name in names:
+            position = here[name] if name in here else position_of(name, cursor, positions)
+            if position < last:
+                last = position
+    return last
+
+
+def register(storage: Storage, wiring: Wiring) -> None:
+    """From now on, events wait for each of this domain's subscribers, whichever domain dispatches."""
+    positions = storage.progress.positions()
+    if not positions or any(stray.found_in is None for stray in strays(wiring, positions)):
+        storage.write(_register, storage, wiring)
+
+
+def _register(storage: Storage, wiring: Wiring) -> None:
+    positions = storage.progress.positions()
+    if not positions:  # A new store, as in most stories.
+        for cursor, names in wiring.tracked.items():
+            storage.progress.advance(cursor, _NOBODY, dict.fromkeys(names, 0))
+        return
+    for name, cursor, found_in in strays(wiring, positions):
+        if found_in is None:
+            storage.progress.advance(cursor, _NOBODY, {name: _start_of(cursor, positions)})
+
+
+def move(storage: Storage, name: str, old: str, new: str) -> None:
+    """Move a subscriber and all that is set aside for it. The caller holds the old lane, so it is not running."""
+    position = storage.progress.positions().get(old, _NOBODY).get(name)
+    if position is None:
+        return
+    storage.progress.remove(old, name)
+    storage.progress.advance(new, _NOBODY, {name: position})
+    setbacks = storage.backlog.of(old, name)
+    for setback in setbacks:
+        storage.backlog.put(setback._replace(cursor=new))
+    for queue in {setback.queue for setback in setbacks}:
+        promote(storage, old, queue)
+        promote(storage, new, queue)
+
+
+def absent(wiring: Wiring, positions: Positions) -> list[tuple[str, str]]:
+    """The name and the cursor of each subscriber that the store knows and this domain lacks."""
+    own = {(name, kind_and_lane(cursor)[0]) for cursor, names in wiring.tracked.items() for name in names}
+    known = [(name, cursor) for cursor, names in positions.items() for name in names]
+    return sorted((name, cursor) for name, cursor in known if (name, kind_and_lane(cursor)[0]) not in own)
+
+
+def retire(storage: Storage, wiring: Wiring, name: str) -> None:
+    gone = absent(wiring, storage.progress.positions())
+    cursors = [cursor for other, cursor in gone if other == name]
+    if not cursors:
+        if name != NEWCOMERS and any(name in names for names in wiring.tracked.values()):
+            raise LookupError(f"The domain {wiring.name} still has {name}, so it cannot be retired. Remove it first.")
+        choices = ", ".join(other for other, _ in gone) or "none"
+        raise LookupError(f"The store knows no handler {name!r}. Those that it knows and the domain lacks: {choices}.")
+    for cursor in cursors:
+        storage.progress.remove(cursor, name)
+        setbacks = storage.backlog.of(cursor, name)
+        for setback in setbacks:
+            storage.backlog.remove(setback)
+        for queue in {setback.queue for setback in setbacks}:
+            promote(storage, cursor, queue)
+        if cursor == PROJECTION:  # If it came back, it would count every event a second time.
+            storage.rows.clear(f"{PROJECTION}:{name}")

@@ -1,0 +1,117 @@
+"""Setbacks in a dict, with an index for each way of finding them."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime
+from math import inf
+from threading import RLock
+from typing import Any, NamedTuple
+
+from sortedcontainers import SortedList
+
+from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.records import ABSENT, Setback, Status
+
+
+class _Indexes(NamedTuple):
+    """Each entry is a tuple that ends in an id."""
+
+    by_queue: SortedList
+    by_status: SortedList
+    by_due: SortedList
+
+    def entries(self, setback: Setback) -> Iterator[tuple[SortedList, tuple[Any, ...]]]:
+        yield self.by_queue, (setback.cursor, setback.queue, setback.id)
+        yield self.by_status, (setback.status, setback.cursor, setback.id)
+        if setback.due is not None:
+            yield self.by_due, (setback.cursor, setback.subscriber, setback.due, setback.id)
+
+
+class MemoryBacklog:
+    __slots__ = ("_indexes", "_last_id", "_lock", "_undo", "by_id")
+
+    def __init__(self, undo: Undo, lock: RLock) -> None:
+        self._undo, self._lock = undo, lock
+        self.by_id: dict[int, Setback] = {}
+        self._last_id = 0
+        self._indexes: _Indexes | None = None
+
+    def copy_from(self, other: "MemoryBacklog") -> None:
+        self.by_id, self._last_id, self._indexes = other.by_id.copy(), other._last_id, None
+
+    def reindex(self) -> None:
+        self._indexes = None
+
+    def _indexed(self) -> _Indexes:
+        if self._indexes is None:
+            indexes = _Indexes(SortedList(), SortedList(), SortedList())
+            for setback in self.by_id.values():
+                for index, entry in indexes.entries(setback):
+                    index.add(entry)
+            self._indexes = indexes
+        return self._indexes
+
+    def is_empty(self) -> bool:
+        return not self.by_id
+
+    def get(self, id: int) -> Setback | None:
+        return self.by_id.get(id)
+
+    def put(self, setback: Setback) -> Setback:
+        if not setback.id:
+            self._last_id += 1
+            setback = setback._replace(id=self._last_id)
+        self._replace(setback.id, setback)
+        return setback
+
+    def remove(self, setback: Setback) -> None:
+        self._replace(setback.id, None)
+
+    def _replace(self, id: int, new: Setback | None) -> None:
+        indexes, old = self._indexed(), self.by_id.get(id)
+        self._undo.put(self.by_id, id, new or ABSENT)
+        for index, entry in indexes.entries(old) if old else ():
+            index.remove(entry)
+        for index, entry in indexes.entries(new) if new else ():
+            index.add(entry)
+
+    def _in_queue(self, cursor: str, queue: str, after: int = 0, reverse: bool = False) -> Iterator[Setback]:
+        entries = self._indexed().by_queue.irange((cursor, queue, after + 1), (cursor, queue, inf), reverse=reverse)
+        return (self.by_id[entry[-1]] for entry in entries)
+
+    def first(self, cursor: str, queue: str) -> Setback | None:
+        with self._lock:
+            return next(self._in_queue(cursor, queue), None)
+
+    def last(self, cursor: str, queue: str) -> Setback | None:
+        with self._lock:
+            return next(self._in_queue(cursor, queue, reverse=True), None)
+
+    def queue(self, cursor: str, queue: str) -> list[Setback]:
+        with self._lock:
+            return list(self._in_queue(cursor, queue))
+
+    def waiting_behind(self, setback: Setback) -> int:
+        with self._lock:
+            return sum(other.status == "waiting" for other in self._in_queue(setback.cursor, setback.queue, setback.id))
+
+    def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
+        with self._lock:
+            by_due, firsts = self._indexed().by_due, []
+            for name in subscribers:
+                entry = next(by_due.irange((cursor, name) if after is None else (cursor, name, after, inf)), None)
+                if entry and entry[:2] == (cursor, name):
+                    firsts.append(entry[2:])
+            return self.by_id[min(firsts)[-1]] if firsts else None
+
+    def with_status(self, status: Status, cursor: str | None = None) -> Iterable[Setback]:
+        wanted, found = (status,) if cursor is None else (status, cursor), []
+        with self._lock:
+            for entry in self._indexed().by_status.irange(wanted):
+                if entry[: len(wanted)] != wanted:
+                    break
+                found.append(self.by_id[entry[-1]])
+        return found
+
+    def of(self, cursor: str, subscriber: str) -> list[Setback]:
+        with self._lock:
+            return sorted(s for s in self.by_id.values() if s.cursor == cursor and s.subscriber == subscriber)

@@ -1,0 +1,97 @@
+"""The store in memory, and its transactions."""
+
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, TypeVar
+
+from bounda_core._stores.interrupts import is_held
+from bounda_core._stores.memory.backlog import MemoryBacklog
+from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryProgress, MemoryRows
+from bounda_core._stores.memory.timers import MemoryTimers
+from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError
+
+T = TypeVar("T")
+
+
+class MemoryStore:
+    """Keeps everything in this process. A new app on the same object carries on where the last one stopped."""
+
+    def __init__(self) -> None:
+        self._storage = MemoryStorage()
+
+    def _open(self) -> Storage:
+        return self._storage
+
+    def close(self) -> None:
+        """Does nothing: there is nothing to release."""
+
+
+class MemoryStorage:
+    """One lock lets one thread at a time read or write."""
+
+    __slots__ = ("_lanes", "_lock", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
+
+    keeps_objects = True
+
+    def __init__(self) -> None:
+        self._lock = lock = RLock()
+        self._undo = undo = Undo()
+        self._lanes: dict[str | None, LaneLock] = {}
+        self.events = MemoryEvents(undo)
+        self.outcomes = MemoryOutcomes(undo)
+        self.progress = MemoryProgress(undo)
+        self.rows = MemoryRows(undo)
+        self.timers = MemoryTimers(undo, lock)
+        self.backlog = MemoryBacklog(undo, lock)
+
+    def copy_from(self, other: "MemoryStorage") -> None:
+        self.events.copy_from(other.events)
+        self.outcomes.copy_from(other.outcomes)
+        self.progress.copy_from(other.progress)
+        self.rows.copy_from(other.rows)
+        self.timers.copy_from(other.timers)
+        self.backlog.copy_from(other.backlog)
+
+    def error(self, cause: str) -> StoreError:
+        return StoreError(f"The store in memory {cause}")
+
+    def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
+        return work(*arguments) if is_held(self._lock) else self.write(work, *arguments)
+
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+        lock = self._lock
+        if is_held(lock):
+            raise self.error(NESTED_WRITE)
+        # This is `surely`, written out so that a write that succeeds pays for no clean-up.
+        try:
+            try:
+                lock.acquire()
+                result = work(*arguments)
+                self._undo.clear()
+                lock.release()
+                return result
+            except BaseException:
+                self._abandon()
+                raise
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _abandon(self) -> None:
+        if not is_held(self._lock):
+            return
+        if self._undo:
+            self._undo.roll_back()
+            self.timers.reindex()
+            self.backlog.reindex()
+            self._undo.clear()
+        # An interrupt on the way out of a `with self._lock` leaves it held twice.
+        while is_held(self._lock):
+            self._lock.release()
+
+    def in_transaction(self) -> bool:
+        return is_held(self._lock)
+
+    def lane_lock(self, lane: str | None) -> LaneLock:
+        return self._lanes.get(lane) or self._lanes.setdefault(lane, RLock())

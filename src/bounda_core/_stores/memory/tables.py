@@ -1,0 +1,125 @@
+"""Events, outcomes, progress and rows, in lists and dicts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.protocol import StoreError, out_of_step
+from bounda_core._stores.records import ABSENT, CallId, EventRecord, Positions
+
+_EMPTY: Mapping[str, Any] = {}
+
+
+class MemoryEvents:
+    __slots__ = ("_streams", "_undo", "log")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self.log: list[EventRecord] = []
+        self._streams: dict[str, list[EventRecord]] = {}
+
+    def copy_from(self, other: "MemoryEvents") -> None:
+        self.log = other.log.copy()
+        self._streams = {ref: stream.copy() for ref, stream in other._streams.items()}
+
+    def last(self) -> int:
+        return len(self.log)
+
+    def between(self, after: int, upto: int) -> Sequence[EventRecord]:
+        return self.log[after:upto]
+
+    def of(self, ref: str, after_version: int) -> Iterable[EventRecord]:
+        return self._streams.get(ref, ())[after_version:]
+
+    def append(
+        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+    ) -> Sequence[EventRecord]:
+        log, stream = self.log, self._streams.setdefault(ref, [])
+        if len(stream) != version:
+            raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
+        position, records = len(log), []
+        self._undo += (log, slice(position, None), ()), (stream, slice(version, None), ())
+        for name, data in events:
+            position += 1
+            version += 1
+            records.append(EventRecord(position, ref, version, name, data, at, command_id, history))
+        stream += records
+        log += records
+        return records
+
+
+class MemoryOutcomes:
+    __slots__ = ("_undo", "by_call")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self.by_call: dict[CallId, Any] = {}
+
+    def copy_from(self, other: "MemoryOutcomes") -> None:
+        self.by_call = other.by_call.copy()
+
+    def get(self, call: CallId) -> Any:
+        return self.by_call.get(call)
+
+    def put(self, call: CallId, data: Any) -> None:
+        self._undo.put(self.by_call, call, data)
+
+    def remove(self, call: CallId) -> None:
+        self._undo.put(self.by_call, call, ABSENT)
+
+
+class MemoryProgress:
+    """A cursor's positions are replaced, never changed, so that a reader can keep them."""
+
+    __slots__ = ("_cursors", "_undo")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self._cursors: dict[str, Mapping[str, int]] = {}
+
+    def copy_from(self, other: "MemoryProgress") -> None:
+        self._cursors = other._cursors.copy()
+
+    def positions(self) -> Positions:
+        return self._cursors.copy()
+
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        stored = self._cursors.get(cursor, _EMPTY)
+        if stored is not before and not before.items() <= stored.items():
+            return False
+        self._undo.append((self._cursors, cursor, stored or ABSENT))
+        self._cursors[cursor] = {**stored, **after}
+        return True
+
+    def remove(self, cursor: str, subscriber: str) -> None:
+        rest = {name: position for name, position in self._cursors.get(cursor, _EMPTY).items() if name != subscriber}
+        self._undo.put(self._cursors, cursor, rest or ABSENT)
+
+
+class MemoryRows:
+    __slots__ = ("_undo", "tables")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self.tables: dict[str, dict[str, Any]] = {}
+
+    def copy_from(self, other: "MemoryRows") -> None:
+        self.tables = {name: table.copy() for name, table in other.tables.items()}
+
+    def get(self, table: str, key: str) -> Any:
+        return self.tables.get(table, _EMPTY).get(key, ABSENT)
+
+    def keys(self, table: str) -> list[str]:
+        return sorted(self.tables.get(table, _EMPTY))
+
+    def count(self, table: str) -> int:
+        return len(self.tables.get(table, _EMPTY))
+
+    def change(self, table: str, changes: Mapping[str, Any]) -> None:
+        rows = self.tables.setdefault(table, {})
+        for key, data in changes.items():
+            self._undo.put(rows, key, data)
+
+    def clear(self, table: str) -> None:
+        self._undo.put(self.tables, table, ABSENT)

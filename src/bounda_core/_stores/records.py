@@ -1,0 +1,84 @@
+"""The plain records that a store keeps. It never looks inside their `data`, which belongs to the codec."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Final, Literal, NamedTuple
+
+# Stands for a row or an outcome that is not there, since None may be a row.
+ABSENT: Final[Any] = object()
+
+# For each cursor, the position that each of its subscribers has reached.
+Positions = Mapping[str, Mapping[str, int]]
+
+
+class EventRecord(NamedTuple):
+    position: int
+    ref: str
+    version: int
+    name: str
+    data: Any
+    at: datetime
+    command_id: str
+    # Put there by a story's `given`: policies and process managers never see it.
+    history: bool
+
+
+class TimerRecord(NamedTuple):
+    """A pending timer. Records sort in firing order."""
+
+    at: datetime
+    # Counts the armings in this store. It breaks ties, and tells a timer from the one that replaced it.
+    serial: int
+    ref: str
+    id: str
+    name: str
+    data: Any
+    context: Any
+
+
+Ending = Literal["executed", "cancelled"]
+
+
+class CallId(NamedTuple):
+    """Names a call that must not take effect twice."""
+
+    # The event that a reaction was handling, or 0 for a command id that the sender chose.
+    position: int
+    ref: str
+    id: str
+
+
+Status = Literal[
+    "waiting",  # It has not run, because something is ahead of it in its queue.
+    "ready",  # It has not run, and nothing is ahead of it any more.
+    "retrying",  # It failed, and runs again when it is due.
+    "parked",  # It failed, and runs again only if somebody says so.
+    "blocking",  # It failed with no retry rule, so every cycle tries it again.
+    "nudged",  # It is blocking, and somebody asked for a try without the worker's pause.
+    "looping",  # It is blocking, because it is part of a loop that the worker stopped.
+    "skipped",  # It was blocking, and somebody gave it up. The record stays until its cursor has passed it.
+]
+
+
+class Setback(NamedTuple):
+    """A delivery that could not be done in its turn, or a timer that could not fire."""
+
+    # From 1, in the order added, and never used again. It is 0 until the store has the record.
+    id: int
+    cursor: str
+    queue: str
+    subscriber: str
+    # Which of the subscriber's handlers, on which event, for which process instance, and under which idempotency key.
+    part: int
+    position: int
+    key: str | None
+    identity: str
+    status: Status
+    # When the dispatcher is to run it. Only a record that is ready or retrying has one.
+    due: datetime | None = None
+    # The failures since somebody last asked for a retry, and in all.
+    attempts: int = 0
+    failures: int = 0
+    first_failed_at: datetime | None = None
+    error: str = ""
+    traceback: str = ""

@@ -1,0 +1,83 @@
+"""Setbacks. The table has a column for each field of the record, in the same order."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import Any
+
+from bounda_core._stores.records import Setback, Status
+from bounda_core._stores.sql.database import PAGE, Table, stamp
+
+_INSERT = f"INSERT INTO backlog VALUES ({', '.join('?' * len(Setback._fields))})"
+
+
+class SqlBacklog(Table):
+    def is_empty(self) -> bool:
+        return not self._execute("SELECT 1 FROM backlog LIMIT 1")
+
+    def get(self, id: int) -> Setback | None:
+        return self._one("id = ?", id)
+
+    def put(self, setback: Setback) -> Setback:
+        if setback.id:
+            self.remove(setback)
+        else:
+            # An id that was used again could make an operator skip another delivery than the one that was listed.
+            self._execute("UPDATE counters SET value = value + 1 WHERE name = 'backlog'")
+            setback = setback._replace(id=self._number("SELECT value FROM counters WHERE name = 'backlog'"))
+        self._execute(_INSERT, [stamp(value) if isinstance(value, datetime) else value for value in setback])
+        return setback
+
+    def remove(self, setback: Setback) -> None:
+        self._execute("DELETE FROM backlog WHERE id = ?", (setback.id,))
+
+    def first(self, cursor: str, queue: str) -> Setback | None:
+        return self._one("cursor = ? AND queue = ? ORDER BY id", cursor, queue)
+
+    def last(self, cursor: str, queue: str) -> Setback | None:
+        return self._one("cursor = ? AND queue = ? ORDER BY id DESC", cursor, queue)
+
+    def queue(self, cursor: str, queue: str) -> list[Setback]:
+        return self._select("cursor = ? AND queue = ? ORDER BY id", cursor, queue)
+
+    def waiting_behind(self, setback: Setback) -> int:
+        # With the status among the conditions, the database might walk all that is waiting in any queue.
+        return self._number(
+            "SELECT sum(CASE status WHEN 'waiting' THEN 1 ELSE 0 END) FROM backlog "
+            "WHERE cursor = ? AND queue = ? AND id > ?",
+            setback.cursor,
+            setback.queue,
+            setback.id,
+        )
+
+    def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
+        where, since = "cursor = ? AND subscriber = ? AND due > ? ORDER BY due, id", stamp(after) if after else ""
+        firsts = [first for name in subscribers if (first := self._one(where, cursor, name, since))]
+        return min(firsts, key=lambda setback: (setback.due, setback.id), default=None)
+
+    def with_status(self, status: Status, cursor: str | None = None) -> Iterator[Setback]:
+        if cursor is None:
+            for (name,) in self._execute("SELECT DISTINCT cursor FROM backlog WHERE status = ? ORDER BY 1", (status,)):
+                yield from self.with_status(status, name)
+            return
+        after = 0
+        while True:
+            page = self._select(f"status = ? AND cursor = ? AND id > ? ORDER BY id LIMIT {PAGE}", status, cursor, after)
+            yield from page
+            if len(page) < PAGE:
+                return
+            after = page[-1].id
+
+    def of(self, cursor: str, subscriber: str) -> list[Setback]:
+        return sorted(self._select("cursor = ? AND subscriber = ?", cursor, subscriber))
+
+    def _one(self, where: str, *parameters: object) -> Setback | None:
+        return next(iter(self._select(f"{where} LIMIT 1", *parameters)), None)
+
+    def _select(self, where: str, *parameters: object) -> list[Setback]:
+        return [_setback(row) for row in self._execute(f"SELECT * FROM backlog WHERE {where}", parameters)]
+
+
+def _setback(row: Any) -> Setback:
+    *start, due, attempts, failures, failed_at, error, traceback = row
+    due, failed_at = due and datetime.fromisoformat(due), failed_at and datetime.fromisoformat(failed_at)
+    return Setback._make((*start, due, attempts, failures, failed_at, error, traceback))

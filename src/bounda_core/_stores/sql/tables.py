@@ -1,0 +1,153 @@
+"""Events, outcomes, progress, rows and timers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from bounda_core._stores.protocol import out_of_step
+from bounda_core._stores.records import ABSENT, CallId, Ending, EventRecord, Positions, TimerRecord
+from bounda_core._stores.sql.database import PAGE, Table, stamp
+
+
+class SqlEvents(Table):
+    def last(self) -> int:
+        return self._number("SELECT max(position) FROM events")
+
+    def between(self, after: int, upto: int) -> Sequence[EventRecord]:
+        return self._select("position > ? AND position <= ? ORDER BY position", after, upto)
+
+    def of(self, ref: str, after_version: int) -> Iterator[EventRecord]:
+        while True:
+            page = self._select(f"ref = ? AND version > ? ORDER BY version LIMIT {PAGE}", ref, after_version)
+            yield from page
+            if len(page) < PAGE:
+                return
+            after_version += PAGE
+
+    def _select(self, where: str, *parameters: object) -> list[EventRecord]:
+        sql = f"SELECT position, ref, version, name, data, at, command_id, history FROM events WHERE {where}"
+        return [
+            EventRecord(position, ref, version, name, data, datetime.fromisoformat(at), command_id, bool(history))
+            for position, ref, version, name, data, at, command_id, history in self._execute(sql, parameters)
+        ]
+
+    def append(
+        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+    ) -> Sequence[EventRecord]:
+        sql = "SELECT (SELECT max(position) FROM events), (SELECT max(version) FROM events WHERE ref = ?)"
+        [(last, found)] = self._execute(sql, (ref,))
+        if (found or 0) != version:
+            raise self._database.error(out_of_step(ref, version, found or 0))
+        records = [
+            EventRecord((last or 0) + n, ref, version + n, name, data, at, command_id, history)
+            for n, (name, data) in enumerate(events, 1)
+        ]
+        rest = stamp(at), command_id, int(history)
+        self._database.execute_many(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(*record[:5], *rest) for record in records]
+        )
+        return records
+
+
+class SqlOutcomes(Table):
+    def get(self, call: CallId) -> Any:
+        rows = self._execute("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
+        return rows[0][0] if rows else None
+
+    def put(self, call: CallId, data: Any) -> None:
+        self._execute(
+            "INSERT INTO outcomes VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (position, ref, id) DO UPDATE SET data = excluded.data",
+            (*call, data),
+        )
+
+    def remove(self, call: CallId) -> None:
+        self._execute("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
+
+
+class SqlProgress(Table):
+    def positions(self) -> Positions:
+        found: dict[str, dict[str, int]] = {}
+        for cursor, subscriber, position in self._execute("SELECT cursor, subscriber, position FROM progress"):
+            found.setdefault(cursor, {})[subscriber] = position
+        return found
+
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        stored = dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
+        if not before.items() <= stored.items():
+            return False
+        self._database.execute_many(
+            "INSERT INTO progress VALUES (?, ?, ?) "
+            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
+            [(cursor, *entry) for entry in after.items()],
+        )
+        return True
+
+    def remove(self, cursor: str, subscriber: str) -> None:
+        self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
+
+
+class SqlRows(Table):
+    def get(self, table: str, key: str) -> Any:
+        rows = self._execute("SELECT data FROM rows WHERE owner = ? AND key = ?", (table, key))
+        return rows[0][0] if rows else ABSENT
+
+    def keys(self, table: str) -> list[str]:
+        return [key for (key,) in self._execute("SELECT key FROM rows WHERE owner = ? ORDER BY key", (table,))]
+
+    def count(self, table: str) -> int:
+        return self._number("SELECT count(*) FROM rows WHERE owner = ?", table)
+
+    def change(self, table: str, changes: Mapping[str, Any]) -> None:
+        if deleted := [(table, key) for key, data in changes.items() if data is ABSENT]:
+            self._database.execute_many("DELETE FROM rows WHERE owner = ? AND key = ?", deleted)
+        self._database.execute_many(
+            "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data",
+            [(table, key, data) for key, data in changes.items() if data is not ABSENT],
+        )
+
+    def clear(self, table: str) -> None:
+        self._execute("DELETE FROM rows WHERE owner = ?", (table,))
+
+
+_TIMERS = "SELECT status, at, serial, ref, id, name, data, context FROM timers"
+
+
+class SqlTimers(Table):
+    def last_serial(self) -> int:
+        return self._number("SELECT max(serial) FROM timers")
+
+    def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
+        for status, at, *rest in self._execute(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
+            ending: Ending = status
+            return TimerRecord(datetime.fromisoformat(at), *rest) if status == "pending" else ending
+        return None
+
+    def arm(self, timer: TimerRecord) -> None:
+        self._execute("DELETE FROM timers WHERE ref = ? AND id = ?", (timer.ref, timer.id))
+        self._execute(
+            "INSERT INTO timers (status, at, serial, ref, id, name, data, context) "
+            "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?)",
+            (stamp(timer.at), *timer[1:]),
+        )
+
+    def end(self, timer: TimerRecord, ending: Ending) -> None:
+        self._execute("UPDATE timers SET status = ? WHERE serial = ?", (ending, timer.serial))
+
+    def pending(self, ref: str | None) -> list[TimerRecord]:
+        # Sorted here, since an ORDER BY would tempt the database to walk everyone's timers in order.
+        return sorted(self._pending("") if ref is None else self._pending("AND ref = ?", ref))
+
+    def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
+        if after is None:
+            return self._pending("ORDER BY at, serial LIMIT ?", most)
+        # Two searches, because SQLite answers `(at, serial) > (?, ?)` by walking all the timers of that time.
+        at = stamp(after[0])
+        found = self._pending("AND at = ? AND serial > ? ORDER BY serial LIMIT ?", at, after[1], most)
+        if len(found) < most:
+            found += self._pending("AND at > ? ORDER BY at, serial LIMIT ?", at, most - len(found))
+        return found
+
+    def _pending(self, rest: str, *parameters: object) -> list[TimerRecord]:
+        rows = self._execute(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters)
+        return [TimerRecord(datetime.fromisoformat(at), *fields) for _, at, *fields in rows]

@@ -1,0 +1,130 @@
+"""The empty files beside the store by which processes take turns to run each lane."""
+
+import hashlib
+import os
+import time
+import weakref
+from contextlib import suppress
+from io import FileIO
+from threading import get_ident
+
+from filelock import lock_descriptor, unlock_descriptor
+
+from bounda_core._stores.sqlite.connections import Connections, status_of
+
+_STEP = 0.0005
+# A sender gives way for at most this many times the length of a write, and within these bounds in seconds.
+_WRITES_TO_YIELD, _LEAST_YIELD, _MOST_YIELD = 24, 0.005, 0.1
+
+
+def _lock_file(connections: Connections, lane: str | None) -> str:
+    # A lane's name may hold anything, and two names may differ in letter case alone.
+    suffix = "" if lane is None else f"-{hashlib.sha256(lane.encode()).hexdigest()[:12]}"
+    return f"{connections.file}-dispatch{suffix}"
+
+
+class RightOfWay:
+    """Lets the dispatcher keep up with busy senders.
+
+    A reaction takes several writes and a command one, so with equal turns the lag would grow without end. A dispatcher
+    that had to wait therefore claims the next moments, by setting the time of the main lane's lock file a little into
+    the future, where every process sees it. Senders give way while that holds, but only briefly, so a claim can slow
+    a command and never stop it.
+    """
+
+    def __init__(self, connections: Connections) -> None:
+        self._path = _lock_file(connections, None)
+        # For each thread that runs a lane, whether it has had to wait.
+        self._dispatchers: dict[int, bool] = {}
+        self._write_seconds = 0.0
+
+    def start_dispatching(self) -> None:
+        self._dispatchers.setdefault(get_ident(), False)
+
+    def stop_dispatching(self) -> None:
+        if self._dispatchers.pop(get_ident(), False):
+            self._claim(0)
+
+    def before_write(self) -> None:
+        has_waited = self._dispatchers.get(get_ident())
+        if has_waited:
+            self._claim(0.002 + 2 * self._write_seconds)
+        elif has_waited is None and self._is_claimed():
+            seconds = min(_MOST_YIELD, max(_LEAST_YIELD, _WRITES_TO_YIELD * self._write_seconds))
+            for _ in range(int(seconds / _STEP)):
+                time.sleep(_STEP)
+                if not self._is_claimed():
+                    break
+
+    def must_wait(self) -> None:
+        if get_ident() in self._dispatchers:
+            self._dispatchers[get_ident()] = True
+            self.before_write()
+
+    def committed(self, seconds: float) -> None:
+        self._write_seconds += (min(seconds, _MOST_YIELD) - self._write_seconds) / 8
+
+    def _claim(self, seconds: float) -> None:
+        until = time.time() + seconds
+        # Only the file's owner may set its time. Without a claim, all just take equal turns.
+        with suppress(FileNotFoundError, PermissionError):
+            os.utime(self._path, (until, until))
+
+    def _is_claimed(self) -> bool:
+        status = status_of(self._path)
+        return status is not None and 0 < status.st_mtime - time.time() < 1
+
+
+class FileLane:
+    """The system releases the lock when its process dies. Each holder opens the file anew, so threads take turns too.
+
+    If somebody deletes the file, two dispatchers can run for a while. Progress only commits from where it was read, so
+    nothing is counted twice even then.
+    """
+
+    def __init__(self, connections: Connections, right_of_way: RightOfWay, lane: str | None) -> None:
+        self._connections, self._right_of_way = connections, right_of_way
+        self._path = _lock_file(connections, lane)
+        self._file: FileIO | None = None
+
+    def acquire(self, blocking: bool, /) -> bool:
+        _lanes.add(self)
+        try:
+            self._file = FileIO(self._path, "a")
+            held = lock_descriptor(self._file.fileno(), blocking=blocking)
+        except OSError as error:
+            if error.errno is None:  # Not from the system, but from a signal handler.
+                raise
+            raise self._connections.error(f"needs its lock file {self._path}: {error.strerror}.") from error
+        if held:
+            self._right_of_way.start_dispatching()
+        else:
+            self.forget()
+        return held
+
+    def release(self) -> None:
+        if self._file is None:
+            raise RuntimeError("the lane is not held")
+        self._right_of_way.stop_dispatching()
+        if not self._file.closed:
+            # Closing alone would not do while a child that was forked just now still has the descriptor.
+            unlock_descriptor(self._file.fileno())
+        self.forget()
+
+    def forget(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
+
+_lanes: "weakref.WeakSet[FileLane]" = weakref.WeakSet()
+
+
+def _in_child() -> None:
+    """A child that kept the parent's descriptor would keep the lane locked after the parent's death."""
+    for lane in list(_lanes):
+        lane.forget()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_child)

@@ -1,0 +1,72 @@
+"""The format of the file, and how an older one is brought up to date."""
+
+from pathlib import Path
+
+from bounda_core._stores.sql.database import Database
+
+FORMAT_VERSION = 2
+_APPLICATION_ID = int.from_bytes(b"BNDA")
+
+# For each format, the statements that make it from the one before. A new file goes through all of them.
+_STEPS = {
+    1: (
+        """CREATE TABLE events (
+        position INTEGER PRIMARY KEY, ref TEXT NOT NULL, version INTEGER NOT NULL, name TEXT NOT NULL,
+        data TEXT NOT NULL, at TEXT NOT NULL, command_id TEXT NOT NULL, history INTEGER NOT NULL,
+        UNIQUE (ref, version))""",
+        """CREATE TABLE outcomes (
+        position INTEGER, ref TEXT, id TEXT, data TEXT NOT NULL, PRIMARY KEY (position, ref, id)) WITHOUT ROWID""",
+        "CREATE TABLE cursors (name TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID",
+        "CREATE TABLE rows (owner TEXT, key TEXT, data TEXT NOT NULL, PRIMARY KEY (owner, key)) WITHOUT ROWID",
+        """CREATE TABLE timers (
+        serial INTEGER PRIMARY KEY, ref TEXT NOT NULL, id TEXT NOT NULL, status TEXT NOT NULL, at TEXT NOT NULL,
+        name TEXT NOT NULL, data TEXT NOT NULL, context TEXT NOT NULL, UNIQUE (ref, id))""",
+        "CREATE INDEX pending_timers ON timers (at, serial) WHERE status = 'pending'",
+        f"PRAGMA application_id = {_APPLICATION_ID}",
+    ),
+    2: (
+        """CREATE TABLE progress (
+        cursor TEXT, subscriber TEXT, position INTEGER NOT NULL, PRIMARY KEY (cursor, subscriber)) WITHOUT ROWID""",
+        # Format 1 did not know policies and process managers by name. Each starts at its kind's cursor, as a new one.
+        "INSERT INTO progress SELECT name, '', position FROM cursors WHERE name IN ('policy', 'process-manager')",
+        """INSERT INTO progress SELECT 'projection', substr(name, length('projection:') + 1), position
+        FROM cursors WHERE name NOT IN ('policy', 'process-manager')""",
+        "DROP TABLE cursors",
+        """CREATE TABLE backlog (
+        id INTEGER PRIMARY KEY, cursor TEXT NOT NULL, queue TEXT NOT NULL, subscriber TEXT NOT NULL,
+        part INTEGER NOT NULL, position INTEGER NOT NULL, key TEXT, identity TEXT NOT NULL, status TEXT NOT NULL,
+        due TEXT, attempts INTEGER NOT NULL, failures INTEGER NOT NULL, first_failed_at TEXT, error TEXT NOT NULL,
+        traceback TEXT NOT NULL)""",
+        "CREATE INDEX backlog_by_queue ON backlog (cursor, queue)",
+        "CREATE INDEX backlog_by_status ON backlog (status, cursor)",
+        "CREATE INDEX backlog_by_due ON backlog (cursor, subscriber, due)",
+        "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
+        "INSERT INTO counters VALUES ('backlog', 0)",
+    ),
+}
+
+
+def format_of(database: Database, file: Path) -> int:
+    """0 for an empty file. StoreError for one that this release must leave alone."""
+    [(application, version, tables)] = database.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    )
+    # SQLite takes a file of one byte for an empty one.
+    if (application, version, tables) == (0, 0, 0) and file.stat().st_size != 1:
+        return 0
+    if application != _APPLICATION_ID:
+        raise database.error("is not a bounda store: it holds something else.")
+    if version > FORMAT_VERSION:
+        raise database.error(
+            f"has format version {version}, which is newer than version {FORMAT_VERSION} that this release "
+            "reads. Upgrade bounda-story."
+        )
+    return int(version)
+
+
+def migrate(database: Database, file: Path) -> None:
+    """Call it inside one write, so that a kill leaves the file whole in one format or the other."""
+    # Asked again, because another process may have done it while this one waited for its turn to write.
+    for version in range(format_of(database, file) + 1, FORMAT_VERSION + 1):
+        for statement in (*_STEPS[version], f"PRAGMA user_version = {version}"):
+            database.execute(statement)

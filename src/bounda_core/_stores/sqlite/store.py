@@ -1,0 +1,40 @@
+"""The store that users make."""
+
+import os
+from pathlib import Path
+
+from bounda_core._stores.protocol import Storage, StoreError
+
+
+class SQLiteStore:
+    """Keeps everything in a file, which is made if it is missing. Threads and processes may share the file.
+
+    `timeout` is how many seconds a write waits for others before it raises StoreError.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, timeout: float = 10.0) -> None:
+        # Imported on use, so that a program that stays in memory loads neither sqlite3 nor filelock.
+        from bounda_core._stores.sqlite.connections import Connections
+
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
+            raise ValueError(f"timeout is a number of seconds, from 0, not {timeout!r}.")
+        name = os.fspath(path)
+        if name == ":memory:" or (name.startswith("file:") and not os.path.exists(name)):
+            raise StoreError(
+                f"SQLiteStore takes the path of a file, and {name!r} means something else to SQLite. For a store in "
+                f"memory use MemoryStore(), and for a file of that very name write {'./' + name!r}."
+            )
+        self._connections = Connections(Path(path), timeout)
+        self._open()
+
+    def _open(self) -> Storage:
+        from bounda_core._stores.sqlite.storage import SQLiteStorage
+
+        return SQLiteStorage(self._connections)
+
+    def close(self) -> None:
+        """Release the file. A new app on this store opens it again."""
+        self._connections.close()
+
+    def __repr__(self) -> str:
+        return f"SQLiteStore({str(self._connections.path)!r})"

@@ -1,0 +1,278 @@
+"""An app on a manual clock, with the controls that a test needs. All work goes through the app's own scheduler."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from bounda_core._model.aggregate import Ref
+from bounda_core._model.context import Service
+from bounda_core._model.cursors import Cursor
+from bounda_core._model.domain import Domain, wiring_of
+from bounda_core._model.handlers import POLICY, PROJECTION
+from bounda_core._model.messages import Event
+from bounda_core._model.recorded import Recorded
+from bounda_core._model.timer import Timer
+from bounda_core._runtime.app import MAX_ITERATIONS, App, parts_of
+from bounda_core._runtime.clock import ManualClock, wind
+from bounda_core._runtime.due_timers import DueTimers
+from bounda_core._runtime.facts import Delivery, Instruments
+from bounda_core._runtime.failures import failing, timer_of
+from bounda_core._runtime.lag import HandlerFailed
+from bounda_core._runtime.lanes import holding
+from bounda_core._runtime.pace import Pace
+from bounda_core._runtime.projector import Projecting
+from bounda_core._runtime.queues import delivery_of, try_queued
+from bounda_core._runtime.setbacks import BLOCKING, TIMER, is_queued, place_of
+from bounda_core._runtime.subscribers import position_of, slowest
+from bounda_core._stores.protocol import Store
+from bounda_core._stores.records import EventRecord, Setback, TimerRecord
+
+__all__ = ["Harness", "Store", "Trouble"]
+
+_AFTER_EVERY_SERIAL = 2**62
+
+
+class Trouble(NamedTuple):
+    """A failure in the store. If it is `queued`, its cursor has moved on, and `waiting` deliveries are behind it."""
+
+    id: int
+    by: Delivery | Timer
+    # Only a blocking failure that this app has met has its exception. Any other has a stand-in.
+    error: BaseException
+    text: str
+    status: str
+    next_at: datetime | None
+    queued: bool
+    waiting: int
+
+
+class Harness:
+    """No method raises a handler's failure."""
+
+    def __init__(self, domain: Domain, store: Store | None, start: datetime, instruments: Instruments) -> None:
+        self.clock = ManualClock(start)
+        self.wiring = wiring_of(domain)
+        self._domain, self._instruments = domain, instruments
+        self._boot(store)
+
+    def _boot(self, store: Store | None) -> None:
+        self.app = App(self._domain, clock=self.clock, store=store)
+        self._reach, self._scheduler = parts_of(self.app)
+        self._environment = self._reach.environment
+        self._storage = self._environment.storage
+        self._environment.attach(self._instruments)
+
+    def restart(self, *, keep_failures: bool = False) -> None:
+        environment, errors = self._environment, self._scheduler.failures.errors
+        self.app.stop()
+        self._boot(environment.store)
+        self._environment.services = environment.services
+        if keep_failures:
+            self._scheduler.failures.errors = errors
+
+    def provide(self, service: Service[Any], value: object) -> None:
+        self._environment.provide(service, value)
+
+    def services(self) -> dict[Service[Any], object]:
+        return self._environment.services
+
+    def set_time(self, time: datetime) -> None:
+        """Backwards too."""
+        wind(self.clock, time)
+
+    def record_history(self, ref: Ref, event: Event) -> Recorded:
+        return self._reach.commands.record_history(ref, event)
+
+    # What there is.
+
+    def is_blank(self) -> bool:
+        """Nothing was ever recorded or scheduled."""
+        return not (self._storage.events.last() or self._storage.timers.last_serial())
+
+    def last_position(self) -> int:
+        return self._storage.events.last()
+
+    def has_work(self) -> bool:
+        """False only if a drain would do nothing."""
+        storage = self._storage
+        last = storage.events.last()
+        if slowest(self.wiring, storage.progress.positions(), last) < last or not storage.backlog.is_empty():
+            return True
+        timers = storage.timers.following(None, 1)
+        return bool(timers) and timers[0].at <= self.clock.now()
+
+    def timer_after(self, time: datetime | None) -> TimerRecord | None:
+        """The first pending timer, of those for a later time than this."""
+        timers = self._storage.timers.following(None if time is None else (time, _AFTER_EVERY_SERIAL), 1)
+        return timers[0] if timers else None
+
+    def deadline_after(self, time: datetime) -> datetime | None:
+        """When the next timer or retry is due, of those for a later time than this."""
+        timer, retry = self.timer_after(time), self._retry_after(time)
+        if retry is None or retry.due is None:
+            return timer and timer.at
+        return retry.due if timer is None else min(retry.due, timer.at)
+
+    def _retry_after(self, time: datetime | None) -> Setback | None:
+        backlog = self._storage.backlog
+        if backlog.is_empty():
+            return None
+        firsts = [backlog.next_due(name, cursor.subscribers, time) for name, cursor in self.wiring.cursors.items()]
+        return min(filter(None, firsts), key=lambda setback: (setback.due, setback.id), default=None)
+
+    def deadlines(self) -> list[datetime]:
+        """The times of all timers and retries."""
+        times = [timer.at for timer in self._storage.timers.pending(None)]
+        if not self._storage.backlog.is_empty():
+            times += [setback.due for setback in self._storage.backlog.with_status("retrying") if setback.due]
+        return times
+
+    def timer(self, ref: Ref, command_id: str) -> TimerRecord | str | None:
+        """The pending timer, or "executed" or "cancelled"."""
+        self.wiring.check_ref(ref)
+        return self._storage.timers.get(ref.key, command_id)
+
+    def troubles(self) -> list[Trouble]:
+        """Those of this domain's handlers and of timers, oldest first."""
+        environment, backlog, found = self._environment, self._storage.backlog, []
+        for setback in () if backlog.is_empty() else failing(environment):
+            by: Delivery | Timer | None
+            if setback.cursor == TIMER:
+                by = environment.codec.timer_to_show(timer_of(environment, setback))
+            elif (by := delivery_of(environment, setback)) is None:
+                continue
+            error = self._scheduler.failures.errors.get(place_of(setback), HandlerFailed(setback.error))
+            status, queued = "blocking" if setback.status in BLOCKING else setback.status, is_queued(setback)
+            waiting = backlog.waiting_behind(setback) if queued else 0
+            found.append(Trouble(setback.id, by, error, setback.error, status, setback.due, queued, waiting))
+        return found
+
+    def waiting(self, cursor: str) -> Setback | EventRecord | None:
+        """What `deliver` would run: a due retry, or else the next event, or else the front of a blocked queue."""
+        if cursor == PROJECTION:
+            return self._next_for_projections()
+        reactions = self.wiring.cursors[cursor]
+        if self._storage.backlog.is_empty():
+            return self._next_event(reactions)
+        blocked = self._scheduler.blocked_queues([reactions])
+        nudged = next((setback for setback in blocked if setback.status == "nudged"), None)
+        due = self._scheduler.due(reactions, self.clock.now())
+        return due or nudged or self._next_event(reactions) or next(iter(blocked), None)
+
+    def _next_for_projections(self) -> EventRecord | None:
+        positions, first = self._storage.progress.positions(), None
+        for table in self.wiring.tables:
+            after = position_of(table.projection, PROJECTION, positions)
+            found = self._scheduler.next_event(table.listeners, after, history=True)
+            if found and (first is None or found.position < first.position):
+                first = found
+        return first
+
+    def _next_event(self, cursor: Cursor) -> EventRecord | None:
+        if not cursor.subscribers:
+            return None
+        positions = self._storage.progress.positions()
+        reached = {name: position_of(name, cursor.name, positions) for name in cursor.subscribers}
+        after = min(reached.values())
+        while record := self._scheduler.next_event(cursor.listeners, after, history=False):
+            if any(reached[handler.name] < record.position for handler in cursor.listeners[record.name]):
+                break
+            after = record.position
+        return record
+
+    def event_behind(self, delivery: Delivery) -> Recorded | None:
+        """The next event after this one for the same cursor."""
+        handler = delivery.handler
+        if handler.kind == PROJECTION:
+            listeners = next(table.listeners for table in self.wiring.tables if table.projection == handler.name)
+        else:
+            listeners = self.wiring.cursor_of[handler.name].listeners
+        record = self._scheduler.next_event(listeners, delivery.recorded.position, history=handler.kind == PROJECTION)
+        return record and self._environment.codec.recorded_to_show(record)
+
+    def loaded_states(self) -> Iterator[tuple[Ref, Any, Any]]:
+        """Each instance that the app holds a state of, with its current state and the state that a replay gives."""
+        states = self._reach.states
+        for ref, _, _ in list(states.cache.values()):
+            yield ref, states.current(ref), states.replay(ref)
+
+    # Doing work.
+
+    def drain(self) -> None:
+        holding(self._environment, self.wiring.lanes, self._scheduler.drain, MAX_ITERATIONS)
+
+    def _dispatch(self, lane: str | None, work: Callable[..., object], *arguments: Any) -> None:
+        holding(self._environment, [lane], work, *arguments, Pace([lane], self.clock.now()))
+
+    def retry_early(self) -> bool:
+        """Run the retry that is due first, whatever the time. False if there is none."""
+        if setback := self._retry_after(None):
+            self._dispatch(self.wiring.cursors[setback.cursor].lane, self._scheduler.run_queued, setback)
+        return setback is not None
+
+    def fire(self, timer: TimerRecord) -> None:
+        def fire(pace: Pace) -> None:
+            timers = DueTimers(self._reach, self._scheduler.failures, pace)
+            timers.fire(timer)
+            timers.save()
+
+        self._dispatch(None, fire)
+
+    def project(self, upto: int | None = None) -> None:
+        """Bring the projections to a position, or to the last event."""
+        if self.wiring.tables:
+            self._dispatch(None, self._scheduler.project, upto)
+
+    def deliver(self, cursor: str, unit: Setback | EventRecord, *, crash: bool = False) -> None:
+        """Run what `waiting` gave. With `crash`, its handlers run and no progress is kept."""
+        if cursor == PROJECTION and crash and isinstance(unit, EventRecord):
+            self._dispatch(None, self._crash_projections, unit)
+            return
+        self.project(unit.position)
+        if cursor != PROJECTION:
+            self.react(cursor, unit, crash)
+
+    def react(self, cursor: str, unit: Setback | EventRecord, crash: bool = False) -> None:
+        """As `deliver`, once the projections have had the event."""
+        reactions = self.wiring.cursors[cursor]
+        self._dispatch(reactions.lane, self._react, reactions, unit, crash)
+
+    def _crash_projections(self, record: EventRecord, pace: Pace) -> None:
+        positions = self._storage.progress.positions()
+        for table in self.wiring.tables:
+            known = self._storage.backlog.queue(PROJECTION, table.projection)
+            Projecting(self._environment, table, positions[PROJECTION][table.projection], known).take(record)
+
+    def _react(self, cursor: Cursor, unit: Setback | EventRecord, crash: bool, pace: Pace) -> None:
+        if isinstance(unit, EventRecord):
+            reactor = self._scheduler.reactor(cursor, pace)
+            reactor.turn(unit) if crash else reactor.advance(unit.position)
+        elif not crash:
+            self._scheduler.run_queued(unit, pace)
+        elif delivery := delivery_of(self._environment, unit):
+            try_queued(self._reach, delivery, unit, pace)
+
+    def redeliver(self, count: int) -> None:
+        """Put the policies back before the last `count` events that they handled, and bring them forward."""
+        holding(self._environment, self.wiring.lanes, self._redeliver, count)
+
+    def _redeliver(self, count: int) -> None:
+        storage, pace = self._storage, Pace(self.wiring.lanes, self.clock.now())
+        positions = storage.progress.positions()
+        reached = {
+            cursor: min(positions[cursor.name][name] for name in cursor.subscribers)
+            for cursor in self.wiring.cursors.values()
+            if cursor.kind == POLICY and cursor.subscribers
+        }
+        start = position = max(reached.values(), default=0)
+        while count and position:
+            [record] = storage.events.between(position - 1, position)
+            if not record.history and any(c.listeners.get(record.name) and position <= reached[c] for c in reached):
+                start, count = position - 1, count - 1
+            position -= 1
+        for cursor, end in reached.items():
+            if start < end:
+                before = {name: positions[cursor.name][name] for name in cursor.subscribers}
+                storage.write(storage.progress.advance, cursor.name, {}, dict.fromkeys(before, start))
+                if self._scheduler.reactor(cursor, pace).advance(end):
+                    storage.write(storage.progress.advance, cursor.name, {}, before)

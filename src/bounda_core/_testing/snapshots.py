@@ -1,0 +1,92 @@
+"""Copying the state of an app on a MemoryStore, and telling two states apart."""
+
+from collections.abc import Callable, Hashable
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+
+from bounda_core._model.cursors import Listeners
+from bounda_core._model.handlers import PROJECTION
+from bounda_core._runtime.app import App, parts_of
+from bounda_core._runtime.clock import wind
+from bounda_core._runtime.facts import Reading
+from bounda_core._runtime.setbacks import Place
+from bounda_core._runtime.states import Loaded
+from bounda_core._stores.memory.store import MemoryStorage
+from bounda_core._stores.records import EventRecord
+
+
+class Snapshot(NamedTuple):
+    storage: MemoryStorage
+    states: dict[str, Loaded]
+    errors: dict[Place, BaseException]
+    now: datetime
+
+
+def snapshot(app: App) -> Snapshot:
+    (reach, scheduler), copy = parts_of(app), MemoryStorage()
+    copy.copy_from(cast(MemoryStorage, reach.environment.storage))
+    return Snapshot(copy, reach.states.cache.copy(), scheduler.failures.errors.copy(), app.clock.now())
+
+
+def restore(app: App, snapshot: Snapshot) -> None:
+    reach, scheduler = parts_of(app)
+    cast(MemoryStorage, reach.environment.storage).copy_from(snapshot.storage)
+    reach.states.cache, scheduler.failures.errors = snapshot.states.copy(), snapshot.errors.copy()
+    wind(app.clock, snapshot.now)
+
+
+def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any], Hashable]) -> list[Hashable]:
+    """All in the store that can still have an effect, beyond its first `since` events.
+
+    How the events of different instances interleave, and when handled ones were recorded, is left out unless it is
+    among the `readings`, since nothing else can show it.
+    """
+    environment = parts_of(app)[0].environment
+    storage, wiring = cast(MemoryStorage, environment.storage), environment.wiring
+    log, positions = storage.events.log, storage.progress.positions()
+    if "envelopes" in readings:
+        past: Hashable = tuple([(r.ref, digest(r.data), r.at, r.command_id) for r in log[since:]])
+    elif "order" in readings:
+        past = tuple([(r.ref, digest(r.data)) for r in log[since:]])
+    else:
+        past = frozenset([(r.ref, r.version, digest(r.data)) for r in log[since:]])
+
+    def ahead(listeners: Listeners, after: int) -> list[EventRecord]:
+        return [record for record in log[after:] if listeners.get(record.name)]
+
+    queues: list[Hashable] = []
+    for table in wiring.tables:
+        queues.append(tuple(map(_envelope, ahead(table.listeners, positions[PROJECTION][table.projection]))))
+    # A reaction's calls can only be repeated while its event is next, or set aside. Those of senders, at 0, any time.
+    repeatable = {0}
+    for name, cursor in wiring.cursors.items():
+        reached = [positions[name][subscriber] for subscriber in cursor.subscribers]
+        if queue := [
+            record for record in ahead(cursor.listeners, min(reached, default=len(log))) if not record.history
+        ]:
+            repeatable.add(queue[0].position)
+            queues.append((*map(_envelope, queue), *[position >= queue[0].position for position in reached]))
+        else:
+            queues.append(None)
+    # Ids give the order, but their values tell nothing more. The frames of a traceback follow from the rest.
+    backlog = sorted(storage.backlog.by_id.values())
+    repeatable.update([setback.position for setback in backlog])
+    timers = storage.timers.pending(None)
+    return [
+        past,
+        tuple(queues),
+        tuple([(s[1:-1], s.position and _envelope(log[s.position - 1])) for s in backlog]),
+        frozenset([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
+        if "lag" in readings
+        else None,
+        frozenset([(call, digest(data)) for call, data in storage.outcomes.by_call.items() if call[0] in repeatable]),
+        frozenset(
+            [(name, key, digest(row)) for name, rows in storage.rows.tables.items() for key, row in rows.items()]
+        ),
+        tuple([(t.ref, t.id, t.at, digest(t.data), digest(t.context)) for t in timers]),
+        frozenset(storage.timers.ended.items()),
+    ]
+
+
+def _envelope(record: EventRecord) -> Hashable:
+    return record.ref, record.version, record.position, record.at, record.command_id

@@ -1,0 +1,59 @@
+"""The check that no work is left waiting behind a failure when a story ends."""
+
+from bounda_core._model.handlers import POLICY, PROJECTION
+from bounda_core._testing.facts import Delivery
+from bounda_core._testing.harness import Harness, Trouble
+from bounda_story._story.display import show
+from bounda_story._story.effects import deliveries, describe_trouble
+from bounda_story._story.failure import Problem
+
+__tracebackhide__ = True
+
+_MEND = "mend the cause, with provide(...) say, and add a step that acts, so that the handler is retried"
+
+
+def check_nothing_waits(harness: Harness, claimed: int) -> None:
+    """`claimed` is how many deliveries the story said are waiting behind parked ones."""
+    troubles = harness.troubles()
+    for trouble in troubles:
+        if not isinstance(by := trouble.by, Delivery) or trouble.status == "parked":
+            continue
+        waiting = _behind_a_cursor(harness, by) if not trouble.queued else []
+        if trouble.waiting:
+            waiting.append(f"{deliveries(trouble.waiting)} of the same queue")
+        if waiting:
+            raise Problem(
+                f"work is still waiting behind the failure of {by.handler.name}",
+                [describe_trouble(trouble), *(f"waiting: {work}" for work in waiting)],
+                ["advance the clock until the retry succeeds or is parked" if trouble.next_at else _MEND],
+                cause=trouble.error if trouble.status == "blocking" else None,
+            )
+    _check_parked([trouble for trouble in troubles if trouble.status == "parked"], claimed)
+
+
+def _behind_a_cursor(harness: Harness, by: Delivery) -> list[str]:
+    handler, event = by.handler, by.recorded.event
+    if handler.kind == PROJECTION:
+        listeners = next(table.listeners for table in harness.wiring.tables if table.projection == handler.name)
+    else:
+        listeners = harness.wiring.cursor_of[handler.name].listeners
+    others = listeners.get(type(event).__name__, (handler,))
+    # The policies before it have done their work. Rows and process states only commit together, but for the states of
+    # an earlier process manager with a retry rule.
+    before, after = others[: others.index(handler)], others[others.index(handler) + 1 :]
+    undone = [other for other in before if other.kind != POLICY and (other.retry is None or other.name == handler.name)]
+    waiting = [f"{other.label} on {show(event)}" for other in (*undone, *after)]
+    if behind := harness.event_behind(by):
+        waiting.append(f"{show(behind.event)} of {behind.source}, and any later event")
+    return waiting
+
+
+def _check_parked(parked: list[Trouble], claimed: int) -> None:
+    waiting = sum(trouble.waiting for trouble in parked)
+    if waiting and waiting != claimed:
+        names = ", ".join(trouble.by.handler.name for trouble in parked if isinstance(trouble.by, Delivery))
+        raise Problem(
+            f"work is still waiting behind what is parked: {deliveries(waiting)}",
+            [describe_trouble(trouble) for trouble in parked if trouble.waiting],
+            [f"if that is meant, end with parked({names}, waiting={waiting}); if not, retry(...) or skip(...) it"],
+        )

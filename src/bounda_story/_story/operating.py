@@ -1,0 +1,83 @@
+"""The steps about deliveries that are set aside: checking what is parked, and acting as an operator would."""
+
+from collections import Counter
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from bounda_core import ProcessManager, Projection
+from bounda_core._model.policy import Policy
+from bounda_core._model.timer import Timer
+from bounda_core._testing.harness import Trouble
+from bounda_story._story.display import show
+from bounda_story._story.effects import deliveries, describe_trouble
+from bounda_story._story.failure import Problem
+from bounda_story._story.hints import HELD
+from bounda_story._story.stage import Stage
+
+__tracebackhide__ = True
+
+# A handler, or its name.
+Named = Policy | ProcessManager[Any] | str
+
+
+def _name(stage: Stage, step: str, handler: object, others: Sequence[str] = ()) -> str:
+    wiring = stage.harness.wiring
+    if not isinstance(handler, Policy | ProcessManager | Projection | str):
+        raise Problem(f"{step} takes a policy or a process manager, or its name, not {show(handler)}")
+    name, known = handler if isinstance(handler, str) else handler.name, [*wiring.cursor_of, *others]
+    if name not in known:
+        near = [f"did you mean {match}?" for match in get_close_matches(name, known, 1)]
+        raise Problem(f"the domain {wiring.name} has no policy or process manager named {name}", hints=near)
+    return name
+
+
+def _name_in(trouble: Trouble) -> str:
+    return trouble.by.command_id if isinstance(trouble.by, Timer) else trouble.by.handler.name
+
+
+def parked(stage: Stage, handlers: Sequence[object], waiting: int) -> None:
+    if isinstance(waiting, bool) or not isinstance(waiting, int) or waiting < 0:
+        raise Problem(f"waiting= is a number of deliveries, not {show(waiting)}")
+    expected, troubles = Counter(_name(stage, "parked", handler) for handler in handlers), stage.harness.troubles()
+    found = [trouble for trouble in troubles if trouble.status == "parked"]
+    actual = Counter(map(_name_in, found))
+    if expected != actual:
+        missing, unexpected = expected - actual, actual - expected
+        hints = [describe_trouble(t) for t in troubles if t.status != "parked" and _name_in(t) in missing]
+        ruled = {handler.name for handler in stage.harness.wiring.subscriptions if handler.retry}
+        hints += [f"{name} has no retry=, so it blocks and is never parked" for name in missing if name not in ruled]
+        raise Problem(
+            "other deliveries are parked than expected" if actual else "nothing is parked",
+            [
+                *(f"missing:    a parked delivery of {name}" for name in missing.elements()),
+                *(f"parked:     {describe_trouble(trouble)}" for trouble in found if _name_in(trouble) in unexpected),
+            ],
+            [*hints[:3], *[HELD] * stage.held, *["name a handler once for each"] * bool(unexpected.keys() & expected)],
+        )
+    # With no number, what waits may still be let through. The end of the story sees to it that it was.
+    behind = sum(trouble.waiting for trouble in found)
+    if waiting and waiting != behind:
+        raise Problem(
+            f"waiting behind what is parked: {deliveries(behind)}, not {waiting}", map(describe_trouble, found)
+        )
+    stage.ledger.claims.claim_parkings(waiting)
+
+
+def retry(stage: Stage, handler: object) -> None:
+    stage.harness.app.retry(_oldest(stage, "retry", handler).id)
+    stage.drain()
+
+
+def skip(stage: Stage, handler: object) -> None:
+    stage.harness.app.skip(_oldest(stage, "skip", handler).id)
+    stage.drain()
+
+
+def _oldest(stage: Stage, step: str, handler: object) -> Trouble:
+    troubles, tables = stage.harness.troubles(), stage.harness.wiring.tables
+    name = _name(stage, step, handler, [*(table.projection for table in tables), *map(_name_in, troubles)])
+    for trouble in troubles:
+        if _name_in(trouble) == name:
+            return trouble
+    raise Problem(f"{name} has no failure to {step}", [*map(describe_trouble, troubles)] or ["nothing is failing"])

@@ -1,0 +1,46 @@
+"""One step of a story."""
+
+from collections.abc import Callable
+from datetime import datetime
+from types import FrameType, TracebackType
+from typing import Any
+
+from bounda_core._testing.facts import Fact
+from bounda_story._story.display import line
+
+
+class Step:
+    """Hooks may read `kind`, `text` and `outcome` ("passed" or "failed"). The rest may change in any release."""
+
+    __slots__ = ("_arguments", "_describe", "at", "facts", "kind", "number", "origin", "outcome")
+
+    def __init__(
+        self, number: int, kind: str, describe: Callable[..., str], arguments: tuple[Any, ...], at: datetime
+    ) -> None:
+        self.kind = kind
+        self.outcome = "passed"
+        # From 1. The story's last checks, and a race's, have 0.
+        self.number = number
+        # Text is only made when somebody reads it, which in a passing story is nobody.
+        self._describe = describe
+        self._arguments = arguments
+        self.at = at
+        self.facts: list[Fact] = []
+        self.origin: tuple[FrameType, int, int] | None = None
+
+    @property
+    def text(self) -> str:
+        return line(self._describe(*self._arguments))
+
+    def traceback(self) -> TracebackType | None:
+        """Shows the user's line for a step that is long over."""
+        return self.origin and TracebackType(None, *self.origin)
+
+    def __repr__(self) -> str:
+        return f"<Step {self.number} {self.kind} {self.text} ({self.outcome})>"
+
+
+def name(step: Step | None) -> str:
+    if step is None:
+        return "a call on story.app"
+    return f"step {step.number}" if step.number else "the final release"
