@@ -82,7 +82,8 @@ class JsonCodec(Codec):
         rejection = fields["rejection"] and self._read_rejection(ref, *fields["rejection"])
         return Decision(command, fields["version"], fields["recorded"], rejection)
 
-    def write_row(self, table: Table, row: Any) -> str:
+    def write_row(self, table: Table, key: str, row: Any) -> str:
+        self.check_key(key)
         return self._write(row, table.row)
 
     def read_row(self, table: Table, data: str) -> Any:

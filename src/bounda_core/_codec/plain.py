@@ -29,7 +29,7 @@ class PlainCodec(Codec):
     def read_outcome(self, ref: str, data: Outcome) -> Outcome:
         return data
 
-    def write_row(self, table: Table, row: Any) -> Any:
+    def write_row(self, table: Table, key: str, row: Any) -> Any:
         return row
 
     def read_row(self, table: Table, data: Any) -> Any:

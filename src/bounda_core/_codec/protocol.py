@@ -1,7 +1,6 @@
 """Between a domain's values and a store's plain records."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
 from typing import Any
 
 from bounda_core._codec.stored import Decision, Process, Unreadable
@@ -16,24 +15,33 @@ from bounda_core._stores.records import EventRecord, TimerRecord
 
 Outcome = Decision | ScheduleReceipt
 
-_ref = lru_cache(maxsize=4096)(Ref)
+_MOST_CACHED_REFS = 10_000
 
 
 class Codec(ABC):
     """Each `write_` method gives the `data` of a record, and each `read_` method takes it. Both raise StoreError."""
 
-    __slots__ = ("_latest", "_wiring")
+    __slots__ = ("_latest", "_refs", "_wiring")
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
+        self._refs: dict[str, Ref] = {}
         # One event usually goes to the projections, the policies and the process managers in a row.
         self._latest: tuple[EventRecord, Recorded] | None = None
 
     def ref(self, key: str) -> Ref:
         """If the domain lacks the aggregate, the ref is of an empty one of that name, and can only be shown."""
+        if ref := self._refs.get(key):
+            return ref
         name, _, id = key.partition("/")
-        aggregate = self._wiring.aggregates.get(name)
-        return Ref(Aggregate(name, initial=tuple), id) if aggregate is None else _ref(aggregate, id)
+        return self.keep(Ref(self._wiring.aggregates.get(name) or Aggregate(name, initial=tuple), id))
+
+    def keep(self, ref: Ref) -> Ref:
+        """Making a ref takes as long as running a small handler, so those in use are kept."""
+        if len(self._refs) > _MOST_CACHED_REFS:
+            self._refs.clear()
+        self._refs[ref.key] = ref
+        return ref
 
     def recorded(self, record: EventRecord) -> Recorded:
         latest = self._latest
@@ -79,7 +87,7 @@ class Codec(ABC):
     @abstractmethod
     def read_outcome(self, ref: str, data: Any) -> Outcome: ...
     @abstractmethod
-    def write_row(self, table: Table, row: Any) -> Any: ...
+    def write_row(self, table: Table, key: str, row: Any) -> Any: ...
     @abstractmethod
     def read_row(self, table: Table, data: Any) -> Any: ...
     @abstractmethod

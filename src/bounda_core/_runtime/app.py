@@ -26,7 +26,7 @@ from bounda_core._runtime.invocation import effects_allowed
 from bounda_core._runtime.lag import Lag, measure_lag, raise_if_blocked
 from bounda_core._runtime.lanes import holding
 from bounda_core._runtime.pace import Pace
-from bounda_core._runtime.projector import project, reset
+from bounda_core._runtime.projector import reset
 from bounda_core._runtime.queries import run_query
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.scheduler import Scheduler
@@ -115,25 +115,27 @@ class App(Generic[C]):
         NotIdle if reactions loop.
         """
         environment = self._environment
-        count: int = holding(environment, environment.wiring.lanes, self._scheduler.drain, _limit(max_iterations))
-        environment.storage.read(raise_if_blocked, environment, self._scheduler.failures)
-        return count
+        pace = holding(environment, environment.wiring.lanes, True, self._scheduler.drain, _limit(max_iterations))
+        last, has_backlog, _ = pace.seen
+        if has_backlog:
+            environment.storage.read(raise_if_blocked, environment, self._scheduler.failures)
+        return last - pace.started_at if pace.started_at < last else 0
 
     def poll(self) -> None:
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
-        holding(self._environment, self._environment.wiring.lanes, self._scheduler.poll)
+        holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Empty a projection and build it again from the first event."""
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
-        holding(self._environment, [None], self._rebuild, table)
+        holding(self._environment, [None], True, self._rebuild, table)
 
     def _rebuild(self, table: Table) -> None:
         environment, log = self._environment, self._scheduler.failures
         storage, pace = environment.storage, Pace([None], environment.clock.now())
         storage.write(reset, storage, table)
-        if not project(environment, log, [table], {table.projection: 0}, storage.events.last(), pace, False):
+        if not self._scheduler.project(None, pace, [table]):
             storage.read(raise_if_blocked, environment, log, table.projection)
 
     def state(self, ref: Ref[T]) -> T:

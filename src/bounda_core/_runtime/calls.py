@@ -21,18 +21,24 @@ class _Refused(NamedTuple):
 
 
 class Calls:
-    __slots__ = ("_environment", "_ordinals", "_pace", "_refused", "acted", "completed", "delivery", "link", "store")
+    __slots__ = ("_environment", "_ordinals", "_pace", "_refused", "acted", "completed", "delivery", "link")
 
     def __init__(self, environment: Environment, delivery: Delivery, pace: Pace) -> None:
-        self._environment, self._pace = environment, pace
-        self.store = environment.store
-        self.delivery = delivery
+        self._environment, self._pace, self.delivery = environment, pace, delivery
         # Whether it wrote to the store or asked for a service, and whether it ended its process.
         self.acted = self.completed = False
         # The chain of what it caused, if it caused something and loops are watched.
         self.link: Link | None = None
         self._ordinals: dict[str, int] = {}
-        self._refused: list[_Refused] = []
+        self._refused: tuple[_Refused, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return self.delivery.handler.label
+
+    @property
+    def store(self) -> object:
+        return self._environment.store
 
     def next_id(self, verb: str, ref: str, what: str) -> CallId:
         self.acted = True
@@ -47,17 +53,17 @@ class Calls:
     def recorded(self, records: Sequence[EventRecord]) -> None:
         pace, self.acted = self._pace, True
         pace.caused += len(records)
-        if pace.guard:
-            self.link = pace.guard.recorded(self.delivery, records)
+        if guard := pace.guard:
+            self.link = guard.recorded(self.delivery, records)
             pace.deepest = max(pace.deepest, self.link.depth)
 
     def armed(self, timer: TimerRecord) -> None:
         self.acted = True
-        if self._pace.guard:
-            self.link = self._pace.guard.armed(self.delivery, timer)
+        if guard := self._pace.guard:
+            self.link = guard.armed(self.delivery, timer)
 
     def refused(self, rejection: Rejection, call: CallId, recalled_timer: str | None = None) -> None:
-        self._refused.append(_Refused(rejection, call, recalled_timer))
+        self._refused += (_Refused(rejection, call, recalled_timer),)
 
     def reopen(self, escaped: BaseException) -> None:
         """The handler did not catch this. If a call raised it, see to it that the next run can get further."""

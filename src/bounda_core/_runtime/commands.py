@@ -20,7 +20,7 @@ from bounda_core._model.signatures import name_of
 from bounda_core._model.values import detached
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided, Delivery
-from bounda_core._runtime.invocation import Effects, Invocation, effects_allowed
+from bounda_core._runtime.invocation import Effects, Raised, effects_allowed, running
 from bounda_core._runtime.states import Loaded, States
 from bounda_core._stores.records import CallId, EventRecord
 
@@ -65,7 +65,7 @@ class Commands:
     ) -> Receipt:
         environment = self._environment
         decider = environment.wiring.decider(ref, command)
-        effects = effects_allowed("send", environment.store)
+        effects = running.inside and effects_allowed("send", environment.store)
         values = check_context(context) if context else NO_CONTEXT
         if command_id is None and call is None:
             result = self.write(ref, self.decide, decider, ref, command, values, None, effects)
@@ -148,10 +148,13 @@ class Commands:
         loaded = _, version, state = self._states.load(ref)
         now = environment.clock.now()
         if decider.takes_context:
-            run = environment.invoke(Invocation(decider), state, command, Context(ref.id, now, context))
+            outcome = environment.invoke(decider, None, state, command, Context(ref.id, now, context))
         else:
-            run = environment.invoke(Invocation(decider), state, command)
-        outcome = fresh(run.error) if isinstance(run.error, Rejection) else run.unwrap()
+            outcome = environment.invoke(decider, None, state, command)
+        if outcome.__class__ is Raised:
+            if not isinstance(outcome.error, Rejection):
+                raise outcome.error
+            outcome = fresh(outcome.error)
         if outcome.__class__ in decider.rejections:
             return Result(version, detached(outcome))
         events = (outcome,) if outcome.__class__ in decider.events else _listed_events(decider, outcome)

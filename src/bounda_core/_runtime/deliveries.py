@@ -10,10 +10,9 @@ from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import POLICY, Subscription
 from bounda_core._model.messages import Command
-from bounda_core._model.recorded import Recorded
 from bounda_core._runtime.calls import Calls
 from bounda_core._runtime.facts import Delivery, Failed, Handled, PassedOver
-from bounda_core._runtime.invocation import Invocation, is_failure
+from bounda_core._runtime.invocation import is_failure, unwrap
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reaction import Reach, Reaction
 from bounda_core._stores.protocol import Storage
@@ -39,6 +38,10 @@ class Ran(NamedTuple):
         return self.error is not None
 
 
+# It succeeded, and left nothing to keep.
+UNMARKED = Ran(None, False)
+
+
 def save_processes(storage: Storage, processes: Processes) -> None:
     tables: dict[str, dict[str, Any]] = {}
     for (table, key), data in processes.items():
@@ -47,12 +50,12 @@ def save_processes(storage: Storage, processes: Processes) -> None:
         storage.rows.change(table, changes)
 
 
-def process_deliveries(reach: Reach, handler: Subscription, recorded: Recorded) -> list[Delivery]:
+def process_deliveries(reach: Reach, usual: Delivery) -> list[Delivery]:
     """One for each process instance that is to get this event. Raises what the key function raises."""
-    environment = reach.environment
+    environment, handler, recorded = reach.environment, usual.handler, usual.recorded
     if handler.key is None:
         return [Delivery(handler, recorded, recorded.source.id)]
-    found = environment.invoke(Invocation(handler.key), recorded).unwrap()
+    found = unwrap(environment.invoke(handler.key, None, recorded))
     keys = [found] if isinstance(found, str) else () if found is None else found
     if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
         raise TypeError(f"{handler.key.label} must return a str, a list of them or None, not {brief(found)}.")
@@ -60,7 +63,6 @@ def process_deliveries(reach: Reach, handler: Subscription, recorded: Recorded) 
         environment.codec.check_key(key)
     if isinstance(found, str):
         return [Delivery(handler, recorded, found)]
-    usual = Delivery(handler, recorded)
     if not keys and environment.instruments:
         environment.instruments.note(PassedOver(usual, False))
     return [
@@ -70,43 +72,45 @@ def process_deliveries(reach: Reach, handler: Subscription, recorded: Recorded) 
 
 
 def run_delivery(
-    reach: Reach, delivery: Delivery, pace: Pace, asked_for: bool, *unsaved: Mapping[tuple[str, str], Any]
+    reach: Reach,
+    delivery: Delivery,
+    pace: Pace,
+    asked_for: bool,
+    newer: Processes = NO_PROCESSES,
+    older: Processes = NO_PROCESSES,
 ) -> Ran:
-    """`unsaved` are process states that the store does not have yet, the newest first."""
-    if loop := pace.refusal(delivery, asked_for):
+    """`newer` and `older` are process states that the store does not have yet."""
+    if pace.is_worker and (loop := pace.refusal(delivery, asked_for)):
         return Ran(loop, False, looping=True)
     environment, handler = reach.environment, delivery.handler
-    calls = Calls(environment, delivery, pace)
-    fact: Handled | PassedOver | Failed
+    calls, processes = Calls(environment, delivery, pace), NO_PROCESSES
+    fact: PassedOver | Failed | None = None
     try:
-        if handler.kind == POLICY:
-            _check_returned(handler, _call(reach, calls, delivery.recorded.event))
-            ran, fact = Ran(None, calls.acted), Handled(delivery)
-        else:
-            processes, fact = _step_process(reach, calls, unsaved)
-            ran = Ran(None, calls.acted, processes)
+        if handler.kind != POLICY:
+            processes, fact = _step_process(reach, calls, (newer, older))
+        elif handler.takes_context:
+            if (
+                returned := environment.invoke(handler, calls, delivery.recorded.event, Reaction(reach, calls))
+            ) is not None:
+                _check_returned(handler, unwrap(returned))
+        elif (returned := environment.invoke(handler, calls, delivery.recorded.event)) is not None:
+            _check_returned(handler, unwrap(returned))
+        ran = Ran(None, calls.acted, processes) if calls.acted or processes else UNMARKED
     except BaseException as error:
         if not is_failure(error):
             raise
         calls.reopen(error)
         ran, fact = Ran(error, calls.acted), Failed(delivery, error)
     if environment.instruments:
-        environment.instruments.note(fact)
+        environment.instruments.note(fact or Handled(delivery, calls.completed))
     if calls.link is not None:
         pace.reacted(delivery, calls.link, ran.failed and handler.retry is None)
     return ran
 
 
-def _call(reach: Reach, calls: Calls, *arguments: Any) -> Any:
-    handler, invoke = calls.delivery.handler, reach.environment.invoke
-    if handler.takes_context:
-        return invoke(Invocation(handler, calls), *arguments, Reaction(reach, calls)).unwrap()
-    return invoke(Invocation(handler, calls), *arguments).unwrap()
-
-
 def _step_process(
     reach: Reach, calls: Calls, unsaved: tuple[Mapping[tuple[str, str], Any], ...]
-) -> tuple[Processes, Handled | PassedOver]:
+) -> tuple[Processes, PassedOver | None]:
     environment, delivery = reach.environment, calls.delivery
     handler, key = delivery.handler, delivery.key
     assert key is not None
@@ -122,19 +126,18 @@ def _step_process(
         if completed:
             return NO_PROCESSES, PassedOver(delivery, True)
     elif handler.starts:
-        state = environment.invoke(Invocation(handler.initial)).unwrap()
+        state = unwrap(environment.invoke(handler.initial, None))
     else:
         return NO_PROCESSES, PassedOver(delivery, False)
-    state = _call(reach, calls, state, delivery.recorded.event)
+    ctx = [Reaction(reach, calls)] if handler.takes_context else []
+    state = unwrap(environment.invoke(handler, calls, state, delivery.recorded.event, *ctx))
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     data = environment.codec.write_process(handler.table, Process(state, calls.completed))
-    return {place: data}, Handled(delivery, calls.completed)
+    return {place: data}, None
 
 
 def _check_returned(policy: Subscription, returned: object) -> None:
-    if returned is None:
-        return
     if inspect.iscoroutine(returned):
         returned.close()
         raise DefinitionError(

@@ -34,12 +34,10 @@ class DueTimers:
         size, page = 1, deque(timers.following(self._passed, 1))
         while page and page[0].at <= pace.now and not pace.stopping:
             record = page.popleft()
-            if not self._rests(record):
-                second_try = not (once or pace.logs or place_of(for_timer(record)) in self._log.errors)
-                if self.fire(record) or (second_try and self.fire(record)):
-                    self.save()
-                    self.fired, self.fired_after_failure = True, self._passed is not None
-                    return True
+            if not (pace.is_worker and self._rests(record)) and (self.fire(record) or self._fire_again(record, once)):
+                self.save()
+                self.fired, self.fired_after_failure = True, self._passed is not None
+                return True
             self._passed = record.at, record.serial
             if not page:
                 self.save()
@@ -48,6 +46,10 @@ class DueTimers:
                 page.extend(timers.following(self._passed, size))
         self.save()
         return False
+
+    def _fire_again(self, record: TimerRecord, once: bool) -> bool:
+        is_new = place_of(for_timer(record)) not in self._log.errors
+        return is_new and not (once or self._pace.is_worker) and self.fire(record)
 
     def _rests(self, record: TimerRecord) -> bool:
         if not self._pace.rests(for_timer(record)):

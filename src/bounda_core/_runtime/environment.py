@@ -10,7 +10,7 @@ from bounda_core._model.errors import NotProvided
 from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.clock import Clock
 from bounda_core._runtime.facts import Instruments, Reading
-from bounda_core._runtime.invocation import Invocation, Invoke, invoke
+from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._stores.protocol import Storage, Store, open_store
 from bounda_core._stores.records import CallId
 
@@ -71,7 +71,7 @@ def _json_codec(wiring: Wiring, storage: Storage) -> Codec:
     # Imported on use, so that a program that stays in memory does not load cattrs.
     from bounda_core._codec.json_codec import JsonCodec
 
-    return JsonCodec(wiring, storage.error, lambda handler: invoke(Invocation(handler)).unwrap())
+    return JsonCodec(wiring, storage.error, lambda handler: unwrap(invoke(handler, None)))
 
 
 class Services:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from bounda_core._model.aggregate import Ref
-from bounda_core._model.handlers import PROCESS_MANAGER, Subscription
+from bounda_core._model.handlers import PROCESS_MANAGER, Handler, Subscription
 from bounda_core._model.messages import Command, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._runtime.invocation import Invocation
+from bounda_core._runtime.invocation import Effects
 from bounda_core._stores.records import Setback
 
 
@@ -117,7 +117,7 @@ E = TypeVar("E", bound=Ending)
 class Instruments(Protocol):
     """An app in production has none."""
 
-    def invoke(self, invocation: Invocation, /, *arguments: Any) -> Invocation:
+    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
         """Stands in for `invocation.invoke`, which it must call."""
 
     def take_turn(self, turn: Callable[[], E], /) -> E:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import Handler
@@ -11,38 +11,29 @@ from bounda_core._stores.records import EventRecord, TimerRecord
 
 
 class Effects(Protocol):
-    """Is told what a reaction causes in its own store, even through `app.send`, while the write is still open."""
+    """One run of a reaction. It hears what that causes in its store, even through `app.send`, inside the write."""
 
+    @property
+    def label(self) -> str: ...
     @property
     def store(self) -> object: ...
     def recorded(self, records: Sequence[EventRecord]) -> None: ...
     def armed(self, timer: TimerRecord) -> None: ...
 
 
-class Invocation:
-    """One run of one function, and how it ended. Only a reaction has `effects`: any other function must have none."""
+class Raised(NamedTuple):
+    """What `invoke` gives for a function that failed."""
 
-    __slots__ = ("effects", "error", "handler", "result")
-
-    def __init__(self, handler: Handler, effects: Effects | None = None) -> None:
-        self.handler = handler
-        self.effects = effects
-        self.result: Any = None
-        self.error: BaseException | None = None
-
-    def unwrap(self) -> Any:
-        """What the function returned, or raise what it raised."""
-        if self.error is None:
-            return self.result
-        raise self.error
+    error: BaseException
 
 
 class Invoke(Protocol):
-    def __call__(self, invocation: Invocation, /, *arguments: Any) -> Invocation: ...
+    def __call__(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any: ...
 
 
 class _Running(threading.local):
-    invocation: Invocation | None = None
+    # The reaction that this thread is in, or the function that must have no effects.
+    inside: Effects | Handler | None = None
     # A worker's thread has no caller whom a SystemExit could be meant for, and would end without a word.
     is_worker = False
 
@@ -50,21 +41,27 @@ class _Running(threading.local):
 running = _Running()
 
 
-def invoke(invocation: Invocation, /, *arguments: Any) -> Invocation:
-    outer = running.invocation
-    # Twice, because an exception from a signal may strike in the inner `finally`.
+def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    """Gives what the function returned, or Raised. Only a reaction has `effects`: any other must have none."""
+    outer = running.inside
     try:
-        try:
-            running.invocation = invocation
-            invocation.result = invocation.handler.function(*arguments)
-        finally:
-            running.invocation = outer
+        running.inside = effects or handler
+        result = handler.function(*arguments)
+        # Not in a `finally`, where an exception from a signal could strike just before it.
+        running.inside = outer
     except BaseException as error:
-        running.invocation = outer
+        running.inside = outer
         if not is_failure(error):
             raise
-        invocation.error = error
-    return invocation
+        return Raised(error)
+    return result
+
+
+def unwrap(result: Any) -> Any:
+    """What the function returned, or raise what it raised."""
+    if result.__class__ is Raised:
+        raise result.error
+    return result
 
 
 def is_failure(error: BaseException) -> bool:
@@ -78,12 +75,10 @@ def is_failure(error: BaseException) -> bool:
 
 def effects_allowed(verb: str, store: object) -> Effects | None:
     """Refuse a write from a function that must have no effects. Gives the reaction that is to hear of the write."""
-    inside = running.invocation
-    if inside is None:
-        return None
-    if inside.effects is None:
+    inside = running.inside
+    if isinstance(inside, Handler):
         raise DefinitionError(
-            f"{inside.handler.label} tried to {verb}, but it must have no effects. "
+            f"{inside.label} tried to {verb}, but it must have no effects. "
             f"Record an event, and {verb} from a policy or a process manager that takes it."
         )
-    return inside.effects if inside.effects.store is store else None
+    return inside if inside is not None and inside.store is store else None

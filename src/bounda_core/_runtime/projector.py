@@ -1,17 +1,18 @@
 """Bringing projections up to date."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from bounda_core._model.cursors import Table
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery, Failed, Handled
 from bounda_core._runtime.failure_log import FailureLog
-from bounda_core._runtime.invocation import Invocation
+from bounda_core._runtime.invocation import Raised
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reactor import BATCH
 from bounda_core._runtime.rows import Rows
 from bounda_core._runtime.setbacks import after_failure, block, for_delivery, place_of
+from bounda_core._runtime.standing import Standing
 from bounda_core._stores.protocol import Storage, StoreError
 from bounda_core._stores.records import EventRecord, Setback
 
@@ -19,113 +20,146 @@ from bounda_core._stores.records import EventRecord, Setback
 class Projecting:
     """One projection's work on one batch."""
 
-    __slots__ = ("_environment", "_known", "_rows", "_table", "before", "failure", "reached")
+    __slots__ = ("_environment", "failure", "known", "reached", "rows", "table")
 
-    def __init__(self, environment: Environment, table: Table, before: int, known: Sequence[Setback] = ()) -> None:
-        self._environment, self._table = environment, table
-        self._rows: Rows | None = None
-        # The records of what blocks it, or did until it was skipped.
-        self._known = known
-        self.before = self.reached = before
+    def __init__(self, environment: Environment, table: Table, reached: int) -> None:
+        self._environment, self.table, self.reached = environment, table, reached
+        self.rows = Rows(environment, table)
+        # The records of what blocks it, or did until it was skipped; and what stopped it in this batch.
+        self.known: Sequence[Setback] = ()
         self.failure: tuple[Delivery, BaseException] | None = None
 
-    def take(self, record: EventRecord) -> None:
+    def take(self, record: EventRecord) -> bool:
+        """False once it has failed."""
         if self.failure or record.position <= self.reached:
-            return
-        if self._table.listeners.get(record.name) != () and self._table.subscriptions:
-            self._handle(record)
-        if self.failure is None:
-            self.reached = record.position
+            return not self.failure
+        environment, rows = self._environment, self.rows
+        handlers = self.table.listeners.get(record.name)
+        # An event that the domain does not have is read all the same: if that fails, it may well have been wanted.
+        if handlers or (handlers is None and self.table.subscriptions):
+            try:
+                recorded = environment.codec.recorded(record)
+            except StoreError as error:
+                stand_in = Delivery(self.table.subscriptions[0], environment.codec.recorded_to_show(record))
+                if not self._is_skipped(stand_in):
+                    return self._fail(stand_in, error)
+                handlers = None
+            for handler in handlers or ():
+                if self.known and self._is_skipped(Delivery(handler, recorded)):
+                    continue
+                if handler.takes_context:
+                    result = environment.invoke(handler, None, rows, recorded.event, recorded)
+                else:
+                    result = environment.invoke(handler, None, rows, recorded.event)
+                if result.__class__ is Raised:
+                    rows.take_back()
+                    return self._fail(Delivery(handler, recorded), result.error)
+                if environment.instruments:
+                    environment.instruments.note(Handled(Delivery(handler, recorded)))
+            rows.undo = []
+        self.reached = record.position
+        return True
 
-    def _handle(self, record: EventRecord) -> None:
-        environment, table = self._environment, self._table
-        instruments = environment.instruments
-        skipped = [s.part for s in self._known if s.status == "skipped" and s.position == record.position]
-        try:
-            recorded = environment.codec.recorded(record)
-        except StoreError as error:
-            if 0 not in skipped:
-                self._fail(Delivery(table.subscriptions[0], environment.codec.recorded_to_show(record)), error)
-            return
-        if self._rows is None:
-            self._rows = Rows(environment, table)
-        rows = self._rows
-        for handler in table.listeners.get(record.name, ()):
-            if skipped and Delivery(handler, recorded).part in skipped:
-                continue
-            if handler.takes_context:
-                run = environment.invoke(Invocation(handler), rows, recorded.event, recorded)
-            else:
-                run = environment.invoke(Invocation(handler), rows, recorded.event)
-            if run.error is not None:
-                rows.take_back()
-                self._fail(Delivery(handler, recorded), run.error)
-                return
-            if instruments:
-                instruments.note(Handled(Delivery(handler, recorded)))
-        rows.keep()
+    def _is_skipped(self, delivery: Delivery) -> bool:
+        place = place_of(for_delivery(delivery, self.table.projection))
+        return any(setback.status == "skipped" and place_of(setback) == place for setback in self.known)
 
-    def _fail(self, delivery: Delivery, error: BaseException) -> None:
+    def _fail(self, delivery: Delivery, error: BaseException) -> bool:
         self.failure = delivery, error
         if self._environment.instruments:
             self._environment.instruments.note(Failed(delivery, error))
+        return False
 
-    def save(self) -> bool | Setback:
-        """Gives the record of its failure, or else whether the cursor was still where it had been read."""
-        storage, name = self._environment.storage, self._table.projection
-        if not storage.progress.advance(PROJECTION, {name: self.before}, {name: self.reached}):
-            return False
-        if self._rows is not None:
-            self._rows.save()
-        new = None
+    def save_failure(self) -> Setback | None:
+        storage, new = self._environment.storage, None
         if self.failure:
-            new = after_failure(for_delivery(self.failure[0], name), self.failure[1], self._environment.clock.now())
-        for old in self._known:
+            delivery, error = self.failure
+            new = after_failure(for_delivery(delivery, self.table.projection), error, self._environment.clock.now())
+        for old in self.known:
             if old.position <= self.reached or (new and old.status != "skipped" and place_of(old) != place_of(new)):
                 storage.backlog.remove(old)
-        return True if new is None else block(storage, new)
+        return new and block(storage, new)
 
 
-def project(
-    environment: Environment,
-    log: FailureLog,
-    tables: Sequence[Table],
-    stored: Mapping[str, int],
-    upto: int,
-    pace: Pace,
-    has_backlog: bool,
-) -> bool:
-    """Bring these projections to a position, event by event. False if one stopped short of it."""
-    storage, finished = environment.storage, True
-    behind = {table: stored[table.projection] for table in tables if stored.get(table.projection, upto) < upto}
-    known: dict[Table, Sequence[Setback]] = {}
-    for table in list(behind) if has_backlog else ():
-        known[table] = storage.backlog.queue(PROJECTION, table.projection)
-        if any(setback.status != "skipped" and pace.rests(setback) for setback in known[table]):
-            finished = False
-            del behind[table]
-    while behind:
-        if pace.stopping:
+class Projector:
+    """Only whoever holds the main lane may use it."""
+
+    __slots__ = ("_environment", "_log", "_storage", "standing")
+
+    def __init__(self, environment: Environment, log: FailureLog) -> None:
+        self._environment, self._log, self._storage = environment, log, environment.storage
+        self.standing = Standing(self._storage.progress, PROJECTION, environment.wiring.tracked[PROJECTION])
+
+    def advance(self, tables: Sequence[Table], upto: int, pace: Pace, has_backlog: bool) -> bool:
+        """Bring these to a position, event by event, from where `standing` was last read. False if one fell short."""
+        storage, standing, finished = self._storage, self.standing, True
+        while not pace.stopping:
+            work, after = [], upto
+            for table in tables:
+                reached = standing.slowest if standing.apart is None else standing.apart.get(table.projection, upto)
+                if reached < upto:
+                    projecting = Projecting(self._environment, table, reached)
+                    if has_backlog and self._rests(projecting, pace):
+                        finished = False
+                        continue
+                    work.append(projecting)
+                    if reached < after:
+                        after = reached
+            if not work:
+                return finished
+            end = upto if upto - after < BATCH else after + BATCH
+            usual = not has_backlog and standing.apart is None and len(work) == len(standing.tracked)
+            for record in storage.events.between(after, end):
+                for projecting in work:
+                    if not projecting.take(record):
+                        usual = finished = False
+            if usual and storage.write(self._save_together, work, end, durable=False):
+                standing.slowest = end
+            elif usual or not self._save_apart(work, pace):
+                return False
+            if pace.is_worker:
+                pace.projected()
+            if end == upto:
+                return finished
+            tables = _healthy(work)
+        return False
+
+    def _rests(self, projecting: Projecting, pace: Pace) -> bool:
+        projecting.known = self._storage.backlog.queue(PROJECTION, projecting.table.projection)
+        return any(setback.status != "skipped" and pace.rests(setback) for setback in projecting.known)
+
+    # Both give False, and keep nothing, if another dispatcher has moved a projection meanwhile.
+
+    def _save_together(self, work: list[Projecting], end: int) -> bool:
+        standing = self.standing
+        if not self._storage.progress.advance_together(PROJECTION, standing.tracked, standing.slowest, end):
             return False
-        after = min(behind.values())
-        work = [Projecting(environment, table, before, known.get(table, ())) for table, before in behind.items()]
-        for record in storage.events.between(after, min(upto, after + BATCH)):
+        for projecting in work:
+            self._storage.rows.change(projecting.table.name, projecting.rows.changes)
+        return True
+
+    def _save_apart(self, work: list[Projecting], pace: Pace) -> bool:
+        storage, before = self._storage, self.standing.positions()
+        after = before | {projecting.table.projection: projecting.reached for projecting in work}
+
+        def save() -> list[Setback | None] | None:
+            if not storage.progress.advance(PROJECTION, before, after):
+                return None
             for projecting in work:
-                projecting.take(record)
-        saved, tables, behind = storage.write(_save, work, durable=False), list(behind), {}
-        pace.projected()
-        for table, projecting, outcome in zip(tables, work, saved, strict=True):
-            if isinstance(outcome, Setback) and projecting.failure:
-                log.add(projecting.failure[0], outcome, projecting.failure[1], pace)
-            if outcome is not True:
-                finished = False
-            elif projecting.reached < upto:
-                behind[table] = projecting.reached
-    return finished
+                storage.rows.change(projecting.table.name, projecting.rows.changes)
+            return [projecting.save_failure() for projecting in work]
+
+        if (setbacks := storage.write(save, durable=False)) is None:
+            return False
+        self.standing.moved(after)
+        for projecting, setback in zip(work, setbacks, strict=True):
+            if setback and projecting.failure:
+                self._log.add(projecting.failure[0], setback, projecting.failure[1], pace)
+        return True
 
 
-def _save(work: list[Projecting]) -> list[bool | Setback]:
-    return [projecting.save() for projecting in work]
+def _healthy(work: list[Projecting]) -> list[Table]:
+    return [projecting.table for projecting in work if not projecting.failure]
 
 
 def reset(storage: Storage, table: Table) -> None:

@@ -10,7 +10,7 @@ from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import Handler
 from bounda_core._model.projection import Query
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Invocation
+from bounda_core._runtime.invocation import unwrap
 from bounda_core._runtime.rows import ReadOnlyRows
 from bounda_core._stores.memory.tables import MemoryRows
 from bounda_core._stores.memory.undo import Undo
@@ -39,7 +39,7 @@ def run_query(
 
 def _answer(environment: Environment, table: Table, query: Handler) -> Any:
     rows = ReadOnlyRows(environment, table)
-    answer, lent = environment.invoke(Invocation(query), rows).unwrap(), weakref.ref(rows)
+    answer, lent = unwrap(environment.invoke(query, None, rows)), weakref.ref(rows)
     del rows
     if (kept := lent()) is not None:
         # The answer still reads the rows, as `rows.values()` does, so from now on it gets a copy of them.

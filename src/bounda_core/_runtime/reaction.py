@@ -35,10 +35,10 @@ class Reach(NamedTuple):
 class Reaction:
     """One run of one handler on one event. A call that the handler repeats for that event changes nothing."""
 
-    __slots__ = ("_calls", "_delivery", "_reach")
+    __slots__ = ("_calls", "_reach")
 
     def __init__(self, reach: Reach, calls: Calls) -> None:
-        self._reach, self._calls, self._delivery = reach, calls, calls.delivery
+        self._reach, self._calls = reach, calls
 
     def __repr__(self) -> str:
         return f"<Reaction {self.idempotency_key}>"
@@ -46,12 +46,12 @@ class Reaction:
     @property
     def source(self) -> Ref:
         """The instance that recorded the event."""
-        return self._delivery.recorded.source
+        return self._calls.delivery.recorded.source
 
     @property
     def at(self) -> datetime:
         """When the event was recorded."""
-        return self._delivery.recorded.at
+        return self._calls.delivery.recorded.at
 
     @property
     def now(self) -> datetime:
@@ -60,28 +60,29 @@ class Reaction:
     @property
     def idempotency_key(self) -> str:
         """The same whenever this handler gets this event, and for no other handler, event or process instance."""
-        return self._delivery.idempotency_key
+        return self._calls.delivery.idempotency_key
 
     @property
     def attempt(self) -> int:
         """From 1. It counts recorded failures, so a crash or a redelivery uses none up."""
-        return self._delivery.attempt
+        return self._calls.delivery.attempt
 
     @property
     def last_attempt(self) -> bool:
         """Whether a failure that the retry rule covers would park this delivery. Never true without a rule."""
-        retry = self._delivery.handler.retry
-        return retry is not None and self._delivery.attempt >= retry.attempts
+        retry = self._calls.delivery.handler.retry
+        return retry is not None and self._calls.delivery.attempt >= retry.attempts
 
     @property
     def key(self) -> str:
         """The key of this process instance."""
-        if self._delivery.key is None:
+        delivery = self._calls.delivery
+        if delivery.key is None:
             raise DefinitionError(
-                f"{self._delivery.handler.label} read ctx.key, but only a process manager has instances with keys. "
+                f"{delivery.handler.label} read ctx.key, but only a process manager has instances with keys. "
                 "Use ctx.source.id, or ctx.idempotency_key for a service."
             )
-        return self._delivery.key
+        return delivery.key
 
     def __getitem__(self, service: Service[T]) -> T:
         self._calls.acted = True
@@ -93,7 +94,7 @@ class Reaction:
         """As `App.send`."""
         call = self._calls.next_id("send", str(ref), type(command).__name__)
         try:
-            return self._reach.commands.send(ref, command, context, command_id, self._delivery, call)
+            return self._reach.commands.send(ref, command, context, command_id, self._calls.delivery, call)
         except Rejection as rejection:
             self._calls.refused(rejection, call)
             if command_id is not None:
@@ -113,12 +114,12 @@ class Reaction:
         """As `App.schedule`, but `after` counts from the event's time, so that lag never moves a deadline."""
         what = type(command).__name__ if command_id is None else f"[{command_id}]"
         call = self._calls.next_id("schedule", str(ref), what)
-        return self._reach.timers.schedule(ref, command, after, at, command_id, context, self._delivery, call)
+        return self._reach.timers.schedule(ref, command, after, at, command_id, context, self._calls.delivery, call)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """As `App.unschedule`."""
         call = self._calls.next_id("unschedule", str(ref), f"[{command_id}]")
-        rejection, repeated = self._reach.timers.unschedule(ref, command_id, self._delivery, call)
+        rejection, repeated = self._reach.timers.unschedule(ref, command_id, self._calls.delivery, call)
         if rejection is not None:
             self._calls.refused(rejection := fresh(rejection), call, command_id if repeated else None)
             raise rejection
@@ -133,7 +134,7 @@ class Reaction:
 
     def complete(self) -> None:
         """End this process instance for good, with the state that the handler returns."""
-        handler = self._delivery.handler
+        handler = self._calls.delivery.handler
         if handler.kind != PROCESS_MANAGER:
             raise DefinitionError(
                 f"{handler.label} called complete(), but only a process manager has an instance to end. "

@@ -13,38 +13,40 @@ _UNTOUCHED: Any = object()
 
 
 class ReadOnlyRows(Mapping[str, Any]):
-    __slots__ = ("__weakref__", "_environment", "_stored", "_table")
+    __slots__ = ("__weakref__", "_environment", "_stored", "_table", "_written")
 
     def __init__(self, environment: Environment, table: Table) -> None:
         self._environment = environment
         self._table = table
         self._stored: StoredRows = environment.storage.rows
+        # Rows that the store does not have yet, or ABSENT for one that was deleted.
+        self._written: dict[str, Any] = {}
 
     def read_from(self, stored: StoredRows) -> None:
         self._stored = stored
 
-    def _find(self, key: str) -> Any:
+    def get(self, key: str, default: Any = None) -> Any:
         environment = self._environment
-        data = self._stored.get(self._table.name, key) if isinstance(key, str) else ABSENT
-        if data is ABSENT:
-            return ABSENT
-        row = environment.codec.read_row(self._table, data)
+        if not isinstance(key, str):
+            return default
+        if key in self._written:
+            row = self._written[key]
+        elif (row := self._stored.get(self._table.name, key)) is not ABSENT:
+            row = environment.codec.read_row(self._table, row)
+        if row is ABSENT:
+            return default
         if environment.instruments:
             environment.instruments.lend(row)
         return row
 
     def __getitem__(self, key: str) -> Any:
-        row = self._find(key)
+        row = self.get(key, ABSENT)
         if row is ABSENT:
             raise KeyError(key)
         return row
 
-    def get(self, key: str, default: Any = None) -> Any:
-        row = self._find(key)
-        return default if row is ABSENT else row
-
     def __contains__(self, key: Any) -> bool:
-        return self._find(key) is not ABSENT
+        return self.get(key, ABSENT) is not ABSENT
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stored.keys(self._table.name))
@@ -57,55 +59,47 @@ class ReadOnlyRows(Mapping[str, Any]):
 
 
 class Rows(ReadOnlyRows, MutableMapping[str, Any]):
-    """The stored rows with one batch's writes on top. The writes since the last `keep` can be taken back."""
+    """The stored rows with one batch's writes on top. The writes since `undo` was emptied can be taken back."""
 
-    __slots__ = ("_changes", "_size", "_undo")
+    __slots__ = ("_size", "changes", "undo")
 
     def __init__(self, environment: Environment, table: Table) -> None:
-        super().__init__(environment, table)
+        self._environment, self._table, self._stored = environment, table, environment.storage.rows
         self._size: int | None = None
-        # Each row with its data for the store. Both are ABSENT for one that was deleted.
-        self._changes: dict[str, tuple[Any, Any]] = {}
-        self._undo: list[tuple[str, Any]] = []
-
-    def _find(self, key: str) -> Any:
-        change = self._changes.get(key)
-        if change is None:
-            return ReadOnlyRows._find(self, key)
-        if self._environment.instruments and change[0] is not ABSENT:
-            self._environment.instruments.lend(change[0])
-        return change[0]
+        self._written = {}
+        # The same, as data for the store.
+        self.changes: dict[str, Any] = {}
+        self.undo: list[tuple[str, Any]] = []
 
     def __setitem__(self, key: str, row: Any) -> None:
-        codec, table = self._environment.codec, self._table
+        table = self._table
         if not isinstance(key, str):
             raise TypeError(f"The key of a row must be a str, not {brief(key)}.")
         if not isinstance(row, table.row):
             raise TypeError(f"The rows of this projection are of class {table.row.__name__}, and {brief(row)} is not.")
-        codec.check_key(key)
-        data = codec.write_row(table, row)
+        data = self._environment.codec.write_row(table, key, row)
         if self._size is not None and key not in self:
             self._size += 1
-        self._undo.append((key, self._changes.get(key, _UNTOUCHED)))
-        self._changes[key] = row, data
+        self.undo.append((key, self.changes.get(key, _UNTOUCHED)))
+        self.changes[key], self._written[key] = data, row
 
     def __delitem__(self, key: str) -> None:
         if key not in self:
             raise KeyError(key)
         if self._size is not None:
             self._size -= 1
-        self._undo.append((key, self._changes.get(key, _UNTOUCHED)))
-        self._changes[key] = ABSENT, ABSENT
+        self.undo.append((key, self.changes.get(key, _UNTOUCHED)))
+        self.changes[key] = self._written[key] = ABSENT
 
     def __iter__(self) -> Iterator[str]:
-        keys = {*super().__iter__(), *self._changes}
-        return iter(sorted(keys.difference(key for key, (row, _) in self._changes.items() if row is ABSENT)))
+        keys = {*super().__iter__(), *self.changes}
+        return iter(sorted(key for key in keys if self.changes.get(key) is not ABSENT))
 
     def __len__(self) -> int:
         if self._size is None:
             stored, name = self._stored, self._table.name
             self._size = super().__len__() + sum(
-                (row is not ABSENT) - (stored.get(name, key) is not ABSENT) for key, (row, _) in self._changes.items()
+                (data is not ABSENT) - (stored.get(name, key) is not ABSENT) for key, data in self.changes.items()
             )
         return self._size
 
@@ -114,17 +108,10 @@ class Rows(ReadOnlyRows, MutableMapping[str, Any]):
         for key in list(self):
             del self[key]
 
-    def keep(self) -> None:
-        self._undo.clear()
-
     def take_back(self) -> None:
-        for key, change in reversed(self._undo):
-            if change is _UNTOUCHED:
-                del self._changes[key]
+        """Only `changes` is of any use afterwards."""
+        for key, data in reversed(self.undo):
+            if data is _UNTOUCHED:
+                del self.changes[key]
             else:
-                self._changes[key] = change
-        self._size = None
-
-    def save(self) -> None:
-        if self._changes:
-            self._stored.change(self._table.name, {key: data for key, (_, data) in self._changes.items()})
+                self.changes[key] = data

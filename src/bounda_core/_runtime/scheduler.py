@@ -3,54 +3,57 @@
 Whoever calls a method that does work holds the lanes of its `Pace`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from datetime import datetime
 
-from bounda_core._model.cursors import Cursor, Listeners
+from bounda_core._model.cursors import Cursor, Listeners, Table
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.due_timers import DueTimers
 from bounda_core._runtime.failure_log import FailureLog
-from bounda_core._runtime.loops import LoopGuard
+from bounda_core._runtime.lanes import LaneIsTaken, move_strays
 from bounda_core._runtime.pace import Pace
-from bounda_core._runtime.projector import project
+from bounda_core._runtime.projector import Projector
 from bounda_core._runtime.queues import run_queued
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.reactor import BATCH, Reactor
 from bounda_core._runtime.setbacks import BLOCKING, is_queued
-from bounda_core._runtime.subscribers import slowest
-from bounda_core._stores.records import EventRecord, Positions, Setback
-
-_NOBODY: Mapping[str, int] = {}
+from bounda_core._runtime.standing import Standing
+from bounda_core._runtime.subscribers import strays
+from bounda_core._runtime.turn import Turns
+from bounda_core._stores.records import EventRecord, Setback
 
 
 class Scheduler:
-    __slots__ = ("_environment", "_reach", "_storage", "_wiring", "failures")
+    __slots__ = ("_environment", "_projector", "_reach", "_reactors", "_storage", "_wiring", "failures")
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
         self._environment = environment = reach.environment
         self._storage, self._wiring = environment.storage, environment.wiring
         self.failures = FailureLog(environment)
+        self._projector = Projector(environment, self.failures)
+        self._reactors = [Reactor(reach, self.failures, cursor) for cursor in self._wiring.cursors.values()]
 
-    def drain(self, max_iterations: int) -> int:
-        """Run all lanes until nothing moves. Gives the number of events that were pending or arose."""
-        start = slowest(self._wiring, self._storage.progress.positions(), self._storage.events.last())
-        pace = Pace(self._wiring.lanes, self._environment.clock.now(), LoopGuard(max_iterations))
+    def drain(self, max_iterations: int) -> Pace:
+        """Run all lanes until nothing moves."""
+        pace = Pace(self._wiring.lanes, self._environment.clock.now(), max_iterations)
         while self.sweep(pace):
             pass
-        return self._storage.events.last() - start
+        return pace
 
     def sweep(self, pace: Pace) -> bool:
         """Settle, and then fire each due timer and settle again. True if others' events are left over."""
         unsettled = self._settle(pace)
-        while not pace.stopping:
-            freed = self._retry_blocked_queues(pace, settling=True)
+        _, has_backlog, timer = pace.seen
+        again = has_backlog or (timer is not None and timer <= pace.now)
+        while again and not pace.stopping:
+            freed = pace.seen[1] and self._retry_blocked_queues(pace, settling=True)
             timers = DueTimers(self._reach, self.failures, pace)
             while None in pace.lanes and timers.fire_next(once=False):
                 unsettled = self._settle(pace)
             # What failed gets another try if something has happened since, which may have mended the cause.
-            if not (freed or timers.fired_after_failure or (timers.fired and self._blocked_queues(pace))):
-                break
+            pace.seen = self._storage.overview()
+            again = freed or timers.fired_after_failure or (timers.fired and bool(self._blocked_queues(pace)))
         if self.failures.errors:
             self.failures.prune()
         return unsettled
@@ -59,6 +62,7 @@ class Scheduler:
         """One cycle, and then the timers that are due."""
         pace = Pace(self._wiring.lanes, self._environment.clock.now())
         pace.logs = True
+        self.mend_layout(pace)
         self._retry_blocked_queues(pace, settling=False)
         self.cycle(pace)
         pace.now = self._environment.clock.now()
@@ -73,55 +77,68 @@ class Scheduler:
         True if it stopped with work left, which is then that of commands from outside. Under load there always is
         some, and waiting for a quiet moment would keep the timers from firing.
         """
-        events, cycles = self._storage.events, 0
-        others = events.last() - pace.caused
-        while True:
-            pace.deepest, cycles = 0, cycles + 1
-            if not self.cycle(pace) or pace.stopping:
-                return False
+        cycles, pace.deepest, pace.outsiders = 1, 0, False
+        while self.cycle(pace) and not pace.stopping:
             # Each cycle takes a chain one step further, so the chains that began before the first are this deep.
-            if pace.deepest < cycles and events.last() - pace.caused > others:
+            if pace.outsiders and pace.deepest < cycles:
                 return True
+            cycles, pace.deepest = cycles + 1, 0
+        return False
 
     def cycle(self, pace: Pace) -> bool:
         """Give the events that exist now to every subscriber. True if another cycle may get further."""
-        last, positions, has_backlog = self._storage.read(self._look)
-        news, more = self.failures.news, False
-        if None in pace.lanes:
-            upto, finished = last, self._project(last, pace, positions, has_backlog)
-        else:
-            upto, finished = self._projected(last, positions, has_backlog), True
-        for cursor in self._wiring.cursors.values():
-            if cursor.lane in pace.lanes:
-                if has_backlog:
-                    more |= self._run_due(cursor, pace)
-                stored = positions.get(cursor.name, _NOBODY)
-                if min(stored.values(), default=upto) < upto:
-                    finished &= Reactor(self._reach, self.failures, cursor, stored, pace, has_backlog).advance(upto)
-        if more or self.failures.news > news or self._storage.events.last() > last:
+        storage, projector = self._storage, self._projector
+        last, has_backlog, _ = storage.overview()
+        # A blocked cursor gets another cycle only if something moved in this one, which may have mended the cause.
+        before = storage.progress.positions() if has_backlog else None
+        news, caused, upto, finished, more = self.failures.news, pace.caused, last, True, False
+        if None not in pace.lanes:
+            upto = self._projected(last, has_backlog)
+        elif self._wiring.tables and self._slowest(projector.standing, pace) < last:
+            finished = projector.advance(self._wiring.tables, last, pace, has_backlog)
+        for reactor in self._reactors:
+            if reactor.cursor.lane in pace.lanes:
+                start = self._slowest(reactor.standing, pace)
+                # Another lane may have set something aside meanwhile, and handed over its subscriber with that.
+                if has_backlog := has_backlog or not storage.backlog.is_empty():
+                    more |= self._run_due(reactor, pace)
+                if start < upto and not reactor.advance(upto, pace, has_backlog):
+                    finished = False
+        pace.seen = seen = storage.overview()
+        if seen[0] > last:
+            pace.outsiders |= seen[0] - last > pace.caused - caused
             return True
-        return not finished and self._storage.progress.positions() != positions
+        return more or self.failures.news > news or (not finished and storage.progress.positions() != before)
 
-    def _look(self) -> tuple[int, Positions, bool]:
-        storage = self._storage
-        return storage.events.last(), storage.progress.positions(), not storage.backlog.is_empty()
+    def _slowest(self, standing: Standing, pace: Pace) -> int:
+        # If its subscribers do not stand together, a deploy may have changed who belongs where.
+        if not standing.read() and self.mend_layout(pace):
+            standing.read()
+        if standing.slowest < pace.started_at:
+            pace.started_at = standing.slowest
+        return standing.slowest
 
-    def _project(self, upto: int, pace: Pace, positions: Positions, has_backlog: bool) -> bool:
-        tables, stored = self._wiring.tables, positions.get(PROJECTION, _NOBODY)
-        return not tables or project(self._environment, self.failures, tables, stored, upto, pace, has_backlog)
+    def mend_layout(self, pace: Pace) -> bool:
+        """Put each subscriber under the cursor that this domain has it in. False if they all were."""
+        if next(strays(self._wiring, self._storage.progress.positions()), None) is None:
+            return False
+        if not move_strays(self._environment, pace.lanes) and not pace.is_worker:
+            raise LaneIsTaken
+        return True
 
-    def _projected(self, last: int, positions: Positions, has_backlog: bool) -> int:
+    def _projected(self, last: int, has_backlog: bool) -> int:
         """How far the healthy projections have got, which is as far as a reaction may go."""
+        positions = self._storage.progress.positions().get(PROJECTION, {})
         for table in self._wiring.tables:
             known = self._storage.backlog.queue(PROJECTION, table.projection) if has_backlog else ()
             if not any(setback.status in BLOCKING for setback in known):
-                last = min(last, positions.get(PROJECTION, _NOBODY).get(table.projection, 0))
+                last = min(last, positions.get(table.projection, 0))
         return last
 
-    def _run_due(self, cursor: Cursor, pace: Pace) -> bool:
+    def _run_due(self, reactor: Reactor, pace: Pace) -> bool:
         """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
         for count in range(BATCH):
-            setback = None if pace.stopping else self.due(cursor, pace.now)
+            setback = None if pace.stopping else self.due(reactor.cursor, pace.now)
             if setback is None:
                 return count > 0
             self.run_queued(setback, pace)
@@ -176,11 +193,23 @@ class Scheduler:
     def run_queued(self, setback: Setback, pace: Pace) -> bool:
         return run_queued(self._reach, self.failures, setback, pace)
 
-    def project(self, upto: int | None, pace: Pace) -> bool:
-        """Bring the projections to a position, or to the last event."""
-        last, positions, has_backlog = self._storage.read(self._look)
-        return self._project(last if upto is None else upto, pace, positions, has_backlog)
+    def project(self, upto: int | None, pace: Pace, tables: Sequence[Table] = ()) -> bool:
+        """Bring these projections, or all, to a position or to the last event."""
+        last, has_backlog, _ = self._storage.overview()
+        self._projector.standing.read()
+        return self._projector.advance(tables or self._wiring.tables, last if upto is None else upto, pace, has_backlog)
 
-    def reactor(self, cursor: Cursor, pace: Pace) -> Reactor:
-        _, positions, has_backlog = self._storage.read(self._look)
-        return Reactor(self._reach, self.failures, cursor, positions.get(cursor.name, _NOBODY), pace, has_backlog)
+    def react(self, cursor: Cursor, upto: int, pace: Pace) -> bool:
+        """Bring one cursor to a position."""
+        reactor = self._reactor(cursor)
+        behind = self._slowest(reactor.standing, pace) < upto
+        return not behind or reactor.advance(upto, pace, not self._storage.backlog.is_empty())
+
+    def try_turn(self, cursor: Cursor, record: EventRecord, pace: Pace) -> None:
+        """Give one event to a cursor's handlers, and keep no progress."""
+        standing = self._reactor(cursor).standing
+        self._slowest(standing, pace)
+        Turns(self._reach, cursor, standing, not self._storage.backlog.is_empty()).take(record, pace)
+
+    def _reactor(self, cursor: Cursor) -> Reactor:
+        return next(reactor for reactor in self._reactors if reactor.cursor is cursor)

@@ -7,7 +7,7 @@ from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
 from bounda_core._model.messages import Event
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Invocation, invoke
+from bounda_core._runtime.invocation import Raised, invoke, unwrap
 from bounda_core._stores.protocol import StoreError
 
 # The cache is emptied at this size, which bounds its memory. A state is then loaded again on its next use.
@@ -39,7 +39,8 @@ class States:
         environment = self._environment
         loaded = self.cache.get(ref.key)
         if loaded is None:
-            loaded = ref, 0, environment.invoke(Invocation(environment.wiring.initials[ref.aggregate])).unwrap()
+            loaded = ref, 0, unwrap(environment.invoke(environment.wiring.initials[ref.aggregate], None))
+            environment.codec.keep(ref)
             if len(self.cache) >= _MOST_CACHED:
                 self.cache.clear()
         for record in environment.storage.events.of(ref.key, loaded[1]):
@@ -53,7 +54,9 @@ class States:
         if evolver is None:
             domain = environment.wiring.name
             raise StoreError(f"{ref} has recorded {brief(event)}, which the domain {domain} no longer has.")
-        state = environment.invoke(Invocation(evolver), state, event).unwrap()
+        state = environment.invoke(evolver, None, state, event)
+        if state.__class__ is Raised:
+            raise state.error
         if state is None:
             raise DefinitionError(f"{evolver.label} returned None for {brief(event)}. It must return the next state.")
         return state
@@ -61,8 +64,8 @@ class States:
     def replay(self, ref: Ref) -> Any:
         """The state from the first event on, past the cache and the instruments. The instance must be loaded."""
         environment = self._environment
-        state = invoke(Invocation(environment.wiring.initials[ref.aggregate])).unwrap()
+        state = unwrap(invoke(environment.wiring.initials[ref.aggregate], None))
         for record in environment.storage.events.of(ref.key, 0):
             event = environment.codec.read_message(record.ref, record.name, record.data)
-            state = invoke(Invocation(environment.wiring.evolvers[event.__class__]), state, event).unwrap()
+            state = unwrap(invoke(environment.wiring.evolvers[event.__class__], None, state, event))
         return state

@@ -1,17 +1,18 @@
 """One event's turn with the policies, or the process managers, of one lane. Nothing is committed here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from bounda_core._model.cursors import Cursor
 from bounda_core._model.handlers import POLICY, Subscription
-from bounda_core._model.recorded import Recorded
-from bounda_core._runtime.deliveries import Processes, process_deliveries, run_delivery
+from bounda_core._runtime.deliveries import NO_PROCESSES, UNMARKED, Processes, Ran, process_deliveries, run_delivery
 from bounda_core._runtime.facts import Delivery, Failed
 from bounda_core._runtime.invocation import is_failure
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.setbacks import FRONT, Place, after_failure, for_delivery, place_of, queue_of
+from bounda_core._runtime.standing import Standing
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import EventRecord, Setback
 
@@ -24,122 +25,173 @@ class Held(NamedTuple):
     error: BaseException | None
 
 
-class Turn:
-    __slots__ = ("acted", "blocker", "finished", "processes", "set_aside")
+class Turn(NamedTuple):
+    """What the handlers made of one event."""
 
-    def __init__(self) -> None:
-        self.acted = False
-        self.processes: Processes = {}
-        self.set_aside: list[Held] = []
-        # What stopped the cursor, and the subscribers that are done with the event all the same.
-        self.blocker: Held | None = None
-        self.finished: Sequence[str] = ()
+    acted: bool = False
+    processes: Processes = NO_PROCESSES
+    set_aside: tuple[Held, ...] = ()
+    # What stopped the cursor, and the subscribers that are done with the event all the same.
+    blocker: Held | None = None
+    finished: Sequence[str] = ()
 
     @property
     def failed(self) -> bool:
         return self.blocker is not None or any(held.error is not None for held in self.set_aside)
 
 
+# The handlers ran, and left nothing to keep.
+QUIET = Turn()
+
+
 class Turns:
     """Takes turns for one cursor, on top of what its earlier turns left uncommitted."""
 
-    __slots__ = ("_cursor", "_pace", "_reach", "front", "has_backlog", "occupied", "processes")
+    __slots__ = ("_cursor", "_reach", "_standing", "front", "has_backlog", "held", "occupied", "processes")
 
-    def __init__(self, reach: Reach, cursor: Cursor, pace: Pace, has_backlog: bool) -> None:
-        self._reach, self._cursor, self._pace = reach, cursor, pace
+    def __init__(self, reach: Reach, cursor: Cursor, standing: Standing, has_backlog: bool) -> None:
+        self._reach, self._cursor, self._standing = reach, cursor, standing
         self.has_backlog = has_backlog
         # The records of what blocks this cursor, or did until it was skipped.
-        self.front: dict[Place, Setback] = {}
+        self.front: Mapping[Place, Setback] = {}
         if has_backlog:
             self.front = {place_of(s): s for s in reach.environment.storage.backlog.queue(cursor.name, FRONT)}
         self.processes: Processes = {}
+        self.held: list[Held] = []
         self.occupied: set[str] = set()
 
-    def take(self, handlers: Sequence[Subscription] | None, behind: Subscription, record: EventRecord) -> Turn:
-        """`handlers` is None for an event that the domain does not have. If it cannot be read, it blocks `behind`."""
-        turn, codec = Turn(), self._reach.environment.codec
+    def keep(self, turn: Turn) -> None:
+        self.processes.update(turn.processes)
+        if turn.set_aside:
+            self.held += turn.set_aside
+            self.occupied.update(held.setback.queue for held in turn.set_aside)
+
+    def committed(self, set_aside: bool) -> None:
+        self.processes, self.held, self.occupied = {}, [], set()
+        self.has_backlog |= set_aside
+
+    def first_resting(self, pace: Pace, upto: int) -> int:
+        """The position before the first blocking failure that is to be left alone, or else `upto`."""
+        for setback in self.front.values():
+            if setback.subscriber in self._cursor.tracked and setback.status != "skipped" and pace.rests(setback):
+                upto = min(upto, setback.position - 1)
+        return upto
+
+    def take(self, record: EventRecord, pace: Pace) -> Turn:
+        """Give one event to those who still need it."""
+        handlers, give = self._cursor.listeners.get(record.name), self._give
+        if handlers is None:
+            handlers, give = self._cursor.subscriptions, self._read_unknown
+        if (apart := self._standing.apart) is not None:
+            handlers = _behind(handlers, apart, record.position)
+        if not handlers or record.history:
+            return QUIET
+        if instruments := self._reach.environment.instruments:
+            return instruments.take_turn(partial(give, handlers, record, pace))
+        return give(handlers, record, pace)
+
+    def _give(self, handlers: Sequence[Subscription], record: EventRecord, pace: Pace) -> Turn:
+        turn, reach = QUIET, self._reach
         try:
-            recorded = codec.recorded(record)
+            recorded = reach.environment.codec.recorded(record)
         except StoreError as error:
-            if not any(
-                s.status == "skipped" and (s.part, s.position) == (0, record.position) for s in self.front.values()
-            ):
-                self._block_unrun(turn, Delivery(behind, codec.recorded_to_show(record)), error)
-            return turn
-        for index, handler in enumerate(handlers or ()):
-            self._give(turn, handler, recorded)
-            if turn.blocker:
-                _keep_finished(turn, [done for done in (handlers or ())[:index] if done.name != handler.name])
-                break
+            return self._unreadable(handlers[0], record, error)
+        for handler in handlers:
+            delivery = tuple.__new__(Delivery, (handler, recorded, None, "", 1, 0))
+            if handler.kind == POLICY:
+                turn = self._deliver(turn, delivery, pace)
+            else:
+                turn = self._deliver_to_processes(turn, delivery, pace)
+            if turn is not QUIET and turn.blocker:
+                return _blocked(turn, handlers[: handlers.index(handler)], handler.name)
         return turn
 
-    def _give(self, turn: Turn, handler: Subscription, recorded: Recorded) -> None:
-        if handler.kind == POLICY:
-            self._deliver(turn, Delivery(handler, recorded))
-            return
+    def _read_unknown(self, handlers: Sequence[Subscription], record: EventRecord, pace: Pace) -> Turn:
+        """The domain does not have this event. If it cannot read it either, it cannot tell that nobody wants it."""
         try:
-            deliveries = process_deliveries(self._reach, handler, recorded)
+            self._reach.environment.codec.recorded(record)
+        except StoreError as error:
+            return self._unreadable(handlers[0], record, error)
+        return QUIET
+
+    def _unreadable(self, first: Subscription, record: EventRecord, error: StoreError) -> Turn:
+        # One skip passes it for the whole cursor, whichever handler it was listed under.
+        if any((s.status, s.part, s.position) == ("skipped", 0, record.position) for s in self.front.values()):
+            return QUIET
+        return self._block_unrun(QUIET, Delivery(first, self._reach.environment.codec.recorded_to_show(record)), error)
+
+    def _deliver_to_processes(self, turn: Turn, keyless: Delivery, pace: Pace) -> Turn:
+        try:
+            deliveries = process_deliveries(self._reach, keyless)
         except BaseException as error:
             if not is_failure(error):
                 raise
             # With no key there is no queue to set it aside in, so this blocks even under a retry rule.
-            known = self._known(Delivery(handler, recorded))
-            if known is None or known.status != "skipped":
-                self._block_unrun(turn, Delivery(handler, recorded), error)
-            return
+            known = self._known(keyless)
+            return turn if known and known.status == "skipped" else self._block_unrun(turn, keyless, error)
         for delivery in deliveries:
             if not turn.blocker:
-                self._deliver(turn, delivery)
+                turn = self._deliver(turn, delivery, pace)
+        return turn
 
-    def _deliver(self, turn: Turn, delivery: Delivery) -> None:
-        retry, known = delivery.handler.retry, self._known(delivery) if self.front else None
-        if known is not None and known.status == "skipped":
-            return
-        if (self.has_backlog or turn.set_aside) and self._waits(turn, delivery):
-            return
-        if known is not None and retry is None:
-            delivery = delivery._replace(attempt=known.attempts + 1, failures=known.failures)
-        asked_for = known is not None and known.status == "nudged"
-        ran = run_delivery(self._reach, delivery, self._pace, asked_for, turn.processes, self.processes)
-        turn.acted |= ran.acted
+    def _deliver(self, turn: Turn, delivery: Delivery, pace: Pace) -> Turn:
+        asked_for = False
+        if self.has_backlog or self.held or turn.set_aside:
+            known = self._known(delivery)
+            if known and known.status == "skipped":
+                return turn
+            if (waiting := self._wait(turn, delivery)) is not None:
+                return waiting
+            if known and delivery.handler.retry is None:
+                delivery = delivery._replace(attempt=known.attempts + 1, failures=known.failures)
+            asked_for = known is not None and known.status == "nudged"
+        ran = run_delivery(self._reach, delivery, pace, asked_for, turn.processes, self.processes)
+        return turn if ran is UNMARKED else self._after(turn, delivery, ran)
+
+    def _after(self, turn: Turn, delivery: Delivery, ran: Ran) -> Turn:
+        turn = Turn(turn.acted or ran.acted, {**turn.processes, **ran.processes}, turn.set_aside)
         if ran.error is None:
-            turn.processes.update(ran.processes)
-        elif retry is None or ran.looping:
-            self._block(turn, delivery, ran.error, ran.looping)
-        else:
-            now = self._reach.environment.clock.now()
-            setback = after_failure(for_delivery(delivery, queue_of(delivery)), ran.error, now, retry)
-            turn.set_aside.append(Held(delivery, setback, ran.error))
+            return turn
+        if (retry := delivery.handler.retry) is None or ran.looping:
+            return self._block(turn, delivery, ran.error, ran.looping)
+        now = self._reach.environment.clock.now()
+        setback = after_failure(for_delivery(delivery, queue_of(delivery)), ran.error, now, retry)
+        return turn._replace(set_aside=(*turn.set_aside, Held(delivery, setback, ran.error)))
 
     def _known(self, delivery: Delivery) -> Setback | None:
-        return self.front.get(place_of(for_delivery(delivery, FRONT)))
+        return self.front.get(place_of(for_delivery(delivery, FRONT))) if self.front else None
 
-    def _waits(self, turn: Turn, delivery: Delivery) -> bool:
-        """Put the delivery at the end of its queue, if anything is in that."""
+    def _wait(self, turn: Turn, delivery: Delivery) -> Turn | None:
+        """Put the delivery at the end of its queue. None if that is empty, and it may run."""
         backlog, queue = self._reach.environment.storage.backlog, queue_of(delivery)
         last = backlog.last(self._cursor.name, queue) if self.has_backlog else None
         if not (last or queue in self.occupied or any(held.setback.queue == queue for held in turn.set_aside)):
-            return False
+            return None
         setback = for_delivery(delivery, queue)
         # A story's `redeliver` may bring it again while it is still in the queue.
-        repeat = last and last.position >= setback.position
-        if not (repeat and place_of(setback) in map(place_of, backlog.queue(setback.cursor, queue))):
-            turn.set_aside.append(Held(delivery, setback, None))
-        return True
+        may_be_there = last is not None and last.position >= setback.position
+        if may_be_there and place_of(setback) in map(place_of, backlog.queue(setback.cursor, queue)):
+            return turn
+        return turn._replace(set_aside=(*turn.set_aside, Held(delivery, setback, None)))
 
-    def _block_unrun(self, turn: Turn, delivery: Delivery, error: BaseException) -> None:
+    def _block_unrun(self, turn: Turn, delivery: Delivery, error: BaseException) -> Turn:
         if instruments := self._reach.environment.instruments:
             instruments.note(Failed(delivery, error))
-        self._block(turn, delivery, error, False)
+        return self._block(turn, delivery, error, False)
 
-    def _block(self, turn: Turn, delivery: Delivery, error: BaseException, looping: bool) -> None:
+    def _block(self, turn: Turn, delivery: Delivery, error: BaseException, looping: bool) -> Turn:
         setback = after_failure(for_delivery(delivery, FRONT), error, self._reach.environment.clock.now())
-        turn.blocker = Held(delivery, setback._replace(status="looping") if looping else setback, error)
+        return turn._replace(blocker=Held(delivery, setback._replace(status="looping") if looping else setback, error))
 
 
-def _keep_finished(turn: Turn, earlier: list[Subscription]) -> None:
+def _behind(handlers: Sequence[Subscription], positions: Mapping[str, int], position: int) -> tuple[Subscription, ...]:
+    return tuple(handler for handler in handlers if positions.get(handler.name, position) < position)
+
+
+def _blocked(turn: Turn, earlier: Sequence[Subscription], culprit: str) -> Turn:
     """The handlers of a blocked event all run again, but for those with a retry rule: their attempts are counted."""
-    kept = [handler for handler in earlier if handler.retry is not None]
-    turn.finished, tables = [handler.name for handler in kept], {handler.table for handler in kept}
-    turn.processes = {place: data for place, data in turn.processes.items() if place[0] in tables}
-    turn.set_aside = [held for held in turn.set_aside if held.setback.subscriber in turn.finished]
+    finished = [handler for handler in earlier if handler.retry and handler.name != culprit]
+    names, tables = [handler.name for handler in finished], {handler.table for handler in finished}
+    processes = {place: data for place, data in turn.processes.items() if place[0] in tables}
+    set_aside = tuple(held for held in turn.set_aside if held.setback.subscriber in names)
+    return Turn(turn.acted, processes, set_aside, turn.blocker, names)

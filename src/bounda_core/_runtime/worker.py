@@ -9,7 +9,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery
 from bounda_core._runtime.failure_log import log
 from bounda_core._runtime.invocation import running
-from bounda_core._runtime.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, try_holding
+from bounda_core._runtime.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, holding
 from bounda_core._runtime.loops import Link, LoopGuard, NotIdle
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.scheduler import Scheduler
@@ -60,9 +60,6 @@ class Worker:
 
 
 class _Lane(Pace):
-    logs = True
-    guard: LoopGuard
-
     def __init__(
         self,
         environment: Environment,
@@ -72,7 +69,9 @@ class _Lane(Pace):
         poll_interval: float,
         all_lanes: "list[_Lane]",
     ) -> None:
-        super().__init__([lane], environment.clock.now(), guard)
+        super().__init__([lane], environment.clock.now())
+        self.is_worker = self.logs = True
+        self._guard = self._loops = guard
         self._environment, self._scheduler = environment, scheduler
         self._poll_interval, self._all_lanes = poll_interval, all_lanes
         # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
@@ -93,7 +92,7 @@ class _Lane(Pace):
         running.is_worker, pause = True, 0.0
         while not self.stopping:
             try:
-                self._wait(try_holding(self._environment, self.lanes, False, self._sweep))
+                self._wait(holding(self._environment, self.lanes, False, self._sweep))
                 pause = 0.0
             except LaneIsTaken:
                 self._sleep(PAUSE_WHILE_ANOTHER_DISPATCHES)
@@ -115,13 +114,14 @@ class _Lane(Pace):
     def _sweep(self) -> float:
         """Gives the seconds until there may be more to do."""
         environment, storage, started = self._environment, self._environment.storage, monotonic()
+        self._scheduler.mend_layout(self)
         if self._is_new:
             self._give_loops_another_go()
         self.now, self._others = environment.clock.now(), storage.events.last() - self.caused
         self._projected_at = started
         busy = self._scheduler.sweep(self)
         if None in self.lanes:
-            self.guard.forget(slowest(environment.wiring, storage.progress.positions(), storage.events.last()))
+            self._loops.forget(slowest(environment.wiring, storage.progress.positions(), storage.events.last()))
         # A pause that ended long before this sweep, which did not renew it, is of something that no longer fails.
         self._pauses = {place: pause for place, pause in self._pauses.items() if pause[1] > started - _LONGEST_PAUSE}
         return 0.0 if busy else self._idle_seconds(started)
@@ -180,9 +180,9 @@ class _Lane(Pace):
     def refusal(self, delivery: Delivery, asked_for: bool) -> NotIdle | None:
         # The loop is stopped before a delivery rather than after one, so that skipping that delivery ends it.
         if asked_for:
-            self.guard.restart_at(delivery.recorded.position)
-        link = self.guard.link_of(delivery.recorded.position)
-        return self.guard.verdict(link) if delivery.handler.name in link.handlers else None
+            self._loops.restart_at(delivery.recorded.position)
+        link = self._loops.link_of(delivery.recorded.position)
+        return self._loops.verdict(link) if delivery.handler.name in link.handlers else None
 
     def reacted(self, delivery: Delivery, link: Link, blocks: bool) -> None:
         pass

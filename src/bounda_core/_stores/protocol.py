@@ -1,13 +1,14 @@
 """What the runtime needs of a store, one job to a protocol. tests/core/stores/test_conformance.py defines them.
 
-A method that changes something is only called inside `Storage.write`. One that reads may be called anywhere.
+A method that changes something is only called inside `Storage.write`, unless it says otherwise.
+One that reads may be called anywhere.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from bounda_core._stores.records import CallId, Ending, EventRecord, Positions, Setback, Status, TimerRecord
+from bounda_core._stores.records import CallId, Ending, EventRecord, Overview, Positions, Setback, Status, TimerRecord
 
 T = TypeVar("T")
 
@@ -46,6 +47,16 @@ class Progress(Protocol):
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
         """Set the positions in `after`, unless one in `before` is no longer so. False if nothing was set."""
+
+    def together(self, cursor: str, names: frozenset[str]) -> int | None:
+        """The position of these subscribers, if they all have the same, and the cursor has no others."""
+
+    def advance_together(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        """As `advance`, for subscribers that `together` gave a position for."""
+
+    def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        """As `advance_together`, for events that left nothing to keep. It is called outside a write, and it may be
+        undone by one that changes this cursor at the same moment."""
 
     def remove(self, cursor: str, subscriber: str) -> None: ...
 
@@ -143,6 +154,9 @@ class Storage(Protocol):
 
         A power cut may undo a write that is not `durable`, but only together with all that came after it.
         """
+
+    def overview(self) -> Overview:
+        """Of what is committed."""
 
     def in_transaction(self) -> bool:
         """Whether this thread is in a read or a write."""

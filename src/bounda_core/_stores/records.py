@@ -10,6 +10,10 @@ ABSENT: Final[Any] = object()
 # For each cursor, the position that each of its subscribers has reached.
 Positions = Mapping[str, Mapping[str, int]]
 
+# All that the scheduler asks in each cycle: the last event's position, whether anything is in the backlog, and the
+# time of the first pending timer.
+Overview = tuple[int, bool, datetime | None]
+
 
 class EventRecord(NamedTuple):
     position: int

@@ -13,7 +13,7 @@ from bounda_core._runtime.facts import (
     Reading,
     SetAside,
 )
-from bounda_core._runtime.invocation import Invocation, invoke, running
+from bounda_core._runtime.invocation import Effects, invoke, running
 from bounda_core._runtime.rows import ReadOnlyRows, Rows
 
 __all__ = [
@@ -21,11 +21,11 @@ __all__ = [
     "Cancelled",
     "Decided",
     "Delivery",
+    "Effects",
     "Ending",
     "Fact",
     "Failed",
     "Handled",
-    "Invocation",
     "PassedOver",
     "ReadOnlyRows",
     "Reading",

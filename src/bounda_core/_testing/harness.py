@@ -23,7 +23,7 @@ from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.projector import Projecting
 from bounda_core._runtime.queues import delivery_of, try_queued
 from bounda_core._runtime.setbacks import BLOCKING, TIMER, is_queued, place_of
-from bounda_core._runtime.subscribers import position_of, slowest
+from bounda_core._runtime.subscribers import position_of
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
 
@@ -61,6 +61,8 @@ class Harness:
         self._environment = self._reach.environment
         self._storage = self._environment.storage
         self._environment.attach(self._instruments)
+        # The last event when the last drain ended.
+        self.drained_to = 0
 
     def restart(self, *, keep_failures: bool = False) -> None:
         environment, errors = self._environment, self._scheduler.failures.errors
@@ -94,12 +96,8 @@ class Harness:
 
     def has_work(self) -> bool:
         """False only if a drain would do nothing."""
-        storage = self._storage
-        last = storage.events.last()
-        if slowest(self.wiring, storage.progress.positions(), last) < last or not storage.backlog.is_empty():
-            return True
-        timers = storage.timers.following(None, 1)
-        return bool(timers) and timers[0].at <= self.clock.now()
+        last, has_backlog, timer = self._storage.overview()
+        return last != self.drained_to or has_backlog or (timer is not None and timer <= self.clock.now())
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""
@@ -199,10 +197,12 @@ class Harness:
     # Doing work.
 
     def drain(self) -> None:
-        holding(self._environment, self.wiring.lanes, self._scheduler.drain, MAX_ITERATIONS)
+        self.drained_to = holding(
+            self._environment, self.wiring.lanes, True, self._scheduler.drain, MAX_ITERATIONS
+        ).seen[0]
 
     def _dispatch(self, lane: str | None, work: Callable[..., object], *arguments: Any) -> None:
-        holding(self._environment, [lane], work, *arguments, Pace([lane], self.clock.now()))
+        holding(self._environment, [lane], True, work, *arguments, Pace([lane], self.clock.now()))
 
     def retry_early(self) -> bool:
         """Run the retry that is due first, whatever the time. False if there is none."""
@@ -240,13 +240,15 @@ class Harness:
     def _crash_projections(self, record: EventRecord, pace: Pace) -> None:
         positions = self._storage.progress.positions()
         for table in self.wiring.tables:
-            known = self._storage.backlog.queue(PROJECTION, table.projection)
-            Projecting(self._environment, table, positions[PROJECTION][table.projection], known).take(record)
+            projecting = Projecting(self._environment, table, positions[PROJECTION][table.projection])
+            projecting.known = self._storage.backlog.queue(PROJECTION, table.projection)
+            projecting.take(record)
 
     def _react(self, cursor: Cursor, unit: Setback | EventRecord, crash: bool, pace: Pace) -> None:
-        if isinstance(unit, EventRecord):
-            reactor = self._scheduler.reactor(cursor, pace)
-            reactor.turn(unit) if crash else reactor.advance(unit.position)
+        if isinstance(unit, EventRecord) and crash:
+            self._scheduler.try_turn(cursor, unit, pace)
+        elif isinstance(unit, EventRecord):
+            self._scheduler.react(cursor, unit.position, pace)
         elif not crash:
             self._scheduler.run_queued(unit, pace)
         elif delivery := delivery_of(self._environment, unit):
@@ -254,7 +256,7 @@ class Harness:
 
     def redeliver(self, count: int) -> None:
         """Put the policies back before the last `count` events that they handled, and bring them forward."""
-        holding(self._environment, self.wiring.lanes, self._redeliver, count)
+        holding(self._environment, self.wiring.lanes, True, self._redeliver, count)
 
     def _redeliver(self, count: int) -> None:
         storage, pace = self._storage, Pace(self.wiring.lanes, self.clock.now())
@@ -274,5 +276,5 @@ class Harness:
             if start < end:
                 before = {name: positions[cursor.name][name] for name in cursor.subscribers}
                 storage.write(storage.progress.advance, cursor.name, {}, dict.fromkeys(before, start))
-                if self._scheduler.reactor(cursor, pace).advance(end):
+                if self._scheduler.react(cursor, end, pace):
                     storage.write(storage.progress.advance, cursor.name, {}, before)

@@ -242,7 +242,7 @@ class Run:
         restore(self.harness.app, position.snapshot)
         _, self.unsent, self.crashes_left, self.reached, first_calls = position
         self.ledger.first_calls, self.ledger.claims = first_calls.copy(), self._claimed_in_given.copy()
-        self.stage.held = True
+        self.stage.held, self.harness.drained_to = True, 0
         for record in (self.stage.steps, self.moves, self.told, self.ledger.unchecked):
             record.clear()
         self.ledger.purity.forget_events()

@@ -20,8 +20,8 @@ def _listen() -> None:
         return
 
     def dropped(coroutine: Any) -> None:
-        if listeners and running.invocation is not None:
-            listeners[-1](running.invocation.handler.label, coroutine.__qualname__)
+        if listeners and running.inside is not None:
+            listeners[-1](running.inside.label, coroutine.__qualname__)
         else:
             usual(coroutine)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from bounda_core import Command, Context, Event, Reaction, Recorded
+from bounda_core._model.handlers import Handler
 from bounda_core._model.values import is_immutable
 from bounda_core._model.wiring import Wiring
-from bounda_core._testing.facts import Invocation, ReadOnlyRows, Rows, invoke
+from bounda_core._testing.facts import Effects, ReadOnlyRows, Rows, invoke
 from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
@@ -32,7 +33,7 @@ class Purity:
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
-    def invoke(self, invocation: Invocation, /, *arguments: Any) -> Invocation:
+    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
         outer = self._watched
         self._watched = watched = []
         for value in arguments:
@@ -41,11 +42,11 @@ class Purity:
             if self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
-            return invoke(invocation, *arguments)
+            return invoke(handler, effects, *arguments)
         finally:
             self._watched = outer
             if watched:
-                self._compare(invocation.handler.label, watched)
+                self._compare(handler.label, watched)
 
     def watch(self, label: str, action: Callable[[], Any]) -> Any:
         """Run code that is no handler, and see whether it changes what the app lends it."""

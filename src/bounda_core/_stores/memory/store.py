@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
-from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryProgress, MemoryRows
+from bounda_core._stores.memory.progress import MemoryProgress
+from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryRows
 from bounda_core._stores.memory.timers import MemoryTimers
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError
+from bounda_core._stores.records import Overview
 
 T = TypeVar("T")
 
@@ -89,6 +91,12 @@ class MemoryStorage:
         # An interrupt on the way out of a `with self._lock` leaves it held twice.
         while is_held(self._lock):
             self._lock.release()
+
+    def overview(self) -> Overview:
+        timer = self.timers.first
+        found = len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at
+        # It may have seen a part of another thread's write, and must then wait for the end of that.
+        return self.write(self.overview) if self._undo and not is_held(self._lock) else found
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)

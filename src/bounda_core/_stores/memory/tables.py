@@ -6,7 +6,7 @@ from typing import Any
 
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.protocol import StoreError, out_of_step
-from bounda_core._stores.records import ABSENT, CallId, EventRecord, Positions
+from bounda_core._stores.records import ABSENT, CallId, EventRecord
 
 _EMPTY: Mapping[str, Any] = {}
 
@@ -43,7 +43,7 @@ class MemoryEvents:
         for name, data in events:
             position += 1
             version += 1
-            records.append(EventRecord(position, ref, version, name, data, at, command_id, history))
+            records.append(tuple.__new__(EventRecord, (position, ref, version, name, data, at, command_id, history)))
         stream += records
         log += records
         return records
@@ -69,34 +69,6 @@ class MemoryOutcomes:
         self._undo.put(self.by_call, call, ABSENT)
 
 
-class MemoryProgress:
-    """A cursor's positions are replaced, never changed, so that a reader can keep them."""
-
-    __slots__ = ("_cursors", "_undo")
-
-    def __init__(self, undo: Undo) -> None:
-        self._undo = undo
-        self._cursors: dict[str, Mapping[str, int]] = {}
-
-    def copy_from(self, other: "MemoryProgress") -> None:
-        self._cursors = other._cursors.copy()
-
-    def positions(self) -> Positions:
-        return self._cursors.copy()
-
-    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
-        stored = self._cursors.get(cursor, _EMPTY)
-        if stored is not before and not before.items() <= stored.items():
-            return False
-        self._undo.append((self._cursors, cursor, stored or ABSENT))
-        self._cursors[cursor] = {**stored, **after}
-        return True
-
-    def remove(self, cursor: str, subscriber: str) -> None:
-        rest = {name: position for name, position in self._cursors.get(cursor, _EMPTY).items() if name != subscriber}
-        self._undo.put(self._cursors, cursor, rest or ABSENT)
-
-
 class MemoryRows:
     __slots__ = ("_undo", "tables")
 
@@ -117,9 +89,9 @@ class MemoryRows:
         return len(self.tables.get(table, _EMPTY))
 
     def change(self, table: str, changes: Mapping[str, Any]) -> None:
-        rows = self.tables.setdefault(table, {})
-        for key, data in changes.items():
-            self._undo.put(rows, key, data)
+        rows = self.tables.get(table) or self.tables.setdefault(table, {})
+        for key in changes:
+            self._undo.put(rows, key, changes[key])
 
     def clear(self, table: str) -> None:
         self._undo.put(self.tables, table, ABSENT)

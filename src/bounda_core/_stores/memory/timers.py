@@ -14,7 +14,7 @@ _NONE: Mapping[str, TimerRecord] = {}
 
 
 class MemoryTimers:
-    __slots__ = ("_first", "_index", "_lock", "_pending", "_serial", "_undo", "ended")
+    __slots__ = ("_index", "_lock", "_pending", "_serial", "_undo", "ended", "first")
 
     def __init__(self, undo: Undo, lock: RLock) -> None:
         self._undo, self._lock = undo, lock
@@ -22,17 +22,17 @@ class MemoryTimers:
         self.ended: dict[tuple[str, str], Ending] = {}
         self._serial = [0]
         # Most stories only ever ask for the first timer, so the index of all of them is made on demand.
-        self._first: TimerRecord | None = None
+        self.first: TimerRecord | None = None
         self._index: SortedList | None = None
 
     def copy_from(self, other: "MemoryTimers") -> None:
         self._pending = {ref: timers.copy() for ref, timers in other._pending.items()}
         self.ended, self._serial = other.ended.copy(), other._serial.copy()
-        self._first, self._index = other._first, None
+        self.first, self._index = other.first, None
 
     def reindex(self) -> None:
         self._index = None
-        self._first = min((timer for timers in self._pending.values() for timer in timers.values()), default=None)
+        self.first = min((timer for timers in self._pending.values() for timer in timers.values()), default=None)
 
     def last_serial(self) -> int:
         return self._serial[0]
@@ -50,8 +50,8 @@ class MemoryTimers:
         undo.put(self.ended, (timer.ref, timer.id), ABSENT)
         if self._index is not None:
             self._index.add(timer)
-        if self._first is None or timer < self._first:
-            self._first = timer
+        if self.first is None or timer < self.first:
+            self.first = timer
         if replaced:
             self._unindex(replaced)
 
@@ -66,8 +66,8 @@ class MemoryTimers:
     def _unindex(self, timer: TimerRecord) -> None:
         if self._index is not None:
             self._index.remove(timer)
-        if self._first and self._first.serial == timer.serial:
-            self._first = next(iter(self._indexed()), None) if self._pending else None
+        if self.first and self.first.serial == timer.serial:
+            self.first = next(iter(self._indexed()), None) if self._pending else None
 
     def _indexed(self) -> SortedList:
         if self._index is None:
@@ -80,7 +80,7 @@ class MemoryTimers:
             return sorted([timer for timers in groups for timer in timers.values()])
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
-        first = self._first
+        first = self.first
         if first is None:
             return ()
         if most == 1 and (after is None or first[:2] > after):

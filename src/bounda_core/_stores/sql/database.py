@@ -1,10 +1,12 @@
 """What the tables need of a database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from bounda_core._stores.protocol import StoreError
+
+T = TypeVar("T")
 
 # A query that could give any number of rows reads this many at a time.
 PAGE = 1000
@@ -15,6 +17,7 @@ class Database(Protocol):
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]: ...
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T: ...
     def error(self, cause: str) -> StoreError: ...
 
 

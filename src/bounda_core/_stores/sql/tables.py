@@ -73,8 +73,7 @@ class SqlProgress(Table):
         return found
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
-        stored = dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
-        if not before.items() <= stored.items():
+        if not before.items() <= self._of(cursor).items():
             return False
         self._database.execute_many(
             "INSERT INTO progress VALUES (?, ?, ?) "
@@ -82,6 +81,20 @@ class SqlProgress(Table):
             [(cursor, *entry) for entry in after.items()],
         )
         return True
+
+    def _of(self, cursor: str) -> dict[str, int]:
+        return dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
+
+    def together(self, cursor: str, names: frozenset[str]) -> int | None:
+        stored = self._of(cursor)
+        positions = set(stored.values())
+        return positions.pop() if len(positions) == 1 and stored.keys() == names else None
+
+    def advance_together(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        return self.advance(cursor, dict.fromkeys(names, before), dict.fromkeys(names, after))
+
+    def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        return self._database.write(self.advance_together, cursor, names, before, after, durable=False)
 
     def remove(self, cursor: str, subscriber: str) -> None:
         self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
+from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlRows, SqlTimers
 from bounda_core._stores.sqlite import schema
@@ -169,6 +170,13 @@ class SQLiteStorage:
 
     def error(self, cause: str) -> StoreError:
         return self._connections.error(cause)
+
+    def overview(self) -> Overview:
+        return self.read(self._overview)
+
+    def _overview(self) -> Overview:
+        timer = next((timer.at for timer in self.timers.following(None, 1)), None)
+        return self.events.last(), not self.backlog.is_empty(), timer
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return FileLane(self._connections, self._session.right_of_way, lane)

@@ -1,0 +1,69 @@
+"""The positions of subscribers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.records import ABSENT, Positions
+
+_NOBODY: list[Any] = [None, None, {}]
+
+
+class MemoryProgress:
+    """Each cursor is a list: `[names, position, None]` if all stand together, and else `[None, None, positions]`.
+
+    Only that position is ever changed in place. Any other change makes a new list, so `pass_over` needs no lock: at
+    worst it writes to a list that has just been replaced.
+    """
+
+    __slots__ = ("_cursors", "_undo")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self._cursors: dict[str, list[Any]] = {}
+
+    def copy_from(self, other: "MemoryProgress") -> None:
+        self._cursors = {cursor: entry.copy() for cursor, entry in other._cursors.items()}
+
+    def positions(self) -> Positions:
+        return {cursor: _spelled_out(entry) for cursor, entry in self._cursors.copy().items()}
+
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        stored = _spelled_out(self._cursors[cursor]) if cursor in self._cursors else {}
+        if before and not before.items() <= stored.items():
+            return False
+        self._put(cursor, {**stored, **after})
+        return True
+
+    def together(self, cursor: str, names: frozenset[str]) -> int | None:
+        entry = self._cursors.get(cursor, _NOBODY)
+        return entry[1] if entry[0] == names else None
+
+    def advance_together(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        entry = self._cursors.get(cursor, _NOBODY)
+        if entry[1] != before or entry[0] != names:
+            return self.advance(cursor, dict.fromkeys(names, before), dict.fromkeys(names, after))
+        self._undo.append((entry, 1, before))
+        entry[1] = after
+        return True
+
+    def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
+        entry = self._cursors.get(cursor, _NOBODY)
+        if entry[1] != before or entry[0] != names:
+            return False
+        entry[1] = after
+        return True
+
+    def remove(self, cursor: str, subscriber: str) -> None:
+        stored = _spelled_out(self._cursors.get(cursor, _NOBODY))
+        self._put(cursor, {name: position for name, position in stored.items() if name != subscriber})
+
+    def _put(self, cursor: str, positions: dict[str, int]) -> None:
+        distinct = {*positions.values()}
+        entry = [frozenset(positions), *distinct, None] if len(distinct) == 1 else [None, None, positions]
+        self._undo.put(self._cursors, cursor, entry if positions else ABSENT)
+
+
+def _spelled_out(entry: list[Any]) -> Mapping[str, int]:
+    names, position, positions = entry
+    return positions if names is None else dict.fromkeys(names, position)
