@@ -13,7 +13,7 @@ Aggregate AlreadyCancelled AlreadyExecuted App Command Context ContextKey Defini
 ManualClock MemoryStore NotIdle NotProvided NotScheduled ProcessManager Projection Reaction Recorded Ref Rejection Retry
 SQLiteStore ScheduleReceipt Service StoreError SystemClock policy
 """
-STORY = "Attempt Race RaceFailure Steps Story StoryFailure"
+STORY = "Attempt Fault Race RaceFailure Steps Story StoryFailure"
 
 
 def test_the_exported_names():

@@ -20,7 +20,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from bounda_core._model.domain import wiring_of
-from bounda_story._gherkin import sentences
+from bounda_story._gherkin import interpreter, patterns
 from features.bank import Bank
 from tests.lab import ROOT
 
@@ -105,7 +105,7 @@ def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, t
     if "coverage" in job:
         assert re.search(job["coverage"].strip("/"), outputs[0])[0].endswith(" 100%")
     else:
-        assert "100% (11 of 11 outcomes)" in (tmp_path / "summary").read_text()
+        assert "100% (26 of 26 outcomes)" in (tmp_path / "summary").read_text()
 
 
 def test_every_key_of_the_json_report_is_documented(tmp_path):
@@ -119,9 +119,9 @@ def test_every_key_of_the_json_report_is_documented(tmp_path):
 def test_the_table_of_sentences_has_every_sentence_and_no_other():
     table = read("docs/feature-files.md").partition("| Sentence |")[2].partition("\n\n")[0]
     listed = [text for row in table.splitlines()[2:] for text in re.findall("`(.+?)`", row.split("|")[1])]
-    vocabulary = sentences.Vocabulary(wiring_of(Bank))
+    vocabulary = interpreter.Vocabulary(wiring_of(Bank))
     assert [text for text in listed if not vocabulary.reader_for(text)] == []
-    assert [pattern for pattern, *_ in sentences._PATTERNS if not any(map(pattern.fullmatch, listed))] == []
+    assert [pattern for pattern, *_ in patterns.PATTERNS if not any(map(pattern.fullmatch, listed))] == []
 
 
 def test_every_option_is_on_the_api_page(pytester):

@@ -5,7 +5,7 @@ from bounda_core import Domain
 from .accounts import Account
 from .actors import CurrentActor
 from .approval import AwaitingApproval, approval_deadline, cancel_deadline
-from .settlement import Settlement
+from .settlement import FraudCheck, Settlement
 from .transfers import Transfer
 
 Bank = Domain(
@@ -15,4 +15,5 @@ Bank = Domain(
     policies=[approval_deadline, cancel_deadline],
     process_managers=[Settlement],
     context=[CurrentActor],
+    services=[FraudCheck],
 )

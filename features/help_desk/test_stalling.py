@@ -1,5 +1,6 @@
-from unittest.mock import ANY
+from unittest.mock import ANY, call
 
+from .stalling import Pager
 from .tickets import (
     MarkStalled,
     OpenTicket,
@@ -17,12 +18,11 @@ ticket = Ticket.ref("k-1")
 OPEN = OpenTicket("The printer is on fire")
 
 
-def test_a_ticket_stalls_after_an_hour_and_pages_once(story, pager):
-    story.when(ticket, OPEN).then(ticket, TicketOpened("The printer is on fire", stalls_at=ANY))
+def test_a_ticket_stalls_after_an_hour_and_pages_once(story):
+    story.stub(Pager).when(ticket, OPEN).then(ticket, TicketOpened("The printer is on fire", stalls_at=ANY))
     story.advance("59 minutes").then(ticket)
     story.advance("1 minute").then(ticket, TicketStalled())
-    story.redeliver()
-    assert list(pager.pages.values()) == ["k-1"]
+    story.redeliver().called(Pager, call.page("k-1", idempotency_key=ANY))
 
 
 def test_a_paused_ticket_does_not_stall(story):

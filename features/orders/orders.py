@@ -4,7 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from bounda_core import Aggregate, Command, Event, Reaction, Rejection, policy
 
@@ -70,6 +70,8 @@ class NotPayable(Rejection):
 @frozen
 class OrderState:
     status: Status = "new"
+    total: Decimal = Decimal(0)
+    card: Literal["unused", "in use", "refunded"] = "unused"
 
 
 Order = Aggregate("Order", initial=OrderState)
@@ -97,12 +99,12 @@ def cancel_unpaid(state: OrderState, command: CancelUnpaidOrder) -> OrderCancell
 
 @Order.evolve
 def placed(state: OrderState, event: OrderPlaced) -> OrderState:
-    return OrderState("placed")
+    return OrderState("placed", event.total)
 
 
 @Order.evolve
 def closed(state: OrderState, event: OrderPaid | OrderCancelled) -> OrderState:
-    return OrderState("paid" if isinstance(event, OrderPaid) else "cancelled")
+    return evolve(state, status="paid" if isinstance(event, OrderPaid) else "cancelled")
 
 
 @policy

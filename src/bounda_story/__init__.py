@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["Attempt", "Race", "RaceFailure", "Steps", "Story", "StoryFailure"]
+__all__ = ["Attempt", "Fault", "Race", "RaceFailure", "Steps", "Story", "StoryFailure"]
 
 if _TYPE_CHECKING:
     from bounda_story._gherkin.steps import Steps
@@ -11,6 +11,7 @@ if _TYPE_CHECKING:
     from bounda_story._race.plan import Attempt
     from bounda_story._race.race import Race
     from bounda_story._story.failure import StoryFailure
+    from bounda_story._story.outside.fault import Fault
     from bounda_story._story.story import Story
 else:
     # pytest imports this package in every project that has it installed, so each name loads on first use.
@@ -18,6 +19,7 @@ else:
     # rest of its package: either would otherwise leave old and new copies of a class side by side.
     _HOMES = {
         "Attempt": "_race.plan",
+        "Fault": "_story.outside.fault",
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
         "Steps": "_gherkin.collection",

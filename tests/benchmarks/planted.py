@@ -26,6 +26,12 @@ def in_the_help_desk(name, *edits):
     return Bug(name, "help_desk", "pause_and_resume", edits)
 
 
+def in_the_shop(name, *edits, race="card_against_transfer"):
+    return Bug(name, "orders", race, edits)
+
+
+_REFUND = "    ctx[Payments].refund(ctx.source.id, key=ctx.idempotency_key)\n"
+_NOTE = "    ctx.send(ctx.source, NoteRefund())\n"
 _CAUGHT = "suppress(AlreadyExecuted, AlreadyCancelled)"
 _STATUS_DECIDES = "state.stalls_at is not None and ctx.now >= state.stalls_at", 'state.status == "running"'
 
@@ -62,6 +68,23 @@ BUGS = [
         "a policy reads state that has moved on",
         ("ctx[Pager].page(", 'ctx.state(ctx.source).status == "stalled" and ctx[Pager].page('),
     ),
+    in_the_shop("a timeout is taken for a refusal", ("except CardDeclined:", "except (CardDeclined, TimeoutError):")),
+    in_the_shop(
+        "each try has a fresh key",
+        ("amount, key=ctx.idempotency_key", 'amount, key=f"{ctx.idempotency_key}/{ctx.attempt}"'),
+    ),
+    in_the_shop(
+        "a refund is noted before it is made",
+        (_REFUND + _NOTE, f'    if ctx.state(ctx.source).card == "refunded":\n        return\n{_NOTE}{_REFUND}'),
+        race="refund_in_an_outage",
+    ),
+    in_the_shop(
+        "a policy decides on state that it read before a command landed",
+        ("class ConfirmPayment(Command):\n", "class ConfirmPayment(Command):\n    in_time: bool\n"),
+        ('if state.status == "placed" else RefundDue()', "if command.in_time else RefundDue()"),
+        ("ConfirmPayment(charge_id)", 'ConfirmPayment(ctx.state(ctx.source).status == "placed", charge_id)'),
+    ),
+    in_the_shop("the refund is lost when the charge is parked", ("if not ctx.last_attempt:", "if True:")),
 ]
 SOUND = [Bug(f"no bug, {race}", package, race) for package, race in dict.fromkeys(bug[1:3] for bug in BUGS)]
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from attrs import frozen
 
 from bounda_core._model.aggregate import Aggregate
-from bounda_core._model.context import ContextKey
+from bounda_core._model.context import ContextKey, Service
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.part import Part, check_name
 from bounda_core._model.policy import Policy
@@ -34,6 +34,7 @@ class Domain:
         policies: Iterable[Policy] = (),
         process_managers: Iterable[ProcessManager[Any]] = (),
         context: Iterable[ContextKey[Any]] = (),
+        services: Iterable[Service[Any]] = (),
     ) -> None:
         wiring = Wiring(
             check_name(name, "a domain"),
@@ -42,6 +43,7 @@ class Domain:
             _listed("policies", policies, Policy),
             _listed("process_managers", process_managers, ProcessManager),
             _listed("context", context, ContextKey),
+            _listed("services", services, Service),
         )
         parts: list[Part] = [*wiring.aggregates.values(), *wiring.projections, *wiring.process_managers]
         for part in parts:

@@ -57,6 +57,10 @@ class Shape(ABC):
     def frozen(self) -> bool:
         """Whether an instance refuses assignment."""
 
+    @abstractmethod
+    def default(self, name: str) -> Any:
+        """What the constructor would give this field, before any converter. LookupError if only it can tell."""
+
     def values(self, instance: object) -> dict[str, Any]:
         """By name. A field that the constructor does not take may never have been set, and is then left out."""
         return {name: value for name in self.names if (value := getattr(instance, name, _UNSET)) is not _UNSET}
@@ -138,6 +142,12 @@ class AttrsShape(Shape):
                 converts=field.converter is not None,
             )
 
+    def default(self, name: str) -> Any:
+        default: Any = attrs.fields_dict(self.cls)[name].default
+        if default is attrs.NOTHING or (type(default) is attrs.Factory and default.takes_self):
+            raise LookupError(name)
+        return default.factory() if type(default) is attrs.Factory else default
+
     @cached_property
     def frozen(self) -> bool:
         try:
@@ -166,6 +176,14 @@ class DataclassShape(Shape):
                 compared=field.compare,
             )
 
+    def default(self, name: str) -> Any:
+        [field] = [field for field in dataclasses.fields(self.cls) if field.name == name]
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory()
+        if field.default is dataclasses.MISSING:
+            raise LookupError(name)
+        return field.default
+
     @property
     def frozen(self) -> bool:
         return bool(self.cls.__dataclass_params__.frozen)
@@ -183,6 +201,9 @@ class NamedTupleShape(Shape):
         declared = {name: it for base in reversed(self.cls.__mro__) for name, it in own_annotations(base).items()}
         for name in self.cls._fields:
             yield Field(name, name, declared.get(name, Any), required=name not in self.cls._field_defaults)
+
+    def default(self, name: str) -> Any:
+        return self.cls._field_defaults[name]
 
     @property
     def frozen(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bounda_core._model import handlers
 from bounda_core._model.aggregate import Aggregate, Ref
-from bounda_core._model.context import ContextKey
+from bounda_core._model.context import ContextKey, Service
 from bounda_core._model.cursors import NEWCOMERS, Cursor, Table, cursor_name, listeners_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Kind, table_of
@@ -25,12 +25,15 @@ class Wiring:
         policies: tuple[Policy, ...],
         process_managers: tuple[ProcessManager[Any], ...],
         context: tuple[ContextKey[Any], ...],
+        services: tuple[Service[Any], ...],
     ) -> None:
         self.name = name
         subscribers: list[Projection[Any] | Policy | ProcessManager[Any]] = [*projections, *policies, *process_managers]
         self._check_unique("aggregates", (aggregate.name for aggregate in aggregates))
         self._check_unique("projections, policies or process managers", (part.name for part in subscribers))
         self._check_unique("context keys", (key.name for key in context))
+        self._check_unique("services", (service.name for service in services))
+        self.services = {service.name: service for service in services}
         self.aggregates = {aggregate.name: aggregate for aggregate in aggregates}
         self.initials = {aggregate: handlers.read_initial(aggregate) for aggregate in aggregates}
         self.process_managers = {manager: table_of(manager) for manager in process_managers}

@@ -1,5 +1,8 @@
 """What the runtime tells a test's instruments, and what it hands to a handler."""
 
+from typing import cast
+
+from bounda_core._runtime.calls import Calls
 from bounda_core._runtime.facts import (
     Armed,
     Cancelled,
@@ -13,7 +16,7 @@ from bounda_core._runtime.facts import (
     Reading,
     SetAside,
 )
-from bounda_core._runtime.invocation import Effects, invoke, running
+from bounda_core._runtime.invocation import Effects, Invoke, invoke, running
 from bounda_core._runtime.rows import ReadOnlyRows, Rows
 
 __all__ = [
@@ -26,11 +29,17 @@ __all__ = [
     "Fact",
     "Failed",
     "Handled",
+    "Invoke",
     "PassedOver",
     "ReadOnlyRows",
     "Reading",
     "Rows",
     "SetAside",
+    "delivery_in",
     "invoke",
     "running",
 ]
+
+
+def delivery_in(effects: Effects) -> Delivery:
+    return cast(Calls, effects).delivery

@@ -64,6 +64,10 @@ class Harness:
         # The last event when the last drain ended.
         self.drained_to = 0
 
+    def attach(self, instruments: Instruments) -> None:
+        self._instruments = instruments
+        self._environment.attach(instruments)
+
     def restart(self, *, keep_failures: bool = False) -> None:
         environment, errors = self._environment, self._scheduler.failures.errors
         self.app.stop()
@@ -177,6 +181,17 @@ class Harness:
                 break
             after = record.position
         return record
+
+    def is_projected(self, position: int) -> bool:
+        """Whether the healthy projections have had every event up to this one that they take."""
+        positions = self._storage.progress.positions()
+        failing = {t.by.handler.name for t in self.troubles() if isinstance(t.by, Delivery)}
+        for table in self.wiring.tables:
+            after = position_of(table.projection, PROJECTION, positions)
+            found = self._scheduler.next_event(table.listeners, after, history=True)
+            if found and found.position <= position and table.projection not in failing:
+                return False
+        return True
 
     def event_behind(self, delivery: Delivery) -> Recorded | None:
         """The next event after this one for the same cursor."""

@@ -27,6 +27,7 @@ from bounda_story._gherkin.json_text import TooDeep, parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names
 from bounda_story._gherkin.scalars import SCALARS, choice, choices_of, scalar, untyped
+from bounda_story._gherkin.wildcard import ANYTHING, build_with_wildcards, is_wildcard
 
 
 class Value(NamedTuple):
@@ -75,6 +76,8 @@ def build(annotation: Any, values: list[Value]) -> Any:
     for field in shape.fields:
         if field.name in given:
             converted[field.name] = convert(owner, given[field.name], _annotation_of(shape, field, annotation))
+    if any(value is ANYTHING for value in converted.values()):
+        return build_with_wildcards(shape, converted)
     try:
         return shape.build(converted)
     except (TypeError, ValueError) as error:
@@ -88,6 +91,8 @@ def members_of(annotation: Any) -> list[Any]:
 
 
 def from_text(text: str, annotation: Any) -> Any:
+    if is_wildcard(text):
+        return ANYTHING
     members = members_of(annotation)
     if types.NoneType in members and text.casefold() in ("", "null", *(() if str in members else ["none"])):
         with suppress(DataMistake):  # An enum or a literal may have a "none" of its own.

@@ -8,11 +8,12 @@ from typing import Any
 from bounda_core._model.annotations import signature_of
 from bounda_core._model.signatures import name_of
 from bounda_core._model.wiring import Wiring
-from bounda_story._gherkin import tables
+from bounda_story._gherkin import edge, tables  # noqa: F401 - importing `edge` adds its sentences
 from bounda_story._gherkin.document import Prose, Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED
-from bounda_story._gherkin.sentences import Action, Meaning, Vocabulary
+from bounda_story._gherkin.patterns import Action, Meaning
+from bounda_story._gherkin.sentences import Vocabulary
 from bounda_story._gherkin.steps import Definition, Steps, definitions_of
 from bounda_story._story.story import Story
 
@@ -31,7 +32,8 @@ class Interpreter:
         if len(sentence.text) > _LONGEST_SENTENCE:
             raise Mistake(f"a sentence has at most {_LONGEST_SENTENCE} characters. Put long values in a doc string")
         text = _tidy(sentence.text)
-        reader, own = self._vocabulary.reader_for(text), self._own_matches(sentence.text)
+        own = self._own_matches(sentence.text)
+        reader = self._vocabulary.reader_for(text, firm=bool(own))
         if not own:
             if reader is None:
                 raise self._unknown(text)
@@ -70,7 +72,7 @@ class Interpreter:
         for keyword, rest in possible_steps(prose.text, keywords):
             if prose.text.lower().startswith("the ") and not self._is_a_step(rest):  # Nearly "Then", but mostly prose.
                 continue
-            if self._vocabulary.reader_for(_tidy(rest)) or self._own_matches(rest):
+            if self._vocabulary.reader_for(_tidy(rest), firm=True) or self._own_matches(rest) or self._is_a_step(rest):
                 why = f"Start it with {keyword.strip()!r}, spelled just so"
                 if prose.text.startswith(keyword):
                     why = "A step belongs under a 'Scenario:' line: check the spelling of the one above it"

@@ -17,6 +17,7 @@ from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
+from bounda_story._gherkin.wildcard import expecting
 from bounda_story._story.matching import AnySequence
 from bounda_story._story.story import Story
 
@@ -35,7 +36,8 @@ def read_query(wiring: Wiring, sentence: Sentence, call: str, result: str | None
     query = queries.find(name)
     signature = signature_of(query.function)
     arguments = _arguments(query, signature, rest)
-    expected = _expected(sentence, result, _resolved(query, signature.return_annotation, Any))
+    with expecting():
+        expected = _expected(sentence, result, _resolved(query, signature.return_annotation, Any))
     return lambda story: story.query(query, expected, *arguments.args[1:], **arguments.kwargs)
 
 

@@ -8,7 +8,7 @@ from bounda_core._model.domain import wiring_of
 from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
-from bounda_story._gherkin.sentences import Action, Exact, Meaning
+from bounda_story._gherkin.patterns import Action, Exact, Meaning
 from bounda_story._gherkin.steps import Steps
 from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
@@ -33,12 +33,14 @@ class _Group(NamedTuple):
         if self.action:
             self.action(story)
             return
-        step, ref = self.parts[0].step, self.parts[0].ref
+        step, subject = self.parts[0].step, self.parts[0].subject
         pairs = [(message, part.at) for part in self.parts for message in part.messages]
         if step == "then":
-            then_each_at(story, ref, *zip(*pairs, strict=True))
+            then_each_at(story, subject, *zip(*pairs, strict=True))
+        elif step == "called":
+            story.called(subject, *[call for call, _ in pairs])
         else:
-            story.scheduled(ref, *[(command, at) for command, at in pairs if at])
+            story.scheduled(subject, *[(command, at) for command, at in pairs if at])
 
 
 def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[str], place: Place) -> None:

@@ -9,13 +9,15 @@ from bounda_core._model.shapes import shape_of
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake
+from bounda_story._gherkin.wildcard import expecting
 from bounda_story._story.checks import state_fields
 
 
 def expected_fields(sentence: Sentence, state: Any) -> dict[str, Any]:
     owner, names = type(state).__name__, state_fields(state)
     given = cells.by_field(owner, names, tables.one_record(sentence, owner, names))
-    return {name: cells.convert(owner, value, _annotation(state, name)) for name, value in given.items()}
+    with expecting():
+        return {name: cells.convert(owner, value, _annotation(state, name)) for name, value in given.items()}
 
 
 def _annotation(state: Any, name: str) -> Any:

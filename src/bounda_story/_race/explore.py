@@ -34,7 +34,7 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
 
     def one_run(order: str) -> None:
         try:
-            tally.finished(random_run(plan, Random(order), witness).reached)
+            tally.finished(random_run(plan, Random(order), witness))
         except Problem as problem:
             problems.append(problem)
             raise
@@ -96,7 +96,7 @@ def play(plan: Plan, tally: Tally, data: Any) -> None:
     if not callable(getattr(data, "draw", None)):
         raise TypeError(f"play takes what hypothesis.strategies.data() gives a @given test, not {data!r}.")
     try:
-        tally.finished(random_run(plan, Random(data.draw(_ORDERS, label="the seed of the race's order"))).reached)
+        tally.finished(random_run(plan, Random(data.draw(_ORDERS, label="the seed of the race's order"))))
     except Broken as broken:
         raise _smallest(plan, broken) from None
 

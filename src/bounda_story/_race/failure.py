@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from bounda_story._race.moves import Move, Told
 from bounda_story._race.plan import Check, Plan
@@ -11,7 +11,7 @@ from bounda_story._story.runner import Runner
 
 
 class FailedRun(Protocol):
-    """What a failure needs of the run to blame, in order to shrink it, show it and write it as a story."""
+    """What it takes to judge a run and, if it is to blame, to shrink it, show it and write it as a story."""
 
     plan: Plan
     moves: list[Move]
@@ -20,6 +20,7 @@ class FailedRun(Protocol):
 
     @property
     def runner(self) -> Runner: ...
+    def tell(self, step: str, *args: Any, **kwargs: Any) -> None: ...
 
 
 class RaceFailure(StoryFailure):

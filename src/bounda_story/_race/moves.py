@@ -4,11 +4,28 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 
-class Move(NamedTuple):
-    """`what` is the attempt's index for "send", the cursor for "deliver" and "crash", or the time."""
+class Strike(NamedTuple):
+    """One of the race's faults strikes a call of this move, once `after` calls of its method have gone through."""
 
-    verb: Literal["send", "deliver", "crash", "fire", "clock", "release"]
+    fault: int
+    after: int
+
+
+class Move(NamedTuple):
+    """`what` is the attempt's index for "send", the time for "clock", and otherwise a cursor, if anything.
+
+    "abort" resumes a paused delivery as a crash. A move that runs reactions may also have choices: its `strikes`, and
+    for a delivery the call after which it pauses. Which of those can happen only shows when the move is made.
+    """
+
+    verb: Literal["send", "deliver", "crash", "resume", "abort", "fire", "clock", "release"]
     what: Any = None
+    strikes: tuple[Strike, ...] = ()
+    pause_after: int | None = None
+
+    @property
+    def plain(self) -> "Move":
+        return Move(self.verb, self.what) if self.strikes or self.pause_after else self
 
 
 class Told(NamedTuple):
@@ -17,6 +34,12 @@ class Told(NamedTuple):
     step: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+
+
+class Computed(NamedTuple):
+    """An argument of a step that this function of the app gives."""
+
+    function: Any
 
 
 FIRE = Move("fire")

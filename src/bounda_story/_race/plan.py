@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 from bounda_core import App, Command, Domain, Ref
 from bounda_core._model.context import ContextValues
 from bounda_core._model.signatures import check_plain_function, name_of
+from bounda_story._story.outside.fault import Fault
 from bounda_story._story.story import Story
 
 T = TypeVar("T")
@@ -19,11 +20,16 @@ Setup = Callable[[Story], object]
 
 @frozen
 class Attempt:
-    """A command that every run sends once, at some point. `context` goes over what `given` provided."""
+    """A command that every run sends once, at some point. `context` goes over what `given` provided.
+
+    With `when`, it can be sent only while that is true, and a run may end without it. For a value that only the run
+    knows, `command` may be a function of the app.
+    """
 
     ref: Ref
-    command: Command
+    command: Command | Callable[[App], Command]
     context: ContextValues | None = None
+    when: Callable[[App], object] | None = field(default=None, kw_only=True)
 
 
 @frozen
@@ -39,6 +45,8 @@ class Plan:
     redeliveries: int
     # The names of the handlers whose parking is no failure.
     may_park: frozenset[str]
+    faults: tuple[Fault, ...]
+    pauses: int
 
 
 def listed(argument: str, values: Iterable[T], accepts: Callable[[Any], bool], what: str) -> tuple[T, ...]:

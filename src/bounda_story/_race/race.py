@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import Any
 
-from bounda_core import Domain, Event, ProcessManager, Rejection
+from bounda_core import Command, Domain, Event, ProcessManager, Rejection
 from bounda_core._model.domain import wiring_of
 from bounda_core._model.policy import Policy
 from bounda_core._model.signatures import check_plain_function, name_of
@@ -17,10 +17,12 @@ from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
+from bounda_story._race.thoroughness import check_thoroughness
 from bounda_story._scope import UNRUN, Scope, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.operating import Named
+from bounda_story._story.outside.fault import Fault
 
 __tracebackhide__ = True
 
@@ -30,7 +32,9 @@ class Race:
 
     `given` sets the scene for each run, and the clock may then move as far as `within`, stopping at deadlines and
     at `times`. `always` is checked after each move and `at_end` after each run. Every class in `reaches` must turn
-    up in some run. At most `redeliveries` deliveries of a run crash. A handler failure always fails the race.
+    up in some run. At most `redeliveries` deliveries of a run crash, and at most `interruptions` pause after one
+    of their calls. Each of the `faults` may strike one call. Any other failure of a handler fails the race, and so
+    does a parking unless its handler is in `may_park`.
     """
 
     def __init__(
@@ -45,6 +49,8 @@ class Race:
         at_end: Iterable[Check] = (),
         reaches: Iterable[type[Event] | type[Rejection]] = (),
         redeliveries: int = 1,
+        faults: Iterable[Fault] = (),
+        interruptions: int = 0,
         may_park: Iterable[Named] = (),
     ) -> None:
         if not isinstance(domain, Domain):
@@ -62,9 +68,11 @@ class Race:
             listed("reaches", reaches, _is_outcome_class, "classes of events or rejections"),
             _at_least(0, "redeliveries", redeliveries),
             frozenset(_retried(domain, handler) for handler in listed("may_park", may_park, _is_named, "handlers")),
+            listed("faults", faults, lambda item: isinstance(item, Fault), "Fault(service, method, error) objects"),
+            _at_least(0, "interruptions", interruptions),
         )
         for attempt in self._plan.attempts:
-            wiring_of(domain).decider(attempt.ref, attempt.command)
+            _check_attempt(domain, attempt)
         maker = sys._getframe(1)
         self._unrun = _Unrun(scopes[-1], domain.name, maker)
 
@@ -98,7 +106,7 @@ class Race:
         try:
             run(tally)
             if search != "play":
-                self._check_reaches(tally, search)
+                check_thoroughness(self._plan, tally, search)
         except Problem as problem:
             failure = self._failure(problem, verdict, sys._getframe(2))
         except Exception as error:
@@ -112,23 +120,6 @@ class Race:
             verdict.runs, verdict.reached = tally.runs, {cls.__name__: n for cls, n in tally.reached.items()}
             scope.race_finished(verdict)
         raise failure
-
-    def _check_reaches(self, tally: Tally, search: str) -> None:
-        plan = self._plan
-        if not tally.runs:
-            raise Problem("no run was made", hints=["the Hypothesis profile must include Phase.generate"])
-        if missing := [cls for cls in plan.reaches if not tally.reached[cls]]:
-            reached = sorted(f"{cls.__name__} ({count})" for cls, count in tally.reached.items())
-            remedies = ["widen within= past the deadline, or add the attempt that leads there; given does not count"]
-            if search == "explore":
-                remedies.append("if it is only rare, raise max_examples or use exhaust()")
-            if foreign := [cls for cls in missing if cls not in wiring_of(plan.domain).outcome_classes()]:
-                remedies = [f"the domain {plan.domain.name} does not declare {foreign[0].__name__}"]
-            raise Problem(
-                f"no run reached {', '.join(cls.__name__ for cls in missing)}",
-                [f"{tally.runs} runs reached: {', '.join(reached) or 'nothing'}"],
-                remedies,
-            )
 
     def _failure(self, problem: Problem, verdict: Verdict, caller: FrameType) -> RaceFailure:
         verdict.problem = [line(text) for text in (problem.headline, *problem.details)]
@@ -163,6 +154,17 @@ class _Unrun:
             self._scope.race_finished(Verdict(self._domain, "none", problem=[UNRUN]))
             failure = RaceFailure(f"{UNRUN}\n  hint: call its explore(), exhaust() or play(data)")
             raise failure.with_traceback(TracebackType(None, *self._origin))
+
+
+def _check_attempt(domain: Domain, attempt: Attempt) -> None:
+    command: Any = attempt.command
+    if callable(command) and not isinstance(command, Command | type):
+        check_plain_function(command, f"{name_of(command)}, the command of an attempt,")
+        wiring_of(domain).check_ref(attempt.ref)
+    else:
+        wiring_of(domain).decider(attempt.ref, command)
+    if attempt.when is not None:
+        check_plain_function(attempt.when, f"when={name_of(attempt.when)}")
 
 
 def _retried(domain: Domain, handler: Named) -> str:

@@ -40,15 +40,15 @@ class Witness:
 def replay(plan: Plan, moves: Sequence[Move], witness: Witness | None = None) -> Broken | None:
     """Make those of the moves that are possible, then end the run."""
     try:
-        run = Run(plan)
-        for move in moves:
-            possible = run.possible()
-            if witness:
-                witness.see(run, possible)
-            if move in possible and move is not RELEASE:
+        with Run(plan) as run:
+            for move in moves:
+                possible = run.possible()
+                if witness:
+                    witness.see(run, possible)
+                if move.plain in possible and move.verb != "release":
+                    run.make(move)
+            for move in run.closing_moves(moves[-1] if moves and moves[-1].verb == "release" else RELEASE):
                 run.make(move)
-        for move in run.closing_moves():
-            run.make(move)
     except Broken as broken:
         return broken
     return None
@@ -85,7 +85,8 @@ def shrink(plan: Plan, found: Broken) -> Broken:
 
 def _size(moves: list[Move]) -> tuple[int, int, int]:
     odd_instants = sum(move.verb == "clock" and move.what.microsecond != 0 for move in moves)
-    return len(moves), sum(move.verb == "crash" for move in moves), odd_instants
+    oddities = sum(move.verb in ("crash", "abort") or move.pause_after is not None for move in moves)
+    return len(moves) + sum(len(move.strikes) for move in moves), oddities, odd_instants
 
 
 def _simpler(moves: list[Move], end: Any) -> Iterator[list[Move]]:
@@ -95,8 +96,14 @@ def _simpler(moves: list[Move], end: Any) -> Iterator[list[Move]]:
         size //= 2
     for index, move in enumerate(moves):
         before, after = moves[:index], moves[index + 1 :]
-        if move.verb == "crash":
-            yield [*before, move._replace(verb="deliver"), *after]
+        for strike in move.strikes:
+            yield [*before, move._replace(strikes=tuple(other for other in move.strikes if other != strike)), *after]
+        if move.strikes and moves[-1].verb == "release" and after:
+            yield [*before, *after[:-1], moves[-1]._replace(strikes=move.strikes + moves[-1].strikes)]
+        if move.pause_after:
+            yield [*before, move._replace(pause_after=None), *after]
+        if move.verb in ("crash", "abort"):
+            yield [*before, move._replace(verb="deliver" if move.verb == "crash" else "resume"), *after]
         elif move.verb == "clock":
             times = [move.what + move.what.resolution, *(m.what for m in after if m.verb == "clock"), end]
             yield from ([*before, move._replace(what=time), *after] for time in times)

@@ -21,6 +21,7 @@ from zoneinfo import ZoneInfo
 from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
 from bounda_core._model.equality import same_value
 from bounda_core._model.shapes import shape_of
+from bounda_story._story.outside.fault import Fault
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
 
@@ -65,6 +66,9 @@ class Source:
             return known[0] if known else f"{self.of(value.aggregate)}.ref({value.id!r})"
         if isinstance(value, _KNOWN_BY_NAME):
             return self._name(value)
+        if cls is Fault:
+            lost = {"lost_reply": True} if value.lost_reply else {}
+            return self._in_namespace(value) or self._call(cls, value.service, value.method, value.error, **lost)
         if (arguments := _init_arguments(value)) is not None:
             return self._call(cls, **arguments)
         return self._in_namespace(value) or self._object(value)
@@ -100,6 +104,11 @@ class Source:
     def _object(self, value: Any) -> str:
         if isinstance(value, types.MethodType):
             return f"{self.of(value.__self__)}.{value.__name__}"
+        if isinstance(value, BaseException):
+            with suppress(Exception):
+                twin = type(value)(*value.args)
+                if (twin.args, str(twin), vars(twin)) == (value.args, str(value), vars(value)):
+                    return self._call(type(value), *value.args)
         if isinstance(value, functools.partial):
             return self._call(functools.partial, value.func, *value.args, **value.keywords)
         with suppress(Exception):

@@ -15,7 +15,7 @@ from itertools import zip_longest
 from random import Random
 
 from bounda_core._model.handlers import PROJECTION
-from bounda_story._race.moves import RELEASE, Move, clock, send
+from bounda_story._race.moves import RELEASE, Move, Strike, clock
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness
 from bounda_story._race.run import TICK, Run
@@ -30,13 +30,15 @@ _REDRAW = 0.5
 
 
 class _Temperament:
-    def __init__(self, random: Random) -> None:
+    def __init__(self, random: Random, plan: Plan) -> None:
         self._random = random
         self._weights: dict[Hashable, float] = {}
         self._crash_chance = random.choice([0.15, 0.35, 0.7])
         # How much likelier each deadline is than the one after it, and the moment before one than the deadline.
         self._nearness = random.choice([1.0, 3.0, 9.0])
         self._caution = random.choice([0.1, 0.5, 3.0])
+        self._fault_chance = random.choice([0.2, 0.5, 0.9]) if plan.faults else 0
+        self._pause_chance = random.choice([0.25, 0.5, 0.9]) if plan.pauses else 0
 
     def _weight(self, actor: Hashable) -> float:
         if actor not in self._weights:
@@ -46,25 +48,48 @@ class _Temperament:
     def choose(self, run: Run, possible: list[Move]) -> Move:
         random = self._random
         instants = [move for move in possible if move.verb == "clock"]
-        actors = [move for move in possible if move.verb in ("send", "deliver", "fire")]
+        actors = [move for move in possible if move.verb in ("send", "deliver", "resume", "fire")]
         weights = [self._weight(actor) for actor in actors]
         if instants:
             actors.append(Move("clock"))
             # With only the end of the window ahead, a jump would put every later deadline out of reach.
             weights.append(self._weight(actors[-1]) * (0.15 if len(instants) == 1 else 1))
-        if not actors:
+        if not actors or (RELEASE in possible and self._gives_up(actors)):
             return RELEASE
         [move] = random.choices(actors, weights)
         if random.random() < _REDRAW:
             del self._weights[move]
+        if move.verb == "resume" and run.left.crashes and random.random() < self._crash_chance:
+            return move._replace(verb="abort")
         if move.verb == "clock":
             [move] = random.choices(instants, self._weights_of([instant.what for instant in instants]))
-        elif move.verb == "deliver" and run.crashes_left:
+        elif move.verb == "deliver" and run.left.crashes:
             # A projection's progress commits with its rows, so a crash there seldom matters.
             chance = self._crash_chance * (0.1 if move.what == PROJECTION else 1)
             if random.random() < chance:
                 return move._replace(verb="crash")
         return move
+
+    def _gives_up(self, actors: list[Move]) -> bool:
+        """Whether to end the run without the conditional attempts, if those are all that is left to do."""
+        return all(actor.verb == "send" for actor in actors) and self._random.random() < 0.25
+
+    def with_choices(self, run: Run, move: Move) -> Move:
+        """They are drawn blind, and `Run` leaves out those for which the move makes too few calls."""
+        random = self._random
+        if move.verb not in ("deliver", "resume", "release") or move.what == PROJECTION:
+            return move
+        faults = [fault for fault in run.left.faults if random.random() < self._fault_chance]
+        random.shuffle(faults)
+        move = move._replace(strikes=tuple(Strike(fault, self._small_number()) for fault in faults))
+        if move.verb == "deliver" and run.left.pauses and random.random() < self._pause_chance:
+            # A pause is only of use if others get to move in it, so it is slow to end.
+            self._weights[Move("resume", move.what)] = 2 ** random.uniform(-2 * _SPREAD, 0)
+            return move._replace(pause_after=1 + self._small_number())
+        return move
+
+    def _small_number(self) -> int:
+        return int(self._random.expovariate(0.8))
 
     def _weights_of(self, times: list[datetime]) -> list[float]:
         weights, weight = [], 1.0
@@ -79,13 +104,14 @@ def _calm_opening(plan: Plan, random: Random) -> list[Move]:
     """Moves in which nothing lags, and an attempt is only sent when no deadline is ahead. Most stop short of one."""
     run, stops = Run(plan), []
     while len(run.moves) < _MOST_CALM_MOVES:
-        if prompt := [move for move in run.possible() if move.verb in ("deliver", "fire")]:
+        possible = run.possible()
+        if prompt := [move for move in possible if move.verb in ("deliver", "fire")]:
             run.make(prompt[0])
         elif (deadline := run.harness.deadline_after(run.harness.clock.now())) and deadline <= run.end:
             stops.append(len(run.moves))
             run.make(clock(deadline))
-        elif run.unsent:
-            run.make(send(random.choice(run.unsent)))
+        elif sends := [move for move in possible if move.verb == "send"]:
+            run.make(random.choice(sends))
         else:
             break
     if len(stops) < 2:
@@ -95,17 +121,19 @@ def _calm_opening(plan: Plan, random: Random) -> list[Move]:
 
 def random_run(plan: Plan, random: Random, witness: Witness | None = None) -> Run:
     opening = iter(_calm_opening(plan, random) if random.random() < 0.6 else ())
-    run, temperament = Run(plan), _Temperament(random)
-    for _ in range(_MOST_CHOSEN_MOVES):
-        possible = run.possible()
-        if witness:
-            witness.see(run, possible)
-        move = next(opening, None)
-        if move is None or move not in possible:
-            move = temperament.choose(run, possible)
-        if move is RELEASE:
-            break
-        run.make(move)
-    for move in run.closing_moves():
-        run.make(move)
+    with Run(plan) as run:
+        temperament = _Temperament(random, plan)
+        for _ in range(_MOST_CHOSEN_MOVES):
+            possible = run.possible()
+            if witness:
+                witness.see(run, possible)
+            move = next(opening, None)
+            if move is None or move not in possible:
+                move = temperament.choose(run, possible)
+                if move is RELEASE:
+                    break
+                move = temperament.with_choices(run, move)
+            run.make(move)
+        for move in run.closing_moves(temperament.with_choices(run, RELEASE)):
+            run.make(move)
     return run

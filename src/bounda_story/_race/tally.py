@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from attrs import frozen
 
+from bounda_story._race.run import Run
 from bounda_story._scope import progress_text
 
 _QUIET_SECONDS = 2.0
@@ -33,10 +34,15 @@ class Tally:
         self.runs = 0
         self.states = 0
         self.reached: Counter[type] = Counter()
+        # The indexes of the attempts that some run sent, and of the faults that struck in some run.
+        self.sent: set[int] = set()
+        self.struck: set[int] = set()
 
-    def finished(self, reached: frozenset[type]) -> None:
+    def finished(self, run: Run) -> None:
         self.runs += 1
-        self.reached.update(reached)
+        self.reached.update(run.reached)
+        self.sent.update(index for index in range(len(run.plan.attempts)) if index not in run.left.attempts)
+        self.struck.update(index for index in range(len(run.plan.faults)) if index not in run.left.faults)
         self.tick()
 
     def tick(self) -> None:

@@ -90,7 +90,11 @@ def rejected(stage: Stage, expected: Rejection | type[Rejection]) -> None:
 def failed(stage: Stage, expected: type[BaseException]) -> None:
     if not (isinstance(expected, type) and issubclass(expected, BaseException)):
         raise Problem(f"failed takes an exception class, not {show(expected)}")
-    if issubclass(Exception, expected):
+    injections = stage.boundary and stage.boundary.injections
+    errors = [failure.error for failure in stage.ledger.claims.failures]
+    if issubclass(Exception, expected) and not (
+        injections and any(type(e) is expected and injections.caused(e) for e in errors)
+    ):
         raise Problem(f"failed({expected.__name__}) would accept any failure", ["name the exception that you expect"])
     if stage.ledger.claims.claim_failure(expected):
         return

@@ -10,9 +10,10 @@ from bounda_core._model.times import iso
 from bounda_core._testing.facts import Armed, Cancelled, Decided, Delivery, Fact, Failed, Handled, PassedOver, SetAside
 from bounda_core._testing.harness import Trouble
 from bounda_story._story.display import show, show_all, show_error
+from bounda_story._story.notes import Note
 
 
-def describe(facts: Sequence[Fact], kind: str, at: datetime) -> list[str]:
+def describe(facts: Sequence[Fact | Note], kind: str, at: datetime) -> list[str]:
     """The lines under a step of this kind, which ended at this time."""
     lines: list[str] = []
     previous = None
@@ -30,20 +31,22 @@ def describe(facts: Sequence[Fact], kind: str, at: datetime) -> list[str]:
             case Handled(by, completed):
                 # A handler that made calls has its lines already, and projections would only crowd the rest.
                 if completed:
-                    lines.append(f"{by.handler.name} completed on {_event(by)}")
+                    lines.append(f"{by.handler.name} completed on {event_of(by)}")
                 elif by.failures and by.handler.retry:
-                    lines.append(f"{by.handler.name} handled {_event(by)} on attempt {by.attempt}")
+                    lines.append(f"{by.handler.name} handled {event_of(by)} on attempt {by.attempt}")
                 elif previous is not by and (by.handler.kind != PROJECTION or kind == "deliver"):
-                    lines.append(f"{by.handler.name} handled {_event(by)}")
+                    lines.append(f"{by.handler.name} handled {event_of(by)}")
             case PassedOver(by, completed):
                 why = f"its instance {by.key!r} {'has completed' if completed else 'never started'}"
                 lines.append(
-                    f"{by.handler.name} passed over {_event(by)}: {'it has no key' if by.key is None else why}"
+                    f"{by.handler.name} passed over {event_of(by)}: {'it has no key' if by.key is None else why}"
                 )
             case Failed():
                 lines.append(describe_failure(fact))
             case SetAside():
                 lines.append(_set_aside(fact))
+            case Note(_, text):
+                lines.append(text())
         previous = fact.by
     counted = [(text, len(list(repeats))) for text, repeats in groupby(lines)]
     return [text if count == 1 else f"{text} ({count} times)" for text, count in counted]
@@ -80,10 +83,10 @@ def _set_aside(fact: SetAside) -> str:
     if setback.status == "parked":
         retry = by.handler.retry
         why = "" if retry and setback.attempts >= retry.attempts else ", since its rule does not cover that error"
-        return f"{who(by)} is parked on {_event(by)}{why}"
+        return f"{who(by)} is parked on {event_of(by)}{why}"
     if setback.status == "waiting":
-        return f"{who(by)} waits with {_event(by)} behind {behind}"
-    return f"{who(by)} blocks its queue on {_event(by)}"
+        return f"{who(by)} waits with {event_of(by)} behind {behind}"
+    return f"{who(by)} blocks its queue on {event_of(by)}"
 
 
 def _decided(fact: Decided, kind: str, at: datetime) -> Iterator[str]:
@@ -107,5 +110,5 @@ def who(by: Delivery | Timer | None) -> str:
     return by.handler.name if by else "the test"
 
 
-def _event(by: Delivery) -> str:
+def event_of(by: Delivery) -> str:
     return f"{type(by.recorded.event).__name__} of {by.recorded.source}"

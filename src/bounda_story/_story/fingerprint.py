@@ -46,22 +46,26 @@ class Fingerprinter:
         self._seen.clear()
         return self._take(value)
 
+    def mutables(self) -> list[object]:
+        """The objects in the last value that can change."""
+        return [value for _, value in self._seen.values()]
+
     def _take(self, value: Any) -> Hashable:
         cls: Any = type(value)
         if cls in PLAIN:
             return value  # type: ignore[no-any-return]
-        if cls in SCALARS or isinstance(value, date):
+        if cls in SCALARS or issubclass(cls, date):
             return cls, repr(value)
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
             return cls, *map(self._take, value)
         if (getter := frozen_fields(cls)) and not self._closures:
             return cls, *map(self._take, getter(value))
+        if issubclass(cls, self._stop_at):
+            return cls.__name__, None
         if isinstance(value, _STATELESS) or _is_global(value):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)
         if cls is _LOCK:
             return "lock", value.locked()
-        if issubclass(cls, self._stop_at):
-            return cls.__name__, None
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
         self._seen[id(value)] = len(self._seen), value

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from bounda_core._testing.facts import Ending, Reading
+from bounda_core._testing.facts import Ending, Invoke, Reading
 from bounda_story._story.ledger import Ledger
 
 E = TypeVar("E", bound=Ending)
@@ -17,7 +17,8 @@ class Instruments:
         self.readings: set[Reading] = set()
         # Bound here, since a story spends much of its time in these.
         self.note, self.read = ledger.note, self.readings.add
-        self.invoke, self.lend = ledger.purity.invoke, ledger.purity.lend
+        self.invoke: Invoke = ledger.purity.invoke
+        self.lend = ledger.purity.lend
 
     def take_turn(self, turn: Callable[[], E], /) -> E:
         first = turn()

@@ -9,6 +9,7 @@ from bounda_story._story.attempts import FirstCalls, compare_attempts
 from bounda_story._story.claims import Claims
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
+from bounda_story._story.notes import Note
 from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step, name
 
@@ -56,7 +57,7 @@ class Ledger:
             self._note_records(fact)
             self._note_call(fact)
         elif type(fact) is Armed:
-            if fact.timer and self.given and self._is_given(fact.by, self.given):
+            if fact.timer and self.given and self.is_given(fact.by):
                 self.given.timers.add(fact.timer.serial)
             self._note_call(fact)
         elif type(fact) is Failed:
@@ -69,7 +70,7 @@ class Ledger:
     def _note_records(self, fact: Decided) -> None:
         for recorded in fact.records:
             self.purity.seal(recorded)
-            if self.given and self._is_given(fact.by, self.given):
+            if self.given and self.is_given(fact.by):
                 self.given.events.add(recorded.position)
             else:
                 self.unchecked.setdefault(fact.ref.key, []).append((recorded, self.step))
@@ -80,13 +81,17 @@ class Ledger:
         if fact.call is not None and isinstance(fact.by, Delivery) and fact.by.handler.retry is not None:
             self.purity.object_to(compare_attempts(self.first_calls, fact.by, fact.call, fact))
 
-    def _is_given(self, by: Delivery | Timer | None, given: Given) -> bool:
-        """A drain also retries older work, and what that records must still be checked. So must a repeat's doing."""
-        if self.repeating:
+    def remark(self, note: Note) -> None:
+        if self.step is not None:
+            self.step.facts.append(note)
+
+    def is_given(self, by: Delivery | Timer | None) -> bool:
+        """A drain also retries older work, and what that does must still be checked. So must a repeat's doing."""
+        if self.given is None or self.repeating:
             return False
-        return by is None or (
-            by.serial in given.timers if isinstance(by, Timer) else by.recorded.position in given.events
-        )
+        if isinstance(by, Timer):
+            return by.serial in self.given.timers
+        return by is None or by.recorded.position in self.given.events
 
     def note_history(self, recorded: Recorded) -> None:
         self.history.append(recorded)

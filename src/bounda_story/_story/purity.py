@@ -22,20 +22,20 @@ _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, 
 
 
 class Purity:
-    __slots__ = ("_immutable", "_sealed", "_watched", "_wiring", "problem")
+    __slots__ = ("_immutable", "_sealed", "_wiring", "problem", "watched")
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         # What the running handler was given that could change, as it was then.
-        self._watched: list[tuple[Any, Hashable]] | None = None
+        self.watched: list[tuple[Any, Hashable]] | None = None
         self._sealed: list[tuple[Recorded, Hashable]] = []
         # By id, the latest values found immutable: one event or state goes to several handlers in a row.
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
     def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
-        outer = self._watched
-        self._watched = watched = []
+        outer = self.watched
+        self.watched = watched = []
         for value in arguments:
             if id(value) in self._immutable or value.__class__ in _NOT_DATA or isinstance(value, Command):
                 continue
@@ -44,24 +44,24 @@ class Purity:
         try:
             return invoke(handler, effects, *arguments)
         finally:
-            self._watched = outer
+            self.watched = outer
             if watched:
                 self._compare(handler.label, watched)
 
     def watch(self, label: str, action: Callable[[], Any]) -> Any:
         """Run code that is no handler, and see whether it changes what the app lends it."""
-        outer = self._watched
+        outer = self.watched
         watched: list[tuple[Any, Hashable]] = []
-        self._watched = watched
+        self.watched = watched
         try:
             return action()
         finally:
-            self._watched = outer
+            self.watched = outer
             self._compare(label, watched)
 
     def lend(self, value: object) -> None:
-        if self._watched is not None and id(value) not in self._immutable and self._can_change(value):
-            self._watched.append((value, fingerprint(value)))
+        if self.watched is not None and id(value) not in self._immutable and self._can_change(value):
+            self.watched.append((value, fingerprint(value)))
 
     def seal(self, recorded: Recorded) -> None:
         if id(recorded.event) not in self._immutable and self._can_change(recorded.event):

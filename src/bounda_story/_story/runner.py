@@ -82,7 +82,7 @@ class Runner:
                 action(stage, *args)
             if ledger.purity.problem:
                 ledger.purity.check()
-            if self._chaos:
+            if self._chaos and not stage.has_pause():
                 ledger.purity.check_states(stage.harness)
                 stage.harness.restart(keep_failures=True)
         except BaseException as error:
@@ -153,6 +153,7 @@ class Runner:
                 self.problem = self.problem or _as_problem(error)
         finally:
             self.stage.ledger.step = None
+            self.stage.crash_pauses()
             self.stage.harness.app.stop()
             if self._close_store:
                 self._scope.close_later(self._close_store)

@@ -6,9 +6,7 @@ from typing import Any
 
 from bounda_core import Command, ContextKey, Domain, Event, Ref, Rejection, Service
 from bounda_core._model.context import ContextValues
-from bounda_core._model.cursors import cursor_name, kind_and_lane
 from bounda_core._model.domain import wiring_of
-from bounda_core._model.handlers import KINDS, PROJECTION, Kind
 from bounda_core._model.times import Duration, Time, iso, later, to_time
 from bounda_core._testing.harness import Harness, Store
 from bounda_story._story.display import show
@@ -16,6 +14,9 @@ from bounda_story._story.ending import check_nothing_waits
 from bounda_story._story.failure import Problem
 from bounda_story._story.instruments import Instruments
 from bounda_story._story.ledger import Given, Ledger, Sent
+from bounda_story._story.outside.boundary import Boundary
+from bounda_story._story.outside.pauses import Pauses
+from bounda_story._story.outside.unchecked import check_no_call_is_left
 from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step
 
@@ -35,6 +36,10 @@ class Stage:
         self.held = False
         # freezegun's handle, while a step of a freezing story runs.
         self.frozen: Any = None
+        self.boundary: Boundary | None = None
+        self.pauses: Pauses | None = None
+        # A race tries pauses without knowing how many calls a delivery will make.
+        self.pauses_must_come = True
         self._context: dict[ContextKey[Any], object] = {}
 
     def drain(self) -> None:
@@ -47,6 +52,8 @@ class Stage:
             self._context[key] = value
         elif isinstance(key, Service):
             self.harness.provide(key, value)
+            if self.boundary:
+                self.boundary.stubs.pop(key, None)
         else:
             raise TypeError(f"provide takes a ContextKey or a Service, not {key!r}.")
 
@@ -112,6 +119,7 @@ class Stage:
             self.frozen.move_to(time)
 
     def restart(self) -> None:
+        self.crash_pauses()
         self.ledger.purity.check_states(self.harness)
         self.harness.restart()
         self.drain()
@@ -119,7 +127,15 @@ class Stage:
     def redeliver(self, count: int) -> None:
         if not isinstance(count, int) or count < 1:
             raise Problem(f"redeliver({count!r}) would deliver nothing", ["pass a count of at least 1"])
-        self.harness.redeliver(count)
+        for lane in self.harness.wiring.lanes:
+            self.need_lane(lane, "redeliver")
+        if self.boundary:
+            self.boundary.redelivering = True
+        try:
+            self.harness.redeliver(count)
+        finally:
+            if self.boundary:
+                self.boundary.redelivering = False
         self.drain()
 
     def hold(self) -> None:
@@ -128,13 +144,18 @@ class Stage:
         self.held = True
 
     def release(self, retries: bool = False) -> None:
-        self._need_hold("release")
+        self.need_hold("release")
+        if self.pauses:
+            self.pauses.resume_all(crash=False)
         self.held = False
+        strikes = self._strikes()
         self.drain()
         if not retries:
             return
         for _ in range(_MOST_EARLY_RETRIES + len(self.harness.deadlines())):
-            if not self.harness.retry_early():
+            # A handler with no retry rule that a fault has just struck is due again too.
+            struck, strikes = self._strikes() > strikes, self._strikes()
+            if not (struck or self.harness.retry_early()):
                 return
             self.drain()
         raise Problem(
@@ -142,52 +163,39 @@ class Stage:
             hints=["give the rule fewer attempts, or let the handler succeed in the end"],
         )
 
-    def deliver(self, kind: Kind, crash: bool, lane: str | None) -> None:
-        cursor = self._cursor(kind, lane)
-        self._need_hold("deliver")
-        unit = self.harness.waiting(cursor)
-        if unit is None:
-            raise self._nothing_waits(cursor)
-        self.harness.deliver(cursor, unit, crash=crash)
+    def _strikes(self) -> int:
+        return self.boundary.injections.strikes if self.boundary else 0
 
-    def _cursor(self, kind: Kind, lane: str | None) -> str:
-        if kind not in KINDS:
-            raise Problem(f"deliver knows no subscriber {kind!r}", [f"pass one of {', '.join(map(repr, KINDS))}"])
-        cursors = self.harness.wiring.cursors
-        if lane is not None and cursor_name(kind, lane) not in cursors:
-            lanes = ", ".join(repr(cursor.lane) for cursor in cursors.values() if cursor.kind == kind and cursor.lane)
-            raise Problem(
-                f"no {kind} has the lane {lane!r}",
-                [f"the lanes of this kind: {lanes or 'none'}; for the main lane, leave lane= out"],
-            )
-        return cursor_name(kind, lane)
-
-    def _nothing_waits(self, cursor: str) -> Problem:
-        hints = []
-        for other in (PROJECTION, *self.harness.wiring.cursors):
-            if self.harness.waiting(other):
-                kind, lane = kind_and_lane(other)
-                hints.append(f"an event is waiting for {kind!r}" + (f", with lane={lane!r}" if lane else ""))
-        hints += [f"a retry is due later, at {iso(t.next_at)}" for t in self.harness.troubles() if t.next_at][:1]
-        return Problem(f"no event is waiting for the {cursor} subscriber", hints=hints)
-
-    def fire(self, ref: Ref, command_id: str) -> None:
-        self._need_hold("fire")
-        timer, now = self.harness.timer(ref, command_id), self.harness.clock.now()
-        if timer is None or isinstance(timer, str):
-            pending = ", ".join(repr(timer.command_id) for timer in self.harness.app.timers(ref)) or "none"
-            why = f"was already {timer}" if timer else "was never armed"
-            raise Problem(f"the timer {command_id!r} of {ref} {why}", [f"pending there: {pending}"])
-        if timer.at > now:
-            raise Problem(
-                f"the timer {command_id!r} of {ref} is not due",
-                [f"it is due later, at {iso(timer.at)}; the clock is at {iso(now)}"],
-            )
-        self.harness.fire(timer)
-
-    def _need_hold(self, step: str) -> None:
+    def need_hold(self, step: str) -> None:
         if not self.held:
             raise Problem(f"{step} needs a held story", hints=["call hold() first; otherwise every step drains"])
+
+    def open_boundary(self) -> Boundary:
+        """From now on, the calls of reactions go through it. A story that needs none pays nothing for it."""
+        if self.boundary is None:
+            self.boundary = Boundary(self.ledger)
+            self.instruments.invoke = self.boundary.invoke
+            self.harness.attach(self.instruments)
+        return self.boundary
+
+    def open_pauses(self) -> Pauses:
+        if self.pauses is None:
+            self.pauses = Pauses(self.ledger, self.harness, self.open_boundary())
+        return self.pauses
+
+    def is_paused(self, lane: str | None) -> bool:
+        return self.pauses is not None and lane in self.pauses.by_lane
+
+    def has_pause(self) -> bool:
+        return self.pauses is not None and bool(self.pauses.by_lane)
+
+    def need_lane(self, lane: str | None, step: str) -> None:
+        if self.pauses:
+            self.pauses.check_free(lane, step)
+
+    def crash_pauses(self) -> None:
+        if self.pauses:
+            self.pauses.resume_all(crash=True)
 
     def end(self) -> None:
         """The checks that only the end of a story can make."""
@@ -195,8 +203,13 @@ class Stage:
         ledger.check_claims()
         if self.held:
             self.release()
+            ledger.purity.check()
             ledger.check_claims()
         ledger.purity.check()
         ledger.purity.check_events()
         check_nothing_waits(self.harness, ledger.claims.waiting)
+        if self.boundary:
+            self.boundary.injections.check_all_struck()
         ledger.check_events()
+        if self.boundary and ledger.strict:
+            check_no_call_is_left(self.boundary.unchecked)

@@ -7,6 +7,7 @@ from typing import Any
 
 from bounda_core._testing.facts import Fact
 from bounda_story._story.display import line
+from bounda_story._story.notes import Note
 
 
 class Step:
@@ -25,7 +26,7 @@ class Step:
         self._describe = describe
         self._arguments = arguments
         self.at = at
-        self.facts: list[Fact] = []
+        self.facts: list[Fact | Note] = []
         self.origin: tuple[FrameType, int, int] | None = None
 
     @property

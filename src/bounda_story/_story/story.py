@@ -10,9 +10,11 @@ from bounda_core._model.projection import Query
 from bounda_core._model.times import Duration, Time
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope
-from bounda_story._story import checks, operating, wording
+from bounda_story._story import checks, holding, operating, wording
 from bounda_story._story.display import show
 from bounda_story._story.operating import Named
+from bounda_story._story.outside import steps as outside
+from bounda_story._story.outside.fault import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
 
@@ -25,9 +27,9 @@ P = ParamSpec("P")
 class Story:
     """A test of a domain, told in steps. Each step runs at once and returns the story.
 
-    When it ends, every event, rejection, handler failure and parked delivery must have been checked. Use the `story`
-    fixture, or `with Story(domain) as story:`. An option left at None follows the pytest run: by default, strict,
-    with no freeze and no chaos.
+    When it ends, every event, rejection, handler failure, parked delivery and call to a stubbed service must have
+    been checked. Use the `story` fixture, or `with Story(domain) as story:`. An option left at None follows the pytest
+    run: by default, strict, with no freeze and no chaos.
     """
 
     def __init__(
@@ -93,6 +95,24 @@ class Story:
         self._runner.step("provide", PASSIVE, wording.provide, Stage.provide, key, value)
         return self
 
+    def stub(self, service: Service[Any], fake: object = None, /, **answers: object) -> Self:
+        """Provide a stand-in whose calls must be checked with `called`.
+
+        An answer is a value, or a function of the call's arguments. Other methods go on to `fake`.
+        """
+        self._runner.step("stub", PASSIVE, wording.stub, outside.stub, service, fake, answers)
+        return self
+
+    def inject(self, fault: Fault, times: int = 1, after: int = 0) -> Self:
+        """The next calls of that method raise, once `after` calls have gone through."""
+        self._runner.step("inject", PASSIVE, wording.inject, outside.inject, fault, times, after)
+        return self
+
+    def called(self, service: Service[Any], *calls: object) -> Self:
+        """Exactly these are the stubbed service's unchecked calls, in order, each as `unittest.mock.call.name(...)`."""
+        self._runner.step("called", PASSIVE, wording.called, outside.called, service, calls)
+        return self
+
     def state(self, ref: Ref, /, **fields: object) -> Self:
         """The instance's state has these values."""
         self._runner.step("state", PASSIVE, wording.state, checks.state, ref, fields)
@@ -148,14 +168,24 @@ class Story:
         self._runner.step("release", ACTS, wording.release, Stage.release, retries)
         return self
 
-    def deliver(self, kind: Kind, crash: bool = False, *, lane: str | None = None) -> Self:
-        """While held: this subscriber takes its due retry, or else its next event. With `crash`, that stays next."""
-        self._runner.step("deliver", ACTS, wording.deliver, Stage.deliver, kind, crash, lane)
+    def deliver(
+        self, kind: Kind, crash: bool = False, *, lane: str | None = None, pause_after: int | None = None
+    ) -> Self:
+        """While held: this subscriber takes its due retry, or else its next event. With `crash`, that stays next.
+
+        With `pause_after`, the delivery stops after its call of that number, until `resume`.
+        """
+        self._runner.step("deliver", ACTS, wording.deliver, holding.deliver, kind, crash, lane, pause_after)
+        return self
+
+    def resume(self, crash: bool = False, *, lane: str | None = None) -> Self:
+        """The paused delivery runs to its end. With `crash` the rest never runs, and its event is still next."""
+        self._runner.step("resume", ACTS, wording.resume, holding.resume, crash, lane)
         return self
 
     def fire(self, ref: Ref, command_id: str) -> Self:
         """While held: this due timer fires."""
-        self._runner.step("fire", ACTS, wording.fire, Stage.fire, ref, command_id)
+        self._runner.step("fire", ACTS, wording.fire, holding.fire, ref, command_id)
         return self
 
 

@@ -9,6 +9,7 @@ from bounda_core._model.shapes import field_names
 from bounda_core._model.signatures import name_of
 from bounda_core._model.times import iso, to_time
 from bounda_story._story.display import keywords, show, show_all
+from bounda_story._story.outside.fault import Fault, describe_fault
 
 
 def time(value: Any) -> str:
@@ -63,8 +64,10 @@ def redeliver(count: object) -> str:
     return "the last event" if count == 1 else f"the last {count} events"
 
 
-def deliver(kind: object, crash: object, lane: object) -> str:
+def deliver(kind: object, crash: object, lane: object, pause_after: object) -> str:
     who = f"{kind}" if lane is None else f"{kind}:{lane}"
+    if pause_after is not None:
+        return f"{who}, which pauses after call {pause_after}"
     return f"{who}, which then crashes" if crash else who
 
 
@@ -82,3 +85,28 @@ def parked(handlers: Sequence[object], waiting: object) -> str:
 
 def fire(ref: object, command_id: object) -> str:
     return f"{ref}  {command_id!r}"
+
+
+def resume(crash: object, lane: object) -> str:
+    return ", ".join([f"lane {lane}"] * (lane is not None) + ["as a crash"] * bool(crash))
+
+
+def stub(service: object, fake: object, answers: Mapping[str, object]) -> str:
+    shown = [f"{name}={name_of(answer) if callable(answer) else show(answer)}" for name, answer in answers.items()]
+    parts = [f"{type(fake).__name__}(...)"] * (fake is not None) + shown
+    return f"{handler(service)}  {', '.join(parts)}".rstrip()
+
+
+def inject(fault: object, times: object, after: object) -> str:
+    text = describe_fault(fault) if isinstance(fault, Fault) else show(fault)
+    return text + f", {times} times" * (times != 1) + f", after {after} went through" * (after != 0)
+
+
+def called(service: object, calls: Sequence[Any]) -> str:
+    return f"{handler(service)}  {', '.join(map(_call, calls)) or 'no new call'}"
+
+
+def _call(call: Any) -> str:
+    if not (isinstance(call, tuple) and len(call) == 3 and isinstance(call[1], tuple) and isinstance(call[2], dict)):
+        return show(call)
+    return f"{call[0]}({', '.join(filter(None, [show_all(call[1]), keywords(call[2])]))})"

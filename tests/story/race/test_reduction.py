@@ -67,7 +67,7 @@ def every_order(plan):
         run = Run(plan)
         for move in paths.pop():
             run.make(move)
-        while not (run.moves and run.moves[-1] is RELEASE):
+        while not (run.moves and run.moves[-1] == RELEASE):
             move, *others = run.possible()
             paths += [[*run.moves, other] for other in others]
             run.make(move)

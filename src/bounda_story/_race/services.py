@@ -1,0 +1,62 @@
+"""The state of a race's services: telling two apart, and getting back to one."""
+
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from bounda_story._race.images import Image, restore_image, take_image
+from bounda_story._race.run import Run
+from bounda_story._story.fingerprint import Fingerprinter
+from bounda_story._story.outside.proxies import Proxy
+from bounda_story._story.runner import Runner
+from bounda_story._story.story import Story
+
+
+class Look(NamedTuple):
+    """A number for the state of the services, and whether any of it is hidden."""
+
+    number: int
+    hidden: bool
+
+
+def _walk(run: Run) -> tuple[Hashable, Fingerprinter]:
+    fingerprinter = Fingerprinter(closures=True, stop_at=(Story, Runner, Proxy))
+    stubs = run.stage.boundary.stubs.values() if run.stage.boundary else ()
+    parts = (*run.harness.services().values(), *[(stub.target, stub.answers) for stub in stubs])
+    return fingerprinter.of(parts), fingerprinter
+
+
+class LiveServices:
+    """The services of one run. `number` gives equal states one number."""
+
+    def __init__(self, run: Run, number: Callable[[Hashable], int], other: Run | None) -> None:
+        """Without an `other` run to compare with, nothing is ever put back in place."""
+        self._run, self._number = run, number
+        self._images: dict[Look, Image] | None = None if other is None else {}
+        # What both runs reach is the test's own, such as a list that logs every run, and must be left alone.
+        self._shared = {id(thing): thing for thing in _walk(other)[1].mutables()} if other else {}
+        self._shared.update((id(cell), cell) for thing in [*self._shared.values()] for cell in _cells(thing))
+        self.now = self.look()
+        # Whether putting a state back has failed, and left them in one that no run has.
+        self.is_spoiled = False
+
+    def look(self) -> Look:
+        state, fingerprinter = _walk(self._run)
+        self.now = look = Look(self._number(state), bool(fingerprinter.opaque))
+        if self._images is not None and not look.hidden and look not in self._images:
+            own = [thing for thing in fingerprinter.mutables() if id(thing) not in self._shared]
+            self._images[look] = take_image(t for t in own if not any(id(cell) in self._shared for cell in _cells(t)))
+        return look
+
+    def go_to(self, look: Look) -> bool:
+        """False if that takes a new run."""
+        if self._images is None or look not in self._images:
+            return False
+        if look != self.now:
+            restore_image(self._images[look])
+            self.is_spoiled = self.look() != look
+        return not self.is_spoiled
+
+
+def _cells(thing: Any) -> tuple[Any, ...]:
+    return thing.__closure__ or () if type(thing) is types.FunctionType else ()

@@ -1,0 +1,90 @@
+"""The methods that a service's class or protocol declares."""
+
+import inspect
+import types
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from bounda_core import Service
+from bounda_core._model.annotations import alternatives, class_of, signature_of, underlying
+
+# The special methods that are calls like any other. The rest, such as `__len__` or `__enter__`, are only passed on.
+SPECIAL_CALLS = ("__call__", "__getitem__", "__setitem__", "__delitem__")
+_ANYTHING = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Method(NamedTuple):
+    name: str
+    function: Any
+    # Without `self`.
+    signature: inspect.Signature
+    is_async: bool
+
+    @property
+    def returns_none(self) -> bool:
+        return self.signature.return_annotation in (None, types.NoneType, "None")
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+        """With the defaults filled in. Raises TypeError if the call does not fit."""
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return bound
+
+    def __str__(self) -> str:
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in self.signature.parameters.values()]
+        return f"{self.name}{inspect.Signature(bare)}"
+
+
+def declared_class(service: Service[Any]) -> type:
+    """`object` if it says nothing."""
+    classes = [class_of(underlying(member)) for member in alternatives(service.cls)]
+    return next((cls for cls in classes if isinstance(cls, type) and cls not in (Any, types.NoneType)), object)
+
+
+def is_method_name(name: str) -> bool:
+    return not name.startswith("_") or name in SPECIAL_CALLS
+
+
+@lru_cache(maxsize=1024)
+def methods_of(cls: Any) -> Mapping[str, Method]:
+    found = {}
+    for name in filter(is_method_name, dir(cls)):
+        attribute = inspect.getattr_static(cls, name)
+        if isinstance(attribute, staticmethod | classmethod):
+            found[name] = method_of(name, getattr(cls, name))
+        elif callable(attribute) and not isinstance(attribute, type):
+            found[name] = method_of(name, attribute, unbound=hasattr(attribute, "__get__"))
+    return found
+
+
+def method_of(name: str, function: Any, *, unbound: bool = False) -> Method:
+    try:
+        signature = signature_of(function)
+    except ValueError:  # Some that are written in C have none.
+        signature = _ANYTHING
+    parameters = list(signature.parameters.values())
+    if unbound and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
+        signature = signature.replace(parameters=parameters[1:])
+    return Method(name, function, signature, inspect.iscoroutinefunction(function))
+
+
+def methods_of_object(service: Service[Any], value: object) -> Mapping[str, Method]:
+    """Those of the service's class or, where that says nothing, those of the object that stands for it."""
+    cls: Any = declared_class(service)
+    if cls is not object or value is None:
+        return methods_of(cls)
+    if inspect.isroutine(value):
+        return {"__call__": method_of("__call__", value)}
+    cls, attributes = type(value), getattr(value, "__dict__", {})
+    own = {name: item for name, item in attributes.items() if callable(item) and is_method_name(name)}
+    return {**methods_of(cls), **{name: method_of(name, item) for name, item in own.items()}}
+
+
+def no_such_method(service: Service[Any], name: str, methods: Mapping[str, Method]) -> list[str]:
+    """What to say after it."""
+    near = [f"did you mean {match}?" for match in get_close_matches(name, methods, 1)]
+    if not methods:
+        return [f"declare its methods in a class or a protocol: Service({service.name!r}, ThatClass)"]
+    return near or [f"its methods: {', '.join(methods)}"]

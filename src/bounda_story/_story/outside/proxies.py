@@ -1,0 +1,66 @@
+"""Objects that stand between a handler and what it calls, and that pass for the real thing."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from bounda_story._story.outside.methods import SPECIAL_CALLS
+
+# Python looks these up on the class, so `__getattr__` alone would miss them.
+_SPECIAL = (
+    *SPECIAL_CALLS,
+    *("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__next__", "__aiter__", "__anext__"),
+    *("__len__", "__contains__", "__bool__", "__iadd__"),
+)
+
+
+class Proxy:
+    """Each attribute is what `look_up` gives for its name. Setting one, printing and comparing go to `target`."""
+
+    __slots__ = ("__cls", "__look_up", "__target", "__weakref__")
+
+    def __init__(self, cls: type, target: object, look_up: Callable[[str], Any]) -> None:
+        for name, value in (("cls", cls), ("target", target), ("look_up", look_up)):
+            object.__setattr__(self, f"_Proxy__{name}", value)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return self.__cls
+
+    def __getattr__(self, name: str) -> Any:
+        return self.__look_up(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self.__target, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self.__target, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(self.__target == other)
+
+    def __hash__(self) -> int:
+        return hash(self.__target)
+
+    def __repr__(self) -> str:
+        return repr(self.__target)
+
+    def __str__(self) -> str:
+        return str(self.__target)
+
+
+def proxy(cls: Any, target: object, look_up: Callable[[str], Any], *others: Any) -> Any:
+    """It has the special methods of `cls`, and of the `others`."""
+    return _proxy_class(cls, *others)(cls, target, look_up)
+
+
+@lru_cache(maxsize=1024)
+def _proxy_class(*classes: type) -> type[Proxy]:
+    def forward(name: str) -> Callable[..., Any]:
+        def method(self: Proxy, /, *args: Any, **kwargs: Any) -> Any:
+            return self.__getattr__(name)(*args, **kwargs)
+
+        return method
+
+    names = [name for name in _SPECIAL if any(vars(base).get(name) for cls in classes for base in cls.__mro__)]
+    return type(classes[0].__name__, (Proxy,), {"__slots__": (), **{name: forward(name) for name in names}})

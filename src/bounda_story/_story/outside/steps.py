@@ -1,0 +1,144 @@
+"""The steps `stub`, `inject` and `called`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import Any
+
+from bounda_core import Service
+from bounda_core._model.equality import same_value
+from bounda_story._story import hints
+from bounda_story._story.display import show
+from bounda_story._story.failure import Problem
+from bounda_story._story.matching import differences
+from bounda_story._story.notes import spell_call
+from bounda_story._story.outside.fault import Fault
+from bounda_story._story.outside.injections import Injection
+from bounda_story._story.outside.methods import is_method_name, methods_of_object, no_such_method
+from bounda_story._story.outside.record import Call, arguments_of
+from bounda_story._story.outside.stubs import Stub
+from bounda_story._story.outside.unchecked import describe_call, origin_of
+from bounda_story._story.stage import Stage
+
+__tracebackhide__ = True
+
+
+def stub(stage: Stage, service: Service[Any], fake: object, answers: Mapping[str, Any]) -> None:
+    if not isinstance(service, Service):
+        raise TypeError(f"stub takes a Service, not {service!r}.")
+    if isinstance(fake, type):
+        raise Problem(f"the fake is a class. Pass an instance: stub({service.name}, {fake.__name__}())")
+    boundary = stage.open_boundary()
+    boundary.stubs[service] = boundary.ever_stubbed[service] = made = Stub(service, fake, answers)
+    stage.harness.services()[service] = boundary.stand_in(made) if fake is None else fake
+
+
+def check_fault(stage: Stage, fault: Fault) -> None:
+    service, name = fault.service, fault.method
+    provided = stage.harness.services().get(service)
+    if stage.boundary and (stubbed := stage.boundary.stubs.get(service)):
+        methods, provided = stubbed.methods, None
+    else:
+        methods = dict(methods_of_object(service, provided))
+    if name not in methods and not (is_method_name(name) and callable(getattr(provided, name, None))):
+        raise Problem(
+            f"a fault names {service.name}.{name}, but the service has no such method",
+            hints=no_such_method(service, name, methods),
+        )
+
+
+def inject(stage: Stage, fault: Fault, times: int, after: int) -> None:
+    if not isinstance(fault, Fault):
+        raise TypeError(f"inject takes Fault(service, method, error), not {fault!r}.")
+    for argument, value, least in (("times", times, 1), ("after", after, 0)):
+        if isinstance(value, bool) or not isinstance(value, int) or value < least:
+            raise Problem(f"{argument}= of inject is a whole number of calls, from {least}, not {show(value)}")
+    check_fault(stage, fault)
+    stage.open_boundary().injections.add(Injection(fault, times, after, stage.ledger.step))
+
+
+def called(stage: Stage, service: Service[Any], calls: Sequence[object]) -> None:
+    if not isinstance(service, Service):
+        raise TypeError(f"called takes a Service first, not {service!r}.")
+    boundary = stage.boundary
+    if boundary is None or service not in boundary.ever_stubbed:
+        raise Problem(
+            f"{service.name} is not stubbed, so its calls are not recorded",
+            hints=[f"use stub({service.name}, fake) in place of provide, before the step that makes the calls"],
+        )
+    expected = [_expected(boundary.ever_stubbed[service], index, call) for index, call in enumerate(calls)]
+    actual = [call for call in boundary.unchecked if call.service is service]
+    pairs = enumerate(zip_longest(expected, actual))
+    index = next((i for i, (ours, theirs) in pairs if not (ours and theirs and ours.matches(theirs))), None)
+    if index is not None:
+        what = (
+            "no new call" if not actual else "other calls than expected" if expected else "calls, and none was expected"
+        )
+        causes = hints.why_nothing_happened(stage.harness, stage.ledger, stage.held)
+        raise Problem(
+            f"{service.name} got {what}",
+            _differences(expected, actual, index),
+            [*(causes if len(actual) < len(expected) else ()), *_about_repeats(actual)],
+            index=index,
+        )
+    boundary.unchecked = [call for call in boundary.unchecked if call.service is not service]
+
+
+def _expected(stubbed: Stub, index: int, call: object) -> Call:
+    service = stubbed.service
+    if not (isinstance(call, tuple) and len(call) == 3 and isinstance(call[0], str) and isinstance(call[2], dict)):
+        hint = f"write call.{next(iter(stubbed.methods), 'method')}(...), with `from unittest.mock import call`"
+        raise Problem(f"called takes calls, not {show(call)}", hints=[hint], index=index)
+    name = call[0] or "__call__"
+    if (method := stubbed.methods.get(name)) is None:
+        hints = no_such_method(service, name, stubbed.methods)
+        raise Problem(f"a call of {name} is expected, but {service.name} has no such method", hints=hints, index=index)
+    try:
+        return Call(service, name, arguments_of(method.bind(call[1], call[2])))
+    except TypeError as error:
+        hint = f"its signature is {method}; an argument may be unittest.mock.ANY"
+        raise Problem(f"the expected call of {name} does not fit it: {error}", hints=[hint], index=index) from None
+
+
+def _differences(expected: Sequence[Call], actual: Sequence[Call], start: int) -> Iterator[str]:
+    ours, theirs = list(expected[start:]), list(actual[start:])
+    while ours and theirs and ours[-1].matches(theirs[-1]):
+        del ours[-1], theirs[-1]
+    matcher = SequenceMatcher(None, [call.method for call in ours], [call.method for call in theirs], autojunk=False)
+    for tag, i, i_end, j, j_end in matcher.get_opcodes():
+        if tag == "equal":
+            for offset in range(i_end - i):
+                number = f"call {start + j + offset + 1}, " if len(actual) > 1 else ""
+                yield from _arguments(number, ours[i + offset], theirs[j + offset])
+        else:
+            yield from (f"missing:    {spell_call(call.method, call.arguments)}" for call in ours[i:i_end])
+            yield from (f"unexpected: {describe_call(call)}" for call in theirs[j:j_end])
+
+
+def _arguments(number: str, ours: Call, theirs: Call) -> Iterator[str]:
+    if ours.matches(theirs):
+        return
+    for name in {**ours.arguments, **theirs.arguments}:
+        path = f"{number}{name} of {ours.method}"
+        if name not in theirs.arguments:
+            yield f"{path}: expected {show(ours.arguments[name])}, but it was not passed"
+        elif name not in ours.arguments:
+            yield f"{path}: not expected, got {show(theirs.arguments[name])}"
+        elif not same_value(ours.arguments[name], theirs.arguments[name]):
+            yield from differences(path, ours.arguments[name], theirs.arguments[name])
+    yield f"  in {spell_call(theirs.method, theirs.arguments)}  ({origin_of(theirs)})"
+
+
+def _about_repeats(actual: Sequence[Call]) -> Iterator[str]:
+    seen = set()
+    for call in actual:
+        if call.by is None:
+            continue
+        place = call.by.handler, call.by.recorded.position, call.by.key, call.method
+        if place in seen and (call.by_chaos or call.by.failures):
+            yield (
+                f"{call.by.handler.name} ran again and called {call.method} again. "
+                "A retry's call counts once only if it is equal and holds ctx.idempotency_key"
+            )
+            return
+        seen.add(place)
