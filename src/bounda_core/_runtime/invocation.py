@@ -45,11 +45,13 @@ def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any
     """Gives what the function returned, or Raised. Only a reaction has `effects`: any other must have none."""
     outer = running.inside
     try:
-        running.inside = effects or handler
-        result = handler.function(*arguments)
-        # Not in a `finally`, where an exception from a signal could strike just before it.
-        running.inside = outer
+        try:
+            running.inside = effects or handler
+            result = handler.function(*arguments)
+        finally:
+            running.inside = outer
     except BaseException as error:
+        # Again, because an exception from a signal may have struck in the `finally`.
         running.inside = outer
         if not is_failure(error):
             raise

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from threading import Lock
+from threading import RLock
 
 from bounda_core._runtime.facts import Delivery
 from bounda_core._stores.records import EventRecord, TimerRecord
@@ -52,7 +52,8 @@ class LoopGuard:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._lock = Lock()
+        # Re-entrant, or an alarm's exception on the way out of a `with` would make its thread wait for itself.
+        self._lock = RLock()
         self._root = Link(0, {}, None)
         self._budget = _BUDGET * limit
         # An entry for each position after `_base`.

@@ -112,6 +112,7 @@ class Rows(ReadOnlyRows, MutableMapping[str, Any]):
         """Only `changes` is of any use afterwards."""
         for key, data in reversed(self.undo):
             if data is _UNTOUCHED:
-                del self.changes[key]
+                # An alarm's exception may have struck between the note and the change.
+                self.changes.pop(key, None)
             else:
                 self.changes[key] = data
