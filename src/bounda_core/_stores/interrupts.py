@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Whether this thread holds an RLock. A flag of our own could be out of step with the lock for the length of a line.
 # The name is private, but threading.Condition is built on it.
@@ -22,3 +24,24 @@ def surely(clean_up: Callable[[], None], work: Callable[..., T], /, *arguments: 
         # The exception may have struck in the first clean-up, or just before it.
         clean_up()
         raise
+
+
+def locked(method: Method) -> Method:
+    """Run it under its object's `lock`. A `with` would leave that held if an interrupt struck on the way in or out."""
+
+    @wraps(method)
+    def run(self: Any, /, *arguments: Any, **options: Any) -> Any:
+        lock = self.lock
+        if is_held(lock):
+            return method(self, *arguments, **options)
+        try:
+            lock.acquire()
+            result = method(self, *arguments, **options)
+            lock.release()
+            return result
+        except BaseException:
+            if is_held(lock):
+                lock.release()
+            raise
+
+    return cast(Method, run)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sortedcontainers import SortedList
 
+from bounda_core._stores.interrupts import locked
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.records import ABSENT, Setback, Status
 
@@ -27,10 +28,10 @@ class _Indexes(NamedTuple):
 
 
 class MemoryBacklog:
-    __slots__ = ("_indexes", "_last_id", "_lock", "_undo", "by_id")
+    __slots__ = ("_indexes", "_last_id", "_undo", "by_id", "lock")
 
     def __init__(self, undo: Undo, lock: RLock) -> None:
-        self._undo, self._lock = undo, lock
+        self._undo, self.lock = undo, lock
         self.by_id: dict[int, Setback] = {}
         self._last_id = 0
         self._indexes: _Indexes | None = None
@@ -78,40 +79,40 @@ class MemoryBacklog:
         entries = self._indexed().by_queue.irange((cursor, queue, after + 1), (cursor, queue, inf), reverse=reverse)
         return (self.by_id[entry[-1]] for entry in entries)
 
+    @locked
     def first(self, cursor: str, queue: str) -> Setback | None:
-        with self._lock:
-            return next(self._in_queue(cursor, queue), None)
+        return next(self._in_queue(cursor, queue), None)
 
+    @locked
     def last(self, cursor: str, queue: str) -> Setback | None:
-        with self._lock:
-            return next(self._in_queue(cursor, queue, reverse=True), None)
+        return next(self._in_queue(cursor, queue, reverse=True), None)
 
+    @locked
     def queue(self, cursor: str, queue: str) -> list[Setback]:
-        with self._lock:
-            return list(self._in_queue(cursor, queue))
+        return list(self._in_queue(cursor, queue))
 
+    @locked
     def waiting_behind(self, setback: Setback) -> int:
-        with self._lock:
-            return sum(other.status == "waiting" for other in self._in_queue(setback.cursor, setback.queue, setback.id))
+        return sum(other.status == "waiting" for other in self._in_queue(setback.cursor, setback.queue, setback.id))
 
+    @locked
     def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
-        with self._lock:
-            by_due, firsts = self._indexed().by_due, []
-            for name in subscribers:
-                entry = next(by_due.irange((cursor, name) if after is None else (cursor, name, after, inf)), None)
-                if entry and entry[:2] == (cursor, name):
-                    firsts.append(entry[2:])
-            return self.by_id[min(firsts)[-1]] if firsts else None
+        by_due, firsts = self._indexed().by_due, []
+        for name in subscribers:
+            entry = next(by_due.irange((cursor, name) if after is None else (cursor, name, after, inf)), None)
+            if entry and entry[:2] == (cursor, name):
+                firsts.append(entry[2:])
+        return self.by_id[min(firsts)[-1]] if firsts else None
 
+    @locked
     def with_status(self, status: Status, cursor: str | None = None) -> Iterable[Setback]:
         wanted, found = (status,) if cursor is None else (status, cursor), []
-        with self._lock:
-            for entry in self._indexed().by_status.irange(wanted):
-                if entry[: len(wanted)] != wanted:
-                    break
-                found.append(self.by_id[entry[-1]])
+        for entry in self._indexed().by_status.irange(wanted):
+            if entry[: len(wanted)] != wanted:
+                break
+            found.append(self.by_id[entry[-1]])
         return found
 
+    @locked
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
-        with self._lock:
-            return sorted(s for s in self.by_id.values() if s.cursor == cursor and s.subscriber == subscriber)
+        return sorted(s for s in self.by_id.values() if s.cursor == cursor and s.subscriber == subscriber)

@@ -88,15 +88,15 @@ class MemoryStorage:
             self.timers.reindex()
             self.backlog.reindex()
             self._undo.clear()
-        # An interrupt on the way out of a `with self._lock` leaves it held twice.
-        while is_held(self._lock):
-            self._lock.release()
+        self._lock.release()
 
     def overview(self) -> Overview:
+        # Another thread's write may yet be undone, so it waits for the end of that. Threads only switch at a call or
+        # a loop, and there is none between this question and the count of events.
+        if self._undo and not is_held(self._lock):
+            return self.write(self.overview)
         timer = self.timers.first
-        found = len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at
-        # It may have seen a part of another thread's write, and must then wait for the end of that.
-        return self.write(self.overview) if self._undo and not is_held(self._lock) else found
+        return len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)

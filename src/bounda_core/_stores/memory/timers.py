@@ -7,6 +7,7 @@ from threading import RLock
 
 from sortedcontainers import SortedList
 
+from bounda_core._stores.interrupts import locked
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.records import ABSENT, Ending, TimerRecord
 
@@ -14,10 +15,10 @@ _NONE: Mapping[str, TimerRecord] = {}
 
 
 class MemoryTimers:
-    __slots__ = ("_index", "_lock", "_pending", "_serial", "_undo", "ended", "first")
+    __slots__ = ("_index", "_pending", "_serial", "_undo", "ended", "first", "lock")
 
     def __init__(self, undo: Undo, lock: RLock) -> None:
-        self._undo, self._lock = undo, lock
+        self._undo, self.lock = undo, lock
         self._pending: dict[str, dict[str, TimerRecord]] = {}
         self.ended: dict[tuple[str, str], Ending] = {}
         self._serial = [0]
@@ -74,10 +75,10 @@ class MemoryTimers:
             self._index = SortedList(self.pending(None))
         return self._index
 
+    @locked
     def pending(self, ref: str | None) -> list[TimerRecord]:
-        with self._lock:
-            groups = self._pending.values() if ref is None else [self._pending.get(ref, {})]
-            return sorted([timer for timers in groups for timer in timers.values()])
+        groups = self._pending.values() if ref is None else [self._pending.get(ref, {})]
+        return sorted([timer for timers in groups for timer in timers.values()])
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
         first = self.first
@@ -85,5 +86,8 @@ class MemoryTimers:
             return ()
         if most == 1 and (after is None or first[:2] > after):
             return (first,)
-        with self._lock:
-            return list(islice(self._indexed().irange(after and (after[0], after[1] + 1)), most))
+        return self._search(after, most)
+
+    @locked
+    def _search(self, after: tuple[datetime, int] | None, most: int) -> list[TimerRecord]:
+        return list(islice(self._indexed().irange(after and (after[0], after[1] + 1)), most))

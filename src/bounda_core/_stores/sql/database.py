@@ -1,7 +1,7 @@
 """What the tables need of a database."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 from bounda_core._stores.protocol import StoreError
@@ -32,4 +32,6 @@ class Table:
 
 def stamp(time: datetime) -> str:
     # Always UTC and of one width, so that text order is time order.
+    if time.tzinfo is not UTC and time.utcoffset():
+        time = time.astimezone(UTC)
     return time.isoformat(timespec="microseconds")

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import time
-import weakref
 from contextlib import suppress
 from io import FileIO
 from threading import get_ident
@@ -13,14 +12,17 @@ from filelock import lock_descriptor, unlock_descriptor
 from bounda_core._stores.sqlite.connections import Connections, status_of
 
 _STEP = 0.0005
+# A busy worker lets go of its lane only for moments, which a slower look would keep missing.
+_LOCK_POLL = 0.002
 # A sender gives way for at most this many times the length of a write, and within these bounds in seconds.
 _WRITES_TO_YIELD, _LEAST_YIELD, _MOST_YIELD = 24, 0.005, 0.1
 
 
 def _lock_file(connections: Connections, lane: str | None) -> str:
+    if lane is None:
+        return f"{connections.file}-dispatch"
     # A lane's name may hold anything, and two names may differ in letter case alone.
-    suffix = "" if lane is None else f"-{hashlib.sha256(lane.encode()).hexdigest()[:12]}"
-    return f"{connections.file}-dispatch{suffix}"
+    return f"{connections.file}-dispatch-{hashlib.sha256(lane.encode(errors='surrogatepass')).hexdigest()[:12]}"
 
 
 class RightOfWay:
@@ -85,13 +87,11 @@ class FileLane:
     def __init__(self, connections: Connections, right_of_way: RightOfWay, lane: str | None) -> None:
         self._connections, self._right_of_way = connections, right_of_way
         self._path = _lock_file(connections, lane)
-        self._file: FileIO | None = None
 
     def acquire(self, blocking: bool, /) -> bool:
-        _lanes.add(self)
         try:
-            self._file = FileIO(self._path, "a")
-            held = lock_descriptor(self._file.fileno(), blocking=blocking)
+            _open_files[self, get_ident()] = file = FileIO(self._path, "a")
+            held = lock_descriptor(file.fileno(), blocking=blocking, poll_interval=_LOCK_POLL)
         except OSError as error:
             if error.errno is None:  # Not from the system, but from a signal handler.
                 raise
@@ -99,31 +99,32 @@ class FileLane:
         if held:
             self._right_of_way.start_dispatching()
         else:
-            self.forget()
+            self._close(file)
         return held
 
     def release(self) -> None:
-        if self._file is None:
-            raise RuntimeError("the lane is not held")
+        file = _open_files.get((self, get_ident()))
+        if file is None:
+            raise RuntimeError("this thread does not hold the lane")
         self._right_of_way.stop_dispatching()
-        if not self._file.closed:
+        if not file.closed:
             # Closing alone would not do while a child that was forked just now still has the descriptor.
-            unlock_descriptor(self._file.fileno())
-        self.forget()
+            unlock_descriptor(file.fileno())
+        self._close(file)
 
-    def forget(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
+    def _close(self, file: FileIO) -> None:
+        file.close()
+        del _open_files[self, get_ident()]
 
 
-_lanes: "weakref.WeakSet[FileLane]" = weakref.WeakSet()
+# By lock and thread.
+_open_files: dict[tuple[FileLane, int], FileIO] = {}
 
 
 def _in_child() -> None:
     """A child that kept the parent's descriptor would keep the lane locked after the parent's death."""
-    for lane in list(_lanes):
-        lane.forget()
+    while _open_files:
+        _open_files.popitem()[1].close()
 
 
 if hasattr(os, "register_at_fork"):
