@@ -152,3 +152,25 @@ def test_a_timer_whose_write_fails_leaves_the_state_as_it_was(path):
         with raises(HandlerFailed, "jammed"):
             app.process_until_idle()
         assert (app.state(a).level, app.events(), len(app.timers())) == (0, [], 1)
+
+
+@pytest.mark.parametrize("name", [":memory:", "file::memory:", "file:store.db?mode=memory"])
+def test_a_name_that_means_memory_to_sqlite_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    with raises(StoreError, "For a store in memory use MemoryStore()"):
+        SQLiteStore(name)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs odd names of files")
+@pytest.mark.parametrize("name", ["./:memory:", "a?b#c%20 é.db"])
+def test_a_path_is_taken_as_it_is_written(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    assert events_in(tmp_path / with_one_event(name)) == [Filled()]
+
+
+@pytest.mark.parametrize("version", [-1, 0])
+def test_a_format_that_never_existed_is_refused(path, version):
+    run_sql(with_one_event(path), f"PRAGMA user_version = {version}")
+    with raises(StoreError, f"is damaged: there is no format version {version}"):
+        SQLiteStore(path)

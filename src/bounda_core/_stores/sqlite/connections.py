@@ -5,16 +5,20 @@ import sqlite3
 import threading
 import time
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from threading import get_ident
 
 from bounda_core._model.excerpts import shorten
 from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of, primary_code
 
 # SQLite's own waiting backs off to 100 ms, and a busy neighbour then starves it. So it only ever waits this long.
 _BUSY_SECONDS = 0.002
 # How many milliseconds a fork or a close waits for the transactions of other threads.
 _PATIENCE = 10_000
+# In place of a thread's id.
+_CLOSING = 0
 
 _CAUSES = {
     sqlite3.SQLITE_NOTADB: "is not a bounda store",
@@ -27,39 +31,22 @@ _CAUSES = {
 }
 SWAPPED = (
     "was deleted, replaced or restored from a backup while this app had it open, so the app can no longer vouch for "
-    "what it holds. Stop every app on it, and then start them again."
+    "what it holds. Stop every app on it before you start any again. If you were restoring a backup, do that again "
+    "once they have stopped, and first delete the files that end in -wal and -shm."
 )
-
-_Identity = tuple[int, int]
-
-
-def primary_code(error: BaseException) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
-
-
-def status_of(path: str) -> os.stat_result | None:
-    try:
-        return os.stat(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        # Not every OSError, since the TimeoutError of an alarm is one, and must come through.
-        return None
-
-
-def _identity(path: str) -> _Identity | None:
-    status = status_of(path)
-    return None if status is None else (status.st_dev, status.st_ino)
 
 
 class Connection(sqlite3.Connection):
-    # What `PRAGMA synchronous` was last set for, and the file's time and size when it was last used.
+    # What `PRAGMA synchronous` was last set for, and the main file when this connection was last used.
     durable: bool | None = None
-    file_seen: tuple[int, int] | None = None
+    stamp: Stamp | None = None
+    # The session that last made sure of the store through this connection, and `PRAGMA data_version` at that time.
+    vouched: object = None
 
 
 def _close_all(connections: list[Connection]) -> None:
-    while connections:
-        connections[-1].close()
-        del connections[-1]
+    for connection in connections:
+        connection.close()
 
 
 class Connections:
@@ -73,12 +60,12 @@ class Connections:
         # The threads of one process queue here, which is fairer and quicker than each polling the file.
         self.writer = threading.RLock()
         self._all: list[Connection] = []
-        self._idle: list[Connection] = []
+        # The thread that has each busy one. A claim is made in one step, so that no interrupt can lose a connection.
+        self._claims: dict[Connection, int] = {}
         # By thread. None while the thread is on its way to or from a connection.
         self._lent: dict[int, Connection | None] = {}
         self._closed = True
-        # Which file each path named when this process first used it: the store, and SQLite's two files beside it.
-        self._identities: dict[str, _Identity] = {}
+        self.files = Files(self.file)
         self._swapped = False
         weakref.finalize(self, _close_all, self._all).atexit = False
         _pools.add(self)
@@ -89,11 +76,13 @@ class Connections:
     def explain(self, error: Exception) -> StoreError:
         return self.error(f"{_CAUSES.get(primary_code(error), 'refused the request')} ({shorten(str(error))}).")
 
-    def open(self) -> None:
-        """Start afresh if the file was closed, or is no longer the one that was opened."""
-        if self._closed or self._swapped or not self._files_are_in_place():
-            self.close()
-            self._identities, self._swapped, self._closed = {}, False, False
+    def open(self) -> bool:
+        """Start afresh if the file was closed, or is no longer the one that was opened. False if there was no need."""
+        if not (self._closed or self._swapped or self.files.stamp() is None):
+            return False
+        self.close()
+        self.files, self._swapped, self._closed = Files(self.file), False, False
+        return True
 
     def close(self) -> None:
         self._closed = True
@@ -112,76 +101,69 @@ class Connections:
             self._lent[me] = None
         if self._closed:
             raise self.error("is closed. Make a new App on it.")
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._connect()
-        self._lent[me] = connection
-        return connection
+        while True:
+            for connection in self._all:
+                if self._claims.setdefault(connection, me) == me:
+                    self._lent[me] = connection
+                    # A signal handler that read from the store just now has given back this thread's claim.
+                    if self._claims.get(connection) == me:
+                        return connection
+                    self._lent[me] = None
+            self._connect()
 
     def give_back(self) -> None:
         """End what this thread has begun. It can be called at any time, and again."""
         me = get_ident()
-        if connection := self._lent.get(me):
-            # After some errors, a full disk among them, SQLite has rolled back by itself.
-            if connection.in_transaction:
-                connection.rollback()
-            self._lent[me] = None
-            if self._closed:
-                connection.close()
-            else:
-                self._idle.append(connection)
+        self._lent[me] = None
+        for connection, thread in self._claims.copy().items():
+            if thread == me:
+                # After some errors, a full disk among them, SQLite has rolled back by itself.
+                if connection.in_transaction:
+                    connection.rollback()
+                self._claims.pop(connection, None)
+        if self._closed:
+            self._close_idle()
         self._lent.pop(me, None)
 
-    def _connect(self) -> Connection:
-        if _identity(self._name) in _inherited:
+    def _connect(self) -> None:
+        if identity_of(self._name) in _inherited:
             raise self.error(
                 "was in the middle of a transaction when this process was forked, and SQLite cannot use it safely "
                 "here. Fork outside decide and queries, or start the process with multiprocessing's 'spawn'."
             )
-        known = self._name in self._identities
-        if known and not self._files_are_in_place():
+        known = self.files.identity is not None
+        if known and self.files.stamp() is None:
             raise self.refuse()
         try:
-            connection = sqlite3.connect(
-                f"{self.file.as_uri()}?mode={'rw' if known else 'rwc'}",
-                timeout=_BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-                factory=Connection,
-                uri=True,
+            self._all.append(
+                sqlite3.connect(
+                    f"{self.file.as_uri()}?mode={'rw' if known else 'rwc'}",
+                    timeout=_BUSY_SECONDS,
+                    isolation_level=None,
+                    check_same_thread=False,
+                    factory=Connection,
+                    uri=True,
+                )
             )
         except sqlite3.Error as error:
             raise self.explain(error) from error
-        self._all.append(connection)
-        return connection
 
     def refuse(self) -> StoreError:
         """From now on, until the store is opened again."""
         self._swapped = True
         return self.error(SWAPPED)
 
-    def _files_are_in_place(self) -> bool:
-        return all(_identity(path) == identity for path, identity in list(self._identities.items()))
-
     def check_files(self, connection: Connection) -> None:
-        """SQLite goes on writing to a file that has lost its name, and nobody would ever read that."""
-        status = status_of(self._name)
-        if status is None or self._swapped or not self._files_are_in_place():
+        stamp = self.files.stamp()
+        if stamp is None or self._swapped:
             raise self.refuse()
-        before, connection.file_seen = connection.file_seen, (status.st_mtime_ns, status.st_size)
-        if before is not None and before != connection.file_seen:
+        if stamp != connection.stamp:
             # Mostly this is a checkpoint. But if a backup was copied over the file, cached pages would hide that.
+            connection.vouched = None
             connection.execute("PRAGMA shrink_memory")
-            if status.st_size < before[1] and not _is_whole(connection):
+            if self.files.were_overwritten(stamp, connection):
                 raise self.refuse()
-
-    def note_files(self) -> None:
-        """Call it after a read, which makes SQLite open its two files beside the store."""
-        if len(self._identities) < 3:
-            for path in (self._name, f"{self._name}-wal", f"{self._name}-shm"):
-                if identity := _identity(path):
-                    self._identities.setdefault(path, identity)
+            connection.stamp = stamp
 
     def disconnect(self) -> None:
         """Close all connections but those that are in use for too long, or by this very thread."""
@@ -189,30 +171,26 @@ class Connections:
             if not self._lent.copy().keys() - {get_ident()}:
                 break
             time.sleep(0.001)
-        busy = list(self._lent.values())
-        self._idle.clear()
-        for connection in [connection for connection in self._all if connection not in busy]:
-            connection.close()
-            self._all.remove(connection)
+        self._close_idle()
+
+    def _close_idle(self) -> None:
+        for connection in self._all.copy():
+            # Claimed for good and taken off the list first, so that nobody can borrow one that is closed.
+            if self._claims.setdefault(connection, _CLOSING) == _CLOSING:
+                with suppress(ValueError):  # Another thread is closing it too.
+                    self._all.remove(connection)
+                connection.close()
+                self._claims.pop(connection, None)
         if not self._all:
             # Whoever closes the file last removes the two beside it, so the next connection may find others.
-            self._identities = {path: known for path, known in self._identities.items() if path == self._name}
+            self.files.forget_those_beside()
 
     def carry_on_in_child(self) -> None:
-        if self._all and (identity := self._identities.get(self._name)):
+        if self._all and self.files.identity:
             # Closing them would undo, in memory that both processes share, what the parent is in the middle of.
-            _inherited.setdefault(identity, []).extend(self._all)
+            _inherited.setdefault(self.files.identity, []).extend(self._all)
         self._all.clear()
-        self._idle, self._lent, self.writer = [], {}, threading.RLock()
-
-
-def _is_whole(connection: Connection) -> bool:
-    try:
-        return bool(connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)])
-    except sqlite3.DatabaseError as error:
-        if primary_code(error) == sqlite3.SQLITE_BUSY:
-            raise
-        return False
+        self._claims, self._lent, self.writer = {}, {}, threading.RLock()
 
 
 # SQLite keeps count of a process's file locks in its memory. A forked child has the count and not the locks, so the
@@ -220,7 +198,7 @@ def _is_whole(connection: Connection) -> bool:
 # closed before a fork, and both sides connect again when they next need to.
 _pools: "weakref.WeakSet[Connections]" = weakref.WeakSet()
 _forking: set[int] = set()
-_inherited: dict[_Identity, list[Connection]] = {}
+_inherited: dict[Identity, list[Connection]] = {}
 
 
 def _before_fork() -> None:

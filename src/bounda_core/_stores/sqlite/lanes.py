@@ -9,7 +9,8 @@ from threading import get_ident
 
 from filelock import lock_descriptor, unlock_descriptor
 
-from bounda_core._stores.sqlite.connections import Connections, status_of
+from bounda_core._stores.sqlite.connections import Connections
+from bounda_core._stores.sqlite.files import status_of
 
 _STEP = 0.0005
 # A busy worker lets go of its lane only for moments, which a slower look would keep missing.

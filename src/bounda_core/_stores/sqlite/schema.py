@@ -56,6 +56,8 @@ def format_of(database: Database, file: Path) -> int:
         return 0
     if application != _APPLICATION_ID:
         raise database.error("is not a bounda store: it holds something else.")
+    if version < 1:
+        raise database.error(f"is damaged: there is no format version {version}.")
     if version > FORMAT_VERSION:
         raise database.error(
             f"has format version {version}, which is newer than version {FORMAT_VERSION} that this release "

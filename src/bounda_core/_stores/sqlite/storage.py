@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
@@ -11,23 +11,13 @@ from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlRows, SqlTimers
 from bounda_core._stores.sqlite import schema
-from bounda_core._stores.sqlite.connections import Connection, Connections, primary_code
+from bounda_core._stores.sqlite.connections import Connection, Connections
+from bounda_core._stores.sqlite.files import Head, head_of, primary_code
 from bounda_core._stores.sqlite.lanes import FileLane, RightOfWay
 
 T = TypeVar("T")
 
 _FAILURES = (sqlite3.Error, UnicodeEncodeError)
-_MARK = "ref || version || at || command_id || substr(data, 1, 200)"
-_HEAD = f"""SELECT coalesce(max(position), 0), (SELECT {_MARK} FROM events ORDER BY position DESC LIMIT 1),
-    (SELECT coalesce(max(serial), 0) FROM timers), (SELECT {_MARK} FROM events WHERE position = ?) FROM events"""
-
-
-class _Head(NamedTuple):
-    """The last event and timer that an app has seen. If the file lacks them later, it was restored from a backup."""
-
-    position: int = 0
-    mark: str | None = None
-    serial: int = 0
 
 
 class Session:
@@ -38,21 +28,24 @@ class Session:
         self.error = connections.error
         self.right_of_way = RightOfWay(connections)
         # None until the file is known to have our tables.
-        self._head: _Head | None = None
+        self._head: Head | None = None
+        # Names this session to a connection, which would keep it alive if it held the session itself.
+        self._token = object()
 
     def open(self) -> None:
         connections = self._connections
-        connections.open()
+        is_first = connections.open()
         try:
             # Nothing is written before the file is known to be ours, or empty.
             version = schema.format_of(self, connections.file)
             self.execute("PRAGMA journal_mode = WAL")
             if version < schema.FORMAT_VERSION:
                 self.write(schema.migrate, self, connections.file)
-            self._head = _Head()
+            self._head = Head()
             self.read(int)
         except BaseException:
-            connections.close()
+            if is_first:
+                connections.close()
             raise
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -96,11 +89,16 @@ class Session:
             self.right_of_way.must_wait()
             if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - time.monotonic()))):
                 raise self.error(f"is locked by another connection (no turn came within {connections.timeout:g} s).")
-        self._patiently(deadline, self._begin_write, durable)
+        connection = self._patiently(deadline, self._begin_write, durable)
         result = work(*arguments)
-        head = self._head and _Head(*self.execute(_HEAD, (0,))[0][:3])
-        started = time.monotonic()
-        self.execute("COMMIT")
+        if connections.current() is not connection:
+            raise self.error("was in the middle of a write when this process was forked. Only the parent goes on.")
+        try:
+            head = self._head and head_of(connection)
+            started = time.monotonic()
+            connection.execute("COMMIT")
+        except _FAILURES as error:
+            raise connections.explain(error) from error
         self._head = head
         if durable:
             self.right_of_way.committed(time.monotonic() - started)
@@ -127,12 +125,13 @@ class Session:
             connections.give_back()
             self.right_of_way.must_wait()
 
-    def _begin_write(self, connection: Connection, durable: bool) -> None:
+    def _begin_write(self, connection: Connection, durable: bool) -> Connection:
         if connection.durable is not durable:
             connection.durable = None
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.durable = durable
         self._begin(connection, "BEGIN IMMEDIATE")
+        return connection
 
     def _begin(self, connection: Connection, statement: str) -> None:
         connections = self._connections
@@ -140,13 +139,19 @@ class Session:
         seen = self._head
         connections.check_files(connection)
         connection.execute(statement)
-        if seen is not None:
-            [(position, mark, serial, mark_seen)] = connection.execute(_HEAD, (seen.position,)).fetchall()
-            if mark_seen != seen.mark or serial < seen.serial:
+        if seen is None:
+            return
+        # It changes whenever another connection has written. Until then nothing can have been taken back.
+        vouched = self._token, connection.execute("PRAGMA data_version").fetchall()
+        if vouched != connection.vouched:
+            if not seen.is_in(connection):
                 raise connections.refuse()
+            head = head_of(connection)
+            # Another thread may have committed meanwhile, and what it was told is stored must not be forgotten.
             if self._head is seen:
-                self._head = _Head(position, mark, serial)
-            connections.note_files()
+                self._head = head
+            connections.files.note()
+            connection.vouched = vouched
 
 
 def _fetch(connection: Connection, sql: str, parameters: Sequence[object]) -> list[Any]:

@@ -1,0 +1,127 @@
+"""Noticing that the store's files are no longer those that were opened, or hold less than they did."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+Identity = tuple[int, int]
+# A file's time of change and its size.
+Stamp = tuple[int, int]
+
+_MARK = "ref || version || at || command_id || substr(data, 1, 200)"
+_MARK_AT = f"SELECT {_MARK} FROM events WHERE position = ?"
+_LAST_SERIAL = "SELECT coalesce(max(serial), 0) FROM timers"
+_HEAD = f"SELECT position, {_MARK}, ({_LAST_SERIAL}) FROM events ORDER BY position DESC LIMIT 1"
+# The seconds before each look at a file that seems to have gone back, in which a checkpoint that is under way can end.
+_PAUSES = (0, 0.01, 0.04, 0.15)
+
+
+class Head(NamedTuple):
+    """The last event and timer that were seen. If the store lacks them later, it was restored from a backup."""
+
+    position: int = 0
+    mark: str | None = None
+    serial: int = 0
+
+    def is_in(self, connection: sqlite3.Connection) -> bool:
+        if self.position and connection.execute(_MARK_AT, (self.position,)).fetchall() != [(self.mark,)]:
+            return False
+        return not self.serial or bool(connection.execute(_LAST_SERIAL).fetchall()[0][0] >= self.serial)
+
+
+def head_of(connection: sqlite3.Connection) -> Head:
+    rows = connection.execute(_HEAD).fetchall()
+    return Head._make(rows[0]) if rows else Head(serial=connection.execute(_LAST_SERIAL).fetchall()[0][0])
+
+
+def primary_code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError as error:
+        if error.errno is None:  # Not from the system, but from a signal handler, as an alarm's TimeoutError is.
+            raise
+        return None
+
+
+def identity_of(path: str) -> Identity | None:
+    status = status_of(path)
+    return None if status is None else (status.st_dev, status.st_ino)
+
+
+class Files:
+    """The store and SQLite's two files beside it, as this process first found them."""
+
+    def __init__(self, file: Path) -> None:
+        self._name, self._uri = str(file), file.as_uri()
+        self.identity: Identity | None = None
+        self._beside: tuple[tuple[str, Identity], ...] = ()
+        # The main file when it was last looked into, and how far it went by itself, without the log.
+        self._stamp: Stamp | None = None
+        self._head = Head()
+
+    def note(self) -> None:
+        """Call it after a read, which makes SQLite open its two files beside the store."""
+        if not self._beside:
+            self.identity = self.identity or identity_of(self._name)
+            paths = f"{self._name}-wal", f"{self._name}-shm"
+            self._beside = tuple((path, identity) for path in paths if (identity := identity_of(path)))
+
+    def forget_those_beside(self) -> None:
+        self._beside = ()
+
+    def stamp(self) -> Stamp | None:
+        """None if a file has lost its name. SQLite goes on writing to it then, and nobody would ever read that."""
+        status = status_of(self._name)
+        if status is None or self.identity not in (None, (status.st_dev, status.st_ino)):
+            return None
+        for path, identity in self._beside:
+            if identity_of(path) != identity:
+                return None
+        return status.st_mtime_ns, status.st_size
+
+    def were_overwritten(self, stamp: Stamp, connection: sqlite3.Connection) -> bool:
+        """Whether a change of the main file was no checkpoint, but an older copy taking its place.
+
+        SQLite would lay the newest pages, from the log, over the copy's, and the mixture can look up to date.
+        """
+        before = self._stamp
+        if stamp == before:
+            return False
+        if all(self._went_back(pause) for pause in _PAUSES):
+            return True
+        if before is not None and stamp[1] < before[1] and not _is_whole(connection):
+            return True
+        self._stamp = stamp
+        return False
+
+    def _went_back(self, pause: float) -> bool:
+        if pause:
+            time.sleep(pause)
+        head = self._head
+        try:
+            # An immutable file is read without its log and without locks.
+            with closing(sqlite3.connect(f"{self._uri}?mode=ro&immutable=1", uri=True)) as alone:
+                if not head.is_in(alone):
+                    return True
+                self._head = head_of(alone)
+        except sqlite3.Error as error:
+            # A plain error means that it has no tables, as a new store's has not. One that looks damaged proves
+            # nothing: a checkpoint may be half done, or was killed.
+            return primary_code(error) == sqlite3.SQLITE_ERROR and head != Head()
+        return False
+
+
+def _is_whole(connection: sqlite3.Connection) -> bool:
+    try:
+        return bool(connection.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)])
+    except sqlite3.DatabaseError as error:
+        if primary_code(error) == sqlite3.SQLITE_BUSY:
+            raise
+        return False
