@@ -7,13 +7,17 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
-from bounda_core import App, ManualClock, ProcessManager, SQLiteStore, policy
+from bounda_core import App, ManualClock, ProcessManager, Retry, SQLiteStore, policy
 from features.orders import Orders
 from features.orders.orders import Order
 from features.orders.summaries import orders_by_status
+from tests.core.stores.processes import exit_code, fork, in_a_new_python
+from tests.core.stores.test_file import run_sql
+from tests.core.stores.test_migration import format_1
 from tests.lab import ROOT, Drip, Filled, Intake, Tank, a, intakes, lab
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -52,20 +56,15 @@ def kill_again_and_again(path):
     chance = random.Random(1)
     SQLiteStore(f"{path}-warm-up").close()
     for life in range(KILLS):
-        if not (child := os.fork()):
-            try:
-                work_until_killed(path, life * 10_000, sys.stdout.fileno())
-            finally:
-                os._exit(1)
+        child = fork(work_until_killed, path, life * 10_000, sys.stdout.fileno())
         time.sleep(chance.uniform(0, 0.12))
         os.kill(child, signal.SIGKILL)
-        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+        assert exit_code(child) == -signal.SIGKILL
 
 
 def test_nothing_acknowledged_is_lost_and_nothing_happens_twice(tmp_path):
     path = tmp_path / "store.db"
-    program = f"import sys, {__name__} as test; test.kill_again_and_again(sys.argv[1])"
-    acknowledged = set(map(int, subprocess.check_output([sys.executable, "-c", program, path], cwd=ROOT).split()))
+    acknowledged = set(map(int, in_a_new_python(kill_again_and_again, path).split()))
 
     with App(Busy, store=SQLiteStore(path), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
         app.process_until_idle()
@@ -79,6 +78,104 @@ def test_nothing_acknowledged_is_lost_and_nothing_happens_twice(tmp_path):
         rows = app.query(intakes)
         app.rebuild(Intake)
         assert rows == app.query(intakes) == dict.fromkeys(["a", "copies", "echoes"], sum(numbers))
+
+
+# A number's last digit seals its fate. That is all that a handler knows, so the fates do not depend on the kills.
+FLAKY, PARKED_AND_SKIPPED, PARKED_AND_RETRIED = 3, 5, 7
+sources = [Tank.ref(id) for id in "xyz"]
+
+
+def deploy(lane, folder):
+    """The same handlers in every release, in this lane."""
+    retry = Retry(attempts=3, wait="2 ms", on=ConnectionError)
+    Ledger = ProcessManager("Ledger", initial=str, retry=retry, lane=lane)
+
+    def meet_fate(handler, number, attempt):
+        if number % 10 == FLAKY and attempt < 3:
+            raise ConnectionError
+        if number % 10 == PARKED_AND_SKIPPED:
+            raise ConnectionError
+        if number % 10 == PARKED_AND_RETRIED and not Path(folder, f"mended-{handler}-{number}").exists():
+            raise ValueError
+
+    @policy(retry=retry, lane=lane)
+    def forward(event: Filled, ctx):
+        if ctx.source in sources:
+            ctx.send(Tank.ref(f"tried-{ctx.source.id}"), Drip((event.litres,)))
+            meet_fate("forward", event.litres, ctx.attempt)
+            ctx.send(Tank.ref(f"done-{ctx.source.id}"), Drip((event.litres,)))
+
+    @Ledger.on
+    def enter(state, event: Filled, ctx) -> str:
+        if ctx.source not in sources:
+            return state
+        meet_fate("Ledger", event.litres, ctx.attempt)
+        return f"{state} {event.litres}"
+
+    return lab(Intake, forward, Ledger), Ledger
+
+
+def operate(app, folder):
+    """Deal with what is parked. False if nothing failed."""
+    failures = app.failures()
+    for failure in failures:
+        if failure.status == "parked" and failure.event.litres % 10 == PARKED_AND_SKIPPED:
+            assert failure.attempts == 3
+            app.skip(failure.id)
+        elif failure.status == "parked":
+            Path(folder, f"mended-{failure.handler}-{failure.event.litres}").touch()
+            app.retry(failure.id)
+    return bool(failures)
+
+
+def deploy_and_kill_again_and_again(folder):
+    def live(domain, first):
+        with App(domain, store=SQLiteStore(Path(folder, "store.db"))) as app:
+            app.start(poll_interval="2 ms")
+            for number in range(first, first + 1000):
+                if number < first + 8:
+                    app.send(sources[number % 3], Drip((number,)))
+                    os.write(sys.stdout.fileno(), b"%d\n" % number)
+                operate(app, folder)
+                time.sleep(0.002)
+            signal.pause()
+
+    chance = random.Random(2)
+    App(deploy(None, folder)[0], store=SQLiteStore(Path(folder, "warm-up.db"))).send(a, Drip())
+    for life in range(KILLS):
+        child = fork(live, deploy(chance.choice([None, "slow", "slower"]), folder)[0], life * 1001 + 1000)
+        # The first lives are short, so that some end inside the migration.
+        time.sleep(chance.uniform(0, min(0.1, 0.002 * life)))
+        os.kill(child, signal.SIGKILL)
+        assert exit_code(child) == -signal.SIGKILL
+
+
+def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_the_migration(tmp_path):
+    path, (domain, Ledger) = format_1(tmp_path / "store.db"), deploy("last", tmp_path)
+    # An old store whose dispatcher never ran, with events of this domain in place of its own.
+    for table in ("events", "outcomes", "cursors", "rows", "timers"):
+        run_sql(path, f"DELETE FROM {table}")
+    for n in range(1, 10):
+        at = "2026-01-01T00:00:00.000000+00:00"
+        run_sql(
+            path, f"""INSERT INTO events VALUES ({n}, 'Tank/x', {n}, 'Filled', '{{"litres":{n}}}', '{at}', '', 0)"""
+        )
+    acknowledged = {*map(int, in_a_new_python(deploy_and_kill_again_and_again, tmp_path).split())}
+
+    with App(domain, store=SQLiteStore(path), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
+        app.process_until_idle()
+        while operate(app, tmp_path):
+            app.clock.advance("1 second")
+            app.process_until_idle()
+        sent = {ref.id: [event.litres for event in app.events(ref)] for ref in sources}
+        assert {*range(1, 10)} < {*range(1, 10), *acknowledged} <= {n for numbers in sent.values() for n in numbers}
+        for id, numbers in sent.items():
+            kept = [number for number in numbers if number % 10 != PARKED_AND_SKIPPED]
+            assert [event.litres for event in app.events(Tank.ref(f"tried-{id}"))] == numbers
+            assert [event.litres for event in app.events(Tank.ref(f"done-{id}"))] == kept
+            assert [*map(int, app.process(Ledger, id).split())] == kept
+            assert app.query(intakes)[f"done-{id}"] == sum(kept)
+        assert app.get_lag().max_lag == 0
 
 
 def test_the_shop_carries_on_after_it_is_killed(tmp_path):
