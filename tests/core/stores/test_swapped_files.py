@@ -4,6 +4,7 @@ import os
 import sqlite3
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bounda_core import App, ProcessManager, Projection, Retry, SQLiteStore, StoreError, policy
-from tests.core.stores.processes import wait_until
+from tests.core.stores.processes import in_a_new_python, wait_until
 from tests.core.stores.test_file import events_in, run_sql
 from tests.lab import Drip, Filled, Intake, Lab, a, b, intakes, lab, raises
 
@@ -89,6 +90,16 @@ def test_an_app_refuses_everything_once_its_file_is_swapped(app, path, backup, s
             call()
 
 
+@pytest.mark.parametrize("suffix", ["-wal", "-shm"])
+def test_a_file_beside_the_store_is_missed_although_their_folder_had_long_been_still(app, path, suffix):
+    wait_until(lambda: time.time() > path.parent.stat().st_ctime + 0.05)
+    app.send(a, Drip())
+    remove(path, suffix)
+    Path(f"{path}{suffix}").touch()
+    with raises(StoreError, SWAPPED):
+        app.send(a, Drip())
+
+
 def test_a_copy_is_noticed_although_the_log_still_has_the_last_event(app, path, backup):
     app.send(a, Drip((2,)), command_id="only in the main file")
     checkpoint(path)
@@ -126,6 +137,33 @@ def test_a_new_app_on_the_same_store_carries_on_from_the_backup(path, restore):
         with raises(StoreError, SWAPPED):
             old.send(a, Drip((4,)))
     assert events_in(path) == [Filled(1), Filled(3)]
+
+
+def test_an_app_that_starts_after_a_restore_carries_on_when_that_reaches_the_main_file(app, path, backup):
+    app.send(a, Drip((2,)))
+    checkpoint(path)
+    back_up(backup, path)
+    with App(Lab, store=SQLiteStore(path)) as new:
+        new.send(a, Drip((3,)))
+        checkpoint(path)
+        new.send(a, Drip((4,)))
+        assert new.events() == [Filled(1), Filled(3), Filled(4)]
+
+
+def open_and_close(path):
+    SQLiteStore(path).close()
+
+
+def test_looking_into_the_main_file_costs_no_lock_and_no_descriptor(app, path):
+    descriptors = []
+    for _ in range(5):
+        checkpoint(path)
+        app.send(a, Drip())
+        descriptors.append(len(os.listdir("/dev/fd")))
+    assert descriptors[-1] <= descriptors[1]
+    # Without this app's lock, the other process would take itself for the last user and remove the log.
+    in_a_new_python(open_and_close, path)
+    assert app.send(a, Drip()).version == 7
 
 
 def test_a_worker_reports_a_swapped_file_and_makes_no_new_one(app, path, caplog):

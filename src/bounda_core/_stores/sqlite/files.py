@@ -3,9 +3,10 @@
 import os
 import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
+
+from bounda_core._stores.interrupts import surely
 
 Identity = tuple[int, int]
 # A file's time of change and its size.
@@ -15,8 +16,8 @@ _MARK = "ref || version || at || command_id || substr(data, 1, 200)"
 _MARK_AT = f"SELECT {_MARK} FROM events WHERE position = ?"
 _LAST_SERIAL = "SELECT coalesce(max(serial), 0) FROM timers"
 _HEAD = f"SELECT position, {_MARK}, ({_LAST_SERIAL}) FROM events ORDER BY position DESC LIMIT 1"
-# The seconds before each look at a file that seems to have gone back, in which a checkpoint that is under way can end.
-_PAUSES = (0, 0.01, 0.04, 0.15)
+# A file that seems to have gone back is looked at again after these seconds, in which a checkpoint can end.
+_PAUSES = (0.01, 0.04, 0.15)
 
 
 class Head(NamedTuple):
@@ -59,9 +60,10 @@ class Files:
     """The store and SQLite's two files beside it, as this process first found them."""
 
     def __init__(self, file: Path) -> None:
-        self._name, self._uri = str(file), file.as_uri()
+        self._name, self._folder, self._uri = str(file), str(file.parent), file.as_uri()
         self.identity: Identity | None = None
         self._beside: tuple[tuple[str, Identity], ...] = ()
+        self._in_place_at: object = None
         # The main file when it was last looked into, and how far it went by itself, without the log.
         self._stamp: Stamp | None = None
         self._head = Head()
@@ -81,10 +83,23 @@ class Files:
         status = status_of(self._name)
         if status is None or self.identity not in (None, (status.st_dev, status.st_ino)):
             return None
-        for path, identity in self._beside:
-            if identity_of(path) != identity:
-                return None
-        return status.st_mtime_ns, status.st_size
+        return (status.st_mtime_ns, status.st_size) if self._those_beside_are_in_place() else None
+
+    def _those_beside_are_in_place(self) -> bool:
+        """They are looked at only if their folder has changed, as it does whenever a file in it loses its name.
+
+        Once anybody has asked for the log's status, Linux records the exact time of its next write. That makes a
+        commit a fifth slower.
+        """
+        beside, folder = self._beside, status_of(self._folder)
+        seen = folder and (beside, folder.st_ino, folder.st_ctime_ns)
+        if seen is not None and seen == self._in_place_at:
+            return True
+        is_settled = folder is not None and _is_past(folder.st_ctime_ns)
+        if any(identity_of(path) != identity for path, identity in beside):
+            return False
+        self._in_place_at = seen if is_settled else None
+        return True
 
     def were_overwritten(self, stamp: Stamp, connection: sqlite3.Connection) -> bool:
         """Whether a change of the main file was no checkpoint, but an older copy taking its place.
@@ -94,28 +109,36 @@ class Files:
         before = self._stamp
         if stamp == before:
             return False
-        if all(self._went_back(pause) for pause in _PAUSES):
+        head = self._head_without_log()
+        for pause in _PAUSES:
+            if head is None:
+                time.sleep(pause)
+                head = self._head_without_log()
+        if head is None or (before is not None and stamp[1] < before[1] and not _is_whole(connection)):
             return True
-        if before is not None and stamp[1] < before[1] and not _is_whole(connection):
-            return True
+        # If the store was restored through SQLite before it was opened, the main file has yet to follow it back.
+        if head.is_in(connection):
+            self._head = head
         self._stamp = stamp
         return False
 
-    def _went_back(self, pause: float) -> bool:
-        if pause:
-            time.sleep(pause)
-        head = self._head
+    def _head_without_log(self) -> Head | None:
+        """How far the main file goes by itself, as far as that is known. None if it has lost some of what it had."""
+        known = self._head
         try:
             # An immutable file is read without its log and without locks.
-            with closing(sqlite3.connect(f"{self._uri}?mode=ro&immutable=1", uri=True)) as alone:
-                if not head.is_in(alone):
-                    return True
-                self._head = head_of(alone)
+            alone = sqlite3.connect(f"{self._uri}?mode=ro&immutable=1", uri=True)
+            return surely(alone.close, lambda: head_of(alone) if known.is_in(alone) else None)
         except sqlite3.Error as error:
             # A plain error means that it has no tables, as a new store's has not. One that looks damaged proves
             # nothing: a checkpoint may be half done, or was killed.
-            return primary_code(error) == sqlite3.SQLITE_ERROR and head != Head()
-        return False
+            return None if primary_code(error) == sqlite3.SQLITE_ERROR and known != Head() else known
+
+
+def _is_past(changed_ns: int) -> bool:
+    """Whether another change would get another time. File systems count in ticks, and a few in whole seconds."""
+    tick = 0.02 if changed_ns % 1_000_000_000 else 2.02
+    return time.time() > changed_ns / 1e9 + tick
 
 
 def _is_whole(connection: sqlite3.Connection) -> bool:
