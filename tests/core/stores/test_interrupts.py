@@ -1,7 +1,9 @@
 """An exception from a signal, such as Ctrl-C or an alarm, strikes at each line of a call in turn."""
 
+import gc
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -12,6 +14,7 @@ import sortedcontainers
 import bounda_core
 from bounda_core import App, HandlerFailed, ProcessManager, Retry, SQLiteStore, StoreError, policy
 from bounda_core._runtime import lanes
+from bounda_core._stores import interrupts, sqlite
 from bounda_core._stores.protocol import open_store
 from tests.lab import Drip, Filled, Intake, Tank, a, b, intake, lab
 
@@ -47,6 +50,8 @@ class Interrupter:
     def __call__(self, function, *arguments, **options):
         """True if the function returned."""
         self.exhausted, tracer = True, sys.gettrace()
+        # A finalizer of some earlier test's garbage would swallow the exception.
+        gc.disable()
         sys.settrace(self.enter)
         try:
             function(*arguments, **options)
@@ -57,6 +62,7 @@ class Interrupter:
             return False
         finally:
             sys.settrace(tracer)
+            gc.enable()
         assert self.exhausted or issubclass(self.error, Exception), f"it was swallowed at {self.where}"
         return True
 
@@ -164,8 +170,8 @@ def test_a_query_leaves_nothing_behind(app, interrupted, rounds):
 
 def test_the_dispatcher_carries_on_and_does_nothing_twice(app, store, witness, interrupted, rounds):
     if not (open_store(store).keeps_objects or os.environ.get("BOUNDA_EVERY_LINE")):
-        # The runtime's lines are struck on the memory store, where that is ten times as quick.
-        interrupted.traced = (os.path.join(TRACED[0], "_stores"), lanes.__file__, *TRACED[1:])
+        # The runtime's lines are struck on the memory store. Set the variable to do that here too, in a minute.
+        interrupted.traced = (os.path.dirname(sqlite.__file__), interrupts.__file__, lanes.__file__, *TRACED[1:])
     sent = [-1]
     for number in rounds:
         # The first fails once and is set aside, and the second waits behind it.
@@ -179,9 +185,19 @@ def test_the_dispatcher_carries_on_and_does_nothing_twice(app, store, witness, i
     assert witness.events(b) == witness.events(echoes) == [Filled(litres) for litres in sent]
 
 
+def test_a_store_that_was_being_closed_opens_again(store, app, witness, interrupted):
+    for number in count(1):
+        App(Busy, store=store).send(b, Drip())
+        interrupted(store.close)
+        assert witness.state(b).level == number - 1
+        if interrupted.exhausted:
+            break
+
+
 def test_a_worker_that_was_being_stopped_can_be_stopped_again(app, interrupted, rounds):
     for _ in rounds:
+        others = {*threading.enumerate()}
         app.start()
         interrupted(app.stop)
         app.stop()
-    assert app.failures() == []
+        assert {*threading.enumerate()} <= others

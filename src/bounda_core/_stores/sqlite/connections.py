@@ -68,7 +68,7 @@ class Connections:
         self.files = Files(self.file)
         self._swapped = False
         weakref.finalize(self, _close_all, self._all).atexit = False
-        _pools.add(self)
+        _pools.add(weakref.ref(self, _pools.discard))
 
     def error(self, cause: str) -> StoreError:
         return StoreError(f"The store at {self.path} {cause}")
@@ -80,7 +80,10 @@ class Connections:
         """Start afresh if the file was closed, or is no longer the one that was opened. False if there was no need."""
         if not (self._closed or self._swapped or self.files.stamp() is None):
             return False
-        self.close()
+        # Closing it once more could strike another thread that has just opened it.
+        if not self._closed:
+            self.close()
+        self._close_idle()
         self.files, self._swapped, self._closed = Files(self.file), False, False
         return True
 
@@ -196,15 +199,20 @@ class Connections:
 # SQLite keeps count of a process's file locks in its memory. A forked child has the count and not the locks, so the
 # parent would take itself for the last user and delete the log that the child is writing to. So every connection is
 # closed before a fork, and both sides connect again when they next need to.
-_pools: "weakref.WeakSet[Connections]" = weakref.WeakSet()
+_pools: set[weakref.ref[Connections]] = set()
 _forking: set[int] = set()
 _inherited: dict[Identity, list[Connection]] = {}
+
+
+def _living_pools() -> list[Connections]:
+    # A WeakSet would raise if another thread made a store while it was being walked.
+    return [pool for reference in _pools.copy() if (pool := reference())]
 
 
 def _before_fork() -> None:
     _forking.add(get_ident())
     with _one_fork_at_a_time:
-        for pool in list(_pools):
+        for pool in _living_pools():
             pool.disconnect()
 
 
@@ -212,7 +220,7 @@ def _in_child() -> None:
     global _one_fork_at_a_time
     _one_fork_at_a_time = threading.Lock()
     _forking.clear()
-    for pool in list(_pools):
+    for pool in _living_pools():
         pool.carry_on_in_child()
 
 
