@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -81,3 +81,23 @@ def test_an_app_that_fails_to_open_leaves_the_store_open_for_the_others(path, ri
             App(Lab, store=store)
         rival.execute("PRAGMA user_version = 2")
         assert app.send(a, Drip()).version == 1
+
+
+def test_threads_that_close_a_store_together_under_its_senders_lose_nothing(path):
+    store, acknowledged, start = SQLiteStore(path), [], threading.Barrier(6)
+
+    def send(app):
+        start.wait()
+        with suppress(StoreError):
+            while True:
+                acknowledged.append(app.send(a, Drip()).version)
+
+    with ThreadPoolExecutor(6) as pool:
+        for _ in range(30):
+            app = App(Lab, store=store)
+            acknowledged.append(app.send(a, Drip()).version)
+            closers = [pool.submit(lambda: (start.wait(), store.close())) for _ in range(3)]
+            for each in closers + [pool.submit(send, app) for _ in range(3)]:
+                each.result()
+    with App(Lab, store=store) as app:
+        assert sorted(acknowledged) == [*range(1, app.state(a).level + 1)]

@@ -17,8 +17,6 @@ from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of
 _BUSY_SECONDS = 0.002
 # How many milliseconds a fork or a close waits for the transactions of other threads.
 _PATIENCE = 10_000
-# In place of a thread's id.
-_CLOSING = 0
 
 _CAUSES = {
     sqlite3.SQLITE_NOTADB: "is not a bounda store",
@@ -177,12 +175,14 @@ class Connections:
         self._close_idle()
 
     def _close_idle(self) -> None:
+        # Not this thread's usual claim, which it has on a connection that it is still using.
+        closer = -get_ident()
         for connection in self._all.copy():
-            # Claimed for good and taken off the list first, so that nobody can borrow one that is closed.
-            if self._claims.setdefault(connection, _CLOSING) == _CLOSING:
-                with suppress(ValueError):  # Another thread is closing it too.
-                    self._all.remove(connection)
+            # Without a claim, another thread could borrow it or close it while it is being closed.
+            if self._claims.setdefault(connection, closer) == closer:
                 connection.close()
+                with suppress(ValueError):  # Another thread has closed it meanwhile.
+                    self._all.remove(connection)
                 self._claims.pop(connection, None)
         if not self._all:
             # Whoever closes the file last removes the two beside it, so the next connection may find others.
