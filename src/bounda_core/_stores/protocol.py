@@ -1,4 +1,4 @@
-"""What the runtime needs of a store, one job to a protocol. tests/core/stores/test_conformance.py defines them.
+"""What the runtime needs of a store, one job to a protocol. tests/core/stores/test_conformance*.py define them.
 
 A method that changes something is only called inside `Storage.write`, unless it says otherwise.
 One that reads may be called anywhere.

@@ -125,10 +125,15 @@ class Files:
     def _head_without_log(self) -> Head | None:
         """How far the main file goes by itself, as far as that is known. None if it has lost some of what it had."""
         known = self._head
-        try:
+        opened: list[sqlite3.Connection] = []
+
+        def look() -> Head | None:
             # An immutable file is read without its log and without locks.
-            alone = sqlite3.connect(f"{self._uri}?mode=ro&immutable=1", uri=True)
-            return surely(alone.close, lambda: head_of(alone) if known.is_in(alone) else None)
+            opened.append(sqlite3.connect(f"{self._uri}?mode=ro&immutable=1", uri=True))
+            return head_of(opened[0]) if known.is_in(opened[0]) else None
+
+        try:
+            return surely(lambda: opened[0].close() if opened else None, look)
         except sqlite3.Error as error:
             # A plain error means that it has no tables, as a new store's has not. One that looks damaged proves
             # nothing: a checkpoint may be half done, or was killed.
