@@ -14,6 +14,8 @@ from pathlib import Path
 from bounda_core import SQLiteStore
 
 from . import large_store, ours, peer
+from .backlog import backlog, failing_timers
+from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 
 ROOT = Path(__file__).parents[2]
@@ -88,6 +90,7 @@ def million(folder):
 
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
+BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -1,6 +1,5 @@
 """Opens, catches up and rebuilds a store of many events, in a process of its own so that its peak memory shows."""
 
-import resource
 import sys
 import time
 
@@ -8,6 +7,7 @@ from attrs import frozen
 
 from bounda_core import Aggregate, App, Command, Domain, SQLiteStore
 
+from .measure import peak_megabytes
 from .ours import Added, Meter, Meters, Total, Totals, total
 
 # Writes the events of Meter, a thousand to a command.
@@ -47,11 +47,10 @@ def main(path, events):
         assert app.query(total) == events
         assert app.state(Meter.ref("0")) == Total(1000)
     opening, catching_up, rebuilding = (times[n + 1] - times[n] for n in range(3))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     print(
         f"opens in {opening * 1000:.0f} ms, catches up in {catching_up:.1f} s, rebuilds in {rebuilding:.1f} s", end=""
     )
-    print(f", peak {megabytes:.0f} MB")
+    print(f", peak {peak_megabytes():.0f} MB")
 
 
 if __name__ == "__main__":

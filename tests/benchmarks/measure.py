@@ -2,9 +2,12 @@
 
 import gc
 import os
+import resource
 import statistics
+import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 
 def cpu_time():
@@ -34,3 +37,11 @@ def peak_bytes(work):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def peak_megabytes():
+    """The most memory that this process has held."""
+    # On Linux, `getrusage` also counts what the parent held when it started this process.
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
