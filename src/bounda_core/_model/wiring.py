@@ -9,6 +9,7 @@ from bounda_core._model.aggregate import Aggregate, Ref
 from bounda_core._model.context import ContextKey
 from bounda_core._model.cursors import NEWCOMERS, Cursor, Table, cursor_name, listeners_of
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Kind, table_of
 from bounda_core._model.messages import TIMER_REJECTIONS, Command, Event, Rejection
 from bounda_core._model.policy import Policy
@@ -145,7 +146,7 @@ class Wiring:
 
     def check_ref(self, ref: Ref) -> None:
         if not isinstance(ref, Ref):
-            raise TypeError(f"Expected a ref, such as SomeAggregate.ref('id'), not {ref!r}.")
+            raise TypeError(f"Expected a ref, such as SomeAggregate.ref('id'), not {brief(ref)}.")
         if self.aggregates.get(ref.aggregate.name) is not ref.aggregate:
             raise DefinitionError(
                 f"{ref} is of an aggregate that the domain {self.name} does not have. "

@@ -12,6 +12,7 @@ from bounda_core._model.context import ContextValues
 from bounda_core._model.cursors import Table
 from bounda_core._model.domain import Domain, wiring_of
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
 from bounda_core._model.messages import Command, Event, fresh
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection, Query
@@ -129,7 +130,8 @@ class App(Generic[C]):
         """Empty a projection and build it again from the first event."""
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
-        holding(self._environment, [None], True, self._rebuild, table)
+        # Every lane is held, or a reaction could query rows that are half built.
+        holding(self._environment, self._environment.wiring.lanes, True, self._rebuild, table)
 
     def _rebuild(self, table: Table) -> None:
         environment, log = self._environment, self._scheduler.failures
@@ -171,7 +173,7 @@ class App(Generic[C]):
         environment = self._environment
         table = self._table(environment.wiring.process_managers, manager, "process_managers")
         if not isinstance(key, str):
-            raise TypeError(f"The key of a process must be a str, not {key!r}.")
+            raise TypeError(f"The key of a process must be a str, not {brief(key)}.")
         data = environment.storage.read(environment.storage.rows.get, table, key)
         return None if data is ABSENT else cast(T, environment.codec.read_process(table, data).state)
 

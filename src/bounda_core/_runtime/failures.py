@@ -1,6 +1,6 @@
 """The failures in the store, as an operator sees them and deals with them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -9,7 +9,8 @@ from attrs import field, frozen
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.cursors import kind_and_lane
 from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.handlers import PROJECTION, Subscription
+from bounda_core._model.values import detached
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.reactor import BATCH
 from bounda_core._runtime.setbacks import BLOCKING, TIMER, dequeue, end_timer, is_queued
@@ -56,9 +57,9 @@ def subject_of(environment: Environment, setback: Setback) -> tuple[Any, Ref]:
     storage, codec = environment.storage, environment.codec
     if setback.cursor == TIMER:
         timer = codec.timer_to_show(timer_of(environment, setback))
-        return timer.command, timer.ref
+        return detached(timer.command), timer.ref
     recorded = codec.recorded_to_show(*storage.events.between(setback.position - 1, setback.position))
-    return recorded.event, recorded.source
+    return detached(recorded.event), recorded.source
 
 
 def timer_of(environment: Environment, setback: Setback) -> TimerRecord:
@@ -90,17 +91,30 @@ def _failure(environment: Environment, setback: Setback) -> Failure:
 
 
 def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
-    """For each later event, the deliveries that it has for the cursor which this failure blocks."""
+    """For its own event and each later one, the deliveries that this failure keeps its cursor from."""
     wiring, events = environment.wiring, environment.storage.events
     if blocker.cursor == PROJECTION:
         listeners = next((table.listeners for table in wiring.tables if table.projection == blocker.subscriber), None)
     else:
         cursor = wiring.cursor_of.get(blocker.subscriber) if blocker.cursor != TIMER else None
         listeners = cursor.listeners if cursor else None
-    for after in range(blocker.position, events.last(), BATCH) if listeners else ():
+    if not listeners:
+        return
+    [blocked] = events.between(blocker.position - 1, blocker.position)
+    yield _after(blocker, blocked.name, listeners.get(blocked.name, ()))
+    for after in range(blocker.position, events.last(), BATCH):
         for record in events.between(after, after + BATCH):
-            if listeners and (blocker.cursor == PROJECTION or not record.history):
+            if blocker.cursor == PROJECTION or not record.history:
                 yield len(listeners.get(record.name, ()))
+
+
+def _after(blocker: Setback, event: str, handlers: Sequence[Subscription]) -> int:
+    """How many of an event's handlers come after the one that failed."""
+    for done, handler in enumerate(handlers, 1):
+        parts = [part for cls, part in handler.events.items() if cls.__name__ == event]
+        if handler.name == blocker.subscriber and blocker.part in parts:
+            return len(handlers) - done
+    return 0
 
 
 def _find(environment: Environment, id: int) -> Setback:

@@ -3,6 +3,7 @@
 from datetime import datetime
 from functools import partial
 
+from bounda_core._codec.stored import Unreadable
 from bounda_core._runtime.deliveries import Ran, run_delivery, save_processes
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery, Failed
@@ -18,7 +19,7 @@ def delivery_of(environment: Environment, setback: Setback) -> Delivery | None:
     """None if this domain has no handler for it. An event that cannot be read is given as a stand-in."""
     [record] = environment.storage.events.between(setback.position - 1, setback.position)
     recorded = environment.codec.recorded_to_show(record)
-    readable = recorded.event.__class__ in environment.wiring.evolvers
+    readable = not isinstance(recorded.event, Unreadable)
     for handler in environment.wiring.subscriptions:
         if handler.name == setback.subscriber:
             attempt = attempts_used(setback, handler.retry) + 1

@@ -59,13 +59,18 @@ class Scheduler:
         return unsettled
 
     def poll(self) -> None:
-        """One cycle, and then the timers that are due."""
+        """One cycle, and then the retries and the timers that are due."""
         pace = Pace(self._wiring.lanes, self._environment.clock.now())
         pace.logs = True
         self.mend_layout(pace)
         self._retry_blocked_queues(pace, settling=False)
         self.cycle(pace)
         pace.now = self._environment.clock.now()
+        # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
+        last, has_backlog, _ = pace.seen
+        for reactor in self._reactors if has_backlog else ():
+            while self._run_due(reactor, last, pace):
+                pass
         timers = DueTimers(self._reach, self.failures, pace)
         while timers.fire_next(once=True):
             pass
@@ -101,7 +106,7 @@ class Scheduler:
                 start = self._slowest(reactor.standing, pace)
                 # Another lane may have set something aside meanwhile, and handed over its subscriber with that.
                 if has_backlog := has_backlog or not storage.backlog.is_empty():
-                    more |= self._run_due(reactor, pace)
+                    more |= self._run_due(reactor, upto, pace)
                 if start < upto and not reactor.advance(upto, pace, has_backlog):
                     finished = False
         pace.seen = seen = storage.overview()
@@ -135,11 +140,12 @@ class Scheduler:
                 last = min(last, positions.get(table.projection, 0))
         return last
 
-    def _run_due(self, reactor: Reactor, pace: Pace) -> bool:
+    def _run_due(self, reactor: Reactor, upto: int, pace: Pace) -> bool:
         """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
         for count in range(BATCH):
             setback = None if pace.stopping else self.due(reactor.cursor, pace.now)
-            if setback is None:
+            # A projection that a deploy has added may not have reached an event that was set aside long ago.
+            if setback is None or setback.position > upto:
                 return count > 0
             self.run_queued(setback, pace)
             pace.between_reactions()
@@ -155,6 +161,8 @@ class Scheduler:
         freed = False
         for setback in self._blocked_queues(pace):
             if pace.stopping or pace.rests(setback) or self._storage.backlog.get(setback.id) != setback:
+                continue
+            if self._projected(setback.position, True) < setback.position:
                 continue
             caused = pace.caused
             freed |= (done := self.run_queued(setback, pace))

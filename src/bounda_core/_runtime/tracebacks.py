@@ -24,6 +24,9 @@ def stored_traceback(error: BaseException) -> str:
         if frames or not str(frame.f_globals.get("__name__")).startswith(("bounda_core.", "bounda_story.")):
             frames.append((frame.f_code.co_filename, line, frame.f_code.co_name))
     text = _frames(tuple(frames))
+    if isinstance(error, BaseExceptionGroup):
+        members = "".join(line for member in error.exceptions for line in traceback.format_exception(member))
+        text = f"{members}\nThose exceptions were raised together:\n\n{text}"
     if cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
         text = f"{''.join(traceback.format_exception(cause))}\nThat exception led to this one:\n\n{text}"
     return sys.intern(_storable(shorten(text, _LONGEST)))

@@ -168,8 +168,9 @@ class Turns:
         if not (last or queue in self.occupied or any(held.setback.queue == queue for held in turn.set_aside)):
             return None
         setback = for_delivery(delivery, queue)
-        # A story's `redeliver` may bring it again while it is still in the queue.
-        may_be_there = last is not None and last.position >= setback.position
+        # Only a story's `redeliver` can bring it again while it is still in the queue. A handler that catches up after
+        # a rollback is also behind the queue's end, and must not pay for a search of the queue with each event.
+        may_be_there = self._reach.environment.instruments and last and last.position >= setback.position
         if may_be_there and place_of(setback) in map(place_of, backlog.queue(setback.cursor, queue)):
             return turn
         return turn._replace(set_aside=(*turn.set_aside, Held(delivery, setback, None)))

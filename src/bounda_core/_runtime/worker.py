@@ -144,7 +144,8 @@ class _Lane(Pace):
         if None in self.lanes:
             due += [timer.at for timer in storage.timers.following((self.now, _AFTER_EVERY_SERIAL), 1)]
         for cursor in () if storage.backlog.is_empty() else cursors:
-            setback = cursor.lane in self.lanes and storage.backlog.next_due(cursor.name, cursor.subscribers)
+            # One that was due and did not run is waiting for the projections, which wake this lane when they move.
+            setback = cursor.lane in self.lanes and storage.backlog.next_due(cursor.name, cursor.subscribers, self.now)
             if setback and setback.due:
                 due.append(setback.due)
         waits = [(time - self._environment.clock.now()).total_seconds() for time in due]

@@ -16,14 +16,7 @@ from features.bank.approval import cancel_deadline
 from features.bank.transfers import ApproveTransfer, ExpireTransfer, NotAwaitingApproval, RequestTransfer, Transfer
 from tests.lab import ROOT, Drip, Fill, Filled, Intake, Lab, Tank, a, b, intake, intakes, lab, raises
 
-NEVER = "1 week"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.002)
+from .support import NEVER, wait_until
 
 
 def test_a_command_or_a_timer_wakes_the_worker_without_a_poll(store):
