@@ -1,6 +1,7 @@
 """The calls that one run of a reaction makes: their ids, and what they caused."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import count
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ class _Refused(NamedTuple):
 
 
 class Calls:
-    __slots__ = ("_environment", "_ordinals", "_pace", "_refused", "acted", "completed", "delivery", "link")
+    __slots__ = ("_environment", "_now", "_ordinals", "_pace", "_refused", "acted", "completed", "delivery", "link")
 
     def __init__(self, environment: Environment, delivery: Delivery, pace: Pace) -> None:
         self._environment, self._pace, self.delivery = environment, pace, delivery
@@ -29,6 +30,7 @@ class Calls:
         self.acted = self.completed = False
         # The chain of what it caused, if it caused something and loops are watched.
         self.link: Link | None = None
+        self._now: datetime | None = None
         self._ordinals: dict[str, int] = {}
         self._refused: tuple[_Refused, ...] = ()
 
@@ -39,6 +41,11 @@ class Calls:
     @property
     def store(self) -> object:
         return self._environment.store
+
+    def now(self) -> datetime:
+        """Remembered, because on a real clock nothing else shows that a timer for this time has no delay."""
+        self._now = self._environment.clock.now()
+        return self._now
 
     def next_id(self, verb: str, ref: str, what: str) -> CallId:
         self.acted = True
@@ -60,7 +67,7 @@ class Calls:
     def armed(self, timer: TimerRecord) -> None:
         self.acted = True
         if guard := self._pace.guard:
-            self.link = guard.armed(self.delivery, timer)
+            self.link = guard.armed(self.delivery, timer, timer.at in (self.delivery.recorded.at, self._now))
 
     def refused(self, rejection: Rejection, call: CallId, recalled_timer: str | None = None) -> None:
         self._refused += (_Refused(rejection, call, recalled_timer),)

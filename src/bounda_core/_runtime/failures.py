@@ -23,7 +23,7 @@ class Failure:
 
     id: int
     handler: str
-    event: Any
+    event: Any = field(repr=brief)
     source: Ref
     error: str
     # All of the traceback but its last line, which many failures share.

@@ -59,7 +59,7 @@ class LoopGuard:
         self._base = 0
         self._links: list[Link] = []
         self._has_child = bytearray()
-        # By serial: the link, and whether the timer was due at the very time of the event that led to it.
+        # By serial: the link, and whether the timer was armed with no delay.
         self._timers: dict[int, tuple[Link, bool]] = {}
         self._fruitful_failures: dict[tuple[str, int], int] = {}
 
@@ -83,10 +83,10 @@ class LoopGuard:
             self._place(records, link)
         return link
 
-    def armed(self, by: Delivery, timer: TimerRecord) -> Link:
+    def armed(self, by: Delivery, timer: TimerRecord, without_delay: bool) -> Link:
         with self._lock:
             link = self._extend(by, 1)
-            self._timers[timer.serial] = link, timer.at == by.recorded.at
+            self._timers[timer.serial] = link, without_delay
         return link
 
     def fired(self, timer: TimerRecord, records: Sequence[EventRecord]) -> None:

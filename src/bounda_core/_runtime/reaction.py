@@ -55,7 +55,7 @@ class Reaction:
 
     @property
     def now(self) -> datetime:
-        return self._reach.environment.clock.now()
+        return self._calls.now()
 
     @property
     def idempotency_key(self) -> str:

@@ -2,7 +2,7 @@
 
 import time
 
-from bounda_core import ProcessManager, Retry, policy
+from bounda_core import ProcessManager, Projection, Retry, policy
 from tests.lab import Drip, Filled
 
 NEVER = "1 week"
@@ -54,3 +54,13 @@ class Gauge:
             return f"{state} {event.litres}".strip()
 
         return manager
+
+    def projection(self, name="Readings"):
+        projection = Projection(name, row=int)
+
+        @projection.on
+        def note(rows, event: Filled):
+            rows[str(event.litres)] = event.litres
+            self.read(event.litres)
+
+        return projection

@@ -1,27 +1,33 @@
-"""Random commands, failures, redeliveries, restarts and clock moves, beside a model that is too simple to be wrong."""
+"""Random commands, failures, restarts, deploys and clock moves, beside models that are too simple to be wrong."""
 
 import itertools
+import sqlite3
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from bounda_core import (
     AlreadyCancelled,
     AlreadyExecuted,
+    App,
+    HandlerFailed,
+    ManualClock,
     MemoryStore,
     NotScheduled,
     ProcessManager,
     Projection,
+    Retry,
     SQLiteStore,
     policy,
 )
 from bounda_core._model.handlers import KINDS, POLICY
 from bounda_story._story.stage import Stage
-from tests.lab import HOUR, Drip, Filled, Tank, a, b, lab
+from tests.lab import HOUR, ROOT, START, Drip, Filled, Tank, a, b, lab
 
 mirror = Tank.ref("mirror")
 refs, ids = st.sampled_from([a, b]), st.sampled_from("xy")
@@ -153,4 +159,170 @@ def test_on_sqlite(tmp_path):
     run_state_machine_as_test(
         lambda: Machine(SQLiteStore(Path(tempfile.mkdtemp(dir=tmp_path), "store.db"))),
         settings=settings(max_examples=25),
+    )
+
+
+POLICIES, MANAGERS = ("first", "plain", "last"), ("Careful", "Plain")
+NAMES = POLICIES + MANAGERS
+RULES = {"first": Retry(2, HOUR), "last": Retry(1), "Careful": Retry(3, HOUR, factor=1)}
+GONE = "gone"
+names = st.sampled_from(NAMES)
+
+
+def write_format_1(path, sources, cursors):
+    """A file that the last release left in mid-flight. Each event's number is its position."""
+    statements = (ROOT / "tests/core/stores/format_1.sql").read_text().splitlines()
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.executescript("\n".join(line for line in statements if not line.startswith("INSERT")))
+        connection.executemany("INSERT INTO cursors VALUES (?, ?)", cursors.items())
+        for number, ref in enumerate(sources, 1):
+            start = number, str(ref), sources[:number].count(ref), f'{{"litres":{number}}}'
+            connection.execute(
+                "INSERT INTO events VALUES (?, ?, ?, 'Filled', ?, ?, 'id', 0)", (*start, START.isoformat())
+            )
+
+
+class Operations(RuleBasedStateMachine):
+    """Retries, an operator and deploys. Each handler is owed the numbers of each of its queues, in order.
+
+    A policy copies a number to a tank named after its queue, and a process manager adds it to its state.
+    """
+
+    def __init__(self, path):
+        super().__init__()
+        self.path, self.clock = path, ManualClock(START)
+        self.lanes, self.broken, self.crashing = dict.fromkeys(NAMES), set(), set()
+        self.owed = {(name, key): [] for name in NAMES for key in ("ab" if name in POLICIES else "ab*")}
+        self.count, self.runs, self.crashed, self.parted, self.app = 0, [], False, False, None
+
+    @initialize(sources=st.lists(refs, max_size=4), done=st.tuples(st.integers(0, 4), st.integers(0, 4)))
+    def open(self, sources, done):
+        if self.path and sources:
+            policies, managers = (min(position, len(sources)) for position in done)
+            write_format_1(self.path, sources, {"policy": policies, "process-manager": managers})
+            for position, ref in enumerate(sources, 1):
+                self.owe(ref, [name for name in NAMES if position > (policies if name in POLICIES else managers)])
+        self.store = SQLiteStore(self.path) if self.path else MemoryStore()
+        self.boot()
+
+    def owe(self, ref, handlers):
+        self.count += 1
+        for name, key in self.owed:
+            if name in handlers and key in (ref.id, "*"):
+                self.owed[name, key].append(self.count)
+
+    def run(self, name, key, number):
+        if name in self.crashing:
+            self.crashing.remove(name)
+            self.crashed = True
+            raise KeyboardInterrupt
+        if (name, number) in self.broken:
+            raise OSError(key)
+        if name in RULES:
+            self.runs.append((name, key, number))
+
+    def policy(self, name):
+        @policy(name=name, retry=RULES.get(name), lane=self.lanes[name])
+        def copy(event: Filled, ctx):
+            if ctx.source in (a, b):
+                self.run(name, ctx.source.id, event.litres)
+                ctx.send(Tank.ref(f"{name} {ctx.source.id}"), Drip((event.litres,)))
+
+        return copy
+
+    def manager(self, name):
+        manager = ProcessManager(name, initial=str, retry=RULES.get(name), lane=self.lanes[name])
+
+        @manager.on(key=lambda recorded: [recorded.source.id, "*"] if recorded.source in (a, b) else None)
+        def note(state, event: Filled, ctx):
+            self.run(name, ctx.key, event.litres)
+            return f"{state} {event.litres}"
+
+        return manager
+
+    def boot(self):
+        present = [name for name in NAMES if self.lanes[name] != GONE]
+        self.parts = {name: (self.policy if name in POLICIES else self.manager)(name) for name in present}
+        self.app = App(lab(*self.parts.values()), clock=self.clock, store=self.store)
+
+    @rule(ref=refs, breaks=st.sets(names, max_size=2))
+    def send(self, ref, breaks):
+        self.owe(ref, NAMES)
+        self.broken |= {(name, self.count) for name in breaks}
+        self.app.send(ref, Drip((self.count,)))
+
+    @rule(name=names)
+    def mend(self, name):
+        self.broken = {entry for entry in self.broken if entry[0] != name}
+
+    @rule(name=names)
+    def crash_in(self, name):
+        self.crashing.add(name)
+
+    @rule(once=st.booleans(), hours=st.integers(0, 1))
+    def dispatch(self, once, hours):
+        self.clock.advance(hours * HOUR)
+        with suppress(HandlerFailed, KeyboardInterrupt):
+            self.app.poll() if once else self.app.process_until_idle()
+
+    @rule(index=st.integers(0, 5), skip=st.booleans())
+    def operate(self, index, skip):
+        # A failure's error gives its key, and one whose handler never ran has none.
+        if failures := [failure for failure in self.app.failures() if failure.error.startswith("OSError")]:
+            failure = failures[index % len(failures)]
+            if skip and (failure.handler, failure.event.litres) in self.broken:
+                self.app.skip(failure.id)
+                self.owed[failure.handler, failure.error[-1]].remove(failure.event.litres)
+            else:
+                self.app.retry(failure.id)
+
+    @rule(name=names, lane=st.sampled_from([None, "x", "y", GONE]))
+    def deploy(self, name, lane):
+        self.lanes[name] = lane
+        self.parted |= self.lanes["first"] != self.lanes["last"]
+        self.store.close()
+        self.boot()
+
+    def done(self, name, key):
+        if name in POLICIES:
+            return [event.litres for event in self.app.events(Tank.ref(f"{name} {key}"))]
+        return [int(word) for word in (self.app.process(self.parts[name], key) or "").split()]
+
+    @invariant()
+    def nothing_is_lost_doubled_or_out_of_order(self):
+        for (name, key), owed in self.owed.items():
+            if name in self.parts:
+                done = self.done(name, key)
+                assert done == owed[: len(done)]
+        assert self.crashed or len(self.runs) == len(set(self.runs))
+
+    @invariant()
+    def a_policy_never_overtakes_an_earlier_one_that_has_always_shared_its_lane(self):
+        for key in () if self.parted else "ab":
+            left = self.owed["first", key][len(self.done("first", key)) :]
+            assert not left or max(self.done("last", key), default=0) < left[0]
+
+    def teardown(self):
+        if self.app is None:
+            return
+        try:
+            self.broken, self.crashing = set(), set()
+            self.lanes = {name: None if lane == GONE else lane for name, lane in self.lanes.items()}
+            self.boot()
+            for failure in self.app.failures():
+                self.app.retry(failure.id)
+            self.app.process_until_idle()
+            assert (self.app.failures(), self.app.get_lag().max_lag) == ([], 0)
+            assert {queue: self.done(*queue) for queue in self.owed} == self.owed
+        finally:
+            self.store.close()
+
+
+def test_retries_and_deploys_in_memory():
+    run_state_machine_as_test(lambda: Operations(None), settings=settings(max_examples=120))
+
+
+def test_retries_and_deploys_on_sqlite_from_format_1(tmp_path):
+    run_state_machine_as_test(
+        lambda: Operations(Path(tempfile.mkdtemp(dir=tmp_path), "store.db")), settings=settings(max_examples=20)
     )

@@ -10,7 +10,6 @@ from bounda_core import (
     Command,
     Event,
     HandlerFailed,
-    Projection,
     SQLiteStore,
     policy,
 )
@@ -21,18 +20,7 @@ from .support import NEVER, ONCE, THRICE, Gauge, drip, listed, wait_until
 reactions = pytest.mark.parametrize("make", [Gauge.policy, Gauge.process_manager])
 
 
-def projection_of(gauge, name="Readings"):
-    projection = Projection(name, row=int)
-
-    @projection.on
-    def note(rows, event: Filled):
-        rows[str(event.litres)] = event.litres
-        gauge.read(event.litres)
-
-    return projection
-
-
-subscribers = pytest.mark.parametrize("make", [Gauge.policy, Gauge.process_manager, projection_of])
+subscribers = pytest.mark.parametrize("make", [Gauge.policy, Gauge.process_manager, Gauge.projection])
 
 
 def test_another_app_sees_all_about_a_failure(boot):
@@ -100,7 +88,7 @@ def test_all_that_a_blocked_cursor_holds_up_is_counted_as_waiting(boot, make):
 
 
 def test_a_blocked_projection_holds_up_only_its_own_deliveries(boot):
-    drip(app := boot(projection_of(Gauge(1)), Intake), a, 1, 2, 3)
+    drip(app := boot(Gauge(1).projection(), Intake), a, 1, 2, 3)
     app.poll()
     assert (listed(app), app.query(intakes)) == ([("Readings", 1, "blocking", 2)], {"a": 6})
 
@@ -123,7 +111,7 @@ def test_skipping_one_key_of_a_list_leaves_the_others_their_event(boot):
 
 
 def test_a_skipped_event_leaves_no_rows_and_a_rebuild_tries_it_again(boot):
-    projection = projection_of(gauge := Gauge(2))
+    projection = (gauge := Gauge(2)).projection()
     keys = projection.query(lambda rows: list(rows))
     drip(app := boot(projection), a, 1, 2, 3)
     app.poll()
@@ -153,7 +141,7 @@ def test_the_dispatcher_carries_out_what_another_app_asks_for(boot, make, rule, 
 @pytest.mark.parametrize(("action", "seen"), [("retry", [1, 2]), ("skip", [2])])
 def test_the_worker_carries_out_an_operators_wish_without_a_poll(boot, make, action, seen):
     gauge = Gauge(1)
-    with boot(make(gauge) if make is projection_of else make(gauge, retry=ONCE)) as app:
+    with boot(make(gauge) if make is Gauge.projection else make(gauge, retry=ONCE)) as app:
         app.start(NEVER)
         drip(app, a, 1, 2)
         wait_until(app.failures)
