@@ -55,8 +55,8 @@ class Progress(Protocol):
         """As `advance`, for subscribers that `together` gave a position for."""
 
     def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
-        """As `advance_together`, for events that left nothing to keep. It is called outside a write, and it may be
-        undone by one that changes this cursor at the same moment."""
+        """As `advance_together`, for events that left nothing to keep. It is called outside a write. If one changes
+        this cursor at the same moment it gives False, whether or not the position was set."""
 
     def remove(self, cursor: str, subscriber: str) -> None: ...
 

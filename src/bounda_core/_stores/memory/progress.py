@@ -12,15 +12,17 @@ _NOBODY: list[Any] = [None, None, {}]
 class MemoryProgress:
     """Each cursor is a list: `[names, position, None]` if all stand together, and else `[None, None, positions]`.
 
-    Only that position is ever changed in place. Any other change makes a new list, so `pass_over` needs no lock: at
-    worst it writes to a list that has just been replaced.
+    Only that position is ever changed in place. Any other change makes a new list, so `pass_over` needs no lock: it
+    only has to notice that its list is being replaced, or has been.
     """
 
-    __slots__ = ("_cursors", "_undo")
+    __slots__ = ("_cursors", "_replacing", "_undo")
 
     def __init__(self, undo: Undo) -> None:
         self._undo = undo
         self._cursors: dict[str, list[Any]] = {}
+        # The list that a write is copying, or copied last.
+        self._replacing: list[Any] | None = None
 
     def copy_from(self, other: "MemoryProgress") -> None:
         self._cursors = {cursor: entry.copy() for cursor, entry in other._cursors.items()}
@@ -29,7 +31,7 @@ class MemoryProgress:
         return {cursor: _spelled_out(entry) for cursor, entry in self._cursors.copy().items()}
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
-        stored = _spelled_out(self._cursors[cursor]) if cursor in self._cursors else {}
+        stored = self._to_replace(cursor)
         if before and not before.items() <= stored.items():
             return False
         self._put(cursor, {**stored, **after})
@@ -49,14 +51,18 @@ class MemoryProgress:
 
     def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
         entry = self._cursors.get(cursor, _NOBODY)
-        if entry[1] != before or entry[0] != names:
+        if entry[1] != before or entry[0] != names or entry is self._replacing:
             return False
         entry[1] = after
-        return True
+        return entry is not self._replacing and self._cursors.get(cursor) is entry
 
     def remove(self, cursor: str, subscriber: str) -> None:
-        stored = _spelled_out(self._cursors.get(cursor, _NOBODY))
+        stored = self._to_replace(cursor)
         self._put(cursor, {name: position for name, position in stored.items() if name != subscriber})
+
+    def _to_replace(self, cursor: str) -> Mapping[str, int]:
+        self._replacing = entry = self._cursors.get(cursor, _NOBODY)
+        return _spelled_out(entry)
 
     def _put(self, cursor: str, positions: dict[str, int]) -> None:
         distinct = {*positions.values()}
