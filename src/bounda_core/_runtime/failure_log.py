@@ -28,7 +28,7 @@ class FailureLog:
         # The last exception of each blocking failure. Some of these may since have been mended.
         self.errors: dict[Place, BaseException] = {}
         self._prune_at = 16
-        # Counts the failures that are worth another cycle: all but the repeats of a blocking one.
+        # Counts what is worth another cycle: any failure but the repeat of a blocking one, and a queue that came free.
         self.news = 0
 
     def add(self, by: Delivery | Timer, setback: Setback, error: BaseException, pace: Pace) -> None:

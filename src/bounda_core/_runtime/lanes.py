@@ -82,10 +82,12 @@ def move_strays(environment: Environment, held: Sequence[str | None]) -> bool:
     """
     storage, wiring, all_moved = environment.storage, environment.wiring, True
     subscribers.register(storage, wiring)  # Somebody whose domain lacks a subscriber may have retired it.
+    leavers: dict[str, dict[str, str]] = {}
     for name, cursor, found_in in subscribers.strays(wiring, storage.progress.positions()):
-        if found_in is None:
-            continue
-        lane, move = kind_and_lane(found_in)[1], (subscribers.move, storage, name, found_in, cursor)
+        if found_in is not None:
+            leavers.setdefault(found_in, {})[name] = cursor
+    for old, new_cursors in leavers.items():
+        lane, move = kind_and_lane(old)[1], (subscribers.move, storage, old, new_cursors)
         try:
             if lane in held:
                 storage.write(*move)

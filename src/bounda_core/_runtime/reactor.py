@@ -107,7 +107,8 @@ class Reactor:
         save_processes(storage, turns.processes)
         stored = [held._replace(setback=storage.backlog.put(held.setback)) for held in turns.held]
         for queue in turns.occupied:
-            promote(storage, name, queue)
+            # Somebody may have skipped what these were to wait behind. A drain must then not end before they have run.
+            self._log.news += promote(storage, name, queue)
         for old in storage.backlog.queue(name, FRONT) if turns.front or blocker else ():
             mended = blocker is not None and old.status != "skipped" and place_of(old) != place_of(blocker.setback)
             if old.subscriber in after and (mended or old.position <= after[old.subscriber]):

@@ -73,11 +73,16 @@ def attempts_used(setback: Setback, retry: Retry | None) -> int:
     return 0 if retry is not None and setback.status in BLOCKING else setback.attempts
 
 
-def promote(storage: Storage, cursor: str, queue: str) -> None:
-    """Call it in every write that adds to a queue or takes from it, so that nothing waits behind nothing."""
+def promote(storage: Storage, cursor: str, queue: str) -> bool:
+    """Call it in every write that adds to a queue or takes from it, so that nothing waits behind nothing.
+
+    True if a delivery has become ready.
+    """
     first = storage.backlog.first(cursor, queue)
-    if first is not None and first.status == "waiting":
-        storage.backlog.put(first._replace(status="ready", due=_AT_ONCE))
+    if first is None or first.status != "waiting":
+        return False
+    storage.backlog.put(first._replace(status="ready", due=_AT_ONCE))
+    return True
 
 
 def dequeue(storage: Storage, setback: Setback) -> None:

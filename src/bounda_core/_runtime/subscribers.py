@@ -1,6 +1,6 @@
 """The store's list of subscribers: who is new to it, who has changed lanes, and who has gone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from bounda_core._model.cursors import NEWCOMERS, kind_and_lane
@@ -73,19 +73,22 @@ def _register(storage: Storage, wiring: Wiring) -> None:
             storage.progress.advance(cursor, _NOBODY, {name: _start_of(cursor, positions)})
 
 
-def move(storage: Storage, name: str, old: str, new: str) -> None:
-    """Move a subscriber and all that is set aside for it. The caller holds the old lane, so it is not running."""
-    position = storage.progress.positions().get(old, _NOBODY).get(name)
-    if position is None:
-        return
-    storage.progress.remove(old, name)
-    storage.progress.advance(new, _NOBODY, {name: position})
-    setbacks = storage.backlog.of(old, name)
-    for setback in setbacks:
-        storage.backlog.put(setback._replace(cursor=new))
-    for queue in {setback.queue for setback in setbacks}:
-        promote(storage, old, queue)
-        promote(storage, new, queue)
+def move(storage: Storage, old: str, new_cursors: Mapping[str, str]) -> None:
+    """Move subscribers and all that is set aside for them. The caller holds the old lane, so none is running.
+
+    They go in one write. One by one, a delivery would be first in its queue for a moment, and so overtake the one that
+    it waits behind.
+    """
+    positions, queues = storage.progress.positions().get(old, _NOBODY), set()
+    for name, new in new_cursors.items():
+        if name in positions:
+            storage.progress.remove(old, name)
+            storage.progress.advance(new, _NOBODY, {name: positions[name]})
+            for setback in storage.backlog.of(old, name):
+                storage.backlog.put(setback._replace(cursor=new))
+                queues |= {(old, setback.queue), (new, setback.queue)}
+    for cursor, queue in queues:
+        promote(storage, cursor, queue)
 
 
 def absent(wiring: Wiring, positions: Positions) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ import sqlite3
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 from hypothesis import settings
@@ -166,7 +167,6 @@ POLICIES, MANAGERS = ("first", "plain", "last"), ("Careful", "Plain")
 NAMES = POLICIES + MANAGERS
 RULES = {"first": Retry(2, HOUR), "last": Retry(1), "Careful": Retry(3, HOUR, factor=1)}
 GONE = "gone"
-names = st.sampled_from(NAMES)
 
 
 def write_format_1(path, sources, cursors):
@@ -245,40 +245,45 @@ class Operations(RuleBasedStateMachine):
         self.parts = {name: (self.policy if name in POLICIES else self.manager)(name) for name in present}
         self.app = App(lab(*self.parts.values()), clock=self.clock, store=self.store)
 
-    @rule(ref=refs, breaks=st.sets(names, max_size=2))
-    def send(self, ref, breaks):
-        self.owe(ref, NAMES)
-        self.broken |= {(name, self.count) for name in breaks}
-        self.app.send(ref, Drip((self.count,)))
+    @rule(random=st.integers(0, 2**32).map(Random))
+    def live(self, random):
+        """Hypothesis would leave some kinds of step out of each run, and the orders that matter need them all."""
+        steps = [self.send, self.dispatch, self.operate, self.deploy, self.mend, self.crash]
+        for step in random.choices(steps, weights=[6, 8, 4, 4, 2, 1], k=6):
+            step(random)
 
-    @rule(name=names)
-    def mend(self, name):
-        self.broken = {entry for entry in self.broken if entry[0] != name}
+    def send(self, random):
+        ref, first = random.choice([a, b]), self.count + 1
+        for _ in range(random.randint(1, 3)):
+            self.owe(ref, NAMES)
+            self.broken |= {(name, self.count) for name in NAMES if random.random() < (0.2 if name in RULES else 0.07)}
+        self.app.send(ref, Drip(tuple(range(first, self.count + 1))))
 
-    @rule(name=names)
-    def crash_in(self, name):
-        self.crashing.add(name)
+    def mend(self, random):
+        mended = random.sample(NAMES, 3)
+        self.broken = {(name, number) for name, number in self.broken if name not in mended}
 
-    @rule(once=st.booleans(), hours=st.integers(0, 1))
-    def dispatch(self, once, hours):
-        self.clock.advance(hours * HOUR)
+    def crash(self, random):
+        self.crashing.add(random.choice(NAMES))
+
+    def dispatch(self, random):
+        self.clock.advance(random.randrange(2) * HOUR)
         with suppress(HandlerFailed, KeyboardInterrupt):
-            self.app.poll() if once else self.app.process_until_idle()
+            random.choice([self.app.poll, self.app.process_until_idle])()
 
-    @rule(index=st.integers(0, 5), skip=st.booleans())
-    def operate(self, index, skip):
+    def operate(self, random):
         # A failure's error gives its key, and one whose handler never ran has none.
         if failures := [failure for failure in self.app.failures() if failure.error.startswith("OSError")]:
-            failure = failures[index % len(failures)]
-            if skip and (failure.handler, failure.event.litres) in self.broken:
+            failure = random.choice(failures)
+            if random.random() < 0.6 and (failure.handler, failure.event.litres) in self.broken:
                 self.app.skip(failure.id)
                 self.owed[failure.handler, failure.error[-1]].remove(failure.event.litres)
             else:
                 self.app.retry(failure.id)
 
-    @rule(name=names, lane=st.sampled_from([None, "x", "y", GONE]))
-    def deploy(self, name, lane):
-        self.lanes[name] = lane
+    def deploy(self, random):
+        lane = random.choice([None, "x", "y", GONE])
+        self.lanes |= dict.fromkeys(random.choice([POLICIES, random.sample(NAMES, 1), random.sample(NAMES, 2)]), lane)
         self.parted |= self.lanes["first"] != self.lanes["last"]
         self.store.close()
         self.boot()
@@ -319,10 +324,11 @@ class Operations(RuleBasedStateMachine):
 
 
 def test_retries_and_deploys_in_memory():
-    run_state_machine_as_test(lambda: Operations(None), settings=settings(max_examples=120))
+    run_state_machine_as_test(lambda: Operations(None), settings=settings(max_examples=100, stateful_step_count=8))
 
 
 def test_retries_and_deploys_on_sqlite_from_format_1(tmp_path):
     run_state_machine_as_test(
-        lambda: Operations(Path(tempfile.mkdtemp(dir=tmp_path), "store.db")), settings=settings(max_examples=20)
+        lambda: Operations(Path(tempfile.mkdtemp(dir=tmp_path), "store.db")),
+        settings=settings(max_examples=12, stateful_step_count=8),
     )

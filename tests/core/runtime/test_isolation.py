@@ -1,6 +1,7 @@
 """One failure neither hides nor spreads, and what somebody does with a value later does not reach the store."""
 
 import asyncio
+import logging
 import threading
 
 import pytest
@@ -191,7 +192,10 @@ def test_a_key_that_cannot_be_stored_stops_only_its_own_cursor(tmp_path, clock):
         assert (app.query(intake, "a"), gauge.seen) == (3, [1, 2])
 
 
-def test_an_error_whose_text_cannot_be_made_or_stored_is_still_listed(boot):
+def test_an_error_whose_text_cannot_be_made_or_stored_is_still_listed(boot, caplog):
+    # pytest-xdist cannot send a captured log that is not valid text.
+    caplog.set_level(logging.CRITICAL, "bounda_core")
+
     class Mute(Exception):
         def __str__(self):
             raise ValueError

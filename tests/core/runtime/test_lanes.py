@@ -228,6 +228,16 @@ def test_a_handler_takes_its_failures_and_its_order_to_another_lane(boot, clock,
     assert (gauge.seen, app.failures(), app.get_lag().max_lag) == ([1, 2, 3, 4], [], 0)
 
 
+@moves
+@pytest.mark.parametrize(("earlier", "later"), ["ab", "ba"])
+def test_policies_that_move_together_still_wait_for_each_other(boot, old, new, earlier, later):
+    follower = Gauge()
+    for litres, lane in enumerate((old, new), 1):
+        drip(app := boot(Gauge(1).policy(earlier, retry=ONCE, lane=lane), follower.policy(later, lane=lane)), a, litres)
+        app.process_until_idle()
+    assert (follower.seen, listed(app)) == ([], [(earlier, 1, "parked", 3)])
+
+
 def test_a_policy_that_leaves_a_lane_no_longer_waits_behind_its_old_neighbour(boot):
     stuck, mover = Gauge(1).policy("stuck", retry=ONCE), Gauge()
     drip(app := boot(stuck, mover.policy()), a, 1, 2)

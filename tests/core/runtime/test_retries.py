@@ -307,3 +307,19 @@ def test_a_retry_is_logged_as_a_warning_and_a_parking_as_an_error_with_its_trace
         ("bounda_core", logging.ERROR, f"{what}. It is parked, as failure {app.failures()[0].id}"),
     ]
     assert caplog.records[1].exc_info[0] is ConnectionError
+
+
+def test_a_queue_keeps_its_order_when_its_front_is_skipped_in_the_middle_of_a_batch(boot):
+    class Meddling(Gauge):
+        def read(self, litres):
+            super().read(litres)
+            if litres == 4:
+                app.skip(app.failures()[0].id)
+
+    gauge = Meddling(1)
+    drip(app := boot(gauge.policy(retry=ONCE)), a, 1)
+    app.process_until_idle()
+    for ref, litres in ((b, 2), (a, 3), (b, 4), (a, 5)):
+        drip(app, ref, litres)
+    app.process_until_idle()
+    assert (gauge.seen, app.failures()) == ([2, 4, 3, 5], [])
