@@ -83,7 +83,7 @@ def move_strays(environment: Environment, held: Sequence[str | None]) -> bool:
     storage, wiring, all_moved = environment.storage, environment.wiring, True
     subscribers.register(storage, wiring)  # Somebody whose domain lacks a subscriber may have retired it.
     leavers: dict[str, dict[str, str]] = {}
-    for name, cursor, found_in in subscribers.strays(wiring, storage.progress.positions()):
+    for name, cursor, found_in in subscribers.strays(wiring, storage.read(storage.progress.positions)):
         if found_in is not None:
             leavers.setdefault(found_in, {})[name] = cursor
     for old, new_cursors in leavers.items():

@@ -88,7 +88,7 @@ class Projector:
 
     def __init__(self, environment: Environment, log: FailureLog) -> None:
         self._environment, self._log, self._storage = environment, log, environment.storage
-        self.standing = Standing(self._storage.progress, PROJECTION, environment.wiring.tracked[PROJECTION])
+        self.standing = Standing(self._storage, PROJECTION, environment.wiring.tracked[PROJECTION])
 
     def advance(self, tables: Sequence[Table], upto: int, pace: Pace, has_backlog: bool) -> bool:
         """Bring these to a position, event by event, from where `standing` was last read. False if one fell short."""

@@ -27,7 +27,7 @@ class Reactor:
     def __init__(self, reach: Reach, log: FailureLog, cursor: Cursor) -> None:
         self._reach, self._log, self.cursor = reach, log, cursor
         self._storage = reach.environment.storage
-        self.standing = Standing(self._storage.progress, cursor.name, cursor.tracked)
+        self.standing = Standing(self._storage, cursor.name, cursor.tracked)
         # Kept from one pass to the next only while it holds nothing, which is the usual case.
         self._turns: Turns | None = None
         self._save_at = 0.0

@@ -2,16 +2,16 @@
 
 import sys
 
-from bounda_core._stores.protocol import Progress
+from bounda_core._stores.protocol import Storage
 
 
 class Standing:
     """Nearly always they stand together, and the store then moves them as one, which is much quicker."""
 
-    __slots__ = ("_progress", "apart", "cursor", "slowest", "tracked")
+    __slots__ = ("_progress", "_storage", "apart", "cursor", "slowest", "tracked")
 
-    def __init__(self, progress: Progress, cursor: str, tracked: frozenset[str]) -> None:
-        self._progress, self.cursor, self.tracked = progress, cursor, tracked
+    def __init__(self, storage: Storage, cursor: str, tracked: frozenset[str]) -> None:
+        self._storage, self._progress, self.cursor, self.tracked = storage, storage.progress, cursor, tracked
         self.slowest = 0
         # Each one's position, unless they stand together. One that is missing is on its way from another lane.
         self.apart: dict[str, int] | None = None
@@ -22,8 +22,9 @@ class Standing:
         if position is not None:
             self.slowest, self.apart = position, None
             return True
+        # In a read, or it might see only some of those that are arriving together, and let them overtake the others.
+        stored = self._storage.read(self._progress.positions).get(self.cursor, {})
         # The store may also know subscribers that this domain lacks. Those stay where they are.
-        stored = self._progress.positions().get(self.cursor, {})
         self.moved({name: position for name, position in stored.items() if name in self.tracked})
         return False
 

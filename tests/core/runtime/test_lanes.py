@@ -286,6 +286,24 @@ def test_two_workers_that_disagree_about_lanes_and_handlers_lose_and_double_noth
     assert newer.failures() == []
 
 
+@moves
+@pytest.mark.usefixtures("hasty_threads")
+def test_policies_that_two_workers_move_to_and_fro_stay_in_step(boot, old, new):
+    gauge = Gauge()
+    older, newer = (boot(gauge.policy("one", lane=lane), gauge.policy("two", lane=lane)) for lane in (old, new))
+    try:
+        older.start("1 ms")
+        newer.start("1 ms")
+        for litres in range(0, 200, 2):
+            drip((older, newer)[litres % 4 // 2], a, litres, litres + 1)
+            wait_until(lambda litres=litres: len(gauge.seen) >= 2 * litres)
+        wait_until(lambda: len(gauge.seen) >= 400)
+    finally:
+        older.stop()
+        newer.stop()
+    assert gauge.seen == sorted([*range(200)] * 2)
+
+
 @pytest.mark.parametrize("change", ["joins", "leaves"])
 def test_in_memory_a_lane_keeps_its_progress_at_whichever_line_another_thread_changes_its_subscribers(change):
     """A lane that left nothing to keep moves its cursor without the store's lock, so the two can interleave."""

@@ -116,14 +116,6 @@ def hammer(app, count):
             app.process_until_idle()
 
 
-@pytest.fixture
-def hasty_threads():
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(usual)
-
-
 @pytest.mark.usefixtures("hasty_threads")
 def test_eight_threads_lose_and_double_nothing(store):
     with App(Busy, store=store) as app, ThreadPoolExecutor(8) as pool:
