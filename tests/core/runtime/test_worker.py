@@ -16,14 +16,7 @@ from features.bank.approval import cancel_deadline
 from features.bank.transfers import ApproveTransfer, ExpireTransfer, NotAwaitingApproval, RequestTransfer, Transfer
 from tests.lab import ROOT, Drip, Fill, Filled, Intake, Lab, Tank, a, b, intake, intakes, lab, raises
 
-NEVER = "1 week"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.002)
+from .support import NEVER, wait_until
 
 
 def test_a_command_or_a_timer_wakes_the_worker_without_a_poll(store):
@@ -121,14 +114,6 @@ def hammer(app, count):
         app.send(a, Drip(), command_id=str(number))
         if number % 10 == 0:
             app.process_until_idle()
-
-
-@pytest.fixture
-def hasty_threads():
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield
-    sys.setswitchinterval(usual)
 
 
 @pytest.mark.usefixtures("hasty_threads")
