@@ -29,6 +29,9 @@ def declare(parser: pytest.Parser) -> None:
     for name, purpose in FILE_REPORTS.items():
         add(f"--bounda-{name}", metavar="PATH", help=purpose)
     add("--bounda-fail-under", metavar="N", type=_percent, help="fail if outcome coverage is under N percent")
+    add("--bounda-mutate", action="store_true", help="after a green run, find changes that no story would notice")
+    add("--bounda-mutate-fail-under", metavar="N", type=_percent, help="fail if under N percent of mutants are killed")
+    parser.addini("bounda_mutate_ignore", "mutants that do not count, as globs over 'handler kind'", type="linelist")
     parser.addini("bounda_domain", "the domain of the story fixture, as package.module:Name")
     parser.addini("bounda_freeze", "make datetime.now() follow each story's clock", type="bool", default=False)
     parser.addini("bounda_features", "folders whose .feature files run as stories", type="paths")
@@ -53,7 +56,11 @@ def of_run(config: pytest.Config) -> Options:
 
 def wants_report(config: pytest.Config) -> bool:
     values = [config.getoption(f"bounda_{name}") for name in [*FILE_REPORTS, "fail_under"]]
-    return config.option.bounda_report or any(value is not None for value in values)
+    return config.option.bounda_report or wants_mutation(config) or any(value is not None for value in values)
+
+
+def wants_mutation(config: pytest.Config) -> bool:
+    return config.option.bounda_mutate or config.option.bounda_mutate_fail_under is not None
 
 
 def of_test(item: pytest.Item, options: Options) -> Options:

@@ -17,6 +17,8 @@ def render(report: Report) -> str:
         "races": report.races,
         "coverage": {**_coverage(report.coverage), "domains": domains},
     }
+    if (mutation := report.mutation) is not None:
+        document["mutation"] = {"percent": mutation.percent, **mutation._asdict()}
     return json.dumps(document, indent=1) + "\n"
 
 

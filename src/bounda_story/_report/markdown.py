@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from bounda_core._model.excerpts import shorten
 from bounda_story._report.facts import Entry
 from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+from bounda_story._report.mutants import Mutation
 from bounda_story._story.display import line
 from bounda_story._story.failure import capped
 
@@ -57,6 +58,8 @@ def _parts(report: Report) -> Iterator[str]:
         yield f"Domain {_text(domain.name)}: {domain.summary}.{' No passing story shows:' * bool(domain.missed)}\n"
         if domain.missed:
             yield _table(["Missed outcome"], [[_text(label)] for label in capped(domain.missed, _MOST_ROWS - 1)])
+    if report.mutation is not None:
+        yield from _mutation(report.mutation)
     if report.races:
         yield "## Races\n"
         rows = [[_text(race["title"]), race["outcome"], _text(verdict(race))] for race in report.races]
@@ -64,6 +67,17 @@ def _parts(report: Report) -> Iterator[str]:
     if report.stories:
         yield "## Stories by file\n"
         yield _table(["File", "Stories"], [[_text(file), tally(told)] for file, told in report.by_file().items()])
+
+
+def _mutation(mutation: Mutation) -> Iterator[str]:
+    yield "## Mutation\n"
+    yield f"Mutation: {_text(mutation.summary)}.{' These survived:' * bool(mutation.survivors)}\n"
+    if mutation.survivors:
+        rows = [
+            [_text(cell) for cell in (f"{m['file']}:{m['line']}", m["text"], m["advice"])] for m in mutation.survivors
+        ]
+        yield _table(["Where", "No story would notice", "What would"], rows)
+    yield from (f"{_text(note)}\n" for note in mutation.notes)
 
 
 def _failure(entry: Entry) -> Iterator[str]:

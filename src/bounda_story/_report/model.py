@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from bounda_story._report.coverage import Coverage
 from bounda_story._report.facts import Entry, RaceFacts, StepFacts, StoryFacts
+from bounda_story._report.mutants import Mutation
 
 _MOST_STEPS_SHOWN = 200
 
@@ -16,6 +17,8 @@ class Report(NamedTuple):
     domains: list[Coverage]
     coverage: Coverage
     interrupted: bool
+    # None unless it was asked for.
+    mutation: Mutation | None = None
 
     def by_file(self) -> dict[str, list[StoryFacts]]:
         files: dict[str, list[StoryFacts]] = {}

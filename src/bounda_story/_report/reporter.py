@@ -10,9 +10,13 @@ import pytest
 from bounda_story._report import facts, json_report, markdown, terminal
 from bounda_story._report.coverage import Coverage, Outcome
 from bounda_story._report.model import Report
+from bounda_story._report.mutants import Mutation
 from bounda_story._report.recorder import ATTRIBUTE, Recorder
 from bounda_story._scope import UNRUN, SharedRace, Verdict
 from bounda_story._story.display import line
+
+# Whoever mutates the domain leaves the result here, before the session finishes.
+MUTATION = pytest.StashKey[Mutation]()
 
 _MOST_MESSAGE_LINES = 12
 
@@ -111,7 +115,8 @@ class Reporter:
         stories = [test["story"] for test in tests if test["story"]]
         races = [race for test in tests for race in test["races"]]
         races += self._unrun_races()
-        return Report(stories, races, domains, Coverage.of_all(domains), interrupted)
+        mutation = self._config.stash.get(MUTATION, None)
+        return Report(stories, races, domains, Coverage.of_all(domains), interrupted, mutation)
 
     def _unrun_races(self) -> Iterator[facts.RaceFacts]:
         for race in self._unrun:
@@ -137,6 +142,9 @@ class Reporter:
             self._complaints.append(
                 f"--bounda-fail-under={least:g} failed: outcome coverage is {report.coverage.summary}"
             )
+        least = self._config.option.bounda_mutate_fail_under
+        if least is not None and (mutation := report.mutation) and (mutation.skipped or mutation.percent < least):
+            self._complaints.append(f"--bounda-mutate-fail-under={least:g} failed: {mutation.summary}")
         if self._complaints and exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -149,6 +157,8 @@ class Reporter:
             out.races(self._report, option.verbose)
         if option.bounda_report or option.bounda_fail_under is not None:
             out.coverage(self._report, option.verbose)
+        if self._report.mutation is not None:
+            out.mutation(self._report.mutation, option.verbose)
         for notice in self._notices:
             out.line(notice)
         for complaint in self._complaints:

@@ -6,6 +6,7 @@ from typing import Any
 
 from bounda_story._report.facts import Entry
 from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+from bounda_story._report.mutants import Mutation
 
 # Without -v, more than these would bury the failures and the coverage.
 _MOST_STORIES_TOLD = 100
@@ -71,6 +72,19 @@ class Terminal:
                 self.line(f"  missed  {label}")
             if len(listed) < len(domain.missed):
                 self.line(f"  ... and {len(domain.missed) - len(listed)} more, which -v lists")
+
+    def mutation(self, mutation: Mutation, verbosity: int) -> None:
+        self._reporter.write_sep("=", f"mutation: {mutation.summary}")
+        survivors = mutation.survivors
+        listed = survivors if verbosity > 0 else survivors[:_MOST_MISSED_LISTED]
+        for mutant in listed:
+            self.line(f"{mutant['file']}:{mutant['line']}: survived: {mutant['handler']} {mutant['kind']}", yellow=True)
+            self.line(f"  {mutant['text']} and no story would notice.")
+            self.line(f"  {mutant['advice']}")
+        if len(listed) < len(survivors):
+            self.line(f"... and {len(survivors) - len(listed)} more, which -v lists")
+        for note in mutation.notes:
+            self.line(note, yellow=True)
 
     def _heading(self, entry: Entry, text: str) -> None:
         mark, colour = _MARKS[entry["outcome"]]
