@@ -10,7 +10,9 @@ from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.retry import Retry
+from bounda_core._model.rows import Rows
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.upcasters import upcast
 from bounda_core._runtime.app import App
 from bounda_core._runtime.clock import ManualClock, SystemClock
 from bounda_core._runtime.lag import HandlerFailed
@@ -44,10 +46,12 @@ __all__ = [
     "Ref",
     "Rejection",
     "Retry",
+    "Rows",
     "SQLiteStore",
     "ScheduleReceipt",
     "Service",
     "StoreError",
     "SystemClock",
     "policy",
+    "upcast",
 ]

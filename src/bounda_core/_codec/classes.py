@@ -56,6 +56,9 @@ class Fields:
     def write(self, value: Any) -> Any:
         if self._shape.positional and type(value) is tuple:
             value = self._shape.cls(*value)
+        if self._shape.is_open and (extras := value.model_extra):
+            remedy = "Declare each as a field, or keep them in a field that is a dict."
+            raise Misfit(f"it has values that are no fields ({shorten(', '.join(extras))})", remedy=remedy)
         data = {}
         for name, write in self._writers:
             try:
@@ -72,11 +75,13 @@ class Fields:
 
     def read(self, data: Any) -> Any:
         shape, readers = self._shape, self._readers
-        if shape.positional and isinstance(data, list) and len(data) <= len(shape.names):
+        if shape.positional and isinstance(data, list) and all(item is None for item in data[len(shape.names) :]):
             data = dict(zip(shape.names, data, strict=False))
         elif shape.positional or not isinstance(data, dict):
             raise Misfit(f"{brief(data)} does not hold the fields of {shape.cls.__name__}")
         if data.keys() != readers.keys():
+            # A later release may have added an optional field, and been rolled back. A null there loses nothing.
+            data = {name: item for name, item in data.items() if item is not None or name in readers}
             self._check_names(data)
         values = {}
         for name, item in data.items():

@@ -10,14 +10,16 @@ from typing_inspection import typing_objects
 
 from bounda_core._codec import choices, containers
 from bounda_core._codec.classes import Fields
+from bounda_core._codec.registered import registered
 from bounda_core._codec.scalars import BUILT_IN, SCALARS, Spelling
 from bounda_core._codec.spellings import Hook, Late
 from bounda_core._codec.unions import union
 from bounda_core._model.annotations import class_of, entries_of, is_union, items_of, underlying
+from bounda_core._model.registered import Types
 from bounda_core._model.shapes import shape_in
 
 
-def make_converter() -> Converter:
+def make_converter(types: Types) -> Converter:
     converter = Converter(forbid_extra_keys=True, detailed_validation=False)
     for cls, (write, read) in BUILT_IN.items():
         converter.register_unstructure_hook(cls, write)
@@ -25,7 +27,7 @@ def make_converter() -> Converter:
 
     @cache
     def find(annotation: Any) -> Any:
-        return _spelling(converter, annotation)
+        return _spelling(converter, types, annotation)
 
     def has_spelling(annotation: Any) -> bool:
         return find(annotation) is not None
@@ -34,12 +36,18 @@ def make_converter() -> Converter:
     converter.register_structure_hook_factory(has_spelling, lambda annotation: Hook(find(annotation).read))
     # Older versions of cattrs have a hook for the class Enum, and that comes before any factory.
     converter.register_structure_hook(Enum, lambda data, cls: find(cls).read(data))
+    # So do the hooks for str and int, which a registered class may derive from.
+    for entry in types.entries:
+        converter.register_unstructure_hook(entry.cls, find(entry.cls).write)
+        converter.register_structure_hook(entry.cls, Hook(find(entry.cls).read))
     return converter
 
 
-def _spelling(converter: Converter, annotation: Any) -> Spelling | Fields | Late | None:
+def _spelling(converter: Converter, types: Types, annotation: Any) -> Spelling | Fields | Late | None:
     if underlying(annotation) is not annotation:
         return Late(converter, annotation)
+    if entry := types.find(annotation):
+        return registered(entry)
     if is_union(annotation):
         return union(converter, annotation)
     if typing_objects.is_literal(class_of(annotation)):

@@ -1,57 +1,82 @@
 """A domain's messages, rows and states as stored text, found by name so that a class may move."""
 
 import json
-import typing
-from collections.abc import Callable
+import types
 from datetime import datetime
 from typing import Any
 
 from bounda_core._codec.protocol import Codec, Outcome
+from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process
-from bounda_core._codec.text import Unfit, dump, load, one_of
+from bounda_core._codec.text import Unfit, texts_for
+from bounda_core._codec.upcasting import Call, Reader, readers_of
+from bounda_core._model.annotations import class_of
 from bounda_core._model.context import ContextValues
 from bounda_core._model.cursors import Table
 from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import Handler
 from bounda_core._model.messages import TIMER_REJECTIONS
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.upcasters import name_and_version, stored_name
 from bounda_core._model.wiring import Wiring
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import MakeError, StoreError
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonCodec(Codec):
-    """`call` runs a function of the user's, and gives its result."""
+    __slots__ = ("_call", "_messages", "_rejections", "_states", "_texts")
 
-    __slots__ = ("_call", "_error", "_messages", "_states")
-
-    def __init__(self, wiring: Wiring, error: Callable[[str], StoreError], call: Callable[[Handler], Any]) -> None:
-        super().__init__(wiring)
-        self._error, self._call = error, call
-        self._messages: dict[tuple[str, str], type] = {
-            (handler.aggregate.name, cls.__name__): cls
-            for handlers in (wiring.deciders, wiring.evolvers)
-            for cls, handler in handlers.items()
-        }
-        self._states: dict[str, Any] = {}
+    def __init__(self, wiring: Wiring, error: MakeError, call: Call) -> None:
+        super().__init__(wiring, error)
+        self._call, self._texts = call, texts_for(wiring.types)
+        # Under the name of each aggregate.
+        self._messages: dict[str, dict[str, Reader]] = {}
+        self._rejections: dict[str, dict[str, Reader]] = {}
+        # Under each process manager's table: the members of its state's type, and that type.
+        self._states: dict[str, tuple[list[Any], Any]] = {}
 
     def write_message(self, message: Any) -> tuple[str, str]:
-        return type(message).__name__, self._write(message, type(message))
+        cls = type(message)
+        return self._wiring.versions.current.get(cls) or cls.__name__, self._write(message, cls)
 
     def read_message(self, ref: str, name: str, data: str) -> Any:
+        reader = self.message_reader(ref, name)
+        if reader is None:
+            aggregate = ref.partition("/")[0]
+            if aggregate not in self._wiring.aggregates:
+                raise self._gone(f"{ref}, of the aggregate {aggregate}", "Declare it again under that name.")
+            raise self.unknown(ref, name, "a")
+        return self.read_with(reader, data)
+
+    def message_reader(self, ref: str, name: str) -> Reader | None:
         aggregate = ref.partition("/")[0]
-        cls = self._messages.get((aggregate, name))
-        if cls is None:
-            known = aggregate in self._wiring.aggregates
-            raise self._gone(f"a {name} for {ref}" if known else f"{ref}, of the aggregate {aggregate}")
-        return self._read(data, cls, name)
+        if (readers := self._messages.get(aggregate)) is None:
+            handlers = (self._wiring.deciders, self._wiring.evolvers)
+            own = [cls for found in handlers for cls, handler in found.items() if handler.aggregate.name == aggregate]
+            readers = self._messages[aggregate] = readers_of(own, self._wiring.versions)
+        return readers.get(name)
+
+    def rejection_reader(self, ref: str, name: str) -> Reader | None:
+        aggregate = self.ref(ref).aggregate
+        if (readers := self._rejections.get(aggregate.name)) is None:
+            own = [*TIMER_REJECTIONS, *self._wiring.rejections(aggregate)]
+            readers = self._rejections[aggregate.name] = readers_of(own, self._wiring.versions)
+        return readers.get(name)
 
     def _read_rejection(self, ref: str, name: str, data: str) -> Any:
-        for cls in [*self._wiring.rejections(self.ref(ref).aggregate), *TIMER_REJECTIONS]:
-            if cls.__name__ == name:
-                return self._read(data, cls, name)
-        raise self._gone(f"the rejection {name} for {ref}")
+        reader = self.rejection_reader(ref, name)
+        if reader is None:
+            raise self.unknown(ref, name, "the rejection")
+        return self.read_with(reader, data)
+
+    def read_with(self, reader: Reader, text: str) -> Any:
+        try:
+            return reader.read(text, self._texts, self._call)
+        except Unfit as unfit:
+            raise self._error(str(unfit)) from unfit.__cause__
+
+    def history(self, ref: str, name: str, text: str) -> tuple[Any, tuple[str, Any]]:
+        return self.read_message(ref, name, text), (name, text)
 
     def write_context(self, context: ContextValues) -> str:
         return _dumps({key.name: self._write(value, key.cls) for key, value in context.items()})
@@ -60,7 +85,7 @@ class JsonCodec(Codec):
         context = {}
         for name, text in json.loads(data).items():
             if name not in self._wiring.context:
-                raise self._gone(f"a timer with the context key {name}")
+                raise self._gone(f"a timer with the context key {name}", "Declare it again under that name.")
             key = self._wiring.context[name]
             context[key] = self._read(text, key.cls, name)
         return context
@@ -90,21 +115,37 @@ class JsonCodec(Codec):
         return self._read(data, table.row, f"row of the {table.name} (app.rebuild makes new ones)")
 
     def write_process(self, table: str, process: Process) -> str:
-        return f"[{_dumps(process.completed)},{self._write(process.state, self._state_type(table))}]"
+        version = self._wiring.versions.of(type(process.state))
+        state = self._write(process.state, self._state_type(table)[1])
+        return f"[{_dumps(process.completed)},{state}{f',{version}' if version > 1 else ''}]"
 
     def read_process(self, table: str, data: str) -> Process:
-        completed, state = json.loads(data)
-        return Process(self._read(_dumps(state), self._state_type(table), f"state of the {table}"), completed)
+        completed, state, *version = json.loads(data)
+        if (version or self._wiring.versions.chains) and is_tagged(state):
+            name = stored_name(state["$type"].partition("[")[0], version[0] if version else 1)
+            if reader := self.state_upcasting(table, name):
+                return Process(self.read_with(reader, _dumps(state["$value"])), completed)
+        return Process(self._read(_dumps(state), self._state_type(table)[1], f"state of the {table}"), completed)
 
-    def _state_type(self, table: str) -> Any:
-        """What a process manager's handlers say they return, and the class of its initial state."""
+    def state_upcasting(self, table: str, name: str) -> Reader | None:
+        """None if a state that is stored under this name needs no upcaster."""
+        members = [member for member in self._state_type(table)[0] if member is not types.NoneType]
+        readers, version = readers_of(members, self._wiring.versions), name_and_version(name)[1]
+        reader = readers.get(name)
+        # A sole class of state may have been renamed with no word about it.
+        if reader is None and len(members) == 1 and version <= len(readers):
+            reader = [*readers.values()][version - 1]
+        if reader is None and version > 1:
+            classes = [cls for cls in map(class_of, members) if isinstance(cls, type)]
+            raise self._too_new(f"a state of the {table}", name, classes)
+        if reader is None or not reader.upcasters:
+            return None
+        return reader._replace(what=f"state of the {table}, a {reader.what},")
+
+    def _state_type(self, table: str) -> tuple[list[Any], Any]:
         if table not in self._states:
-            handlers = [handler for handler in self._wiring.subscriptions if handler.table == table]
-            members = [member for handler in handlers for member in handler.returns]
-            for initial in [type(self._call(handler.initial)) for handler in handlers[:1] if handler.initial]:
-                if initial not in [typing.get_origin(member) for member in members]:
-                    members.append(initial)
-            self._states[table] = one_of(members)
+            members = self._wiring.state_members(table, self._call)
+            self._states[table] = members, self._texts.one_of(members)
         return self._states[table]
 
     def check_key(self, key: str) -> None:
@@ -113,19 +154,17 @@ class JsonCodec(Codec):
         except UnicodeEncodeError as error:
             raise self._error(f"cannot keep the key {brief(key)}, which is not valid text: {error.reason}.") from None
 
+    def text_of(self, value: Any) -> str:
+        return self._write(value, type(value))
+
     def _write(self, value: Any, annotation: Any) -> str:
         try:
-            return dump(value, annotation)
+            return self._texts.dump(value, annotation)
         except Unfit as unfit:
             raise self._error(str(unfit)) from unfit.__cause__
 
     def _read(self, text: str, annotation: Any, what: str) -> Any:
         try:
-            return load(text, annotation, what)
+            return self._texts.load(text, annotation, what)
         except Unfit as unfit:
             raise self._error(str(unfit)) from unfit.__cause__
-
-    def _gone(self, what: str) -> StoreError:
-        return self._error(
-            f"holds {what}, which the domain {self._wiring.name} no longer has. Declare it again under that name."
-        )

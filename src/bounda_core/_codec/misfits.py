@@ -4,11 +4,14 @@ from bounda_core._model.excerpts import shorten
 
 
 class Misfit(Exception):
-    """`error` is what a constructor, a validator or a library raised, if the reason is theirs."""
+    """`error` is what a constructor, a validator or a library raised, if the reason is theirs.
 
-    def __init__(self, reason: str, path: str = "", error: Exception | None = None) -> None:
+    It has a `remedy` if the usual one would mislead.
+    """
+
+    def __init__(self, reason: str, path: str = "", error: Exception | None = None, remedy: str = "") -> None:
         super().__init__(reason)
-        self.reason, self.path, self.error = reason, path, error
+        self.reason, self.path, self.error, self.remedy = reason, path, error, remedy
 
     def __str__(self) -> str:
         return f"{self.reason} @ ${shorten(self.path, 200)}"
@@ -19,7 +22,7 @@ def misfit(error: Exception, step: str = "") -> Exception:
     if isinstance(error, RecursionError):
         return error
     if isinstance(error, Misfit):
-        return Misfit(error.reason, step + error.path, error.error)
+        return Misfit(error.reason, step + error.path, error.error, error.remedy)
     # The validators of attrs put the field and the value after their message.
     message = error.args[0] if len(error.args) > 1 and isinstance(error.args[0], str) else str(error)
     if not (message and type(error) in (ValueError, TypeError)):

@@ -1,6 +1,7 @@
 """Between a domain's values and a store's plain records."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 from bounda_core._codec.stored import Decision, Process, Unreadable
@@ -9,8 +10,9 @@ from bounda_core._model.context import ContextValues
 from bounda_core._model.cursors import Table
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
+from bounda_core._model.upcasters import name_and_version
 from bounda_core._model.wiring import Wiring
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import MakeError, StoreError
 from bounda_core._stores.records import EventRecord, TimerRecord
 
 Outcome = Decision | ScheduleReceipt
@@ -21,10 +23,10 @@ _MOST_CACHED_REFS = 10_000
 class Codec(ABC):
     """Each `write_` method gives the `data` of a record, and each `read_` method takes it. Both raise StoreError."""
 
-    __slots__ = ("_latest", "_refs", "_wiring")
+    __slots__ = ("_error", "_latest", "_refs", "_wiring")
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._wiring = wiring
+    def __init__(self, wiring: Wiring, error: MakeError) -> None:
+        self._wiring, self._error = wiring, error
         self._refs: dict[str, Ref] = {}
         # One event usually goes to the projections, the policies and the process managers in a row.
         self._latest: tuple[EventRecord, Recorded] | None = None
@@ -71,6 +73,31 @@ class Codec(ABC):
         except StoreError:
             at, serial, ref, id, name, data, _ = record
             return Timer(self.ref(ref), Unreadable(name, data), id, at, {}, serial)
+
+    def unknown(self, ref: str, stored: str, article: str) -> StoreError:
+        """For a message that no class of the domain is stored as."""
+        name, version = name_and_version(stored)
+        classes = [*self._wiring.deciders, *self._wiring.evolvers, *self._wiring.rejections()]
+        if any(cls.__name__ == name and self._wiring.versions.of(cls) < version for cls in classes):
+            return self._too_new(f"{article} {name} for {ref}", stored, classes)
+        remedy = f"If it was renamed, add an upcaster with version={version} and name={name!r}."
+        return self._gone(f"{article} {name} for {ref}", f"Declare it again under that name. {remedy}")
+
+    def _too_new(self, what: str, stored: str, classes: Iterable[type]) -> StoreError:
+        name, version = name_and_version(stored)
+        known = max((self._wiring.versions.of(cls) for cls in classes if cls.__name__ == name), default=0)
+        return self._error(
+            f"holds {what}, which has version {version} of {name}, but the domain {self._wiring.name} "
+            f"{f'only knows up to version {known}' if known else 'does not know that'}. A later release wrote it: "
+            "run that release, or give this one its class and its upcasters."
+        )
+
+    def _gone(self, what: str, remedy: str) -> StoreError:
+        return self._error(f"holds {what}, which the domain {self._wiring.name} no longer has. {remedy}")
+
+    @abstractmethod
+    def history(self, ref: str, name: str, text: str) -> tuple[Any, tuple[str, Any]]:
+        """The event that this stored name and JSON read as, and the name and the data under which to keep it."""
 
     @abstractmethod
     def write_message(self, message: Any) -> tuple[str, Any]:

@@ -27,7 +27,7 @@ class Unreadable(Event, Command):
     """Stands, in a failure, for a stored message that this domain cannot read."""
 
     name: str
-    data: str
+    data: Any
 
     def __repr__(self) -> str:
-        return f"<{self.name}, stored as {shorten(self.data, 200)}>"
+        return f"<{self.name}, stored as {shorten(str(self.data), 200)}>"

@@ -1,7 +1,7 @@
 """One value as JSON text, by its annotation."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,67 +11,79 @@ from bounda_core._codec.spellings import Late, to_text
 from bounda_core._codec.unions import OneOf
 from bounda_core._model.equality import same_message, same_value
 from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.registered import Types
 from bounda_core._model.shapes import field_names, fields_of
 
-# Finding the spellings of a class takes far longer than using them, so every store shares one converter.
-_converter = make_converter()
+_KEEP_THE_FIELDS = "Keep the fields that were stored, and give each new one a default, or add an upcaster."
 
 
 class Unfit(Exception):
     """A value and its annotation do not fit. The message carries on a sentence that starts with the store's name."""
 
 
-def one_of(members: Iterable[Any]) -> Any:
-    """An annotation for any of these, whose text names the member even if there is only one."""
-    return OneOf(_converter, members)
+class Texts:
+    def __init__(self, types: Types) -> None:
+        self._types, self._converter = types, make_converter(types)
+        self.spelling: Callable[[Any], Late | OneOf] = lru_cache(maxsize=4096)(self._spelling)
+
+    def _spelling(self, annotation: Any) -> Late | OneOf:
+        return annotation if isinstance(annotation, OneOf) else Late(self._converter, annotation)
+
+    def one_of(self, members: Iterable[Any]) -> Any:
+        """An annotation for any of these, whose text names the member even if there is only one."""
+        return OneOf(self._converter, members)
+
+    def dump(self, value: Any, annotation: Any) -> str:
+        """The text of a value, once it has been read back and found the same."""
+        try:
+            spelling = self.spelling(annotation)
+            text = to_text(spelling.write(value))
+            back = spelling.read(json.loads(text))
+            by_fields = field_names(type(value)) is not None and not self._types.find(type(value))
+            same = same_message(value, back) if by_fields else same_value(value, back)
+        except RecursionError:
+            raise Unfit(
+                f"cannot keep this {type(value).__name__}: it holds itself, or is nested too deeply for Python's "
+                "stack. Flatten it, for example into a list of parts that name their parents."
+            ) from None
+        except Exception as error:
+            reason, remedy, cause = _explain(error)
+            raise Unfit(
+                f"cannot keep {brief(value)}: it would not come back equal from JSON ({reason}). "
+                + (remedy or "Annotate each field with the plain type that it holds. Put a class of your own in types=.")
+            ) from cause
+        if not same:
+            before, after = fields_of(value), fields_of(back) if type(back) is type(value) else {}
+            changed = [f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)]
+            raise Unfit(
+                f"cannot keep {brief(value)}: it would not come back equal, but with "
+                f"{shorten(', '.join(changed)) or brief(back)}. Annotate each field with the type that it holds."
+            )
+        return text
+
+    def load(self, text: str, annotation: Any, what: str) -> Any:
+        """`what` names the value in an error."""
+        try:
+            return self.spelling(annotation).read(json.loads(text))
+        except Exception as error:
+            unfit = unreadable(error, what, text, _KEEP_THE_FIELDS)
+            raise unfit from unfit.__cause__
 
 
-def dump(value: Any, annotation: Any) -> str:
-    """The text of a value, once it has been read back and found the same."""
-    try:
-        spelling = _spelling(annotation)
-        text = to_text(spelling.write(value))
-        back = spelling.read(json.loads(text))
-        same = same_message(value, back) if field_names(type(value)) is not None else same_value(value, back)
-    except RecursionError:
-        raise Unfit(
-            f"cannot keep this {type(value).__name__}: it holds itself, or is nested too deeply for Python's stack. "
-            "Flatten it, for example into a list of parts that name their parents."
-        ) from None
-    except Exception as error:
-        reason, cause = _explain(error)
-        raise Unfit(
-            f"cannot keep {brief(value)}: it would not come back equal from JSON ({reason}). "
-            "Annotate each field with the plain type that it holds."
-        ) from cause
-    if not same:
-        before, after = fields_of(value), fields_of(back) if type(back) is type(value) else {}
-        details = [f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)]
-        raise Unfit(
-            f"cannot keep {brief(value)}: it would not come back equal, but with "
-            f"{shorten(', '.join(details)) or brief(back)}. Annotate each field with the type that it holds."
-        )
-    return text
+# Finding the spellings of a class takes far longer than using them, so stores share them.
+texts_for: Callable[[Types], Texts] = lru_cache(maxsize=64)(Texts)
 
 
-def load(text: str, annotation: Any, what: str) -> Any:
-    """`what` names the value in an error."""
-    try:
-        return _spelling(annotation).read(json.loads(text))
-    except Exception as error:
-        reason, cause = _explain(error)
-        raise Unfit(
-            f"holds a {what} that the domain cannot read: {reason}. It is stored as {text[:200]}. "
-            "Keep the fields that were stored, and give each new one a default."
-        ) from cause
+def unreadable(error: Exception, what: str, text: str, usual_remedy: str) -> Unfit:
+    reason, remedy, cause = _explain(error)
+    unfit = Unfit(
+        f"holds a {what} that the domain cannot read: {reason}. It is stored as {text[:200]}. {remedy or usual_remedy}"
+    )
+    unfit.__cause__ = cause
+    return unfit
 
 
-@lru_cache(maxsize=4096)
-def _spelling(annotation: Any) -> Late | OneOf:
-    return annotation if isinstance(annotation, OneOf) else Late(_converter, annotation)
-
-
-def _explain(error: Exception) -> tuple[str, Exception | None]:
-    """What went wrong and where, and the error to show as the cause."""
+def _explain(error: Exception) -> tuple[str, str, Exception | None]:
+    """What went wrong and where, the remedy if it is not the usual one, and the error to show as the cause."""
     found = misfit(error)
-    return str(found), found.error if isinstance(found, Misfit) else None
+    return (str(found), found.remedy, found.error) if isinstance(found, Misfit) else (str(found), "", None)

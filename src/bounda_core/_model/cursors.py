@@ -1,21 +1,22 @@
 """Which subscribers follow the events together, and in which lane."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 from attrs import frozen
 
 from bounda_core._model.handlers import Kind, Subscription
+from bounda_core._model.rows import Index
 
 # Under this name a kind's main cursor keeps a position of its own, which is where a new subscriber starts.
 NEWCOMERS: Final = ""
 
-# For the name of each event class of the domain, the handlers that take it, in the order declared.
+# For each name under which an event of the domain may be stored, the handlers that take it, in the order declared.
 Listeners = dict[str, tuple[Subscription, ...]]
 
 
-def listeners_of(subscriptions: Sequence[Subscription], events: Iterable[type]) -> Listeners:
-    return {event.__name__: tuple(found for found in subscriptions if event in found.events) for event in events}
+def listeners_of(subscriptions: Sequence[Subscription], events: Mapping[str, type]) -> Listeners:
+    return {name: tuple(found for found in subscriptions if cls in found.events) for name, cls in events.items()}
 
 
 def cursor_name(kind: Kind, lane: str | None) -> str:
@@ -50,3 +51,4 @@ class Table:
     row: type
     subscriptions: tuple[Subscription, ...]
     listeners: Listeners
+    indexes: tuple[Index, ...]

@@ -1,6 +1,6 @@
 """A domain: its parts, checked once and wired together."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -12,10 +12,14 @@ from bounda_core._model.part import Part, check_name
 from bounda_core._model.policy import Policy
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
+from bounda_core._model.registered import read_types
 from bounda_core._model.signatures import name_of
+from bounda_core._model.upcasters import Upcaster
 from bounda_core._model.wiring import Wiring
 
 T = TypeVar("T")
+
+_REMEDIES = {Policy: "Put @policy above it.", Upcaster: "Put @upcast(SomeClass, version=1) above it."}
 
 
 @frozen(init=False, eq=False, repr=False)
@@ -35,6 +39,8 @@ class Domain:
         process_managers: Iterable[ProcessManager[Any]] = (),
         context: Iterable[ContextKey[Any]] = (),
         services: Iterable[Service[Any]] = (),
+        upcasters: Iterable[Upcaster] = (),
+        types: Mapping[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] | None = None,
     ) -> None:
         wiring = Wiring(
             check_name(name, "a domain"),
@@ -44,6 +50,8 @@ class Domain:
             _listed("process_managers", process_managers, ProcessManager),
             _listed("context", context, ContextKey),
             _listed("services", services, Service),
+            _listed("upcasters", upcasters, Upcaster),
+            read_types(types),
         )
         parts: list[Part] = [*wiring.aggregates.values(), *wiring.projections, *wiring.process_managers]
         for part in parts:
@@ -64,6 +72,6 @@ def _listed(argument: str, parts: Iterable[T], cls: type) -> tuple[T, ...]:
     listed = tuple(parts)
     for part in listed:
         if not isinstance(part, cls):
-            remedy = "Put @policy above it." if cls is Policy else f"It takes only {cls.__name__}(...) objects."
+            remedy = _REMEDIES.get(cls, f"It takes only {cls.__name__}(...) objects.")
             raise DefinitionError(f"{name_of(part)} does not belong in {argument}=. {remedy}")
     return listed

@@ -11,13 +11,13 @@ from bounda_core._model.shapes import AttrsShape, declared_as, fields_of, shape_
 
 
 class Command:
-    """A request to one aggregate instance. Subclasses are frozen attrs classes or frozen dataclasses."""
+    """A request to one aggregate instance. Subclasses are frozen: attrs classes, dataclasses or pydantic models."""
 
     __slots__ = ()
 
 
 class Event:
-    """Something that happened. Subclasses are frozen attrs classes or frozen dataclasses."""
+    """Something that happened. Subclasses are frozen: attrs classes, dataclasses or pydantic models."""
 
     __slots__ = ()
 
@@ -98,4 +98,9 @@ def check_message_class(cls: type) -> None:
     if not shape.frozen:
         raise DefinitionError(
             f"{name} is not frozen, and a message must never change. Declare it with {shape.declaration}."
+        )
+    if shape.is_open:
+        raise DefinitionError(
+            f'{name} has extra="allow", but only its declared fields would be stored and compared. '
+            "Remove that, and keep such values in a field that is a dict."
         )

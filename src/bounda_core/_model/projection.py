@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
 from attrs import frozen
 
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.part import Part
-from bounda_core._model.shapes import field_names, is_frozen
+from bounda_core._model.rows import Index, Rows, read_indexes
+from bounda_core._model.shapes import shape_of
 from bounda_core._model.signatures import check_plain_function, name_of
 
 Row = TypeVar("Row")
@@ -19,33 +20,36 @@ P = ParamSpec("P")
 
 class DeclaredProjection(NamedTuple):
     row: type
+    indexes: tuple[Index, ...]
     handlers: list[Callable[..., Any]]
     queries: list[Query[..., Any]]
 
 
 class Projection(Part, Generic[Row]):
-    """A read model: frozen rows under text keys, kept up to date from events."""
+    """A read model: frozen rows under text keys, kept up to date from events.
 
-    def __init__(self, name: str, *, row: type[Row]) -> None:
+    Each of `indexes` is a field, or several, by which `rows.where` is to be quick.
+    """
+
+    def __init__(self, name: str, *, row: type[Row], indexes: Iterable[str | Sequence[str]] = ()) -> None:
         super().__init__(name)
         if not isinstance(row, type):
             raise DefinitionError(f"The projection {name} needs the class of its rows as row=, not {row!r}.")
-        if issubclass(row, dict | list | set) or (field_names(row) is not None and not is_frozen(row)):
+        shape = shape_of(row)
+        if issubclass(row, dict | list | set) or (shape is not None and not shape.frozen):
             raise DefinitionError(
                 f"{row.__name__}, the row class of {name}, is not frozen, so a handler that fails could leave "
-                "a row half-written. Use a class declared with @attrs.frozen."
+                f"a row half-written. Use a class declared with {shape.declaration if shape else '@attrs.frozen'}."
             )
-        self.declared = DeclaredProjection(row, [], [])
+        self.declared = DeclaredProjection(row, read_indexes(name, row, indexes), [], [])
 
-    def on(
-        self, handler: Callable[Concatenate[MutableMapping[str, Row], P], None]
-    ) -> Callable[Concatenate[MutableMapping[str, Row], P], None]:
+    def on(self, handler: Callable[Concatenate[Rows[Row], P], None]) -> Callable[Concatenate[Rows[Row], P], None]:
         """Declare `(rows, event[, recorded])`."""
         self._check_open(handler)
         self.declared.handlers.append(handler)
         return handler
 
-    def query(self, function: Callable[Concatenate[Mapping[str, Row], P], R]) -> Query[P, R]:
+    def query(self, function: Callable[Concatenate[Rows[Row], P], R]) -> Query[P, R]:
         """Declare `(rows, ...)`, to be run by `app.query`."""
         self._check_open(function)
         check_plain_function(function, f"The query {name_of(function)}", may_yield=True)

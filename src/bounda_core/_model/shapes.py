@@ -1,118 +1,21 @@
 """The one description of a class with fields, for all that stores, reads, compares, copies or shows a value.
 
-To support another kind of class, derive from `Shape` and add that to `_KINDS`.
+To support another kind of class, derive from `Shape` and add that to `_KINDS`. A class that a domain has in its `types`
+is stored, and read from a cell, as a whole: ask `Types.find` before asking for its shape.
 """
 
-import copy
 import dataclasses
-import typing
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import attrs
 from typing_inspection import typing_objects
 
-from bounda_core._model.annotations import bind, class_of, own_annotations, resolve_in_class, substitute
-from bounda_core._model.errors import DefinitionError
-
-
-class Field(NamedTuple):
-    name: str
-    # What the constructor calls it, or None if the constructor does not take it.
-    argument: str | None
-    # As written, so perhaps text. `Shape.annotation` resolves it.
-    declared: Any
-    required: bool
-    shown: bool = True
-    compared: bool = True
-    # Whether the constructor converts what it is given.
-    converts: bool = False
-
-
-class Shape(ABC):
-    # Whether the fields are known by their order, as in a tuple.
-    positional: ClassVar[bool] = False
-    # For errors: what such a class is called, and how a frozen one is declared.
-    noun: ClassVar[str]
-    declaration: ClassVar[str]
-    # The attribute that such a declaration puts in the class itself. A subclass that lacks it only inherits.
-    mark: ClassVar[str]
-
-    def __init__(self, cls: Any) -> None:
-        self.cls = cls
-        self.fields = tuple(self._read_fields())
-        self.names = tuple(field.name for field in self.fields)
-
-    @staticmethod
-    @abstractmethod
-    def describes(cls: type) -> bool: ...
-
-    @abstractmethod
-    def _read_fields(self) -> Iterator[Field]: ...
-
-    @property
-    @abstractmethod
-    def frozen(self) -> bool:
-        """Whether an instance refuses assignment."""
-
-    @abstractmethod
-    def default(self, name: str) -> Any:
-        """What the constructor would give this field, before any converter. LookupError if only it can tell."""
-
-    def values(self, instance: object) -> dict[str, Any]:
-        """By name. A field that the constructor does not take may never have been set, and is then left out."""
-        return {name: value for name in self.names if (value := getattr(instance, name, _UNSET)) is not _UNSET}
-
-    def build(self, values: Mapping[str, Any]) -> Any:
-        """A new instance, through its constructor, from values under the names of their fields."""
-        if self._takes_its_names:
-            return self.cls(**values)
-        given = [field for field in self.fields if field.name in values]
-        instance = self.cls(**{field.argument: values[field.name] for field in given if field.argument})
-        for field in given:
-            if not field.argument:
-                object.__setattr__(instance, field.name, values[field.name])
-        return instance
-
-    @cached_property
-    def _takes_its_names(self) -> bool:
-        return all(field.argument == field.name for field in self.fields)
-
-    def copy(self, instance: Any, values: Mapping[str, Any]) -> Any:
-        """A copy with these values. No converter or validator runs again."""
-        twin = copy.copy(instance)
-        if twin is not instance:
-            for name, value in values.items():
-                object.__setattr__(twin, name, value)
-        return twin
-
-    def annotation(self, field: Field, of: Any = None) -> Any:
-        """The field's type. `of` is the annotation of the instance, whose arguments fill in a generic class."""
-        owner = next((base for base in self.cls.__mro__ if field.name in own_annotations(base)), self.cls)
-        try:
-            resolved = resolve_in_class(field.declared, owner)
-        except Exception as error:
-            raise DefinitionError(
-                f"The annotation of {self.cls.__name__}.{field.name} cannot be resolved: {error}. "
-                "Define or import those names at the top level of its module, outside TYPE_CHECKING."
-            ) from None
-        return substitute(resolved, {**_type_arguments(of or self.cls, owner), typing.Self: of or self.cls})
-
-
-_UNSET = object()
-
-
-def _type_arguments(annotation: Any, owner: type) -> dict[Any, Any]:
-    """What the type parameters of `owner` stand for, in an annotation of that class or of one derived from it."""
-    cls = class_of(annotation)
-    bound = bind(getattr(cls, "__parameters__", ()), typing.get_args(annotation))
-    if cls is not owner:
-        for base in vars(cls).get("__orig_bases__", cls.__bases__):
-            if owner in getattr(class_of(base), "__mro__", ()):
-                return _type_arguments(substitute(base, bound), owner)
-    return bound
+from bounda_core._model.annotations import class_of, own_annotations
+from bounda_core._model.fields import Field as Field
+from bounda_core._model.fields import Shape as Shape
+from bounda_core._model.pydantic_models import PydanticShape
 
 
 def _declared(annotation: Any, default: object, has_default: bool) -> Any:
@@ -140,6 +43,7 @@ class AttrsShape(Shape):
                 shown=bool(field.repr),
                 compared=bool(field.eq),
                 converts=field.converter is not None,
+                factory=field.default.factory if type(field.default) is attrs.Factory else None,
             )
 
     def default(self, name: str) -> Any:
@@ -155,6 +59,18 @@ class AttrsShape(Shape):
         except (AttributeError, TypeError) as refusal:
             return isinstance(refusal, attrs.exceptions.FrozenInstanceError)
         return False
+
+    @cached_property
+    def compares_by_fields(self) -> bool:
+        return _has_generated_equality(self.cls) and not any(field.eq_key for field in attrs.fields(self.cls))
+
+
+def _has_generated_equality(cls: Any) -> bool:
+    """Neither attrs nor dataclasses says so, but what they generate is compiled from text of their own."""
+    code = getattr(cls.__eq__, "__code__", None)
+    is_generated = code is not None and code.co_filename.startswith(("<attrs generated", "<string>"))
+    # One that is inherited knows nothing of the fields that were added since.
+    return is_generated and "__eq__" in vars(cls)
 
 
 class DataclassShape(Shape):
@@ -174,6 +90,7 @@ class DataclassShape(Shape):
                 required=field.init and no_default and field.default_factory is dataclasses.MISSING,
                 shown=field.repr,
                 compared=field.compare,
+                factory=None if field.default_factory is dataclasses.MISSING else field.default_factory,
             )
 
     def default(self, name: str) -> Any:
@@ -187,6 +104,10 @@ class DataclassShape(Shape):
     @property
     def frozen(self) -> bool:
         return bool(self.cls.__dataclass_params__.frozen)
+
+    @cached_property
+    def compares_by_fields(self) -> bool:
+        return _has_generated_equality(self.cls)
 
 
 class NamedTupleShape(Shape):
@@ -209,11 +130,15 @@ class NamedTupleShape(Shape):
     def frozen(self) -> bool:
         return True
 
+    @property
+    def compares_by_fields(self) -> bool:
+        return self.cls.__eq__ is tuple.__eq__
+
     def copy(self, instance: Any, values: Mapping[str, Any]) -> Any:
         return instance._replace(**values)
 
 
-_KINDS: tuple[type[Shape], ...] = (AttrsShape, DataclassShape, NamedTupleShape)
+_KINDS: tuple[type[Shape], ...] = (AttrsShape, DataclassShape, NamedTupleShape, PydanticShape)
 
 
 def _shape_of(cls: type) -> Shape | None:

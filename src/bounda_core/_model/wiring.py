@@ -1,20 +1,24 @@
 """Who handles what in a domain, and the checks that need the whole of it."""
 
+import typing
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from bounda_core._model import handlers
 from bounda_core._model.aggregate import Aggregate, Ref
+from bounda_core._model.annotations import class_of
 from bounda_core._model.context import ContextKey, Service
 from bounda_core._model.cursors import NEWCOMERS, Cursor, Table, cursor_name, listeners_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Kind, table_of
+from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Handler, Kind, table_of
 from bounda_core._model.messages import TIMER_REJECTIONS, Command, Event, Rejection
 from bounda_core._model.policy import Policy
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
+from bounda_core._model.registered import Types
+from bounda_core._model.upcasters import Upcaster, Versions
 
 
 class Wiring:
@@ -27,8 +31,10 @@ class Wiring:
         process_managers: tuple[ProcessManager[Any], ...],
         context: tuple[ContextKey[Any], ...],
         services: tuple[Service[Any], ...],
+        upcasters: tuple[Upcaster, ...],
+        types: Types,
     ) -> None:
-        self.name = name
+        self.name, self.types = name, types
         subscribers: list[Projection[Any] | Policy | ProcessManager[Any]] = [*projections, *policies, *process_managers]
         self._check_unique("aggregates", (aggregate.name for aggregate in aggregates))
         self._check_unique("projections, policies or process managers", (part.name for part in subscribers))
@@ -53,6 +59,11 @@ class Wiring:
             *(found for manager in process_managers for found in handlers.read_process_manager(manager)),
         ]
         self._subscribe()
+        self.versions = Versions(upcasters)
+        if upcasters:
+            self._check_upcasters(projections)
+        # Under each name that one of them may be stored as.
+        self.events: dict[str, type[Event]] = self.versions.by_stored_name(self.evolvers)
         self.projections = {projection: self._table(projection) for projection in projections}
         self.tables = tuple(self.projections.values())
 
@@ -128,15 +139,45 @@ class Wiring:
                         counts[subscription.name, event] += 1
                         subscription.events[event] = counts[subscription.name, event]
 
+    def _check_upcasters(self, projections: Iterable[Projection[Any]]) -> None:
+        rejections = map(self.rejections, self.aggregates.values())
+        served: set[type] = set()
+        # Each group is of the classes that a stored name is looked up among.
+        groups: list[list[Any]] = [[*self.deciders, *self.evolvers], *rejections]
+        if not self.versions.chains.keys() <= {cls for group in groups for cls in group}:
+            for table in self.process_managers.values():
+                members = self.state_members(table, lambda initial: initial.function())
+                groups.append([*dict.fromkeys(map(class_of, members))])
+        for group in groups:
+            self.versions.check_distinct(group)
+            served.update(group)
+        for cls, (upcaster, *_) in self.versions.chains.items():
+            if cls not in served:
+                is_row = any(projection.declared.row is cls for projection in projections)
+                remedy = "Upcast the event, command, rejection or state that holds it."
+                raise DefinitionError(
+                    f"{upcaster.label} serves nothing: {cls.__name__} is no event, command, rejection or process state "
+                    f"of the domain {self.name}. {'Rows are made anew, by app.rebuild.' if is_row else remedy}"
+                )
+
+    def state_members(self, table: str, call: Callable[[Handler], Any]) -> list[Any]:
+        """What a process manager's handlers say they return, and the class of its initial state, which `call` gives."""
+        own = [handler for handler in self.subscriptions if handler.table == table]
+        members = [member for handler in own for member in handler.returns]
+        for initial in [type(call(handler.initial)) for handler in own[:1] if handler.initial]:
+            if initial not in [typing.get_origin(member) for member in members]:
+                members.append(initial)
+        return list(dict.fromkeys(members))
+
     def _table(self, projection: Projection[Any]) -> Table:
         own = tuple(found for found in self.subscriptions if found.name == projection.name)
-        listeners = listeners_of(own, self.evolvers)
-        return Table(projection.name, table_of(projection), projection.declared.row, own, listeners)
+        listeners, declared = listeners_of(own, self.events), projection.declared
+        return Table(projection.name, table_of(projection), declared.row, own, listeners, declared.indexes)
 
     def _cursor(self, kind: Kind, lane: str | None, names: tuple[str, ...]) -> Cursor:
         own = tuple(found for found in self.subscriptions if found.name in names)
         tracked = frozenset(names if lane else (*names, NEWCOMERS))
-        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.evolvers), tracked)
+        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.events), tracked)
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""

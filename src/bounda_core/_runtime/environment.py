@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from bounda_core._codec.plain import PlainCodec
+from bounda_core._codec.plain import PlainCodec, UpcastingCodec
 from bounda_core._codec.protocol import Codec, Outcome
 from bounda_core._model.context import Service
 from bounda_core._model.errors import NotProvided
+from bounda_core._model.handlers import Handler
 from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.clock import Clock
 from bounda_core._runtime.facts import Instruments, Reading
@@ -24,7 +25,7 @@ class Environment:
         self.wiring = wiring
         self.store = store
         self.storage = open_store(store)
-        self.codec = PlainCodec(wiring) if self.storage.keeps_objects else _json_codec(wiring, self.storage)
+        self.codec = _codec_for(wiring, self.storage)
         self.clock = clock
         self.services: dict[Service[Any], object] = {}
         self.instruments: Instruments | None = None
@@ -67,11 +68,17 @@ class Environment:
         )
 
 
-def _json_codec(wiring: Wiring, storage: Storage) -> Codec:
+def _codec_for(wiring: Wiring, storage: Storage) -> Codec:
+    if storage.keeps_objects:
+        return (UpcastingCodec if wiring.versions.chains else PlainCodec)(wiring, storage.error, _call)
     # Imported on use, so that a program that stays in memory does not load cattrs.
     from bounda_core._codec.json_codec import JsonCodec
 
-    return JsonCodec(wiring, storage.error, lambda handler: unwrap(invoke(handler, None)))
+    return JsonCodec(wiring, storage.error, _call)
+
+
+def _call(handler: Handler, *arguments: Any) -> Any:
+    return unwrap(invoke(handler, None, *arguments))
 
 
 class Services:

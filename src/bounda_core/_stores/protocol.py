@@ -19,6 +19,10 @@ class StoreError(Exception):
     __module__ = "bounda_core"
 
 
+# Gives an error whose sentence starts with the store's name, and goes on with this text.
+MakeError = Callable[[str], StoreError]
+
+
 class Events(Protocol):
     """Positions and versions count from 1, with no gaps."""
 

@@ -15,7 +15,8 @@ import pytest
 from attrs import field, frozen, validators
 from typing_extensions import TypeAliasType
 
-from bounda_core._codec.text import Unfit, dump, load
+from bounda_core._codec.text import Unfit, texts_for
+from bounda_core._model.registered import NO_TYPES
 from tests.lab import raises
 
 OSLO = ZoneInfo("Europe/Oslo")
