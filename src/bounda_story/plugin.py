@@ -59,6 +59,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from bounda_story._report.reporter import register
 
         register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}, unrun.failed)
+    if options.wants_mutation(config):
+        from bounda_story._mutate import plugin as mutation
+
+        mutation.register(config, run)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -7,7 +7,7 @@ from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
 from bounda_core._model.messages import Event
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Raised, invoke, unwrap
+from bounda_core._runtime.invocation import Invoke, Raised, unwrap
 from bounda_core._stores.protocol import StoreError
 
 # The cache is emptied at this size, which bounds its memory. A state is then loaded again on its next use.
@@ -61,7 +61,7 @@ class States:
             raise DefinitionError(f"{evolver.label} returned None for {brief(event)}. It must return the next state.")
         return state
 
-    def replay(self, ref: Ref) -> Any:
+    def replay(self, ref: Ref, invoke: Invoke) -> Any:
         """The state from the first event on, past the cache and the instruments. The instance must be loaded."""
         environment = self._environment
         state = unwrap(invoke(environment.wiring.initials[ref.aggregate], None))

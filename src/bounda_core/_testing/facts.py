@@ -3,6 +3,7 @@
 from typing import cast
 
 from bounda_core._runtime.calls import Calls
+from bounda_core._runtime.commands import Receipt
 from bounda_core._runtime.facts import (
     Armed,
     Cancelled,
@@ -33,6 +34,7 @@ __all__ = [
     "PassedOver",
     "ReadOnlyRows",
     "Reading",
+    "Receipt",
     "Rows",
     "SetAside",
     "delivery_in",

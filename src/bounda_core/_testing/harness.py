@@ -17,6 +17,7 @@ from bounda_core._runtime.clock import ManualClock, wind
 from bounda_core._runtime.due_timers import DueTimers
 from bounda_core._runtime.facts import Delivery, Instruments
 from bounda_core._runtime.failures import failing, timer_of
+from bounda_core._runtime.invocation import Invoke
 from bounda_core._runtime.lag import HandlerFailed
 from bounda_core._runtime.lanes import holding
 from bounda_core._runtime.pace import Pace
@@ -26,8 +27,9 @@ from bounda_core._runtime.setbacks import BLOCKING, TIMER, is_queued, place_of
 from bounda_core._runtime.subscribers import position_of
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
+from bounda_core._stores.sqlite.store import file_of
 
-__all__ = ["Harness", "Store", "Trouble"]
+__all__ = ["Harness", "Store", "Trouble", "file_of"]
 
 _AFTER_EVERY_SERIAL = 2**62
 
@@ -203,11 +205,11 @@ class Harness:
         record = self._scheduler.next_event(listeners, delivery.recorded.position, history=handler.kind == PROJECTION)
         return record and self._environment.codec.recorded_to_show(record)
 
-    def loaded_states(self) -> Iterator[tuple[Ref, Any, Any]]:
+    def loaded_states(self, invoke: Invoke) -> Iterator[tuple[Ref, Any, Any]]:
         """Each instance that the app holds a state of, with its current state and the state that a replay gives."""
         states = self._reach.states
         for ref, _, _ in list(states.cache.values()):
-            yield ref, states.current(ref), states.replay(ref)
+            yield ref, states.current(ref), states.replay(ref, invoke)
 
     # Doing work.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, Protocol
 
 import pytest
 
@@ -15,12 +15,23 @@ from bounda_story._scope import Options, Scope, Unfinished, Verdict, scopes
 __tracebackhide__ = True
 
 
+class Watcher(Protocol):
+    """Hears of the stories that tests and fixtures make."""
+
+    @property
+    def on_step(self) -> Callable[[Any], None] | None:
+        """If there is one, it hears of each step in place of the hook."""
+
+    def story_opened(self, story: Any) -> None: ...
+
+
 class RunScope(Scope):
     """What conftest files and test modules are imported in."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(Options())
         self.shared_races = SharedRaces(root)
+        self.watcher: Watcher | None = None
 
     def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
         self.shared_races.add(race, domain, maker)
@@ -46,6 +57,8 @@ class EndingScope(Scope):
 
     def opened(self, thing: Unfinished) -> None:
         self.unfinished[thing] = None
+        if self._run.watcher:
+            self._run.watcher.story_opened(thing)
 
     def story_finished(self, thing: Unfinished, story: Any) -> None:
         self.unfinished.pop(thing, None)
@@ -118,7 +131,9 @@ class ItemScope(EndingScope):
 
     @cached_property
     def on_step(self) -> Callable[[Any], None] | None:  # type: ignore[override]
-        item = self.item
+        item, watcher = self.item, self._run.watcher
+        if watcher and watcher.on_step:
+            return watcher.on_step
         if not item.config.hook.pytest_bounda_step_finished.get_hookimpls():
             return None
         return lambda step: item.ihook.pytest_bounda_step_finished(item=item, step=step)

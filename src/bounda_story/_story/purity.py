@@ -7,7 +7,7 @@ from bounda_core import Command, Context, Event, Reaction, Recorded
 from bounda_core._model.handlers import Handler
 from bounda_core._model.values import is_immutable
 from bounda_core._model.wiring import Wiring
-from bounda_core._testing.facts import Effects, ReadOnlyRows, Rows, invoke
+from bounda_core._testing.facts import Effects, Invoke, ReadOnlyRows, Rows, invoke
 from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
@@ -22,10 +22,12 @@ _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, 
 
 
 class Purity:
-    __slots__ = ("_immutable", "_sealed", "_wiring", "problem", "watched")
+    __slots__ = ("_immutable", "_sealed", "_wiring", "call", "problem", "watched")
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
+        # What calls the handler in the end. Mutation puts its own here, inside all that watches.
+        self.call: Invoke = invoke
         # What the running handler was given that could change, as it was then.
         self.watched: list[tuple[Any, Hashable]] | None = None
         self._sealed: list[tuple[Recorded, Hashable]] = []
@@ -42,7 +44,7 @@ class Purity:
             if self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
-            return invoke(handler, effects, *arguments)
+            return self.call(handler, effects, *arguments)
         finally:
             self.watched = outer
             if watched:
@@ -110,7 +112,7 @@ class Purity:
                 )
 
     def check_states(self, harness: Harness) -> None:
-        for ref, live, replayed in harness.loaded_states():
+        for ref, live, replayed in harness.loaded_states(self.call):
             if live != replayed and fingerprint(live) != fingerprint(replayed):
                 self.check()
                 raise Problem(

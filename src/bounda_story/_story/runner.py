@@ -46,12 +46,13 @@ class Runner:
         options = scope.options
         self._freeze = options.freeze if freeze is None else freeze
         self._chaos = options.chaos if chaos is None else chaos
+        self.given_store = store
         self._close_store: Callable[[], None] | None = None
         if store is None and options.sqlite:
             store, self._close_store = _temporary_store()
         self.domain = domain
         self.stage = Stage(domain, store, options.strict if strict is None else strict, self._chaos)
-        self._ended = False
+        self.ended = False
         # The pseudo-step of the last checks, and the last thing that went wrong.
         self._ending: Step | None = None
         self.problem: Problem | None = None
@@ -59,7 +60,7 @@ class Runner:
 
     def step(self, kind: str, acts: bool, text: Callable[..., str], action: Callable[..., None], *args: Any) -> None:
         """`text` words the arguments, and `action` takes the stage and them. Only a method of Story calls it."""
-        if self._ended:
+        if self.ended:
             raise StoryFailure(f"{kind} was called on a story that has ended, so nothing would check what it causes")
         if self._joins_a_test and scopes[-1].ends_stories:
             # It was made outside any test, at the top of a module say, so the test that uses it must end it.
@@ -142,9 +143,9 @@ class Runner:
         return render(self.steps(), blame)
 
     def end(self, error: BaseException | None) -> None:
-        if self._ended:
+        if self.ended:
             return
-        self._ended = True
+        self.ended = True
         try:
             if error is None:
                 self.check_ending()

@@ -38,3 +38,7 @@ class SQLiteStore:
 
     def __repr__(self) -> str:
         return f"SQLiteStore({str(self._connections.path)!r})"
+
+
+def file_of(store: object) -> Path | None:
+    return store._connections.path if isinstance(store, SQLiteStore) else None

@@ -15,9 +15,9 @@ from bounda_story._story.ledger import Ledger
 from bounda_story._story.notes import Note, spell_call
 from bounda_story._story.outside.fault import Fault
 from bounda_story._story.outside.injections import Injections
-from bounda_story._story.outside.methods import Method, is_method_name, no_such_method
+from bounda_story._story.outside.methods import Method, no_such_method
 from bounda_story._story.outside.pause import Pause
-from bounda_story._story.outside.proxies import proxy
+from bounda_story._story.outside.proxies import entering, intercepting, proxy
 from bounda_story._story.outside.record import Call, History, arguments_of, as_it_is_now, identity
 from bounda_story._story.outside.stubs import Stub
 
@@ -106,29 +106,12 @@ class Boundary:
             return self.stand_in(stub)
         if not (self.pause or self.sees_all or service in self.injections.named):
             return provided
-        through = proxy(
-            provided.__class__,
-            provided,
-            lambda name: self._of_provided(service, provided, through, name),
-            type(provided),
-        )
-        return through
 
-    def _of_provided(self, service: Service[Any], provided: Any, through: Any, name: str) -> Any:
-        found = getattr(provided, name)
-        if is_method_name(name) and callable(found) and not isinstance(found, type):
-            call = self._call_async if inspect.iscoroutinefunction(found) else self._call
+        def intercept(name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+            call = self._call_async if inspect.iscoroutinefunction(method) else self._call
+            return call(service, name, lambda: method(*args, **kwargs))
 
-            def intercepted(*args: Any, **kwargs: Any) -> Any:
-                return call(service, name, lambda: found(*args, **kwargs))
-
-            if inspect.isroutine(found) or name == "__call__":
-                return intercepted
-            # It can be called, but may also be a part of the service with methods of its own.
-            return proxy(type(found), found, lambda part: intercepted if part == "__call__" else getattr(found, part))
-        if self.pause:
-            self.pause.saw(provided)
-        return _entering(found, provided, through) if name == "__enter__" else found
+        return intercepting(provided, intercept, lambda: self.pause.saw(provided) if self.pause else None)
 
     def stand_in(self, stub: Stub) -> Any:
         through = proxy(stub.cls, stub.target, lambda name: self._of_stub(stub, through, name), type(stub.fake))
@@ -146,7 +129,7 @@ class Boundary:
             stub.declares(name) or name.startswith("_") or not callable(getattr(stub.target, name))
         ):
             found = getattr(stub.target, name)
-            return _entering(found, stub.target, through) if name == "__enter__" else found
+            return entering(found, stub.target, through) if name == "__enter__" else found
         if name in ("__enter__", "__exit__"):
             return lambda *exception: None if exception else through
         if name.startswith("_"):  # Libraries probe for these.
@@ -236,8 +219,3 @@ class Boundary:
         if error is not None:
             raise error
         return result
-
-
-def _entering(enter: Callable[[], Any], target: object, through: Any) -> Callable[[], Any]:
-    """`with ctx[Service] as service:` must not give the handler a way around the proxy."""
-    return lambda: through if (entered := enter()) is target else entered

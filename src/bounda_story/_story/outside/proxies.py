@@ -1,10 +1,14 @@
 """Objects that stand between a handler and what it calls, and that pass for the real thing."""
 
-from collections.abc import Callable
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from bounda_story._story.outside.methods import SPECIAL_CALLS
+from bounda_story._story.outside.methods import SPECIAL_CALLS, is_method_name
 
 # Python looks these up on the class, so `__getattr__` alone would miss them.
 _SPECIAL = (
@@ -12,6 +16,12 @@ _SPECIAL = (
     *("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__next__", "__aiter__", "__anext__"),
     *("__len__", "__contains__", "__bool__", "__iadd__"),
 )
+
+# A service of one of these is a setting. It has no calls worth seeing, and no proxy could stand in for it in a sum.
+_SETTINGS = str, bytes, numbers.Number, Enum, date, time, timedelta, type(None)
+
+# It gets a call: the method's name, the method, and its arguments.
+Intercept = Callable[[str, Callable[..., Any], tuple[Any, ...], Mapping[str, Any]], Any]
 
 
 class Proxy:
@@ -52,6 +62,35 @@ class Proxy:
 def proxy(cls: Any, target: object, look_up: Callable[[str], Any], *others: Any) -> Any:
     """It has the special methods of `cls`, and of the `others`."""
     return _proxy_class(cls, *others)(cls, target, look_up)
+
+
+def intercepting(service: Any, intercept: Intercept, on_read: Callable[[], None] | None = None) -> Any:
+    """Stands in for a service object, and hands each call of a method to `intercept`."""
+    if type(service) in (tuple, frozenset) or isinstance(service, _SETTINGS):
+        return service
+
+    def look_up(name: str) -> Any:
+        found = getattr(service, name)
+        if is_method_name(name) and callable(found) and not isinstance(found, type):
+
+            def intercepted(*args: Any, **kwargs: Any) -> Any:
+                return intercept(name, found, args, kwargs)
+
+            if inspect.isroutine(found) or name == "__call__":
+                return intercepted
+            # It can be called, but may also be a part of the service with methods of its own.
+            return proxy(type(found), found, lambda part: intercepted if part == "__call__" else getattr(found, part))
+        if on_read:
+            on_read()
+        return entering(found, service, through) if name == "__enter__" else found
+
+    through = proxy(service.__class__, service, look_up, type(service))
+    return through
+
+
+def entering(enter: Callable[[], Any], target: object, through: Any) -> Callable[[], Any]:
+    """`with ctx[Service] as service:` must not give the handler a way around the proxy."""
+    return lambda: through if (entered := enter()) is target else entered
 
 
 @lru_cache(maxsize=1024)

@@ -1,0 +1,96 @@
+"""A mutant in the domain's words, and the step that would kill it."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from bounda_core._model.excerpts import shorten
+from bounda_core._model.times import iso
+from bounda_story._mutate.mutant import Mutant, Sighting
+from bounda_story._story.display import keywords, show
+
+_LONGEST_VALUE = 60
+_VERBS = {"decide": "record", "send": "send", "schedule": "arm", "call": "call"}
+
+
+def describe(mutant: Mutant, seen: Sighting) -> str:
+    subject, verb = mutant.subject, _VERBS.get(mutant.act)
+    if mutant.kind == "ignore":
+        what = f"ignore {subject}"
+    elif mutant.act == "unschedule":
+        what = f"leave the timer {show(seen.value)} armed"
+    elif mutant.kind == "drop":
+        what = f"fail to {verb} {subject}"
+    elif mutant.kind == "double":
+        what = f"{verb} {subject} twice"
+    elif mutant.kind == "field":
+        before, after = (shorten(show(value), _LONGEST_VALUE) for value in seen.change)
+        what = f"{verb} {subject} with {mutant.field}={after} in place of {before}"
+    else:
+        what = f"arm {subject} {'a minute' if seen.change == timedelta(minutes=1) else show(seen.change)} {mutant.kind}"
+    return f"{mutant.site.name} could {what}"
+
+
+def advise(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], story: str, scenario: bool) -> str:
+    """`others` is all that this story reached. A `scenario` is in a feature file, and takes sentences."""
+    if mutant.act == "react":
+        # Whatever notices that one of its calls is gone notices that all of them are.
+        calls = [
+            (other, sighting)
+            for other, sighting in others.items()
+            if other.site == mutant.site and other.kind in ("drop", "double") and sighting.step == seen.step
+        ]
+        if not calls:
+            return (
+                f"In {story}, it makes no call at step {seen.step}. Go on to an event that shows what it noted there, "
+                f"or write a story in which it acts on {mutant.subject}."
+            )
+        mutant, seen = calls[0][0]._replace(kind="drop"), calls[0][1]
+    return f"In {story}, {_remedy(mutant, seen, scenario)}."
+
+
+def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
+    after = f"after step {seen.step}"
+    if mutant.act == "evolve":
+        fields = f" of {keywords(seen.value)}" if seen.value else ""
+        return f"add a `{'has state' if scenario else 'state'}` check{fields} {after}"
+    if mutant.act == "project":
+        return f"check {mutant.site.name} with {'`the query ... returns`' if scenario else 'a `query`'} {after}"
+    if mutant.act == "unschedule":
+        step = "`has nothing scheduled`" if scenario else "a `scheduled`"
+        return f"add {step} for {seen.ref} {after}, to show that the timer is gone"
+    if mutant.act == "schedule":
+        timer = f"{show(seen.value)} at {iso(seen.result)}"
+        step = f"{'`has ... scheduled for`' if scenario else 'a `scheduled`'} {after}, with {timer}"
+        if mutant.kind in ("early", "late"):
+            return f"add {'`at` to the `records`' if scenario else '`at=` to the `then`'}, or {step}"
+        return f"add {step}"
+    if mutant.act == "call" and not seen.result:
+        service = mutant.subject.rpartition(".")[0]
+        stub = f"say that {service} `is stubbed`" if scenario else f"`stub` {service} in place of `provide`"
+        given = "" if seen.checked or not seen.strict else ", which must then be a `when`"
+        return f"{stub}, and add {_check(mutant, scenario)} for {_call(mutant, seen)} {after}{given}"
+    if mutant.act == "send" and not seen.result:
+        return f"{show(seen.value)} records nothing at step {seen.step}. Write a story in which it does"
+    check = _check(mutant, scenario)
+    shown = _call(mutant, seen) if mutant.act == "call" else show(seen.result[0] if seen.result else seen.value)
+    if not seen.strict:
+        return f"which is not strict, add {check} for {shown} {after}"
+    if not seen.checked:
+        return f"step {seen.step} is a `given`, which checks nothing. Make it a `when`, with {check} for {shown}"
+    if mutant.act == "send":
+        ignore = f"add `{mutant.site.name} {mutant.kind}` to bounda_mutate_ignore"
+        if mutant.kind == "double":
+            return f"a second {mutant.subject} at step {seen.step} changes nothing. If that is meant, {ignore}"
+        return f"no check of what {mutant.subject} records at step {seen.step} depends on that. Add one, or {ignore}"
+    wildcard = "`(any)`" if scenario else "`ANY`"
+    return f"write the value of {mutant.field or 'each argument'} in the {check.removeprefix('a ')} {after}, not {wildcard}"
+
+
+def _check(mutant: Mutant, scenario: bool) -> str:
+    if mutant.act == "call":
+        return "`receives a call of`" if scenario else "a `called`"
+    return "`records`" if scenario else "a `then`"
+
+
+def _call(mutant: Mutant, seen: Sighting) -> str:
+    return f"{mutant.subject.rpartition('.')[2]}({keywords(seen.value)})"

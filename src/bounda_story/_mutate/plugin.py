@@ -1,0 +1,154 @@
+"""Mutation as a part of a pytest run: when it happens, which tests it takes, and what it reports."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from bounda_story._mutate.advice import advise, describe
+from bounda_story._mutate.campaign import Campaign, Fate
+from bounda_story._mutate.candidates import Candidates, name_of
+from bounda_story._mutate.mutant import Mutant
+from bounda_story._mutate.private import Unsupported
+from bounda_story._mutate.reruns import Rerunner
+from bounda_story._pytest.scopes import RunScope
+from bounda_story._report.mutants import MutantFacts, Mutation
+from bounda_story._report.reporter import MUTATION
+from bounda_story._story.display import line
+
+_MOST_TESTS_NAMED = 5
+
+
+def register(config: pytest.Config, run: RunScope) -> None:
+    """Call it after the reporter is registered, so that the session finishes here first."""
+    if config.option.collectonly:
+        return
+    run.watcher = candidates = Candidates()
+    config.pluginmanager.register(candidates, "bounda-candidates")
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Mutator(config, run, candidates), "bounda-mutator")
+
+
+class Mutator:
+    """Under xdist too, every rerun happens in this process, so the result is the same."""
+
+    def __init__(self, config: pytest.Config, run: RunScope, candidates: Candidates) -> None:
+        self._config, self._run, self._candidates = config, run, candidates
+        # As people type them: with a reason after a "#", and with any spacing.
+        lines = (" ".join(text.partition("#")[0].split()) for text in config.getini("bounda_mutate_ignore"))
+        self._ignored = [text for text in lines if text]
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._config.stash[MUTATION] = self._mutation(session)
+
+    def _mutation(self, session: pytest.Session) -> Mutation:
+        if session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            return Mutation(skipped="nothing was mutated, because the run is not green")
+        if not self._candidates.found or self._config.getoption("setuponly", False):
+            return Mutation(skipped="nothing was mutated, because no story passed")
+        # What they gather is for the plain run alone.
+        for name in ("bounda-recorder", "bounda-candidates"):
+            self._config.pluginmanager.unregister(name=name)
+        self._run.watcher = rerunner = Rerunner(session)
+        try:
+            with rerunner.in_charge():
+                return self._mutate(Campaign(rerunner), self._collected(session))
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            session.exitstatus = pytest.ExitCode.INTERRUPTED
+            return Mutation(skipped="it was interrupted, so there is no result")
+        except Unsupported as error:
+            session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
+            return Mutation(skipped=f"pytest {pytest.__version__} cannot rerun tests for it: {error}")
+        finally:
+            self._run.watcher = None
+            self._show("")
+
+    def _collected(self, session: pytest.Session) -> Sequence[pytest.Item]:
+        if not session.items:
+            # xdist collects only in its workers.
+            counted = session.testscollected
+            session.perform_collect()
+            session.testscollected = counted
+        return session.items
+
+    def _mutate(self, campaign: Campaign, collected: Sequence[pytest.Item]) -> Mutation:
+        found = self._candidates.found
+        items = [item for item in collected if found.get(name_of(item)) is False]
+        campaign.survey(items, lambda done: self._show(f"finding mutants: {done} of {len(items)} stories"))
+        mutants, facts = sorted(campaign.reached), list[MutantFacts]()
+        for mutant in mutants:
+            survived = sum(fact["outcome"] == "survived" for fact in facts)
+            self._show(f"mutants: {len(facts)} of {len(mutants)}, {survived} survived")
+            ignored = any(_matches(mutant, pattern) for pattern in self._ignored)
+            facts.append(self._facts(campaign, mutant, None if ignored else campaign.fate_of(mutant)))
+        _tell_apart(mutants, facts)
+        notes = [*self._notes(mutants, campaign.unrepeatable, collected)]
+        return Mutation(facts, "" if facts else "nothing was mutated, because no story reached a mutant", notes)
+
+    def _facts(self, campaign: Campaign, mutant: Mutant, fate: Fate | None) -> MutantFacts:
+        witnesses = campaign.reached[mutant]
+        # Advice is shortest for a story that checks this part already.
+        best = (fate and fate.killer) or max(witnesses, key=lambda witness: witness.sightings[mutant].checked)
+        seen, item, advice = best.sightings[mutant], best.item, ""
+        if fate and not fate.killer:
+            advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
+            if fate.refused:
+                advice += f" It was kept from calling {'.'.join(fate.refused)}, as no story does: `stub` that service."
+        others = [witness for witness in witnesses[:_MOST_TESTS_NAMED] if witness is not best]
+        return MutantFacts(
+            domain=line(seen.domain),
+            handler=line(mutant.site.name),
+            kind=mutant.kind,
+            text=line(describe(mutant, seen)),
+            outcome="ignored" if fate is None else "killed" if fate.killer else "survived",
+            file=line(_relative(mutant.site.file, self._config.rootpath)),
+            line=mutant.site.line,
+            stories=[witness.item.nodeid for witness in [best, *others][:_MOST_TESTS_NAMED]],
+            advice=line(advice),
+        )
+
+    def _notes(
+        self, mutants: Sequence[Mutant], unrepeatable: Sequence[pytest.Item], collected: Sequence[pytest.Item]
+    ) -> Iterator[str]:
+        for pattern in self._ignored:
+            if not any(_matches(mutant, pattern) for mutant in mutants):
+                hint = "" if " " in pattern else f" It is matched against 'handler kind', so try '{pattern} *'."
+                yield line(f"The line {pattern!r} of bounda_mutate_ignore matches no mutant.{hint}")
+        found, names = self._candidates.found, {name_of(item) for item in collected}
+        left_out = {
+            "does not pass when it is rerun by itself": [item.nodeid for item in unrepeatable],
+            "keeps its store after the test, and a mutant must not write there. Put the file in tmp_path": [
+                "::".join(name) for name, lasts in found.items() if lasts
+            ],
+            "was not collected a second time": ["::".join(name) for name in found if name not in names],
+        }
+        for reason, ids in left_out.items():
+            if ids:
+                more = f" and {len(ids) - _MOST_TESTS_NAMED} more" if len(ids) > _MOST_TESTS_NAMED else ""
+                yield line(f"Left out: {', '.join(sorted(ids)[:_MOST_TESTS_NAMED])}{more}. Such a test {reason}.")
+
+    def _show(self, text: str) -> None:
+        show: Callable[[str], Any] | None = self._run.show_progress
+        if show:
+            show(text and f" {text}")
+
+
+def _matches(mutant: Mutant, pattern: str) -> bool:
+    return fnmatchcase(f"{mutant.site.name} {mutant.kind}".lower(), pattern.lower())
+
+
+def _tell_apart(mutants: Sequence[Mutant], facts: Sequence[MutantFacts]) -> None:
+    """A handler that makes one call in two places has two mutants that would read alike."""
+    counts = Counter(mutant._replace(line=0) for mutant in mutants)
+    for mutant, fact in zip(mutants, facts, strict=True):
+        if counts[mutant._replace(line=0)] > 1:
+            fact["text"] += f" on line {mutant.line}"
+
+
+def _relative(file: str, root: Path) -> str:
+    path = Path(os.path.abspath(file))
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else file

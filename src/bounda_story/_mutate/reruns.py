@@ -1,0 +1,152 @@
+"""Running a test again, unseen by pytest's counts and by every report."""
+
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, cast
+
+import pytest
+
+from bounda_core._model.handlers import Handler
+from bounda_story._mutate import private
+from bounda_story._mutate.handlers import Handlers
+from bounda_story._mutate.mutant import Site
+from bounda_story._mutate.trials import Trial
+from bounda_story._story.runner import Runner
+
+# Through these, plugins count, print and save what happens, or open a debugger.
+_REPORTING_HOOKS = (
+    *("pytest_runtest_logreport", "pytest_exception_interact", "pytest_warning_recorded"),
+    *("pytest_collectstart", "pytest_collectreport", "pytest_deselected", "pytest_collection_finish"),
+    *("pytest_bounda_story_finished", "pytest_bounda_step_finished"),
+)
+
+
+class Rerun(NamedTuple):
+    # "passed", "failed" or "skipped".
+    outcome: str
+    steps: int
+    seconds: float
+
+
+class Limits(NamedTuple):
+    steps: int
+    seconds: float
+
+    @classmethod
+    def beyond(cls, plain: Rerun) -> "Limits":
+        """Far enough that a busy machine does not make a test look as if it loops."""
+        return cls(1000 + 10 * plain.steps, 5 + 20 * plain.seconds)
+
+
+class Looping(BaseException):
+    """Not an Exception, so that neither the test nor a handler takes it for a failure of its own."""
+
+
+class Rerunner:
+    """A pytest plugin while the mutation lasts, and the watcher of the stories that tests make."""
+
+    def __init__(self, session: pytest.Session) -> None:
+        self._session = session
+        self._sites: dict[Handler, Site] = {}
+        self._trial = Trial()
+        self._limits: Limits | None = None
+        self._stories: list[Runner] = []
+        self._reports: list[pytest.TestReport] = []
+        self._steps = 0
+        self._looped = False
+
+    @contextmanager
+    def in_charge(self) -> Iterator[None]:
+        config = self._session.config
+        plugins = config.pluginmanager
+        others = plugins.get_plugins()
+        plugins.register(self)
+        try:
+            with pytest.MonkeyPatch.context() as patch:
+                for name in _REPORTING_HOOKS:
+                    patch.setattr(config.hook, name, plugins.subset_hook_caller(name, others))
+                try:
+                    yield
+                finally:
+                    self.renew()
+        finally:
+            plugins.unregister(self)
+
+    def run(self, item: pytest.Item, trial: Trial, limits: Limits | None = None) -> Rerun:
+        self._trial, self._limits, self._steps, self._looped = trial, limits, 0, False
+        self._stories, self._reports = [], []
+        began = time.perf_counter()
+        with pytest.MonkeyPatch.context() as patch:
+            private.steady_hypothesis(item, patch)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        outcomes = {report.outcome for report in self._reports}
+        # A story that a session's fixture holds would carry this mutant into the next rerun.
+        if not all(story.ended for story in self._stories) and not self.renew():
+            outcomes.add("failed")
+        if not self._stories:
+            outcomes.add("skipped")
+        outcome = "failed" if self._looped or "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
+        return Rerun(outcome, self._steps, time.perf_counter() - began)
+
+    def renew(self) -> bool:
+        """End the session's fixtures too, so that the next rerun starts from nothing. False if one of them failed."""
+        try:
+            private.end_session_fixtures(self._session)
+        except (private.Unsupported, KeyboardInterrupt):
+            raise
+        except BaseException:
+            return False
+        return True
+
+    def story_opened(self, story: Runner) -> None:
+        self._stories.append(story)
+        story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
+
+    def on_step(self, step: Any) -> None:
+        self._steps += 1
+        if self._limits and self._steps > self._limits.steps:
+            self._stop()
+
+    def _stop(self, *signal_and_frame: object) -> None:
+        self._looped = True
+        raise Looping
+
+    @contextmanager
+    def _alarm(self) -> Iterator[None]:
+        if not (
+            self._limits and hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+        ):
+            yield
+            return
+        usual = signal.signal(signal.SIGALRM, self._stop)
+        # Again and again, since a bare `except` or a teardown may go on looping.
+        signal.setitimer(signal.ITIMER_REAL, self._limits.seconds, self._limits.seconds)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, usual)
+
+    # First, so that no plugin that repeats tests, or forks them, takes over.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> bool:
+        # The filters stay, so a warning that is an error still fails the test.
+        with warnings.catch_warnings(record=True), suppress(Looping), self._alarm():
+            self._reports += private.run_phases(item)
+        return True
+
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> pytest.TestReport:
+        # pytest's own takes a hundred times as long as a story, to format a traceback that nobody will read.
+        outcome: Any = "passed"
+        if call.excinfo:
+            outcome = "skipped" if call.excinfo.errisinstance(pytest.skip.Exception) else "failed"
+        return pytest.TestReport(item.nodeid, item.location, {}, outcome, None, cast(Any, call.when))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Only a subtest logs a report during a rerun.
+        if report.failed:
+            self._reports.append(report)

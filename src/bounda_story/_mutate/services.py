@@ -1,0 +1,83 @@
+"""Mutants of a reaction's calls of a service."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Any
+
+from bounda_core import Service
+from bounda_story._mutate.fields import leaves_of_call
+from bounda_story._mutate.meeting import Meeting
+from bounda_story._story.outside import proxies
+from bounda_story._story.outside.methods import Method, method_of, methods_of_object
+from bounda_story._story.outside.record import as_it_is_now
+
+Arguments = tuple[tuple[Any, ...], Mapping[str, Any]]
+
+
+def service_for(meeting: Meeting, service: Service[Any], given: Any) -> Any:
+    """`given` is what the handler would have got: the object itself, or the story's stand-in for it."""
+    stage = meeting.stage
+    stub = stage.boundary and stage.boundary.stubs.get(service)
+    provided = stage.harness.services()[service]
+
+    def intercept(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+        declared = (stub.methods if stub else methods_of_object(service, provided)).get(name)
+        method = declared or method_of(name, getattr(provided, name))
+        # An implementation that is async, or says what it returns, may stand for a protocol that does not.
+        own = method if stub or not hasattr(provided, name) else method_of(name, getattr(provided, name))
+        if stub or meeting.trial.may_call((type(provided).__qualname__, name)):
+            returns_none = method.returns_none or own.returns_none
+            calls = _calls(meeting, f"{service.name}.{name}", method, returns_none, bool(stub), (args, kwargs))
+        else:
+            calls = []
+        if own.is_async:
+            return _make_async(function, calls)
+        return [None, *(function(*args, **kwargs) for args, kwargs in calls)][-1]
+
+    return proxies.intercepting(given, intercept)
+
+
+async def _make_async(function: Callable[..., Any], calls: list[Arguments]) -> Any:
+    return [None, *[await function(*args, **kwargs) for args, kwargs in calls]][-1]
+
+
+def _calls(
+    meeting: Meeting, subject: str, method: Method, returns_none: bool, stubbed: bool, call: Arguments
+) -> list[Arguments]:
+    """The calls that are made in place of this one."""
+    if not meeting.concerned:
+        return [call]
+    try:
+        bound = method.signature.bind(*call[0], **call[1])
+    except TypeError:
+        return [call]
+    line, named = _line_of_the_handler(sys._getframe()), _by_name(bound)
+    details: dict[str, Any] = {"value": {name: as_it_is_now(value) for name, value in named.items()}, "result": stubbed}
+    if returns_none and meeting.meets("call", subject, line, "drop", **details):
+        return []
+    if meeting.meets("call", subject, line, "double", **details):
+        return [call, call]
+    altered = meeting.alter("call", subject, line, named, leaves_of_call, result=stubbed)
+    return [call if altered is named else _rebound(bound, altered)]
+
+
+def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        named |= value if bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+    return named
+
+
+def _rebound(bound: inspect.BoundArguments, named: Mapping[str, Any]) -> Arguments:
+    for name, value in bound.arguments.items():
+        spread = bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+        bound.arguments[name] = {key: named[key] for key in value} if spread else named[name]
+    return bound.args, bound.kwargs
+
+
+def _line_of_the_handler(frame: FrameType) -> int:
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, proxies.__name__):
+        frame = frame.f_back
+    return frame.f_lineno

@@ -1,0 +1,61 @@
+"""What one rerun is for: to find the mutants that a test reaches, to try one of them, or to try none."""
+
+from collections.abc import Callable
+
+from bounda_story._mutate.mutant import Mutant, Sighting, Site
+
+# A class of service object that tests provide, and one of its methods.
+Method = tuple[str, str]
+
+
+class Trial:
+    """As it is, it changes nothing, and shows whether a test passes when it is rerun."""
+
+    def concerns(self, site: Site) -> bool:
+        """Whether this handler is to be watched at all."""
+        return False
+
+    def meets(self, mutant: Mutant, sighting: Callable[[], Sighting | None]) -> bool:
+        """A story has reached this mutant. True if it is to take effect. `sighting` gives None if it cannot."""
+        return False
+
+    def may_call(self, method: Method) -> bool:
+        return True
+
+
+class Survey(Trial):
+    def __init__(self) -> None:
+        self.sightings: dict[Mutant, Sighting] = {}
+        self.called: set[Method] = set()
+
+    def concerns(self, site: Site) -> bool:
+        return True
+
+    def meets(self, mutant: Mutant, sighting: Callable[[], Sighting | None]) -> bool:
+        known = self.sightings.get(mutant)
+        if not (known and known.checked) and (new := sighting()) and (known is None or new.checked):
+            self.sightings[mutant] = new
+        return False
+
+    def may_call(self, method: Method) -> bool:
+        self.called.add(method)
+        return True
+
+
+class Mutating(Trial):
+    """A provided service may be a real one, so a mutant only gets to the methods that the tests get to themselves."""
+
+    def __init__(self, mutant: Mutant, allowed: set[Method]) -> None:
+        self._mutant, self._allowed = mutant, allowed
+        self.refused: Method | None = None
+
+    def concerns(self, site: Site) -> bool:
+        return site == self._mutant.site
+
+    def meets(self, mutant: Mutant, sighting: Callable[[], Sighting | None]) -> bool:
+        return mutant == self._mutant
+
+    def may_call(self, method: Method) -> bool:
+        if method not in self._allowed:
+            self.refused = method
+        return method in self._allowed
