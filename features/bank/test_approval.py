@@ -1,4 +1,6 @@
-from .accounts import Account, AccountOpened, Credited, Debited
+from unittest.mock import call
+
+from .accounts import Account, AccountOpened, Credited, Debit, Debited
 from .actors import Actor, CurrentActor, agent
 from .approval import awaiting_approval
 from .fakes import Blocklist
@@ -51,6 +53,20 @@ def test_approval_cancels_the_deadline(story):
     story.then(transfer, TransferApproved("support-7"), TransferCompleted())
     then_the_money_moves(story)
     story.scheduled(transfer)
+
+
+def test_an_approved_transfer_is_checked_for_fraud_and_leaves_the_work_list(story):
+    awaiting_an_agent(story)
+    story.stub(FraudCheck, is_suspicious=False)
+    story.when(transfer, ApproveTransfer()).called(FraudCheck, call.is_suspicious("bob", 50_000))
+    story.then(transfer, TransferApproved("support-7"), TransferCompleted()).query(awaiting_approval, [])
+    then_the_money_moves(story)
+
+
+def test_a_stray_debit_does_not_revive_an_expired_transfer(story):
+    awaiting_an_agent(story)
+    story.advance("24 hours").then(transfer, TransferExpired())
+    story.when(ada, Debit("t-1", 50_000)).then(ada, Debited("t-1", 50_000)).then(bob)
 
 
 def test_an_expiry_that_arrives_before_the_cancellation_does_nothing(story):

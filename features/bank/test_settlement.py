@@ -1,3 +1,5 @@
+from unittest.mock import call
+
 import pytest
 
 from .accounts import Account, AccountOpened, AlreadyOpen, Credited, Debited, OpenAccount, Refunded
@@ -24,8 +26,10 @@ def test_an_account_is_opened_once(story):
 
 
 def test_a_small_transfer_settles_at_once(story):
+    story.stub(FraudCheck, is_suspicious=False)
     story.when(transfer, RequestTransfer("ada", "bob", 300))
-    story.then(transfer, requested("bob", 300), TransferCompleted())
+    story.called(FraudCheck, call.is_suspicious("bob", 300))
+    story.then(transfer, requested("bob", 300), TransferCompleted()).state(transfer, status="completed")
     story.then(ada, Debited("t-1", 300)).state(ada, balance=700)
     story.then(bob, Credited("t-1", 300)).state(bob, balance=300)
 
@@ -33,6 +37,7 @@ def test_a_small_transfer_settles_at_once(story):
 def test_a_transfer_beyond_the_balance_fails(story):
     story.when(transfer, RequestTransfer("ada", "bob", 1_001))
     story.then(transfer, requested("bob", 1_001), TransferFailed("insufficient funds"))
+    story.state(transfer, status="failed")
 
 
 def test_money_for_an_unknown_payee_is_refunded(story):

@@ -21,7 +21,7 @@ OPEN = OpenTicket("The printer is on fire")
 def test_a_ticket_stalls_after_an_hour_and_pages_once(story):
     story.stub(Pager).when(ticket, OPEN).then(ticket, TicketOpened("The printer is on fire", stalls_at=ANY))
     story.advance("59 minutes").then(ticket)
-    story.advance("1 minute").then(ticket, TicketStalled())
+    story.advance("1 minute").then(ticket, TicketStalled()).state(ticket, status="stalled")
     story.redeliver().called(Pager, call.page("k-1", idempotency_key=ANY))
 
 

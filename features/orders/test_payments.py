@@ -42,7 +42,7 @@ def test_a_charge_whose_reply_is_lost_is_tried_again_under_the_same_key(story):
 def test_a_charge_that_may_have_been_made_is_paid_back(story):
     story.inject(LOST_REPLY, times=2)
     story.when(order, PayByCard()).failed(TimeoutError).advance("1 minute")
-    story.then(order, PaymentRequested(TOTAL), RefundDue(), Refunded())
+    story.then(order, PaymentRequested(TOTAL), RefundDue(), Refunded()).state(order, card="refunded")
     story.called(Payments, CHARGE, REFUND)
 
 

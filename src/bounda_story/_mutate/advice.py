@@ -9,6 +9,7 @@ from bounda_story._mutate.mutant import Mutant, Sighting
 from bounda_story._story.display import keywords, show
 
 _LONGEST_VALUE = 60
+_LONGEST_STEP = 100
 _VERBS = {"decide": "record", "send": "send", "schedule": "arm", "call": "call"}
 
 
@@ -32,24 +33,29 @@ def describe(mutant: Mutant, seen: Sighting) -> str:
 
 def advise(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], story: str, scenario: bool) -> str:
     """`others` is all that this story reached. A `scenario` is in a feature file, and takes sentences."""
+    step = shorten(f"{seen.step.kind} {seen.step.text}".strip(), _LONGEST_STEP)
+    return f"In {story}, {_advice(mutant, seen, others, scenario)}. Step {seen.step.number} is: {step}"
+
+
+def _advice(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], scenario: bool) -> str:
     if mutant.act == "react":
         # Whatever notices that one of its calls is gone notices that all of them are.
         calls = [
             (other, sighting)
             for other, sighting in others.items()
-            if other.site == mutant.site and other.kind in ("drop", "double") and sighting.step == seen.step
+            if other.site == mutant.site and other.kind in ("drop", "double") and sighting.step is seen.step
         ]
         if not calls:
             return (
-                f"In {story}, it makes no call at step {seen.step}. Go on to an event that shows what it noted there, "
-                f"or write a story in which it acts on {mutant.subject}."
+                f"it makes no call at step {seen.step.number}. Go on to an event that shows what it noted there, "
+                f"or write a story in which it acts on {mutant.subject}"
             )
         mutant, seen = calls[0][0]._replace(kind="drop"), calls[0][1]
-    return f"In {story}, {_remedy(mutant, seen, scenario)}."
+    return _remedy(mutant, seen, scenario)
 
 
 def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
-    after = f"after step {seen.step}"
+    after = f"after step {seen.step.number}"
     if mutant.act == "evolve":
         fields = f" of {keywords(seen.value)}" if seen.value else ""
         return f"add a `{'has state' if scenario else 'state'}` check{fields} {after}"
@@ -70,18 +76,18 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
         given = "" if seen.checked or not seen.strict else ", which must then be a `when`"
         return f"{stub}, and add {_check(mutant, scenario)} for {_call(mutant, seen)} {after}{given}"
     if mutant.act == "send" and not seen.result:
-        return f"{show(seen.value)} records nothing at step {seen.step}. Write a story in which it does"
+        return f"{show(seen.value)} records nothing at step {seen.step.number}. Write a story in which it does"
     check = _check(mutant, scenario)
     shown = _call(mutant, seen) if mutant.act == "call" else show(seen.result[0] if seen.result else seen.value)
     if not seen.strict:
         return f"which is not strict, add {check} for {shown} {after}"
     if not seen.checked:
-        return f"step {seen.step} is a `given`, which checks nothing. Make it a `when`, with {check} for {shown}"
+        return f"step {seen.step.number} is a `given`, which checks nothing. Make it a `when`, with {check} for {shown}"
     if mutant.act == "send":
-        ignore = f"add `{mutant.site.name} {mutant.kind}` to bounda_mutate_ignore"
+        ignore = f"add `{mutant.site.name} {mutant.kind} {mutant.subject}` to bounda_mutate_ignore"
         if mutant.kind == "double":
-            return f"a second {mutant.subject} at step {seen.step} changes nothing. If that is meant, {ignore}"
-        return f"no check of what {mutant.subject} records at step {seen.step} depends on that. Add one, or {ignore}"
+            return f"a second {mutant.subject} at step {seen.step.number} changes nothing. If that is meant, {ignore}"
+        return f"no check of what {mutant.subject} records at step {seen.step.number} depends on that. Add one, or {ignore}"
     wildcard = "`(any)`" if scenario else "`ANY`"
     return f"write the value of {mutant.field or 'each argument'} in the {check.removeprefix('a ')} {after}, not {wildcard}"
 

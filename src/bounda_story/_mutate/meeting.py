@@ -50,4 +50,6 @@ class Meeting:
     def _sighting(self, **details: Any) -> Sighting:
         stage, ledger = self.stage, self.stage.ledger
         checked = ledger.strict and ledger.given is None
-        return Sighting(stage.harness.wiring.name, len(stage.steps), checked, ledger.strict, **details)
+        # What a test does through `story.app`, or a story at its end, belongs to the last step.
+        step = stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now())
+        return Sighting(stage.harness.wiring.name, step, checked, ledger.strict, **details)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from bounda_core._model.handlers import Handler, Subscription
 from bounda_core._model.signatures import name_of
+from bounda_story._story.step import Step
 
 Kind = Literal["ignore", "drop", "double", "early", "late", "field"]
 # What the handler was doing: taking an event, deciding, a call of `ctx`, or a call of a service.
@@ -36,7 +37,7 @@ class Sighting(NamedTuple):
     """The moment at which a story reached a mutant. The advice for a survivor is made from it."""
 
     domain: str
-    step: int
+    step: Step
     # Whether the story had to check what came of it, which it need not under `given` or when it is not strict.
     checked: bool
     strict: bool

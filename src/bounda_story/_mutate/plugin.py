@@ -97,7 +97,7 @@ class Mutator:
         if fate and not fate.killer:
             advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
             if fate.refused:
-                advice += f" It was kept from calling {'.'.join(fate.refused)}, as no story does: `stub` that service."
+                advice = f"It was kept from calling {'.'.join(fate.refused)}, as no story does: `stub` that. {advice}"
         others = [witness for witness in witnesses[:_MOST_TESTS_NAMED] if witness is not best]
         return MutantFacts(
             domain=line(seen.domain),
@@ -138,7 +138,10 @@ class Mutator:
 
 
 def _matches(mutant: Mutant, pattern: str) -> bool:
-    return fnmatchcase(f"{mutant.site.name} {mutant.kind}".lower(), pattern.lower())
+    names = [f"{mutant.site.name} {mutant.kind}"]
+    if pattern.count(" ") > 1:
+        names.append(f"{names[0]} {mutant.subject}")
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
 
 
 def _tell_apart(mutants: Sequence[Mutant], facts: Sequence[MutantFacts]) -> None:
