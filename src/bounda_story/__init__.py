@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["Attempt", "Fault", "Race", "RaceFailure", "Steps", "Story", "StoryFailure"]
+__all__ = ["Attempt", "Fault", "Race", "RaceFailure", "Steps", "Stored", "Story", "StoryFailure"]
 
 if _TYPE_CHECKING:
     from bounda_story._gherkin.steps import Steps
@@ -12,6 +12,7 @@ if _TYPE_CHECKING:
     from bounda_story._race.race import Race
     from bounda_story._story.failure import StoryFailure
     from bounda_story._story.outside.fault import Fault
+    from bounda_story._story.stored import Stored
     from bounda_story._story.story import Story
 else:
     # pytest imports this package in every project that has it installed, so each name loads on first use.
@@ -23,6 +24,7 @@ else:
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
         "Steps": "_gherkin.collection",
+        "Stored": "_story.stored",
         "Story": "_story.story",
         "StoryFailure": "_story.failure",
     }

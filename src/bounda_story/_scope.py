@@ -20,6 +20,8 @@ class Options(NamedTuple):
     freeze: bool = False
     chaos: bool = False
     sqlite: bool = False
+    # Hears of the domain of each story and race.
+    on_domain: Callable[[Any], None] | None = None
 
 
 @dataclass

@@ -52,6 +52,11 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_FEATURE_FOLDERS] = options.feature_folders(config)
     run = _run_scope(config)
     run.options = options.of_run(config)
+    if options.wants_schema(config):
+        from bounda_story._schema.plugin import SchemaLock
+
+        config.pluginmanager.register(lock := SchemaLock(config), "bounda-schema")
+        run.options = run.options._replace(on_domain=lock.use)
     run.show_progress = open_progress(config)
     unrun = UnrunRaces(config, run.shared_races)
     config.pluginmanager.register(unrun, "bounda-unrun-races")

@@ -18,7 +18,7 @@ from bounda_core._model.messages import TIMER_REJECTIONS
 from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._model.upcasters import name_and_version, stored_name
 from bounda_core._model.wiring import Wiring
-from bounda_core._stores.protocol import MakeError, StoreError
+from bounda_core._stores.protocol import MakeError
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 

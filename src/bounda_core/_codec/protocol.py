@@ -8,7 +8,7 @@ from bounda_core._codec.stored import Decision, Process, Unreadable
 from bounda_core._model.aggregate import Aggregate, Ref
 from bounda_core._model.context import ContextValues
 from bounda_core._model.cursors import Table
-from bounda_core._model.recorded import Recorded
+from bounda_core._model.recorded import Cause, Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.upcasters import name_and_version
 from bounda_core._model.wiring import Wiring
@@ -49,8 +49,9 @@ class Codec(ABC):
         latest = self._latest
         if latest is not None and latest[0] is record:
             return latest[1]
-        position, ref, version, name, data, at, command_id, _ = record
-        recorded = Recorded(self.read_message(ref, name, data), self.ref(ref), version, position, at, command_id)
+        position, ref, version, name, data, at, command_id, _, origin = record
+        event, cause = self.read_message(ref, name, data), origin and Cause(*origin)
+        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, cause)
         self._latest = record, recorded
         return recorded
 
@@ -59,11 +60,12 @@ class Codec(ABC):
         try:
             return self.recorded(record)
         except StoreError:
-            position, ref, version, name, data, at, command_id, _ = record
-            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id)
+            position, ref, version, name, data, at, command_id, _, origin = record
+            cause = origin and Cause(*origin)
+            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id, cause)
 
     def timer(self, record: TimerRecord) -> Timer:
-        at, serial, ref, id, name, data, context = record
+        at, serial, ref, id, name, data, context, _ = record
         return Timer(self.ref(ref), self.read_message(ref, name, data), id, at, self.read_context(context), serial)
 
     def timer_to_show(self, record: TimerRecord) -> Timer:
@@ -71,7 +73,7 @@ class Codec(ABC):
         try:
             return self.timer(record)
         except StoreError:
-            at, serial, ref, id, name, data, _ = record
+            at, serial, ref, id, name, data, *_ = record
             return Timer(self.ref(ref), Unreadable(name, data), id, at, {}, serial)
 
     def unknown(self, ref: str, stored: str, article: str) -> StoreError:

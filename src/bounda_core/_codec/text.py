@@ -50,11 +50,16 @@ class Texts:
             reason, remedy, cause = _explain(error)
             raise Unfit(
                 f"cannot keep {brief(value)}: it would not come back equal from JSON ({reason}). "
-                + (remedy or "Annotate each field with the plain type that it holds. Put a class of your own in types=.")
+                + (
+                    remedy
+                    or "Annotate each field with the plain type that it holds. Put a class of your own in types=."
+                )
             ) from cause
         if not same:
             before, after = fields_of(value), fields_of(back) if type(back) is type(value) else {}
-            changed = [f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)]
+            changed = [
+                f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)
+            ]
             raise Unfit(
                 f"cannot keep {brief(value)}: it would not come back equal, but with "
                 f"{shorten(', '.join(changed)) or brief(back)}. Annotate each field with the type that it holds."

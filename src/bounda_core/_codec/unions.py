@@ -21,7 +21,7 @@ _NULL_THAT_IS_NOT_NONE = tagged("null", None)
 
 
 def union(converter: Converter, annotation: Any) -> Spelling:
-    members = list(dict.fromkeys(_members(annotation)))
+    members = list(dict.fromkeys(stored_members(annotation)))
     others = [member for member in members if member is not types.NoneType]
     if len(others) > 1:
         one_of = OneOf(converter, members)
@@ -43,14 +43,14 @@ def union(converter: Converter, annotation: Any) -> Spelling:
     return Spelling(write, read)
 
 
-def _members(annotation: Any) -> Iterator[Any]:
+def stored_members(annotation: Any) -> Iterator[Any]:
     """Like `alternatives`, but a generic alias stays one member, since it is stored under its own name."""
     annotation = unqualified(annotation)
     if not (is_alias(annotation) and typing.get_args(annotation)):
         annotation = unwrap(annotation)
     if is_union(annotation):
         for member in typing.get_args(annotation):
-            yield from _members(member)
+            yield from stored_members(member)
     else:
         yield annotation
 

@@ -3,12 +3,20 @@
 from datetime import datetime
 from typing import Any, Generic
 
-from attrs import frozen
+from attrs import field, frozen
 from typing_extensions import TypeVar
 
 from bounda_core._model.aggregate import Ref
 
 E_co = TypeVar("E_co", default=Any, covariant=True)
+
+
+@frozen
+class Cause:
+    """The reaction that sent or scheduled a command, and the position of the event that it was handling."""
+
+    handler: str
+    position: int
 
 
 @frozen
@@ -21,3 +29,5 @@ class Recorded(Generic[E_co]):
     position: int
     at: datetime
     command_id: str
+    # None if its command came from outside.
+    caused_by: Cause | None = field(default=None, eq=False)

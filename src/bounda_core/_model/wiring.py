@@ -66,6 +66,7 @@ class Wiring:
         self.events: dict[str, type[Event]] = self.versions.by_stored_name(self.evolvers)
         self.projections = {projection: self._table(projection) for projection in projections}
         self.tables = tuple(self.projections.values())
+        self.indexed = tuple(table for table in self.tables if table.indexes)
 
         reactors: dict[Kind, dict[str, str | None]] = {
             POLICY: {policy.name: policy.lane for policy in policies},

@@ -9,13 +9,13 @@ from typing_extensions import TypeVar
 
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues
-from bounda_core._model.cursors import Table
 from bounda_core._model.domain import Domain, wiring_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
 from bounda_core._model.messages import Command, Event, fresh
 from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection, Query
+from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.times import Duration, Time, to_duration
 from bounda_core._model.values import detached
@@ -26,10 +26,10 @@ from bounda_core._runtime.environment import Environment, Services, ServiceValue
 from bounda_core._runtime.invocation import effects_allowed
 from bounda_core._runtime.lag import Lag, measure_lag, raise_if_blocked
 from bounda_core._runtime.lanes import holding
-from bounda_core._runtime.pace import Pace
-from bounda_core._runtime.projector import reset
+from bounda_core._runtime.opening import open_domain
 from bounda_core._runtime.queries import run_query
 from bounda_core._runtime.reaction import Reach
+from bounda_core._runtime.rebuild import rebuild
 from bounda_core._runtime.scheduler import Scheduler
 from bounda_core._runtime.states import States
 from bounda_core._runtime.timers import Timers
@@ -72,7 +72,7 @@ class App(Generic[C]):
         self._scheduler = Scheduler(self._reach)
         self._worker: Worker | None = None
         self._starting = threading.RLock()
-        subscribers.register(environment.storage, environment.wiring)
+        open_domain(environment)
 
     @property
     def clock(self) -> C:
@@ -127,18 +127,10 @@ class App(Generic[C]):
         holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
 
     def rebuild(self, projection: Projection[Any]) -> None:
-        """Empty a projection and build it again from the first event."""
+        """Build a projection again from the first event. The old rows stay until that is done, and if it fails."""
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
-        # Every lane is held, or a reaction could query rows that are half built.
-        holding(self._environment, self._environment.wiring.lanes, True, self._rebuild, table)
-
-    def _rebuild(self, table: Table) -> None:
-        environment, log = self._environment, self._scheduler.failures
-        storage, pace = environment.storage, Pace([None], environment.clock.now())
-        storage.write(reset, storage, table)
-        if not self._scheduler.project(None, pace, [table]):
-            storage.read(raise_if_blocked, environment, log, table.projection)
+        rebuild(self._environment, table)
 
     def state(self, ref: Ref[T]) -> T:
         return cast(T, self._reach.states.current(ref))
@@ -155,6 +147,15 @@ class App(Generic[C]):
         events, read = self._environment.storage.events, self._environment.codec.read_message
         records = events.between(0, events.last()) if ref is None else events.of(ref.key, 0)
         return [detached(read(record.ref, record.name, record.data)) for record in records]
+
+    def history(self, ref: Ref) -> list[Recorded[Event]]:
+        """One instance's events in their envelopes, each with what caused it."""
+        environment = self._environment
+        environment.wiring.check_ref(ref)
+        environment.reads("envelopes")
+        records = environment.storage.read(lambda: [*environment.storage.events.of(ref.key, 0)])
+        found = map(environment.codec.recorded, records)
+        return [r if (copy := detached(r.event)) is r.event else evolve(r, event=copy) for r in found]
 
     def timers(self, ref: Ref | None = None) -> list[Timer]:
         """One instance's pending timers, or everyone's, in firing order."""

@@ -11,7 +11,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery
 from bounda_core._runtime.loops import Link
 from bounda_core._runtime.pace import Pace
-from bounda_core._stores.records import CallId, EventRecord, TimerRecord
+from bounda_core._stores.records import CallId, EventRecord, Origin, TimerRecord
 
 
 class _Refused(NamedTuple):
@@ -41,6 +41,10 @@ class Calls:
     @property
     def store(self) -> object:
         return self._environment.store
+
+    @property
+    def origin(self) -> Origin:
+        return self.delivery.origin
 
     def now(self) -> datetime:
         """Remembered, because on a real clock nothing else shows that a timer for this time has no delay."""

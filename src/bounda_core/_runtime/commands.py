@@ -22,7 +22,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided, Delivery
 from bounda_core._runtime.invocation import Effects, Raised, effects_allowed, running
 from bounda_core._runtime.states import Loaded, States
-from bounda_core._stores.records import CallId, EventRecord
+from bounda_core._stores.records import CallId, EventRecord, Origin
 
 NO_CONTEXT: ContextValues = {}
 
@@ -71,7 +71,7 @@ class Commands:
             result = self.write(ref, self.decide, decider, ref, command, values, None, effects)
         else:
             chosen = None if command_id is None else CallId(0, ref.key, check_id(command_id, "command_id"))
-            result = self.write(ref, self._decide_once, decider, ref, command, values, chosen, call, effects)
+            result = self.write(ref, self._decide_once, decider, ref, command, values, chosen, call, effects, by)
         if environment.instruments:
             records = [*map(environment.codec.recorded, result.records)]
             fact = Decided(by, ref, command, records, result.rejection, result.repeated, call and call.id)
@@ -104,6 +104,7 @@ class Commands:
         chosen: CallId | None,
         call: CallId | None,
         effects: Effects | None,
+        by: Delivery | None,
     ) -> Result:
         """Decide unless the id that the sender chose, or that of a reaction's call, is known."""
         environment = self._environment
@@ -119,7 +120,7 @@ class Commands:
                 environment.remember(call, known._replace(command=None))
             return self._repeat(ref, known)
         named = chosen or call
-        result = self.decide(decider, ref, command, context, named and named.id, effects)
+        result = self.decide(decider, ref, command, context, named and named.id, effects, by and by.origin)
         if chosen:
             environment.remember(
                 chosen, Decision(detached(command), result.version, len(result.events), result.rejection)
@@ -142,6 +143,7 @@ class Commands:
         context: ContextValues,
         command_id: str | None,
         effects: Effects | None = None,
+        origin: Origin | None = None,
     ) -> Result:
         """Decide and append. Call it inside `write`."""
         environment = self._environment
@@ -160,12 +162,20 @@ class Commands:
         events = (outcome,) if outcome.__class__ in decider.events else _listed_events(decider, outcome)
         if not events:
             return Result(version)
-        result = self._append(loaded, events, now, command_id, False)
+        result = self._append(loaded, events, now, command_id, False, origin if effects is None else effects.origin)
         if effects is not None:
             effects.recorded(result.records)
         return result
 
-    def _append(self, loaded: Loaded, events: Sequence[Event], at: datetime, id: str | None, history: bool) -> Result:
+    def _append(
+        self,
+        loaded: Loaded,
+        events: Sequence[Event],
+        at: datetime,
+        id: str | None,
+        history: bool,
+        origin: Origin | None,
+    ) -> Result:
         environment = self._environment
         ref, version, state = loaded
         result, written = Result(version + len(events)), []
@@ -176,7 +186,7 @@ class Commands:
             state = self._states.evolve(ref, state, kept)
             written.append(environment.codec.write_message(kept))
         id = id or f"{ref.key}@{version + 1}"
-        result.records = environment.storage.events.append(ref.key, version, written, at, id, history)
+        result.records = environment.storage.events.append(ref.key, version, written, at, id, history, origin)
         result.loaded = ref, result.version, state
         return result
 
@@ -185,9 +195,25 @@ class Commands:
         environment = self._environment
         environment.wiring.check_event(ref, event)
         result = self.write(
-            ref, lambda: self._append(self._states.load(ref), [event], environment.clock.now(), None, True)
+            ref, lambda: self._append(self._states.load(ref), [event], environment.clock.now(), None, True, None)
         )
         return environment.codec.recorded(result.records[0])
+
+    def record_stored(self, ref: Ref, name: str, text: str) -> Recorded:
+        """As `record_history`, for an event as an earlier release would have stored it."""
+        environment = self._environment
+        event, written = environment.codec.history(ref.key, name, text)
+
+        def append() -> Result:
+            _, version, state = self._states.load(ref)
+            result, id = Result(version + 1), f"{ref.key}@{version + 1}"
+            result.loaded = ref, result.version, self._states.evolve(ref, state, event)
+            result.records = environment.storage.events.append(
+                ref.key, version, [written], environment.clock.now(), id, True
+            )
+            return result
+
+        return environment.codec.recorded(self.write(ref, append).records[0])
 
 
 def _listed_events(decider: Decider, outcome: object) -> Sequence[Event]:

@@ -9,7 +9,7 @@ from bounda_core._model.messages import Command, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._runtime.invocation import Effects
-from bounda_core._stores.records import Setback
+from bounda_core._stores.records import Origin, Setback
 
 
 class Delivery(NamedTuple):
@@ -28,6 +28,10 @@ class Delivery(NamedTuple):
     def part(self) -> int:
         """The handler's number among those of its subscriber that take this event; 0 if the event is unreadable."""
         return self.handler.events.get(self.recorded.event.__class__, 0)
+
+    @property
+    def origin(self) -> Origin:
+        return self.handler.name, self.recorded.position
 
     @property
     def idempotency_key(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.handlers import Handler
-from bounda_core._stores.records import EventRecord, TimerRecord
+from bounda_core._stores.records import EventRecord, Origin, TimerRecord
 
 
 class Effects(Protocol):
@@ -17,6 +17,8 @@ class Effects(Protocol):
     def label(self) -> str: ...
     @property
     def store(self) -> object: ...
+    @property
+    def origin(self) -> Origin: ...
     def recorded(self, records: Sequence[EventRecord]) -> None: ...
     def armed(self, timer: TimerRecord) -> None: ...
 

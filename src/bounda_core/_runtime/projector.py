@@ -7,13 +7,14 @@ from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery, Failed, Handled
 from bounda_core._runtime.failure_log import FailureLog
+from bounda_core._runtime.indexes import extend_indexes
 from bounda_core._runtime.invocation import Raised
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reactor import BATCH
 from bounda_core._runtime.rows import Rows
 from bounda_core._runtime.setbacks import after_failure, block, for_delivery, place_of
 from bounda_core._runtime.standing import Standing
-from bounda_core._stores.protocol import Storage, StoreError
+from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import EventRecord, Setback
 
 
@@ -84,11 +85,12 @@ class Projecting:
 class Projector:
     """Only whoever holds the main lane may use it."""
 
-    __slots__ = ("_environment", "_log", "_storage", "standing")
+    __slots__ = ("_environment", "_indexed", "_log", "_storage", "standing")
 
     def __init__(self, environment: Environment, log: FailureLog) -> None:
         self._environment, self._log, self._storage = environment, log, environment.storage
         self.standing = Standing(self._storage, PROJECTION, environment.wiring.tracked[PROJECTION])
+        self._indexed = environment.wiring.indexed
 
     def advance(self, tables: Sequence[Table], upto: int, pace: Pace, has_backlog: bool) -> bool:
         """Bring these to a position, event by event, from where `standing` was last read. False if one fell short."""
@@ -117,6 +119,8 @@ class Projector:
                 standing.slowest = end
             elif usual or not self._save_apart(work, pace):
                 return False
+            for table in self._indexed:
+                extend_indexes(self._environment, table)
             if pace.is_worker:
                 pace.projected()
             if end == upto:
@@ -135,7 +139,7 @@ class Projector:
         if not self._storage.progress.advance_together(PROJECTION, standing.tracked, standing.slowest, end):
             return False
         for projecting in work:
-            self._storage.rows.change(projecting.table.name, projecting.rows.changes)
+            projecting.rows.save()
         return True
 
     def _save_apart(self, work: list[Projecting], pace: Pace) -> bool:
@@ -146,7 +150,7 @@ class Projector:
             if not storage.progress.advance(PROJECTION, before, after):
                 return None
             for projecting in work:
-                storage.rows.change(projecting.table.name, projecting.rows.changes)
+                projecting.rows.save()
             return [projecting.save_failure() for projecting in work]
 
         if (setbacks := storage.write(save, durable=False)) is None:
@@ -160,11 +164,3 @@ class Projector:
 
 def _healthy(work: list[Projecting]) -> list[Table]:
     return [projecting.table for projecting in work if not projecting.failure]
-
-
-def reset(storage: Storage, table: Table) -> None:
-    """Put a projection back before the first event, with no rows and no failure."""
-    storage.rows.clear(table.name)
-    storage.progress.advance(PROJECTION, {}, {table.projection: 0})
-    for setback in storage.backlog.queue(PROJECTION, table.projection):
-        storage.backlog.remove(setback)

@@ -12,7 +12,7 @@ from bounda_core._model.projection import Query
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import unwrap
 from bounda_core._runtime.rows import ReadOnlyRows
-from bounda_core._stores.memory.tables import MemoryRows
+from bounda_core._stores.memory.rows import MemoryRows
 from bounda_core._stores.memory.undo import Undo
 
 
@@ -44,6 +44,6 @@ def _answer(environment: Environment, table: Table, query: Handler) -> Any:
     if (kept := lent()) is not None:
         # The answer still reads the rows, as `rows.values()` does, so from now on it gets a copy of them.
         stored, copy = environment.storage.rows, MemoryRows(Undo())
-        copy.tables[table.name] = {key: stored.get(table.name, key) for key in stored.keys(table.name)}
+        copy.tables[table.name] = dict(stored.scan(table.name, None))
         kept.read_from(copy)
     return answer

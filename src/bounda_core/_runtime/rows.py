@@ -1,18 +1,27 @@
 """A projection's rows, as its queries and its handlers see them."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
+from heapq import merge
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from bounda_core._model.cursors import Table
 from bounda_core._model.excerpts import brief
+from bounda_core._model.rows import Rows as DeclaredRows
+from bounda_core._model.rows import Selection, check_fields
+from bounda_core._model.terms import UNKNOWN, term_of
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.indexes import term_in
+from bounda_core._runtime.selection import Conditions, Where, check_page, matches
 from bounda_core._stores.protocol import Rows as StoredRows
 from bounda_core._stores.records import ABSENT
 
 _UNTOUCHED: Any = object()
+_KEY = itemgetter(0)
 
 
-class ReadOnlyRows(Mapping[str, Any]):
+class ReadOnlyRows(Selection[Any]):
     __slots__ = ("__weakref__", "_environment", "_stored", "_table", "_written")
 
     def __init__(self, environment: Environment, table: Table) -> None:
@@ -57,8 +66,50 @@ class ReadOnlyRows(Mapping[str, Any]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
+    def where(self, /, **fields: object) -> Where:
+        return Where(self, self.conditions(fields))
 
-class Rows(ReadOnlyRows, MutableMapping[str, Any]):
+    def conditions(self, fields: Mapping[str, object]) -> Conditions:
+        check_fields(f"where(...) on the rows of {self._table.projection}", self._table.row, fields)
+        return tuple(fields.items())
+
+    def page(self, after: str | None = None, limit: int = 50) -> list[tuple[str, Any]]:
+        check_page(after, limit)
+        return self.select((), after, limit)
+
+    def select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
+        storage, instruments = self._environment.storage, self._environment.instruments
+        found = islice(self._matching(conditions, after), limit)
+        # A handler runs in no transaction, so its index could be dropped between the look at it and its use.
+        rows: list[tuple[str, Any]] = storage.read(list, found) if self._stored is storage.rows else list(found)
+        for _, row in rows if instruments else ():
+            instruments.lend(row)  # type: ignore[union-attr]
+        return rows
+
+    def _matching(self, conditions: Conditions, after: str | None) -> Iterator[tuple[str, Any]]:
+        table, written, read = self._table, self._written, self._environment.codec.read_row
+        stored = self._candidates(dict(conditions), after)
+        rows: Iterator[tuple[str, Any]] = ((key, read(table, data)) for key, data in stored if key not in written)
+        if written:
+            newer = [(key, row) for key, row in written.items() if row is not ABSENT and (after is None or key > after)]
+            rows = merge(rows, sorted(newer, key=_KEY), key=_KEY)
+        for entry in rows:
+            if matches(entry[1], conditions):
+                yield entry
+
+    def _candidates(self, values: Mapping[str, Any], after: str | None) -> Iterator[tuple[str, Any]]:
+        """The stored rows that may have these values, by the index that has the most of their fields."""
+        stored, name = self._stored, self._table.name
+        fitting = [index for index in self._table.indexes if all(field in values for field in index.fields)]
+        filings = stored.indexes(name) if fitting else {}
+        for index in sorted(fitting, key=lambda index: -len(index.fields)):
+            term = term_of([values[field] for field in index.fields])
+            if term != UNKNOWN and index.name in filings and filings[index.name].complete:
+                return merge(*(stored.find(name, index.name, each, after) for each in (term, UNKNOWN)), key=_KEY)
+        return stored.scan(name, after)
+
+
+class Rows(ReadOnlyRows, DeclaredRows[Any]):
     """The stored rows with one batch's writes on top. The writes since `undo` was emptied can be taken back."""
 
     __slots__ = ("_size", "changes", "undo")
@@ -108,8 +159,23 @@ class Rows(ReadOnlyRows, MutableMapping[str, Any]):
         for key in list(self):
             del self[key]
 
+    def save(self) -> None:
+        """Call it in a write."""
+        table, changes = self._table, self.changes
+        if not table.indexes:
+            self._stored.change(table.name, changes)
+            return
+        rows = {key: self._row_for(key, data) for key, data in changes.items() if data is not ABSENT}
+        terms = {index.name: {key: term_in(index, row) for key, row in rows.items()} for index in table.indexes}
+        self._stored.change(table.name, changes, terms)
+
+    def _row_for(self, key: str, data: Any) -> Any:
+        # What a handler wrote may have been taken back since, which leaves none of those rows.
+        return self._written[key] if key in self._written else self._environment.codec.read_row(self._table, data)
+
     def take_back(self) -> None:
-        """Only `changes` is of any use afterwards."""
+        """Only `save` is of any use afterwards."""
+        self._written = {}
         for key, data in reversed(self.undo):
             if data is _UNTOUCHED:
                 # An alarm's exception may have struck between the note and the change.

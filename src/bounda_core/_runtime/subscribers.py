@@ -114,4 +114,10 @@ def retire(storage: Storage, wiring: Wiring, name: str) -> None:
         for queue in {setback.queue for setback in setbacks}:
             promote(storage, cursor, queue)
         if cursor == PROJECTION:  # If it came back, it would count every event a second time.
-            storage.rows.clear(f"{PROJECTION}:{name}")
+            storage.rows.clear(table := f"{PROJECTION}:{name}")
+            storage.rows.clear(spare_table(table))
+
+
+def spare_table(table: str) -> str:
+    """Where a rebuild puts the new rows, and then the old ones."""
+    return f"spare-{table}"

@@ -17,7 +17,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Armed, Cancelled, Decided, Delivery
 from bounda_core._runtime.invocation import Effects, effects_allowed
 from bounda_core._runtime.setbacks import end_timer, forget_timer_failure, is_pending
-from bounda_core._stores.records import CallId, EventRecord, TimerRecord
+from bounda_core._stores.records import CallId, EventRecord, Origin, TimerRecord
 
 _WHY_NOT_PENDING = {None: NotScheduled, "executed": AlreadyExecuted, "cancelled": AlreadyCancelled}
 
@@ -54,8 +54,9 @@ class Timers:
         values = self._lasting(context) if context else NO_CONTEXT
         if command_id is not None:
             check_id(command_id, "command_id")
+        origin = by.origin if by else effects and effects.origin
         receipt, record, replaced = environment.storage.write(
-            self._arm, ref, detached(command), due, command_id, values, call, effects
+            self._arm, ref, detached(command), due, command_id, values, call, effects, origin
         )
         if environment.wake:
             environment.wake()
@@ -73,6 +74,7 @@ class Timers:
         context: ContextValues,
         call: CallId | None,
         effects: Effects | None,
+        origin: Origin | None,
     ) -> tuple[ScheduleReceipt, TimerRecord | None, bool]:
         """Gives the receipt, the new timer unless the call is a repeat, and whether it replaced another."""
         environment = self._environment
@@ -83,7 +85,8 @@ class Timers:
         id = id or (call.id if call else self._unused_id(ref, serial))
         if isinstance(old := storage.timers.get(ref.key, id), TimerRecord):
             forget_timer_failure(storage, old)
-        record = TimerRecord(due, serial, ref.key, id, *codec.write_message(command), codec.write_context(context))
+        name, data = codec.write_message(command)
+        record = TimerRecord(due, serial, ref.key, id, name, data, codec.write_context(context), origin)
         storage.timers.arm(record)
         receipt = ScheduleReceipt(id, due)
         if call:
@@ -156,7 +159,9 @@ class Timers:
             result.repeated = True
             return result
         decider = self._environment.wiring.decider(timer.ref, timer.command)
-        result = self._commands.decide(decider, timer.ref, timer.command, timer.context, timer.command_id)
+        result = self._commands.decide(
+            decider, timer.ref, timer.command, timer.context, timer.command_id, None, record.origin
+        )
         if result.rejection is not None:  # Declared only after the timer was armed.
             raise fresh(result.rejection)
         end_timer(storage, record, "executed")

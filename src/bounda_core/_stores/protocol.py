@@ -4,11 +4,24 @@ A method that changes something is only called inside `Storage.write`, unless it
 One that reads may be called anywhere.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from bounda_core._stores.records import CallId, Ending, EventRecord, Overview, Positions, Setback, Status, TimerRecord
+from bounda_core._stores.records import (
+    NO_TERMS,
+    CallId,
+    Ending,
+    EventRecord,
+    Filing,
+    Origin,
+    Overview,
+    Positions,
+    Setback,
+    Status,
+    Terms,
+    TimerRecord,
+)
 
 T = TypeVar("T")
 
@@ -30,9 +43,19 @@ class Events(Protocol):
     def between(self, after: int, upto: int) -> Sequence[EventRecord]: ...
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]: ...
     def append(
-        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+        self,
+        ref: str,
+        version: int,
+        events: Sequence[tuple[str, Any]],
+        at: datetime,
+        command_id: str,
+        history: bool,
+        origin: Origin | None = None,
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
+
+    def kinds(self) -> Collection[tuple[str, str]]:
+        """Each aggregate with each name that its events have, without a look at every event. Call it in a read."""
 
 
 class Outcomes(Protocol):
@@ -75,10 +98,30 @@ class Rows(Protocol):
         """In the order of `sorted`."""
 
     def count(self, table: str) -> int: ...
-    def change(self, table: str, changes: Mapping[str, Any]) -> None:
-        """Put each key's data, or delete the key where that is ABSENT."""
+    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+        """The keys after this one, in order, each with its data. Finish with it before the transaction ends."""
 
-    def clear(self, table: str) -> None: ...
+    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+        """As `scan`, for the rows that an index has under this term. The other rows cost it no time."""
+
+    def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
+        """Put each key's data, or delete the key where that is ABSENT.
+
+        `terms` has those of the rows that are put. An index that it lacks would go stale, and is dropped.
+        """
+
+    def indexes(self, table: str) -> Mapping[str, Filing]: ...
+    def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
+        """Put stored rows in an index, which is made if it is new, and note how far it has got."""
+
+    def swap(self, one: str, other: str) -> None:
+        """Give each table the rows and indexes of the other, in a time that does not depend on their size."""
+
+    def clear(self, table: str) -> None:
+        """Its indexes go too."""
+
+    def clear_some(self, table: str) -> bool:
+        """As much of `clear` as makes a short write. True if there is more to do."""
 
 
 class Timers(Protocol):

@@ -15,6 +15,21 @@ Positions = Mapping[str, Mapping[str, int]]
 Overview = tuple[int, bool, datetime | None]
 
 
+# The name of a reaction, and the position of the event that it was handling.
+Origin = tuple[str, int]
+
+# For each of a table's indexes, the term of each row in question.
+Terms = Mapping[str, Mapping[str, int]]
+NO_TERMS: Final[Terms] = {}
+
+
+class Filing(NamedTuple):
+    """How far an index is built: for the keys up to this one, or for all."""
+
+    upto: str | None
+    complete: bool
+
+
 class EventRecord(NamedTuple):
     position: int
     ref: str
@@ -25,6 +40,7 @@ class EventRecord(NamedTuple):
     command_id: str
     # Put there by a story's `given`: policies and process managers never see it.
     history: bool
+    origin: Origin | None = None
 
 
 class TimerRecord(NamedTuple):
@@ -38,6 +54,7 @@ class TimerRecord(NamedTuple):
     name: str
     data: Any
     context: Any
+    origin: Origin | None = None
 
 
 Ending = Literal["executed", "cancelled"]

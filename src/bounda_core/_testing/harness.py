@@ -91,6 +91,9 @@ class Harness:
     def record_history(self, ref: Ref, event: Event) -> Recorded:
         return self._reach.commands.record_history(ref, event)
 
+    def record_stored(self, ref: Ref, name: str, text: str) -> Recorded:
+        return self._reach.commands.record_stored(ref, name, text)
+
     # What there is.
 
     def is_blank(self) -> bool:

@@ -45,7 +45,7 @@ def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any
     storage, wiring = cast(MemoryStorage, environment.storage), environment.wiring
     log, positions = storage.events.log, storage.progress.positions()
     if "envelopes" in readings:
-        past: Hashable = tuple([(r.ref, digest(r.data), r.at, r.command_id) for r in log[since:]])
+        past: Hashable = tuple([(r.ref, digest(r.data), r.at, r.command_id, r.origin) for r in log[since:]])
     elif "order" in readings:
         past = tuple([(r.ref, digest(r.data)) for r in log[since:]])
     else:
@@ -83,10 +83,10 @@ def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any
         frozenset(
             [(name, key, digest(row)) for name, rows in storage.rows.tables.items() for key, row in rows.items()]
         ),
-        tuple([(t.ref, t.id, t.at, digest(t.data), digest(t.context)) for t in timers]),
+        tuple([(t.ref, t.id, t.at, digest(t.data), digest(t.context), t.origin) for t in timers]),
         frozenset(storage.timers.ended.items()),
     ]
 
 
 def _envelope(record: EventRecord) -> Hashable:
-    return record.ref, record.version, record.position, record.at, record.command_id
+    return record.ref, record.version, record.position, record.at, record.command_id, record.origin

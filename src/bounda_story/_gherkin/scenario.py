@@ -9,6 +9,7 @@ from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
 from bounda_story._gherkin.patterns import Action, Exact, Meaning
+from bounda_story._gherkin.registered import reading_cells_of
 from bounda_story._gherkin.steps import Steps
 from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
@@ -44,6 +45,11 @@ class _Group(NamedTuple):
 
 
 def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[str], place: Place) -> None:
+    with reading_cells_of(wiring_of(runner_of(story).domain).types):
+        _run(story, steps, scenario, keywords, place)
+
+
+def _run(story: Story, steps: Steps, scenario: Scenario, keywords: list[str], place: Place) -> None:
     if not isinstance(steps, Steps):
         raise TypeError(f"The bounda_steps fixture must return a Steps object, not {steps!r}.")
     # The line that is being read or run, for each argument of its step; and the line of each step made so far.

@@ -11,6 +11,7 @@ from bounda_story._gherkin.document import Row, Sentence
 from bounda_story._gherkin.json_text import parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names, folded
+from bounda_story._gherkin.registered import entry_for
 
 
 def has_data(sentence: Sentence) -> bool:
@@ -94,7 +95,7 @@ def value_of(sentence: Sentence, annotation: Any) -> Any:
         return from_json(parse_json(sentence.doc_string or ""), annotation)
     members = [member for member in members_of(annotation) if member is not types.NoneType]
     member = members[0] if len(members) == 1 else None
-    if shape_in(member):
+    if _has_columns(member):
         return build(member, one_record(sentence, *_name_and_fields(member)))
     width = len(sentence.table[0].cells)
     if (entries := entries_of(member)) and width == 2:
@@ -104,11 +105,15 @@ def value_of(sentence: Sentence, annotation: Any) -> Any:
         return pairs
     if (items := items_of(member)) and len(items.annotations) == 1:
         item = underlying(items.annotations[0])
-        if shape_in(item):
+        if _has_columns(item):
             return items.cls(messages(sentence, item))
         if width == 1:
             return items.cls(_column(sentence.table, 0, item))
     raise DataMistake(f"this table cannot give a value of type {annotation}. Give JSON in a doc string instead")
+
+
+def _has_columns(annotation: Any) -> bool:
+    return shape_in(annotation) is not None and entry_for(annotation) is None
 
 
 def _column(table: list[Row], index: int, annotation: Any) -> list[Any]:

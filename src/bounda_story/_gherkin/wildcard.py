@@ -50,10 +50,10 @@ def build_with_wildcards(shape: Shape, values: Mapping[str, Any]) -> Any:
     wild = {name: value for name, value in values.items() if value is ANYTHING}
     with suppress(Exception):
         return shape.copy(shape.build(values), wild)
-    instance = shape.cls.__new__(shape.cls)
+    filled = {}
     for name in shape.names:
         try:
-            object.__setattr__(instance, name, values[name] if name in values else shape.default(name))
+            filled[name] = values[name] if name in values else shape.default(name)
         except LookupError:
             raise DataMistake(f"beside (any), {shape.cls.__name__} also needs a value for {name}") from None
-    return instance
+    return shape.build_unchecked(filled)

@@ -3,11 +3,14 @@
 import numbers
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
 from bounda_core._model.annotations import alternatives, underlying
+from bounda_core._model.equality import same_value
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.registered import NO_TYPES, Registered, Types
 from bounda_core._model.shapes import Field, Shape, shape_of
 
 _MOST_LEVELS = 8
@@ -31,21 +34,21 @@ class Change(NamedTuple):
     after: Any
 
 
-def leaves(whole: Any) -> dict[str, Leaf]:
+def leaves(whole: Any, types: Types = NO_TYPES) -> dict[str, Leaf]:
     """By path. The items of a collection share theirs, and the first stands for them all."""
     found: dict[str, Leaf] = {}
-    for leaf in _walk(Leaf("", whole, lambda new: new, None), _MOST_LEVELS):
+    for leaf in _walk(Leaf("", whole, lambda new: new, None), _MOST_LEVELS, types):
         found.setdefault(leaf.path, leaf)
     return found
 
 
-def leaves_of_call(arguments: Mapping[str, Any]) -> dict[str, Leaf]:
+def leaves_of_call(arguments: Mapping[str, Any], types: Types = NO_TYPES) -> dict[str, Leaf]:
     def of_argument(name: str) -> Leaf:
         return Leaf(name, arguments[name], lambda new: {**arguments, name: new}, None)
 
     found: dict[str, Leaf] = {}
     for name in arguments:
-        for leaf in _walk(of_argument(name), _MOST_LEVELS):
+        for leaf in _walk(of_argument(name), _MOST_LEVELS, types):
             found.setdefault(leaf.path, leaf)
     return found
 
@@ -60,9 +63,12 @@ def change(leaf: Leaf) -> Change | None:
     return None
 
 
-def _walk(place: Leaf, levels: int) -> Iterator[Leaf]:
+def _walk(place: Leaf, levels: int, types: Types) -> Iterator[Leaf]:
     value = place.value
-    if isinstance(value, _CHANGEABLE):
+    if entry := types.find(type(value)):
+        with suppress(Exception):  # Its functions are the user's, and a store in memory never called them.
+            yield from [*_walk(_as_json(place, entry), levels - 1, types)]
+    elif isinstance(value, _CHANGEABLE):
         yield place
     elif not levels:
         return
@@ -70,15 +76,27 @@ def _walk(place: Leaf, levels: int) -> Iterator[Leaf]:
         values = shape.values(value)
         for field in shape.fields:
             if field.name in values:
-                yield from _walk(_field(place, shape, field, values), levels - 1)
+                yield from _walk(_field(place, shape, field, values), levels - 1, types)
     elif type(value) in (list, tuple, set, frozenset):
         # A set's own order differs from process to process.
         items = sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
         for index in range(min(len(items), _MOST_ITEMS)):
-            yield from _walk(_item(place, items, index), levels - 1)
+            yield from _walk(_item(place, items, index), levels - 1, types)
     elif type(value) is dict:
         for key in list(value)[:_MOST_ITEMS]:
-            yield from _walk(_entry(place, key), levels - 1)
+            yield from _walk(_entry(place, key), levels - 1, types)
+
+
+def _as_json(parent: Leaf, entry: Registered) -> Leaf:
+    """A class in `types` is changed through its own functions, so that a mutant is a value that could be stored."""
+
+    def replace(new: Any) -> Any:
+        other = entry.from_json(new)
+        if same_value(other, parent.value) or not same_value(other, entry.from_json(entry.to_json(other))):
+            raise ValueError
+        return parent.replace(other)
+
+    return Leaf(parent.path, entry.to_json(parent.value), replace, None)
 
 
 def _field(parent: Leaf, shape: Shape, field: Field, values: Mapping[str, Any]) -> Leaf:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from bounda_core._model.registered import Types
 from bounda_story._mutate.fields import Leaf, change, leaves
 from bounda_story._mutate.mutant import Act, Kind, Mutant, Sighting, Site
 from bounda_story._mutate.trials import Trial
@@ -30,7 +31,7 @@ class Meeting:
         subject: str,
         line: int,
         whole: Any,
-        find: Callable[[Any], dict[str, Leaf]] = leaves,
+        find: Callable[[Any, Types], dict[str, Leaf]] = leaves,
         **details: Any,
     ) -> Any:
         """The value, with one field changed if that is the mutant being tried."""
@@ -39,7 +40,7 @@ class Meeting:
             changed = change(leaf)
             return changed and self._sighting(value=whole, change=(changed.before, changed.after), **details)
 
-        for path, leaf in find(whole).items() if self.concerned else ():
+        for path, leaf in find(whole, self.stage.harness.wiring.types).items() if self.concerned else ():
             if self.idempotency_key and holds(leaf.value, self.idempotency_key):
                 continue
             mutant = Mutant(self._site, act, subject, line, "field", path)

@@ -31,6 +31,8 @@ def declare(parser: pytest.Parser) -> None:
     add("--bounda-fail-under", metavar="N", type=_percent, help="fail if outcome coverage is under N percent")
     add("--bounda-mutate", action="store_true", help="after a green run, find changes that no story would notice")
     add("--bounda-mutate-fail-under", metavar="N", type=_percent, help="fail if under N percent of mutants are killed")
+    add("--bounda-schema", metavar="PATH", help="fail if the names and shapes that are stored differ from this file")
+    add("--bounda-schema-update", action="store_true", help="write that file, unless stored data would not survive")
     parser.addini("bounda_mutate_ignore", "mutants that do not count, as globs over 'handler kind'", type="linelist")
     parser.addini("bounda_domain", "the domain of the story fixture, as package.module:Name")
     parser.addini("bounda_freeze", "make datetime.now() follow each story's clock", type="bool", default=False)
@@ -61,6 +63,12 @@ def wants_report(config: pytest.Config) -> bool:
 
 def wants_mutation(config: pytest.Config) -> bool:
     return config.option.bounda_mutate or config.option.bounda_mutate_fail_under is not None
+
+
+def wants_schema(config: pytest.Config) -> bool:
+    if config.option.bounda_schema_update and config.option.bounda_schema is None:
+        raise pytest.UsageError("--bounda-schema-update needs the file to write. Add --bounda-schema=PATH.")
+    return config.option.bounda_schema is not None and not config.option.collectonly
 
 
 def of_test(item: pytest.Item, options: Options) -> Options:

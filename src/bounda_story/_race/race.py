@@ -73,6 +73,8 @@ class Race:
         )
         for attempt in self._plan.attempts:
             _check_attempt(domain, attempt)
+        if on_domain := scopes[-1].options.on_domain:
+            on_domain(domain)
         maker = sys._getframe(1)
         self._unrun = _Unrun(scopes[-1], domain.name, maker)
 
@@ -130,7 +132,7 @@ class Race:
         if isinstance(problem, Broken):
             namespace = scopes[-1].namespace() or caller.f_globals
             local_names = {} if caller.f_locals is caller.f_globals else caller.f_locals
-            verdict.source = as_story(problem, Source(namespace, local_names))
+            verdict.source = as_story(problem, Source(namespace, local_names, wiring_of(self._plan.domain).types))
             parts += ["To replay it, paste this into a test:", textwrap.indent(verdict.source, "    ").rstrip()]
         failure = RaceFailure("\n\n".join(parts))
         failure.story = verdict.source

@@ -1,6 +1,7 @@
 """Values as Python source that runs among the names of a test's module."""
 
 import ast
+import copy
 import functools
 import inspect
 import keyword
@@ -20,6 +21,7 @@ from zoneinfo import ZoneInfo
 
 from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
 from bounda_core._model.equality import same_value
+from bounda_core._model.registered import NO_TYPES, Registered, Types
 from bounda_core._model.shapes import shape_of
 from bounda_story._story.outside.fault import Fault
 
@@ -27,7 +29,8 @@ _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate
 
 
 class Source:
-    def __init__(self, namespace: Mapping[str, Any], local_names: Mapping[str, Any]) -> None:
+    def __init__(self, namespace: Mapping[str, Any], local_names: Mapping[str, Any], known: Types = NO_TYPES) -> None:
+        self._types = known
         self._names = {name: value for name, value in namespace.items() if name.isidentifier() and name != "story"}
         self._local_names = local_names
         self._imports: list[str] = []
@@ -69,6 +72,8 @@ class Source:
         if cls is Fault:
             lost = {"lost_reply": True} if value.lost_reply else {}
             return self._in_namespace(value) or self._call(cls, value.service, value.method, value.error, **lost)
+        if (entry := self._types.find(cls)) and (text := self._registered(value, entry)):
+            return text
         if (arguments := _init_arguments(value)) is not None:
             return self._call(cls, **arguments)
         return self._in_namespace(value) or self._object(value)
@@ -77,7 +82,23 @@ class Source:
         return f"{self.of(function)}({self._arguments(args, kwargs)})"
 
     def _arguments(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> str:
-        return ", ".join([*map(self.of, args), *(f"{name}={self.of(value)}" for name, value in kwargs.items())])
+        # An alias of a field may be any text.
+        odd = {name: value for name, value in kwargs.items() if not name.isidentifier() or keyword.iskeyword(name)}
+        named = [f"{name}={self.of(value)}" for name, value in kwargs.items() if name not in odd]
+        return ", ".join([*map(self.of, args), *named, *([f"**{self.of(odd)}"] if odd else [])])
+
+    def _registered(self, value: Any, entry: Registered) -> str | None:
+        """A call of the function that reads it, or of its class, if the test's module can name that."""
+        with suppress(Exception):
+            data = entry.to_json(value)
+            for read in (entry.from_json, entry.cls):
+                with suppress(Exception):
+                    if "<" not in read.__qualname__ and same_value(value, read(copy.deepcopy(data))):
+                        return self._call(read, data) if isinstance(read, _KNOWN_BY_NAME) else self._method(read, data)
+        return None
+
+    def _method(self, method: Any, data: object) -> str:
+        return f"{self.of(method.__self__)}.{method.__name__}({self.of(data)})"
 
     def _time(self, value: date | time) -> str:
         cls = next(cls for cls in (datetime, date, time) if isinstance(value, cls))

@@ -7,17 +7,19 @@ from typing import NamedTuple
 from bounda_core._model.wiring import Wiring
 from bounda_core._testing.facts import Decided, Handled, SetAside
 from bounda_story._story.display import printable
+from bounda_story._story.notes import Note
 from bounda_story._story.runner import Runner
+from bounda_story._story.stored import upcasts_of
 
 NOTHING, PARKED, RETRIED = "nothing", "parked", "retried"
 
 
 class Outcome(NamedTuple):
-    """A way for a command to end, an event that a subscriber takes, or a way for its retries to end."""
+    """A way for a command to end, an event that a subscriber or an upcaster takes, or a way for retries to end."""
 
     subject: str
     message: str
-    # "event", "rejection" or "nothing" for a command, "retry" for a retry rule, and otherwise the subscriber's kind.
+    # "event", "rejection" or "nothing" for a command, "retry" for a retry rule, "upcaster", or the subscriber's kind.
     kind: str
     aggregate: str = ""
 
@@ -41,6 +43,8 @@ def declared(wiring: Wiring) -> list[Outcome]:
     for handler in wiring.subscriptions:
         ends = () if handler.retry is None else (PARKED, RETRIED)[: handler.retry.attempts]
         found += [Outcome(printable(handler.name), end, "retry") for end in ends]
+    for cls in wiring.evolvers:
+        found += [Outcome(*ends, "upcaster") for ends in upcasts_of(wiring, cls)]
     return list(dict.fromkeys(found))
 
 
@@ -49,6 +53,9 @@ def shown(story: Runner) -> Iterator[str]:
     if story.problem is not None or not story.stage.ledger.strict:
         return
     for step in story.steps():
+        for note in step.facts if step.kind == "given" else ():
+            if type(note) is Note:
+                yield from (_label(upcaster, "<-", read) for upcaster, read in note.upcasts)
         for fact in step.facts if step.kind != "given" else ():
             if type(fact) is Handled:
                 yield _label(fact.by.handler.name, "<-", type(fact.by.recorded.event).__name__)

@@ -1,5 +1,6 @@
 """The steps that check. None of them runs a handler."""
 
+import inspect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -138,8 +139,14 @@ def state_fields(state: Any) -> list[str]:
     if isinstance(state, Mapping):
         return list(map(str, state))
     declared = field_names(type(state)) or getattr(state, "_fields", None) or getattr(state, "__dict__", ())
-    properties = [name for name in dir(type(state)) if isinstance(getattr(type(state), name, None), property)]
+    # Looked up statically, since pydantic warns of the mere use of some of its attributes. Its own are no state.
+    found = {name: inspect.getattr_static(type(state), name, None) for name in dir(type(state))}
+    properties = [name for name, it in found.items() if isinstance(it, property) and not _is_pydantics(it)]
     return [*declared, *properties]
+
+
+def _is_pydantics(attribute: property) -> bool:
+    return str(getattr(attribute.fget, "__module__", "")).startswith("pydantic.")
 
 
 def query(stage: Stage, query: Query[..., Any], expected: object, args: Any, kwargs: Any) -> None:

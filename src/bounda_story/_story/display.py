@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from bounda_core import Command, Event, Rejection
+from bounda_core._model.equality import has_own_equality
 from bounda_core._model.excerpts import error_text, shorten
 from bounda_core._model.shapes import shape_of
 
@@ -50,9 +51,21 @@ def _duration(value: timedelta) -> str:
 
 def full_repr(value: object) -> str:
     try:
-        return _LOCAL_PREFIX.sub("", repr(value)) if shape_of(type(value)) else repr(value)
+        cls: Any = type(value)
+        if cls.__repr__ is object.__repr__ and has_own_equality(cls):
+            return f"{cls.__name__}({_contents(value)})"
+        return _LOCAL_PREFIX.sub("", repr(value)) if shape_of(cls) else repr(value)
     except Exception as error:
         return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
+
+
+def _contents(value: object) -> str:
+    """For a value whose class has no `repr`. Its address would say nothing, and differ from run to run."""
+    if type(value).__str__ is not object.__str__:
+        return repr(str(value))
+    state = object.__getstate__(value)
+    parts: Any = state if isinstance(state, tuple) else [state]
+    return ", ".join(f"{name}={item!r}" for part in parts for name, item in (part or {}).items())
 
 
 def show_all(values: Iterable[object]) -> str:

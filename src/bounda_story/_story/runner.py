@@ -44,6 +44,8 @@ class Runner:
         self._joins_a_test = scope is None and not scopes[-1].ends_stories
         self._scope = scope = scope or scopes[-1]
         options = scope.options
+        if options.on_domain:
+            options.on_domain(domain)
         self._freeze = options.freeze if freeze is None else freeze
         self._chaos = options.chaos if chaos is None else chaos
         self.given_store = store

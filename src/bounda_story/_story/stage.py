@@ -19,6 +19,7 @@ from bounda_story._story.outside.pauses import Pauses
 from bounda_story._story.outside.unchecked import check_no_call_is_left
 from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step
+from bounda_story._story.stored import Stored, record_stored
 
 __tracebackhide__ = True
 
@@ -57,7 +58,7 @@ class Stage:
         else:
             raise TypeError(f"provide takes a ContextKey or a Service, not {key!r}.")
 
-    def given(self, ref: Ref, messages: Sequence[Command | Event]) -> None:
+    def given(self, ref: Ref, messages: Sequence[Command | Event | Stored]) -> None:
         if not messages:
             raise Problem("given needs an event or a command after the ref")
         self.ledger.given = Given(set(), set())
@@ -65,6 +66,8 @@ class Stage:
             for index, message in enumerate(messages):
                 if isinstance(message, Event):
                     self.ledger.note_history(self.harness.record_history(ref, message))
+                elif isinstance(message, Stored):
+                    record_stored(self.harness, self.ledger, ref, message, index)
                 elif (rejection := self._send(ref, message, None, None)) is not None:
                     raise Problem(
                         f"{ref} rejected a command of given, which must be accepted",

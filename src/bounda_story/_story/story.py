@@ -17,6 +17,7 @@ from bounda_story._story.outside import steps as outside
 from bounda_story._story.outside.fault import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
+from bounda_story._story.stored import Stored
 
 __tracebackhide__ = True
 
@@ -57,8 +58,11 @@ class Story:
         """The running app. A restart replaces it."""
         return self._runner.stage.harness.app
 
-    def given(self, ref: Ref, *messages: Command | Event) -> Self:
-        """Set the scene. An event is history, which only projections see. A command runs, and must be accepted."""
+    def given(self, ref: Ref, *messages: Command | Event | Stored) -> Self:
+        """Set the scene. An event is history, which only projections see. A command runs, and must be accepted.
+
+        A `Stored` is an event as an earlier release stored it.
+        """
         self._runner.step("given", ACTS, wording.given, Stage.given, ref, messages)
         return self
 

@@ -19,6 +19,7 @@ from bounda_core._codec.text import Unfit, texts_for
 from bounda_core._model.registered import NO_TYPES
 from tests.lab import raises
 
+dump, load = texts_for(NO_TYPES).dump, texts_for(NO_TYPES).load
 OSLO = ZoneInfo("Europe/Oslo")
 T = TypeVar("T")
 Many = TypeAliasType("Many", list[T], type_params=(T,))

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
 from bounda_core._stores.memory.progress import MemoryProgress
-from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryRows
+from bounda_core._stores.memory.rows import MemoryRows
+from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes
 from bounda_core._stores.memory.timers import MemoryTimers
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError

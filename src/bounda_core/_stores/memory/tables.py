@@ -1,26 +1,26 @@
-"""Events, outcomes, progress and rows, in lists and dicts."""
+"""Events and outcomes, in lists and dicts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.protocol import StoreError, out_of_step
-from bounda_core._stores.records import ABSENT, CallId, EventRecord
-
-_EMPTY: Mapping[str, Any] = {}
+from bounda_core._stores.records import ABSENT, CallId, EventRecord, Origin
 
 
 class MemoryEvents:
-    __slots__ = ("_streams", "_undo", "log")
+    __slots__ = ("_kinds", "_streams", "_undo", "log")
 
     def __init__(self, undo: Undo) -> None:
         self._undo = undo
         self.log: list[EventRecord] = []
         self._streams: dict[str, list[EventRecord]] = {}
+        # Up to a position. They are only gathered when an app opens, so that an append need not.
+        self._kinds: tuple[int, frozenset[tuple[str, str]]] = 0, frozenset()
 
     def copy_from(self, other: "MemoryEvents") -> None:
-        self.log = other.log.copy()
+        self.log, self._kinds = other.log.copy(), other._kinds
         self._streams = {ref: stream.copy() for ref, stream in other._streams.items()}
 
     def last(self) -> int:
@@ -32,8 +32,22 @@ class MemoryEvents:
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]:
         return self._streams.get(ref, ())[after_version:]
 
+    def kinds(self) -> Collection[tuple[str, str]]:
+        after, kinds = self._kinds
+        kinds = kinds.union([(record.ref.partition("/")[0], record.name) for record in self.log[after:]])
+        if not self._undo:  # Or a write that may yet be undone has added to the log.
+            self._kinds = len(self.log), kinds
+        return kinds
+
     def append(
-        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+        self,
+        ref: str,
+        version: int,
+        events: Sequence[tuple[str, Any]],
+        at: datetime,
+        command_id: str,
+        history: bool,
+        origin: Origin | None = None,
     ) -> Sequence[EventRecord]:
         log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
@@ -43,7 +57,8 @@ class MemoryEvents:
         for name, data in events:
             position += 1
             version += 1
-            records.append(tuple.__new__(EventRecord, (position, ref, version, name, data, at, command_id, history)))
+            fields = position, ref, version, name, data, at, command_id, history, origin
+            records.append(tuple.__new__(EventRecord, fields))
         stream += records
         log += records
         return records
@@ -67,31 +82,3 @@ class MemoryOutcomes:
 
     def remove(self, call: CallId) -> None:
         self._undo.put(self.by_call, call, ABSENT)
-
-
-class MemoryRows:
-    __slots__ = ("_undo", "tables")
-
-    def __init__(self, undo: Undo) -> None:
-        self._undo = undo
-        self.tables: dict[str, dict[str, Any]] = {}
-
-    def copy_from(self, other: "MemoryRows") -> None:
-        self.tables = {name: table.copy() for name, table in other.tables.items()}
-
-    def get(self, table: str, key: str) -> Any:
-        return self.tables.get(table, _EMPTY).get(key, ABSENT)
-
-    def keys(self, table: str) -> list[str]:
-        return sorted(self.tables.get(table, _EMPTY))
-
-    def count(self, table: str) -> int:
-        return len(self.tables.get(table, _EMPTY))
-
-    def change(self, table: str, changes: Mapping[str, Any]) -> None:
-        rows = self.tables.get(table) or self.tables.setdefault(table, {})
-        for key in changes:
-            self._undo.put(rows, key, changes[key])
-
-    def clear(self, table: str) -> None:
-        self._undo.put(self.tables, table, ABSENT)

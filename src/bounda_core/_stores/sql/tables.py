@@ -1,12 +1,15 @@
-"""Events, outcomes, progress, rows and timers."""
+"""Events, outcomes, progress and timers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from bounda_core._stores.protocol import out_of_step
-from bounda_core._stores.records import ABSENT, CallId, Ending, EventRecord, Positions, TimerRecord
+from bounda_core._stores.records import CallId, Ending, EventRecord, Origin, Positions, TimerRecord
 from bounda_core._stores.sql.database import PAGE, Table, stamp
+
+_EVENTS = "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at FROM events"
+_NO_ORIGIN = None, None
 
 
 class SqlEvents(Table):
@@ -25,27 +28,39 @@ class SqlEvents(Table):
             after_version += PAGE
 
     def _select(self, where: str, *parameters: object) -> list[EventRecord]:
-        sql = f"SELECT position, ref, version, name, data, at, command_id, history FROM events WHERE {where}"
+        rows, time = self._execute(f"{_EVENTS} WHERE {where}", parameters), datetime.fromisoformat
         return [
-            EventRecord(position, ref, version, name, data, datetime.fromisoformat(at), command_id, bool(history))
-            for position, ref, version, name, data, at, command_id, history in self._execute(sql, parameters)
+            EventRecord(position, ref, version, name, data, time(at), id, bool(history), by and (by, on))
+            for position, ref, version, name, data, at, id, history, by, on in rows
         ]
 
+    def kinds(self) -> Collection[tuple[str, str]]:
+        return self._execute("SELECT aggregate, name FROM event_kinds")
+
     def append(
-        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+        self,
+        ref: str,
+        version: int,
+        events: Sequence[tuple[str, Any]],
+        at: datetime,
+        command_id: str,
+        history: bool,
+        origin: Origin | None = None,
     ) -> Sequence[EventRecord]:
         sql = "SELECT (SELECT max(position) FROM events), (SELECT max(version) FROM events WHERE ref = ?)"
         [(last, found)] = self._execute(sql, (ref,))
         if (found or 0) != version:
             raise self._database.error(out_of_step(ref, version, found or 0))
         records = [
-            EventRecord((last or 0) + n, ref, version + n, name, data, at, command_id, history)
+            EventRecord((last or 0) + n, ref, version + n, name, data, at, command_id, history, origin)
             for n, (name, data) in enumerate(events, 1)
         ]
-        rest = stamp(at), command_id, int(history)
+        rest = stamp(at), command_id, int(history), *(origin or _NO_ORIGIN)
         self._database.execute_many(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", [(*record[:5], *rest) for record in records]
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(*record[:5], *rest) for record in records]
         )
+        kinds = {(ref.partition("/")[0], name) for name, _ in events}
+        self._database.execute_many("INSERT INTO event_kinds VALUES (?, ?) ON CONFLICT DO NOTHING", kinds)
         return records
 
 
@@ -100,30 +115,12 @@ class SqlProgress(Table):
         self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
 
 
-class SqlRows(Table):
-    def get(self, table: str, key: str) -> Any:
-        rows = self._execute("SELECT data FROM rows WHERE owner = ? AND key = ?", (table, key))
-        return rows[0][0] if rows else ABSENT
-
-    def keys(self, table: str) -> list[str]:
-        return [key for (key,) in self._execute("SELECT key FROM rows WHERE owner = ? ORDER BY key", (table,))]
-
-    def count(self, table: str) -> int:
-        return self._number("SELECT count(*) FROM rows WHERE owner = ?", table)
-
-    def change(self, table: str, changes: Mapping[str, Any]) -> None:
-        if deleted := [(table, key) for key, data in changes.items() if data is ABSENT]:
-            self._database.execute_many("DELETE FROM rows WHERE owner = ? AND key = ?", deleted)
-        self._database.execute_many(
-            "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data",
-            [(table, key, data) for key, data in changes.items() if data is not ABSENT],
-        )
-
-    def clear(self, table: str) -> None:
-        self._execute("DELETE FROM rows WHERE owner = ?", (table,))
+_TIMERS = "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at FROM timers"
 
 
-_TIMERS = "SELECT status, at, serial, ref, id, name, data, context FROM timers"
+def _timer(row: Any) -> TimerRecord:
+    _, at, serial, ref, id, name, data, context, by, on = row
+    return TimerRecord(datetime.fromisoformat(at), serial, ref, id, name, data, context, by and (by, on))
 
 
 class SqlTimers(Table):
@@ -131,17 +128,17 @@ class SqlTimers(Table):
         return self._number("SELECT max(serial) FROM timers")
 
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
-        for status, at, *rest in self._execute(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
-            ending: Ending = status
-            return TimerRecord(datetime.fromisoformat(at), *rest) if status == "pending" else ending
+        for row in self._execute(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
+            ending: Ending = row[0]
+            return _timer(row) if row[0] == "pending" else ending
         return None
 
     def arm(self, timer: TimerRecord) -> None:
         self._execute("DELETE FROM timers WHERE ref = ? AND id = ?", (timer.ref, timer.id))
         self._execute(
-            "INSERT INTO timers (status, at, serial, ref, id, name, data, context) "
-            "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?)",
-            (stamp(timer.at), *timer[1:]),
+            "INSERT INTO timers (status, at, serial, ref, id, name, data, context, caused_by, caused_at) "
+            "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (stamp(timer.at), *timer[1:-1], *(timer.origin or _NO_ORIGIN)),
         )
 
     def end(self, timer: TimerRecord, ending: Ending) -> None:
@@ -163,4 +160,4 @@ class SqlTimers(Table):
 
     def _pending(self, rest: str, *parameters: object) -> list[TimerRecord]:
         rows = self._execute(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters)
-        return [TimerRecord(datetime.fromisoformat(at), *fields) for _, at, *fields in rows]
+        return [*map(_timer, rows)]

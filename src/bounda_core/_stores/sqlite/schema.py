@@ -42,6 +42,19 @@ _STEPS = {
         "CREATE INDEX backlog_by_due ON backlog (cursor, subscriber, due)",
         "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
         "INSERT INTO counters VALUES ('backlog', 0)",
+        # The reaction that sent or scheduled the command, and the position of the event that it was handling.
+        "ALTER TABLE events ADD COLUMN caused_by TEXT",
+        "ALTER TABLE events ADD COLUMN caused_at INTEGER",
+        "ALTER TABLE timers ADD COLUMN caused_by TEXT",
+        "ALTER TABLE timers ADD COLUMN caused_at INTEGER",
+        "CREATE TABLE event_kinds (aggregate TEXT, name TEXT, PRIMARY KEY (aggregate, name)) WITHOUT ROWID",
+        "INSERT INTO event_kinds SELECT DISTINCT substr(ref, 1, instr(ref, '/') - 1), name FROM events",
+        "CREATE TABLE row_tables (name TEXT PRIMARY KEY, kept_under TEXT NOT NULL) WITHOUT ROWID",
+        """CREATE TABLE row_indexes (
+        owner TEXT, name TEXT, upto TEXT, complete INTEGER NOT NULL, PRIMARY KEY (owner, name)) WITHOUT ROWID""",
+        """CREATE TABLE row_terms (
+        owner TEXT, key TEXT, name TEXT, term INTEGER NOT NULL, PRIMARY KEY (owner, key, name)) WITHOUT ROWID""",
+        "CREATE INDEX rows_by_term ON row_terms (owner, name, term, key)",
     ),
 }
 

@@ -9,7 +9,8 @@ from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
-from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlRows, SqlTimers
+from bounda_core._stores.sql.rows import SqlRows
+from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlTimers
 from bounda_core._stores.sqlite import schema
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code

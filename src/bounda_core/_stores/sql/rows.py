@@ -1,0 +1,114 @@
+"""Rows, and their indexes. Users' names and values are only ever parameters, and an index is data like any other.
+
+A table's rows are kept under an *owner*. That is its own name until `swap` gives it another, so a swap moves no row.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bounda_core._stores.records import ABSENT, NO_TERMS, Filing, Terms
+from bounda_core._stores.sql.database import PAGE, Table
+
+# It takes the table's name twice.
+_OWNER = "coalesce((SELECT kept_under FROM row_tables WHERE name = ?), ?)"
+# Most readers want one screenful, so the first read is small.
+_FIRST_PAGE = 64
+
+
+class SqlRows(Table):
+    def _owner(self, table: str) -> str:
+        return str(self._execute(f"SELECT {_OWNER}", (table, table))[0][0])
+
+    def get(self, table: str, key: str) -> Any:
+        rows = self._execute(f"SELECT data FROM rows WHERE owner = {_OWNER} AND key = ?", (table, table, key))
+        return rows[0][0] if rows else ABSENT
+
+    def keys(self, table: str) -> list[str]:
+        rows = self._execute(f"SELECT key FROM rows WHERE owner = {_OWNER} ORDER BY key", (table, table))
+        return [key for (key,) in rows]
+
+    def count(self, table: str) -> int:
+        return self._number(f"SELECT count(*) FROM rows WHERE owner = {_OWNER}", table, table)
+
+    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+        return self._in_pages(f"SELECT key, data FROM rows WHERE owner = {_OWNER}", "key", (table, table), after)
+
+    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+        sql = (
+            "SELECT t.key, (SELECT data FROM rows WHERE rows.owner = t.owner AND rows.key = t.key) "
+            f"FROM row_terms t WHERE t.owner = {_OWNER} AND t.name = ? AND t.term = ?"
+        )
+        return self._in_pages(sql, "t.key", (table, table, index, term), after)
+
+    def _in_pages(self, sql: str, key: str, parameters: tuple[object, ...], after: str | None) -> Iterator[Any]:
+        size = _FIRST_PAGE
+        while True:
+            # The empty text is a key too, and comes first.
+            rest = f"AND {key} {'>=' if after is None else '>'} ? ORDER BY {key} LIMIT {size}"
+            page = self._execute(f"{sql} {rest}", (*parameters, after or ""))
+            yield from page
+            if len(page) < size:
+                return
+            after, size = page[-1][0], min(PAGE, 4 * size)
+
+    def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
+        if not changes:
+            return
+        owner, many = self._owner(table), self._database.execute_many
+        if deleted := [(owner, key) for key, data in changes.items() if data is ABSENT]:
+            many("DELETE FROM rows WHERE owner = ? AND key = ?", deleted)
+            many("DELETE FROM row_terms WHERE owner = ? AND key = ?", deleted)
+        many(
+            "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data",
+            [(owner, key, data) for key, data in changes.items() if data is not ABSENT],
+        )
+        for index in self._indexes(owner):
+            if index in terms:
+                self._put_terms(owner, index, terms[index])
+            else:
+                for where in ("row_indexes", "row_terms"):
+                    self._execute(f"DELETE FROM {where} WHERE owner = ? AND name = ?", (owner, index))
+
+    def _put_terms(self, owner: str, index: str, terms: Mapping[str, int]) -> None:
+        self._database.execute_many(
+            "INSERT INTO row_terms VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (owner, key, name) DO UPDATE SET term = excluded.term",
+            [(owner, key, index, term) for key, term in terms.items()],
+        )
+
+    def indexes(self, table: str) -> Mapping[str, Filing]:
+        return self._indexes(self._owner(table))
+
+    def _indexes(self, owner: str) -> Mapping[str, Filing]:
+        rows = self._execute("SELECT name, upto, complete FROM row_indexes WHERE owner = ?", (owner,))
+        return {name: Filing(upto, bool(complete)) for name, upto, complete in rows}
+
+    def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
+        owner = self._owner(table)
+        self._put_terms(owner, index, terms)
+        self._execute(
+            "INSERT INTO row_indexes VALUES (?, ?, ?, ?) "
+            "ON CONFLICT (owner, name) DO UPDATE SET upto = excluded.upto, complete = excluded.complete",
+            (owner, index, filing.upto, int(filing.complete)),
+        )
+
+    def swap(self, one: str, other: str) -> None:
+        self._database.execute_many(
+            "INSERT INTO row_tables VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET kept_under = excluded.kept_under",
+            [(one, self._owner(other)), (other, self._owner(one))],
+        )
+
+    def clear(self, table: str) -> None:
+        owner = self._owner(table)
+        for where in ("rows", "row_terms", "row_indexes"):
+            self._execute(f"DELETE FROM {where} WHERE owner = ?", (owner,))
+
+    def clear_some(self, table: str) -> bool:
+        owner = self._owner(table)
+        last = self._execute(f"SELECT key FROM rows WHERE owner = ? ORDER BY key LIMIT 1 OFFSET {PAGE}", (owner,))
+        if not last:
+            self.clear(table)
+            return False
+        for where in ("rows", "row_terms"):
+            self._execute(f"DELETE FROM {where} WHERE owner = ? AND key < ?", (owner, last[0][0]))
+        return True

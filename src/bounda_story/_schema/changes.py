@@ -1,0 +1,205 @@
+"""What differs between a domain and its part of the file, and what becomes of stored data."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bounda_core._testing.spellings import tags_meant
+from bounda_story._schema.entries import (
+    MESSAGES,
+    NOUNS,
+    Entry,
+    Record,
+    Sections,
+    current,
+    earlier,
+    owners,
+    tidy,
+    with_earlier,
+)
+from bounda_story._schema.forms import text_of
+from bounda_story._schema.nodes import Part, node_of
+from bounda_story._schema.survival import Reading
+
+
+class Change(NamedTuple):
+    section: str
+    name: str
+    what: str
+    # Why stored data does not survive it. With none, it does.
+    losses: list[str]
+    remedy: str = ""
+
+
+class Comparison(NamedTuple):
+    changes: list[Change]
+    # The domain's part of the file once they are accepted.
+    sections: Sections
+
+
+class _Reader(NamedTuple):
+    """The entry that reads an old record, and its current record. It has none if upcasters come in between."""
+
+    name: str
+    record: Record | None
+
+
+# For a name that is gone: what is lost, and what to do.
+_GONE = {
+    "aggregates": (
+        "its events are stored under that name, and under another every instance would start empty",
+        "keep Aggregate({name!r}, ...), and rename only the variable",
+    ),
+    "policies": (
+        "its progress, its idempotency keys and the deliveries that are set aside for it are stored under that name",
+        "keep the name, with @policy(name={name!r}). If it is to go, run app.retire({name!r}) after the deploy",
+    ),
+    "process managers": (
+        "its instances, its progress and the deliveries that are set aside for it are stored under that name",
+        "keep ProcessManager({name!r}, ...). If it is to go, run app.retire({name!r}) after the deploy",
+    ),
+    "context keys": (
+        "a pending timer may hold a value under that name",
+        "keep ContextKey({name!r}, ...) in context= until those timers have fired",
+    ),
+}
+
+
+def compare(locked: Sections, now: Sections) -> Comparison:
+    changes, sections = [], {}
+    for section in NOUNS:
+        old, new = locked.get(section, {}), now.get(section, {})
+        inherited: dict[str, list[Record]] = {name: [] for name in new}
+        losses = {name: [*_losses(section, name, entry, new, inherited)] for name, entry in old.items()}
+        sections[section] = {name: with_earlier(name, entry, inherited[name]) for name, entry in new.items()}
+        for name, entry in old.items():
+            if name not in new:
+                changes.append(_gone(section, name, entry, losses[name], inherited))
+            elif losses[name] or text_of(entry) != text_of(sections[section][name]):
+                what = "; ".join(_differences(name, entry, new[name])) or "its earlier versions differ"
+                lost = list(dict.fromkeys(losses[name]))
+                changes.append(Change(section, name, what, lost, _remedy(section, name, entry, new[name], lost)))
+        changes += [Change(section, name, "it is new", []) for name in new if name not in old and not inherited[name]]
+    return Comparison(changes, tidy(sections))
+
+
+def _losses(
+    section: str, name: str, entry: Entry, new: dict[str, Entry], inherited: dict[str, list[Record]]
+) -> Iterator[str]:
+    """Also hands each of the entry's records to the new entry that reads it."""
+    for record in [*earlier(name, entry), *current(name, entry)]:
+        for owner in owners(entry):
+            reader = _reader(section, name, record, owner, new)
+            if reader is None:
+                of = f" of {owner}" if owner else ""
+                yield f"nothing reads what is stored as version {record.version} of {record.name}{of}"
+                continue
+            inherited[reader.name].append(record)
+            if reader.record is None or record.form is None:
+                continue
+            reading = Reading(node_of(record.form), node_of(reader.record.form))
+            yield from reading.losses
+            before = _reader(section, name, record, owner, {name: entry})
+            if before and before.record:
+                for path, default in Reading(node_of(record.form), node_of(before.record.form)).defaults.items():
+                    if reading.defaults.get(path, default) != default:
+                        yield (
+                            f"{path} is missing from old data, which read as {default} "
+                            f"and would now read as {reading.defaults[path]}"
+                        )
+
+
+def _reader(section: str, name: str, record: Record, owner: str, new: dict[str, Entry]) -> _Reader | None:
+    if section in MESSAGES:
+        candidates = [other for other in new if owner in owners(new[other])]
+    else:
+        candidates = [name] if name in new else []
+    tag = record.name.partition("[")[0]
+    for other in candidates:
+        now, old = current(other, new[other]), earlier(other, new[other])
+        if section != "process managers":
+            meant = [it for it in now if it.name == record.name or section not in MESSAGES]
+        elif len(now) > 1:
+            meant = [it for it in now if [it.name] == tags_meant(record.name, [it.name for it in now])]
+        else:  # A sole class of state may be renamed.
+            meant = now
+        for it in meant:
+            if it.version == record.version:
+                return _Reader(other, it)
+        upcast = [it for it in old if it.version == record.version < max(it.version for it in now)]
+        if any(it.name == tag or (section == "process managers" and len(now) == 1) for it in upcast):
+            return _Reader(other, None)
+    return None
+
+
+def _gone(section: str, name: str, entry: Entry, losses: list[str], inherited: dict[str, list[Record]]) -> Change:
+    if section == "projections":
+        remedy = f"run app.retire({name!r}) after the deploy, to delete its rows. A new name is built from the events"
+        return Change(section, name, "it is gone", [], remedy)
+    if section in _GONE:
+        loss, remedy = _GONE[section]
+        return Change(section, name, "it is gone", [loss], remedy.format(name=name))
+    [record] = current(name, entry)
+    heirs = [other for other, records in inherited.items() if record in records]
+    remedy = (
+        f"keep the class, or if it was renamed add @upcast(NewName, version={record.version}, name={record.name!r})"
+    )
+    what = f"it is now {heirs[0]}" if heirs else "it is gone"
+    return Change(section, name, what, list(dict.fromkeys(losses)), remedy if losses else "")
+
+
+def _remedy(section: str, name: str, old: Entry, new: Entry, losses: list[str]) -> str:
+    if section == "projections":
+        when = "" if losses else " if the old rows should change too"
+        return f"run app.rebuild({name}) after the deploy{when}"
+    if not losses:
+        return ""
+    if section == "context keys":
+        return "keep its type, or give the new type a key with another name"
+    if missing := [owner for owner in owners(old) if owner not in owners(new)]:
+        return f"keep it under an aggregate named {missing[0]!r}"
+    before, after = current(name, old), current(name, new)
+    if any(loss.startswith("nothing reads") for loss in losses):
+        return "keep every upcaster, with its version and its name=, and every class of state"
+    changed = next((it for it in after if it not in before), after[0])
+    upcaster = f"add @upcast({changed.name}, version={changed.version}), which turns the old fields into the new"
+    if all(loss.endswith(("has no default", "from call to call")) for loss in losses):
+        return f"give it a default that is always the same, or {upcaster}"
+    return upcaster
+
+
+def _differences(name: str, old: Entry, new: Entry) -> Iterator[str]:
+    if owners(old) != owners(new):
+        yield f"it was of {', '.join(owners(old))}, and is now of {', '.join(owners(new))}"
+    before, after = current(name, old), current(name, new)
+    if len(before) == len(after) == 1:
+        pairs = [(before[0], after[0])]
+    else:
+        pairs = [(one, other) for one in before for other in after if one.name == other.name]
+        yield from (f"the state {it.name} is gone" for it in before if all(it is not one for one, _ in pairs))
+        yield from (f"the state {it.name} is new" for it in after if all(it is not other for _, other in pairs))
+    for one, other in pairs:
+        if one.name != other.name:
+            yield f"its state was a {one.name}, and is now a {other.name}"
+        if one.version != other.version:
+            yield f"version {one.version} has become version {other.version}"
+        if text_of(one.form) != text_of(other.form):
+            yield from _changed_fields(one, other)
+
+
+def _changed_fields(old: Record, new: Record) -> Iterator[str]:
+    before, after = node_of(old.form), node_of(new.form)
+    if not all(isinstance(it.form, dict) and "fields" in it.form for it in (old, new)):
+        yield f"{before} has become {after}" if str(before) != str(after) else f"{after} has changed inside"
+        return
+    for name in {**before.fields, **after.fields}:
+        if name not in after.fields:
+            yield f"the field {name} is gone"
+        elif name not in before.fields:
+            yield f"the field {name} is new, as {_field(after.fields[name])}"
+        elif text_of(old.form["fields"][name]) != text_of(new.form["fields"][name]):
+            was, now = _field(before.fields[name]), _field(after.fields[name])
+            yield f"the field {name} " + (f"was {was}, and is now {now}" if was != now else "has changed inside")
+
+
+def _field(part: Part) -> str:
+    return f"{part.node}" if part.default is None else f"{part.node} = {part.default}"
