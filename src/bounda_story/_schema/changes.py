@@ -1,5 +1,6 @@
 """What differs between a domain and its part of the file, and what becomes of stored data."""
 
+import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from bounda_story._schema.entries import (
     tidy,
     with_earlier,
 )
-from bounda_story._schema.forms import text_of
-from bounda_story._schema.nodes import Part, node_of
+from bounda_story._schema.forms import COMPUTED, VARIES, text_of
+from bounda_story._schema.nodes import TAGGED, Part, json_kind, node_of
 from bounda_story._schema.survival import Reading
 
 
@@ -101,11 +102,18 @@ def _losses(
             before = _reader(section, name, record, owner, {name: entry})
             if before and before.record:
                 for path, default in Reading(node_of(record.form), node_of(before.record.form)).defaults.items():
-                    if reading.defaults.get(path, default) != default:
+                    if _meaning(reading.defaults.get(path, default)) != _meaning(default):
                         yield (
                             f"{path} is missing from old data, which read as {default} "
                             f"and would now read as {reading.defaults[path]}"
                         )
+
+
+def _meaning(default: str) -> object:
+    """A default is the same value, though spelled otherwise, once its field has become a union or a float."""
+    if default in (COMPUTED, VARIES):
+        return default
+    return json.loads(default, object_hook=lambda data: data["$value"] if json_kind(data) == TAGGED else data)
 
 
 def _reader(section: str, name: str, record: Record, owner: str, new: dict[str, Entry]) -> _Reader | None:

@@ -3,6 +3,8 @@
 This follows the readers in `bounda_core/_codec`. A property test holds the two together.
 """
 
+import re
+
 from bounda_core._testing.spellings import tags_meant
 from bounda_story._schema.forms import VARIES, text_of
 from bounda_story._schema.nodes import (
@@ -209,8 +211,9 @@ def _overlap(one: Node, other: Node, seen: set[tuple[Node, Node]]) -> bool:
     if one.kind in CHOICES and other.kind in CHOICES:
         return any(value in other.values.values() for value in one.values.values())
     for choice, rest in ((one, other), (other, one)):
-        if choice.kind in CHOICES and rest.kind == "float":
-            return any(json_kind(it) == NUMBER or it in ("inf", "-inf", "nan") for it in choice.values.values())
+        if choice.kind in CHOICES and rest.kind in _DISTINCT_TEXTS:
+            texts = [it for it in choice.values.values() if json_kind(it) in writes(rest)]
+            return any(re.search(r"\d|(?i:^-?(inf|s?nan))|^[a-f-]{36}$", str(text)) for text in texts)
     if one.kind != other.kind and {one.kind, other.kind} <= _DISTINCT_TEXTS:
         return False
     if one.kind == other.kind == "fields":
