@@ -60,9 +60,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
         register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}, unrun.failed)
     if options.wants_mutation(config):
-        from bounda_story._mutate import plugin as mutation
+        from bounda_story._mutate.plugin import register_mutation
 
-        mutation.register(config, run)
+        register_mutation(config, run)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

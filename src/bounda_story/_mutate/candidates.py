@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -19,6 +20,14 @@ def name_of(item: pytest.Item) -> Name:
     return item.parent.nodeid if item.parent else "", item.name
 
 
+class Candidate(NamedTuple):
+    """A test that made a story and passed."""
+
+    # As the reports have it.
+    id: str
+    left_a_store: bool
+
+
 class Candidates:
     on_step = None
 
@@ -26,8 +35,7 @@ class Candidates:
         self._stores: list[Store | None] = []
         self._unpassed: set[str] = set()
         self._temporary: Path | None = None
-        # Each test that made a story and passed, and whether it left a store behind.
-        self.found: dict[Name, bool] = {}
+        self.found: dict[Name, Candidate] = {}
 
     def story_opened(self, story: Runner) -> None:
         self._stores.append(story.given_store)
@@ -52,7 +60,7 @@ class Candidates:
             self._unpassed.add(report.nodeid)
         if (candidate := getattr(report, _ATTRIBUTE, None)) and report.nodeid not in self._unpassed:
             parent, name, lasts = candidate
-            self.found[parent, name] = lasts
+            self.found[parent, name] = Candidate(report.nodeid, lasts)
 
 
 def _lasts(store: Store | None, temporary: Path | None) -> bool:

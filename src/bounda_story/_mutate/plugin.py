@@ -23,7 +23,7 @@ from bounda_story._story.display import line
 _MOST_TESTS_NAMED = 5
 
 
-def register(config: pytest.Config, run: RunScope) -> None:
+def register_mutation(config: pytest.Config, run: RunScope) -> None:
     """Call it after the reporter is registered, so that the session finishes here first."""
     if config.option.collectonly:
         return
@@ -77,7 +77,7 @@ class Mutator:
 
     def _mutate(self, campaign: Campaign, collected: Sequence[pytest.Item]) -> Mutation:
         found = self._candidates.found
-        items = [item for item in collected if found.get(name_of(item)) is False]
+        items = [item for item in collected if (known := found.get(name_of(item))) and not known.left_a_store]
         campaign.survey(items, lambda done: self._show(f"finding mutants: {done} of {len(items)} stories"))
         mutants, facts = sorted(campaign.reached), list[MutantFacts]()
         for mutant in mutants:
@@ -107,7 +107,9 @@ class Mutator:
             outcome="ignored" if fate is None else "killed" if fate.killer else "survived",
             file=line(_relative(mutant.site.file, self._config.rootpath)),
             line=mutant.site.line,
-            stories=[witness.item.nodeid for witness in [best, *others][:_MOST_TESTS_NAMED]],
+            stories=[
+                self._candidates.found[name_of(witness.item)].id for witness in [best, *others][:_MOST_TESTS_NAMED]
+            ],
             advice=line(advice),
         )
 
@@ -122,9 +124,9 @@ class Mutator:
         left_out = {
             "does not pass when it is rerun by itself": [item.nodeid for item in unrepeatable],
             "keeps its store after the test, and a mutant must not write there. Put the file in tmp_path": [
-                "::".join(name) for name, lasts in found.items() if lasts
+                candidate.id for candidate in found.values() if candidate.left_a_store
             ],
-            "was not collected a second time": ["::".join(name) for name in found if name not in names],
+            "was not collected a second time": [found[name].id for name in found if name not in names],
         }
         for reason, ids in left_out.items():
             if ids:
