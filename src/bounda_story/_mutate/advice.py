@@ -85,9 +85,10 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
         return f"step {seen.step.number} is a `given`, which checks nothing. Make it a `when`, with {check} for {shown}"
     if mutant.act == "send":
         ignore = f"add `{mutant.site.name} {mutant.kind} {mutant.subject}` to bounda_mutate_ignore"
+        step = f"at step {seen.step.number}"
         if mutant.kind == "double":
-            return f"a second {mutant.subject} at step {seen.step.number} changes nothing. If that is meant, {ignore}"
-        return f"no check of what {mutant.subject} records at step {seen.step.number} depends on that. Add one, or {ignore}"
+            return f"a second {mutant.subject} {step} changes nothing. If that is meant, {ignore}"
+        return f"no check of what {mutant.subject} records {step} depends on that. Add one, or {ignore}"
     wildcard = "`(any)`" if scenario else "`ANY`"
     return f"write the value of {mutant.field or 'each argument'} in the {check.removeprefix('a ')} {after}, not {wildcard}"
 

@@ -9,6 +9,7 @@ from bounda_story._mutate.mutant import Act, Kind, Mutant, Sighting, Site
 from bounda_story._mutate.trials import Trial
 from bounda_story._story.outside.record import holds
 from bounda_story._story.stage import Stage
+from bounda_story._story.step import Step
 
 
 class Meeting:

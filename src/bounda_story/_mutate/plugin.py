@@ -97,7 +97,7 @@ class Mutator:
         if fate and not fate.killer:
             advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
             if fate.refused:
-                advice = f"It was kept from calling {'.'.join(fate.refused)}, as no story does: `stub` that. {advice}"
+                advice = f"It was kept from calling {'.'.join(fate.refused)}, which no story calls. {advice}"
         others = [witness for witness in witnesses[:_MOST_TESTS_NAMED] if witness is not best]
         return MutantFacts(
             domain=line(seen.domain),

@@ -9,9 +9,11 @@ from typing import Any
 from bounda_core import Service
 from bounda_story._mutate.fields import leaves_of_call
 from bounda_story._mutate.meeting import Meeting
+from bounda_story._story.failure import Problem
 from bounda_story._story.outside import proxies
 from bounda_story._story.outside.methods import Method, method_of, methods_of_object
 from bounda_story._story.outside.record import as_it_is_now
+from bounda_story._story.outside.stubs import Stub
 
 Arguments = tuple[tuple[Any, ...], Mapping[str, Any]]
 
@@ -19,24 +21,41 @@ Arguments = tuple[tuple[Any, ...], Mapping[str, Any]]
 def service_for(meeting: Meeting, service: Service[Any], given: Any) -> Any:
     """`given` is what the handler would have got: the object itself, or the story's stand-in for it."""
     stage = meeting.stage
-    stub = stage.boundary and stage.boundary.stubs.get(service)
+    stub = stage.boundary.stubs.get(service) if stage.boundary else None
     provided = stage.harness.services()[service]
 
     def intercept(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        declared = (stub.methods if stub else methods_of_object(service, provided)).get(name)
-        method = declared or method_of(name, getattr(provided, name))
-        # An implementation that is async, or says what it returns, may stand for a protocol that does not.
-        own = method if stub or not hasattr(provided, name) else method_of(name, getattr(provided, name))
-        if stub or meeting.trial.may_call((type(provided).__qualname__, name)):
+        calls = [(args, kwargs)] if _may_call(meeting, stub, provided, name) else []
+        if calls and meeting.concerned:
+            declared = (stub.methods if stub else methods_of_object(service, provided)).get(name)
+            # The object may say what a method returns where its service does not.
+            own = declared if stub and declared else method_of(name, getattr(provided, name))
+            method = declared or own
             returns_none = method.returns_none or own.returns_none
-            calls = _calls(meeting, f"{service.name}.{name}", method, returns_none, bool(stub), (args, kwargs))
-        else:
-            calls = []
-        if own.is_async:
+            calls = _calls(meeting, f"{service.name}.{name}", method, returns_none, bool(stub), calls[0])
+        if _is_async(stub, provided, name):
             return _make_async(function, calls)
         return [None, *(function(*args, **kwargs) for args, kwargs in calls)][-1]
 
     return proxies.intercepting(given, intercept)
+
+
+def _may_call(meeting: Meeting, stub: Stub | None, provided: object, name: str) -> bool:
+    if stub and (stub.fake is None or name in stub.answers):
+        return True
+    if meeting.trial.may_call((type(provided).__qualname__, name)):
+        return True
+    ledger = meeting.stage.ledger
+    if stub and ledger.strict and ledger.given is None:
+        # The story passes without this call, so it would have failed for leaving it unchecked.
+        ledger.purity.object_to(Problem(f"{stub.service.name}.{name} got a call that the story does not expect"))
+    return False
+
+
+def _is_async(stub: Stub | None, provided: object, name: str) -> bool:
+    if stub:
+        return name in stub.methods and stub.methods[name].is_async
+    return inspect.iscoroutinefunction(getattr(provided, name))
 
 
 async def _make_async(function: Callable[..., Any], calls: list[Arguments]) -> Any:
@@ -47,8 +66,6 @@ def _calls(
     meeting: Meeting, subject: str, method: Method, returns_none: bool, stubbed: bool, call: Arguments
 ) -> list[Arguments]:
     """The calls that are made in place of this one."""
-    if not meeting.concerned:
-        return [call]
     try:
         bound = method.signature.bind(*call[0], **call[1])
     except TypeError:

@@ -47,7 +47,8 @@ def test_ignored_mutants_do_not_count_and_a_line_that_matches_none_is_reported(m
     assert (run.result.ret, run.of("filled")) == (0, {"ignore Filled": "ignored"})
     assert "100% (1 of 1 mutants killed, 1 ignored)" in run.out
     assert run.mutation["notes"] == [
-        "The line 'fill' of bounda_mutate_ignore matches no mutant. It is matched against 'handler kind', so try 'fill *'.",
+        "The line 'fill' of bounda_mutate_ignore matches no mutant. "
+        "It is matched against 'handler kind', so try 'fill *'.",
         "The line 'gone *' of bounda_mutate_ignore matches no mutant.",
     ]
 

@@ -210,9 +210,17 @@ def test_no_mutant_writes_to_a_store_that_lasts(mutate, project):
     assert "Left out: test_it.py::test_lasting. Such a test keeps its store after the test" in run.out
 
 
-def test_no_mutant_gets_to_a_provided_method_that_no_test_gets_to(mutate, project):
+@pytest.mark.parametrize(
+    ("steps", "outcome"),
+    [
+        ("provide(Bell, RealBell()).given(a, Fill(5))", "survived"),
+        ("stub(Bell, RealBell()).given(a, Fill(5))", "survived"),
+        ("stub(Bell, RealBell()).when(a, Fill(5)).then(a, Filled(ANY))", "killed"),
+    ],
+)
+def test_no_mutant_gets_to_a_provided_method_that_no_test_gets_to(mutate, project, steps, outcome):
     run = mutate(
-        """
+        f"""
         class RealBell:
             def ring(self, tank): open("rung", "w").close()
 
@@ -220,12 +228,13 @@ def test_no_mutant_gets_to_a_provided_method_that_no_test_gets_to(mutate, projec
         def ring_if_much(event: Filled, ctx):
             if event.litres > 5: ctx[Bell].ring(ctx.source.id)
 
-        def test_it(story): story.provide(Bell, RealBell()).given(a, Fill(5))
+        def test_it(story): story.{steps}
         """,
         parts="ring_if_much",
     )
     assert not (project.path / "rung").exists()
-    assert run.advice("litres=6").startswith("It was kept from calling RealBell.ring, as no story does: `stub` that.")
+    assert list(run.of("fill").values()) == [outcome]
+    assert run.advice("litres=6").startswith("It was kept from calling RealBell.ring") == (outcome == "survived")
 
 
 def test_counts_hooks_junit_and_coverage_are_those_of_the_plain_run(mutate, project):
