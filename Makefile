@@ -4,7 +4,8 @@ BIN := .venv/bin
 .PHONY: demo test lint bench detection
 
 demo: .venv/installed
-	$(BIN)/pytest features --bounda-report --bounda-html=build/stories.html --bounda-fail-under=100 --bounda-mutate-fail-under=100
+	$(BIN)/pytest features --bounda-report --bounda-html=build/stories.html --bounda-fail-under=100 --bounda-mutate-fail-under=100 \
+		--bounda-schema=features/schema.json
 
 test: .venv/installed
 	$(BIN)/pytest -n auto

@@ -11,9 +11,9 @@ from tests.lab import ROOT
 CORE = """
 Aggregate AlreadyCancelled AlreadyExecuted App Command Context ContextKey DefinitionError Domain Event HandlerFailed
 ManualClock MemoryStore NotIdle NotProvided NotScheduled ProcessManager Projection Reaction Recorded Ref Rejection Retry
-SQLiteStore ScheduleReceipt Service StoreError SystemClock policy
+Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock policy upcast
 """
-STORY = "Attempt Fault Race RaceFailure Steps Story StoryFailure"
+STORY = "Attempt Fault Race RaceFailure Steps Stored Story StoryFailure"
 
 
 def test_the_exported_names():
@@ -30,7 +30,7 @@ def test_the_api_page_names_every_export_and_every_step():
 
 
 TYPED = """
-from bounda_core import Aggregate, App, ManualClock, ProcessManager
+from bounda_core import Aggregate, App, ManualClock, ProcessManager, Projection, Rows
 from bounda_story import Story
 from features.bank import Bank
 from features.bank.accounts import Account, AccountState, Credited, Debit, Debited
@@ -54,6 +54,16 @@ def returns_nothing(state: AccountState, event: Debited) -> None: ...
 @ProcessManager("Count", initial=int).on(starts=False)  # wrong
 def other_state(state: int, event: Debited) -> str:
     return ""
+
+Balances = Projection("Balances", row=AccountState, indexes=["balance"])
+
+@Balances.query
+def empty(rows: Rows[AccountState]) -> list[int]:
+    rows.where(balance=0)["a"] = AccountState()  # wrong
+    return [row.balance for _, row in rows.where(balance=0).page(limit=5)]
+
+@Balances.on  # wrong
+def other_rows(rows: Rows[int], event: Debited) -> None: ...
 
 story = Story(Bank).provide(CurrentActor, agent("kim")).provide(FraudCheck, Blocklist())
 story.provide(CurrentActor, "kim")  # wrong

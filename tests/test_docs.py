@@ -105,7 +105,7 @@ def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, t
     if "coverage" in job:
         assert re.search(job["coverage"].strip("/"), outputs[0])[0].endswith(" 100%")
     else:
-        assert "100% (26 of 26 outcomes)" in (tmp_path / "summary").read_text()
+        assert "100% (27 of 27 outcomes)" in (tmp_path / "summary").read_text()
 
 
 def test_every_key_of_the_json_report_is_documented(tmp_path):

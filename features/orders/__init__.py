@@ -5,6 +5,7 @@ from bounda_core import Domain
 from .orders import Order, payment_deadline
 from .payments import Payments, pay_back, take_payment
 from .summaries import OrderSummaries
+from .upcasters import total_as_decimal
 
 Orders = Domain(
     "Orders",
@@ -12,4 +13,5 @@ Orders = Domain(
     projections=[OrderSummaries],
     policies=[payment_deadline, take_payment, pay_back],
     services=[Payments],
+    upcasters=[total_as_decimal],
 )

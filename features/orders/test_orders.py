@@ -1,5 +1,7 @@
 from decimal import Decimal
 
+from bounda_story import Stored
+
 from .orders import AlreadyPlaced, EmptyOrder, Line, Order, OrderPaid, OrderPlaced, PayOrder, PlaceOrder
 from .summaries import Summary, order_summary
 
@@ -28,6 +30,12 @@ def test_a_paid_order_outlives_its_deadline(story):
     story.given(order, PLACE)
     story.when(order, PayOrder()).then(order, OrderPaid())
     story.advance("1 hour").then(order)
+
+
+def test_an_order_from_when_totals_were_in_pence_can_be_paid(story):
+    story.given(order, Stored("OrderPlaced", {"customer": "ada", "pence": 925}, version=1))
+    story.when(order, PayOrder()).then(order, OrderPaid())
+    story.query(order_summary, Summary("ada", Decimal("9.25"), "paid"), "o-1")
 
 
 def test_a_double_click_places_one_order(story):

@@ -81,6 +81,9 @@ class PydanticShape(Shape):
 
     def _as_held(self, annotation: Any) -> Any:
         """The type of what the field holds once pydantic has validated it."""
+        # What pydantic leaves in a generic model that holds itself.
+        if type(annotation).__name__ == "PydanticRecursiveRef":
+            return self.cls
         plain = unwrap(annotation)
         if isinstance(plain, type):
             if issubclass(plain, Enum) and self.cls.model_config.get("use_enum_values"):

@@ -23,6 +23,7 @@ _KEY = itemgetter(0)
 
 class ReadOnlyRows(Selection[Any]):
     __slots__ = ("__weakref__", "_environment", "_stored", "_table", "_written")
+    can_change = False
 
     def __init__(self, environment: Environment, table: Table) -> None:
         self._environment = environment
@@ -113,6 +114,7 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
     """The stored rows with one batch's writes on top. The writes since `undo` was emptied can be taken back."""
 
     __slots__ = ("_size", "changes", "undo")
+    can_change = True
 
     def __init__(self, environment: Environment, table: Table) -> None:
         self._environment, self._table, self._stored = environment, table, environment.storage.rows

@@ -13,6 +13,8 @@ Conditions = tuple[tuple[str, Any], ...]
 
 
 class Source(Protocol):
+    @property
+    def can_change(self) -> bool: ...
     def get(self, key: str, default: Any = None) -> Any: ...
     def conditions(self, fields: Mapping[str, object]) -> Conditions: ...
     def select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]: ...
@@ -37,10 +39,11 @@ def check_page(after: object, limit: object) -> None:
 class Where(Selection[Any]):
     """A view: each use reads the rows as they are then."""
 
-    __slots__ = ("_conditions", "_source")
+    __slots__ = ("_conditions", "_found", "_source")
 
     def __init__(self, source: Source, conditions: Conditions) -> None:
         self._source, self._conditions = source, conditions
+        self._found: dict[str, Any] | None = None
 
     def where(self, /, **fields: object) -> "Where":
         return Where(self._source, self._conditions + self._source.conditions(fields))
@@ -50,7 +53,10 @@ class Where(Selection[Any]):
         return self._source.select(self._conditions, after, limit)
 
     def _all(self) -> dict[str, Any]:
-        return dict(self._source.select(self._conditions, None, None))
+        # Kept if it can be, since `list` and `sorted` ask for the length and then for the keys.
+        if self._found is None or self._source.can_change:
+            self._found = dict(self._source.select(self._conditions, None, None))
+        return self._found
 
     def __getitem__(self, key: str) -> Any:
         row = self._source.get(key, ABSENT)

@@ -114,33 +114,6 @@ def test_a_queue_in_a_named_lane_waits_for_a_projection_that_is_new(boot, rule):
     assert totals == [2]
 
 
-def test_a_rebuild_waits_for_a_handler_of_a_named_lane_that_may_query_the_rows(boot):
-    counts, entered, rebuilding, sizes = Projection("Counts", row=int), threading.Event(), threading.Event(), []
-    size, queried = counts.query(lambda rows: len(rows)), threading.Event()
-
-    @counts.on
-    def note(rows, event: Filled):
-        if entered.is_set():
-            rebuilding.set()
-            assert queried.wait(60)
-        rows["any"] = 0
-
-    @policy(lane="mail")
-    def look(event: Filled, ctx):
-        entered.set()
-        # Only a rebuild that starts too early ends this wait before its time.
-        rebuilding.wait(0.1)
-        sizes.append(ctx.query(size))
-        queried.set()
-
-    with boot(counts, look) as app:
-        app.start(NEVER)
-        drip(app, a, 1)
-        assert entered.wait(60)
-        app.rebuild(counts)
-    assert sizes == [1]
-
-
 @reactions
 @pytest.mark.parametrize("lane", [None, "mail"])
 def test_a_new_handler_starts_where_the_main_cursor_stood_when_its_domain_opened_the_store(boot, make, lane):

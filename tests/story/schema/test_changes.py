@@ -1,0 +1,237 @@
+"""What the lock says of each kind of change."""
+
+import enum
+import itertools
+import json
+import time
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+import attrs
+import pytest
+from typing_extensions import TypeAliasType
+
+from bounda_core import (
+    Aggregate,
+    Command,
+    ContextKey,
+    Domain,
+    Event,
+    ProcessManager,
+    Projection,
+    Rejection,
+    policy,
+    upcast,
+)
+from bounda_core._model.domain import wiring_of
+from bounda_story._schema.changes import compare
+from bounda_story._schema.entries import describe
+from bounda_story._schema.probes import probe
+
+
+def made(name, base=object, /, **fields):
+    fields = {key: it if hasattr(it, "_default") else attrs.field(type=it) for key, it in fields.items()}
+    return attrs.make_class(name, fields, (base,), frozen=True, kw_only=True, auto_exc=True)
+
+
+def default(annotation, value=attrs.NOTHING, **more):
+    return attrs.field(type=annotation, default=value, **more)
+
+
+def event(name="Kept", /, **fields):
+    return made(name, Event, **fields)
+
+
+def release(*, aggregate="Box", context=("Who", str), row=int, names=("Rows", "react", "Saga"), **parts):
+    kept, keep = parts.pop("event", event(n=int)), parts.pop("command", made("Keep", Command))
+    refused, states = parts.pop("rejection", made("Full", Rejection)), parts.pop("states", [int])
+    box, rows, saga = Aggregate(aggregate, initial=int), Projection(names[0], row=row), ProcessManager(names[2], initial=states[0])
+
+    @box.decide
+    def decide(state, command: keep) -> kept | refused: ...
+
+    @box.evolve
+    @saga.on
+    def evolve(state, it: kept) -> states[-1]: ...
+
+    @policy(name=names[1])
+    def react(it: kept): ...
+
+    parts |= {"projections": [rows], "policies": [react], "process_managers": [saga], "context": [ContextKey(*context)]}
+    return wiring_of(Domain("Boxes", aggregates=[box], **parts))
+
+
+def verdict(*releases):
+    """On the last of these, once the others were accepted in turn."""
+    locked = describe(releases[0])
+    for wiring in releases[1:]:
+        changes, locked_next = compare(locked := json.loads(json.dumps(locked)), describe(wiring))
+        changes += probe(wiring, locked)
+        assert wiring is releases[-1] or not any(change.losses for change in changes)
+        locked = locked_next
+    if not any(change.losses for change in changes):
+        assert compare(locked, describe(releases[-1])).changes == []
+    return changes
+
+
+def losses(*releases):
+    return "\n".join(f"{it.name}: {loss}. {it.remedy}" for it in verdict(*releases) for loss in it.losses)
+
+
+def upcasting(function, cls, *, version=1, name=None, part="event"):
+    return release(**{part: cls}, upcasters=[upcast(cls, version=version, name=name)(function)])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"aggregate": "Crate"}, "every instance would start empty. keep Aggregate('Box', ...)"),
+        ({"aggregate": "Crate"}, "Kept: nothing reads what is stored as version 1 of Kept of Box. keep it under"),
+        ({"event": event("Stored", n=int)}, "add @upcast(NewName, version=1, name='Kept')"),
+        ({"event": event(n=int, m=int)}, "Kept: m is missing from old data, and has no default. give it a default"),
+        ({"event": event()}, "n is stored, and is no longer a field. add @upcast(Kept, version=1)"),
+        ({"event": event(n=str)}, "n was stored as int, and not all of that reads as str"),
+        ({"command": made("Store", Command)}, "Keep: nothing reads what is stored as version 1 of Keep"),
+        ({"command": made("Keep", Command, n=int)}, "Keep: n is missing"),
+        ({"rejection": made("TooFull", Rejection)}, "Full: nothing reads"),
+        ({"rejection": made("Full", Rejection, n=int)}, "Full: n is missing"),
+        ({"context": ("User", str)}, "Who: a pending timer may hold a value under that name"),
+        ({"context": ("Who", int)}, "Who: it was stored as str, and not all of that reads as int. keep its type"),
+        ({"row": str}, "reads as str. run app.rebuild(Rows) after the deploy"),
+        ({"names": ("Rows", "respond", "Saga")}, "keep the name, with @policy(name='react')"),
+        ({"names": ("Rows", "react", "Tale")}, "keep ProcessManager('Saga', ...)"),
+        ({"states": [str]}, "Saga: it was stored as int, and not all of that reads as str"),
+    ],
+)
+def test_a_change_that_data_would_not_survive_has_its_remedy(change, message):
+    assert message in losses(release(), release(**change))
+
+
+@pytest.mark.parametrize(
+    ("change", "what"),
+    [
+        ({"event": event(n=int, m=default(str, "EUR"))}, ['the field m is new, as str = "EUR"']),
+        ({"event": event(n=int | None)}, ["the field n was int, and is now int | None"]),
+        ({"names": ("Lines", "react", "Saga")}, ["it is gone", "it is new"]),
+        ({"row": float}, ["int has become float"]),
+        ({"states": [int, str]}, ["the state str is new"]),
+        ({}, []),
+    ],
+)
+def test_a_safe_change_is_described(change, what):
+    assert [(it.what, it.losses) for it in verdict(release(), release(**change))] == [(text, []) for text in what]
+
+
+counter = itertools.count()
+
+
+@pytest.mark.parametrize(
+    ("annotation", "factory"),
+    [
+        (date, date.today),
+        (date, lambda: date.today()),
+        (datetime, datetime.now),
+        (datetime, lambda: datetime.now(UTC).replace(microsecond=0)),
+        (int, lambda: int(time.time())),
+        (int, lambda: next(counter)),
+    ],
+)
+def test_a_default_that_differs_from_call_to_call_only_does_for_a_field_that_was_always_stored(annotation, factory):
+    new = release(event=event(n=int, at=default(annotation, factory=factory)))
+    assert "at is missing from old data, and its default differs from call to call" in losses(release(), new)
+    assert losses(release(event=event(n=int, at=annotation)), new) == ""
+
+
+def test_two_safe_changes_may_not_be_safe_one_after_the_other():
+    added = release(event=event(n=int, unit=default(str, "EUR")))
+    required, other = release(event=event(n=int, unit=str)), release(event=event(n=int, unit=default(str, "USD")))
+    assert losses(added, required) == losses(added, other) == ""
+    assert "unit is missing from old data, and has no default" in losses(release(), added, required)
+    assert 'which read as "EUR" and would now read as "USD"' in losses(release(), added, other)
+
+
+def test_a_sole_class_of_state_may_be_renamed_but_its_old_name_counts_once_there_are_two():
+    old, new, other = (made(name, n=default(int, 0)) for name in ("Old", "New", "Other"))
+    assert losses(release(states=[old]), release(states=[new])) == ""
+    assert "version 1 of Old" in losses(release(states=[old]), release(states=[new]), release(states=[new, other]))
+
+
+@pytest.mark.parametrize(("part", "base", "old"), [("event", Event, "Kept"), ("rejection", Rejection, "Full")])
+def test_an_upcaster_makes_a_rename_safe_and_must_then_stay(part, base, old):
+    cls = made("Stored", base, m=str)
+    renamed = upcasting(lambda data: {"m": "text"}, cls, name=old, part=part)
+    assert [(it.what, it.losses) for it in verdict(release(), renamed)] == [("it is now Stored", [])]
+    assert f"nothing reads what is stored as version 1 of {old}" in losses(renamed, release(**{part: cls}))
+    assert f"version 1 of {old}" in losses(renamed, upcasting(lambda data: data, cls, part=part))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda data: {"m": str(data["n"])}, ""),
+        (lambda data: {"m": {7: "seven"}[data["n"]]}, ""),
+        (lambda data: data, "from version 1 they give n, which is no field"),
+        (lambda data: {}, "from version 1 they give no m, which has no default"),
+        (lambda data: {"m": data["n"]}, "from version 1 they give m as 1, which does not read as str"),
+        (lambda data: None, "from version 1 they give no dict"),
+    ],
+)
+def test_an_upcaster_is_tried_on_the_shape_that_the_file_remembers(function, message):
+    found = losses(release(), upcasting(function, event(m=str)))
+    assert message in found
+    assert bool(found) == bool(message)
+
+
+def test_an_upcaster_of_a_state_is_accepted_and_tried():
+    old, new = made("Old", n=default(int, 0)), made("New", m=default(int, 0))
+    for function, message in ((lambda data: {"m": data["n"]}, ""), (lambda data: data, "they give n")):
+        upcasters = [upcast(new, version=1, name="Old")(function)]
+        found = losses(release(states=[old]), release(states=[new], upcasters=upcasters))
+        assert (message in found, bool(found)) == (True, bool(message))
+
+
+@attrs.frozen
+class Tree:
+    children: "tuple[Tree, ...]"
+
+
+Json = TypeAliasType("Json", "int | list[Json]")
+Keys = TypedDict("Keys", {"a": int})  # noqa: UP013
+MoreKeys = TypedDict("Keys", {"a": int, "b": NotRequired[int]})
+Pair, Swapped = NamedTuple("Pair", [("a", int), ("b", int)]), NamedTuple("Pair", [("b", int), ("a", int)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (Tree, Tree | None, ""),
+        (Json, Json | None, ""),
+        (Tree, Json, "n was stored as {children}"),
+        (Keys, MoreKeys, ""),
+        (MoreKeys, Keys, "n.b is stored, and is no longer a field"),
+        (Pair, Swapped, "n.a is stored by its position, which has changed"),
+        (Pair, tuple[int, ...], ""),
+        (enum.Enum("E", "A B"), enum.Enum("E", "A B C"), ""),
+        (enum.Enum("E", "A B"), enum.Enum("E", "X Y"), ""),
+        (enum.Enum("E", "A B"), enum.Enum("E", "A C B"), "the value that B had now reads as another member"),
+        (list[str], Any, ""),
+        (dict[int, str], Any, "not all of that reads as Any"),
+        (Decimal, float, "not all of that reads as float"),
+        (made("Line", type=int, fields=default(int, 1)), made("Line", type=int | None, fields=int), ""),
+    ],
+)
+def test_types_that_the_random_ones_lack(old, new, message):
+    found = losses(release(event=event(n=old)), release(event=event(n=new)))
+    assert (message in found, bool(found)) == (True, bool(message))
+
+
+def test_a_registered_class_must_keep_its_reader():
+    def holding(types):
+        return release(event=event(n=Fraction), types={Fraction: types})
+
+    assert verdict(holding((str, Fraction)), holding((repr, Fraction))) == []
+    assert "nothing shows that from_float reads it too" in losses(
+        holding((str, Fraction)), holding((float, Fraction.from_float))
+    )
