@@ -90,7 +90,8 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
             return f"a second {mutant.subject} {step} changes nothing. If that is meant, {ignore}"
         return f"no check of what {mutant.subject} records {step} depends on that. Add one, or {ignore}"
     wildcard = "`(any)`" if scenario else "`ANY`"
-    return f"write the value of {mutant.field or 'each argument'} in the {check.removeprefix('a ')} {after}, not {wildcard}"
+    field = mutant.field or "each argument"
+    return f"write the value of {field} in the {check.removeprefix('a ')} {after}, not {wildcard}"
 
 
 def _check(mutant: Mutant, scenario: bool) -> str:
