@@ -19,6 +19,7 @@ from bounda_core._runtime.lag import HandlerFailed
 from bounda_core._runtime.loops import NotIdle
 from bounda_core._runtime.reaction import Reaction
 from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.postgres.store import PostgresStore
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.sqlite.store import SQLiteStore
 
@@ -39,6 +40,7 @@ __all__ = [
     "NotIdle",
     "NotProvided",
     "NotScheduled",
+    "PostgresStore",
     "ProcessManager",
     "Projection",
     "Reaction",

@@ -19,7 +19,8 @@ class Options(NamedTuple):
     strict: bool = True
     freeze: bool = False
     chaos: bool = False
-    sqlite: bool = False
+    # "memory", "sqlite" or the URL of a PostgreSQL database.
+    store: str = "memory"
     # Hears of the domain of each story and race.
     on_domain: Callable[[Any], None] | None = None
 

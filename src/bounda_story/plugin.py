@@ -57,6 +57,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
         config.pluginmanager.register(lock := SchemaLock(config), "bounda-schema")
         run.options = run.options._replace(on_domain=lock.use)
+    options.check_store(config)
     run.show_progress = open_progress(config)
     unrun = UnrunRaces(config, run.shared_races)
     config.pluginmanager.register(unrun, "bounda-unrun-races")

@@ -1,6 +1,7 @@
 """A domain's messages, rows and states as stored text, found by name so that a class may move."""
 
 import json
+import sys
 import types
 from datetime import datetime
 from typing import Any
@@ -18,16 +19,17 @@ from bounda_core._model.messages import TIMER_REJECTIONS
 from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._model.upcasters import name_and_version, stored_name
 from bounda_core._model.wiring import Wiring
-from bounda_core._stores.protocol import MakeError
+from bounda_core._stores.protocol import MakeError, too_long
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonCodec(Codec):
-    __slots__ = ("_call", "_messages", "_rejections", "_states", "_texts")
+    __slots__ = ("_call", "_longest_key", "_messages", "_rejections", "_states", "_texts")
 
-    def __init__(self, wiring: Wiring, error: MakeError, call: Call) -> None:
+    def __init__(self, wiring: Wiring, error: MakeError, call: Call, longest_key: int = sys.maxsize) -> None:
         super().__init__(wiring, error)
+        self._longest_key = longest_key
         self._call, self._texts = call, texts_for(wiring.types)
         # Under the name of each aggregate.
         self._messages: dict[str, dict[str, Reader]] = {}
@@ -150,9 +152,11 @@ class JsonCodec(Codec):
 
     def check_key(self, key: str) -> None:
         try:
-            key.encode()
+            size = len(key.encode())
         except UnicodeEncodeError as error:
             raise self._error(f"cannot keep the key {brief(key)}, which is not valid text: {error.reason}.") from None
+        if size > self._longest_key:
+            raise self._error(too_long(key, self._longest_key))
 
     def text_of(self, value: Any) -> str:
         return self._write(value, type(value))

@@ -84,7 +84,7 @@ class Commands:
         """Commit work that may append to this instance, and only then cache its new state."""
         environment = self._environment
         try:
-            result = environment.storage.write(work, *arguments)
+            result = environment.storage.write(work, *arguments, instance=ref.key)
         except BaseException:
             # An `evolve` that works in place has changed the cached state, by events that were not kept.
             self._states.cache.pop(ref.key, None)

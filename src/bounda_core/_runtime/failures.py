@@ -120,6 +120,10 @@ def _after(blocker: Setback, event: str, handlers: Sequence[Subscription]) -> in
 def _find(environment: Environment, id: int) -> Setback:
     is_number = isinstance(id, int) and not isinstance(id, bool) and 0 < id < 2**63
     setback = environment.storage.backlog.get(id) if is_number else None
+    if setback and setback.cursor == TIMER:
+        # Getting the timer waits for whoever is firing or cancelling it, which ends its failure too.
+        environment.storage.timers.get(setback.key or "", setback.subscriber)
+        setback = environment.storage.backlog.get(id)
     if setback is None or not (setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)):
         raise LookupError(
             f"There is no failure with the id {brief(id)}. It may have been mended or skipped: see app.failures()."

@@ -56,7 +56,7 @@ class Timers:
             check_id(command_id, "command_id")
         origin = by.origin if by else effects and effects.origin
         receipt, record, replaced = environment.storage.write(
-            self._arm, ref, detached(command), due, command_id, values, call, effects, origin
+            self._arm, ref, detached(command), due, command_id, values, call, effects, origin, instance=ref.key
         )
         if environment.wake:
             environment.wake()
@@ -81,7 +81,7 @@ class Timers:
         storage, codec = environment.storage, environment.codec
         if call and isinstance(known := environment.recall(call), ScheduleReceipt):
             return known, None, False
-        serial = storage.timers.last_serial() + 1
+        serial = storage.timers.new_serial()
         id = id or (call.id if call else self._unused_id(ref, serial))
         if isinstance(old := storage.timers.get(ref.key, id), TimerRecord):
             forget_timer_failure(storage, old)
@@ -123,7 +123,7 @@ class Timers:
         environment = self._environment
         effects_allowed("unschedule", environment.store)
         environment.wiring.check_ref(ref)
-        cancellation = environment.storage.write(self._cancel, ref, check_id(id, "command_id"), call)
+        cancellation = environment.storage.write(self._cancel, ref, check_id(id, "command_id"), call, instance=ref.key)
         if environment.instruments:
             environment.instruments.note(Cancelled(by, id, cancellation.rejection))
         return cancellation

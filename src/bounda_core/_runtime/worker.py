@@ -1,6 +1,7 @@
 """The background threads, one for each lane, and the pace at which they run the scheduler."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -29,6 +30,7 @@ class Worker:
     def __init__(self, environment: Environment, scheduler: Scheduler, poll_interval: float, limit: int) -> None:
         self._environment = environment
         guard, seconds = LoopGuard(limit), min(poll_interval, threading.TIMEOUT_MAX)
+        self._stop_listening: Callable[[], None] = lambda: None
         self._lanes: list[_Lane] = []
         self._lanes += [
             _Lane(environment, scheduler, lane, guard, seconds, self._lanes) for lane in environment.wiring.lanes
@@ -38,6 +40,7 @@ class Worker:
         self._environment.wake = self._wake
         for lane in self._lanes:
             lane.thread.start()
+        self._stop_listening = self._environment.storage.listen(self._wake)
 
     @property
     def running(self) -> bool:
@@ -52,6 +55,7 @@ class Worker:
         for lane in self._lanes:
             lane.stopping = True
         self._wake()
+        self._stop_listening()
         # From inside a handler or a write, the threads may be waiting for this very caller.
         if not (running.is_worker or self._environment.storage.in_transaction()):
             for lane in self._lanes:

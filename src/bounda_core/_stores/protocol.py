@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
+from bounda_core._model.excerpts import brief
 from bounda_core._stores.records import (
     NO_TERMS,
     CallId,
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 
 class StoreError(Exception):
-    """The store cannot be opened, read or written. Nothing of the failed call was kept."""
+    """The store cannot be opened, read or written. Nothing of the failed call was kept, unless it says otherwise."""
 
     __module__ = "bounda_core"
 
@@ -126,6 +127,9 @@ class Rows(Protocol):
 
 class Timers(Protocol):
     def last_serial(self) -> int: ...
+    def new_serial(self) -> int:
+        """For a timer that is about to be armed: higher than any that is stored."""
+
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None: ...
     def arm(self, timer: TimerRecord) -> None:
         """It takes the place of whatever has its ref and id."""
@@ -188,6 +192,10 @@ class Storage(Protocol):
     def keeps_objects(self) -> bool:
         """Whether `data` may be any object. Otherwise it must be text."""
 
+    @property
+    def longest_key(self) -> int:
+        """In bytes, of an id or of the key of a row or a process."""
+
     def error(self, cause: str) -> StoreError:
         """An error whose sentence starts with the store's name, and goes on with `cause`."""
 
@@ -196,8 +204,11 @@ class Storage(Protocol):
     def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
         """Run `work` on a store that does not change meanwhile. It may be inside another read, or a write."""
 
-    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
         """Run `work` while nobody else writes, and keep all of its changes or, if it raises, none.
+
+        If it only changes one `instance` (its events, outcomes and timers, and the setbacks of those timers), a store
+        may let other writes go on meanwhile. One of those that gets a timer of that instance waits for it.
 
         A power cut may undo a write that is not `durable`, but only together with all that came after it.
         """
@@ -211,6 +222,9 @@ class Storage(Protocol):
     def lane_lock(self, lane: str | None) -> LaneLock:
         """For one thread, of any process, at a time. It keeps nobody from reading or writing."""
 
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        """If the store can, it calls `wake` after each write of another app. Gives what ends that."""
+
 
 class Store(Protocol):
     def _open(self) -> Storage: ...
@@ -219,7 +233,7 @@ class Store(Protocol):
 
 def open_store(store: Store) -> Storage:
     if isinstance(store, type) or not hasattr(store, "_open"):
-        raise TypeError(f"store= takes MemoryStore() or SQLiteStore(path), not {store!r}.")
+        raise TypeError(f"store= takes MemoryStore(), SQLiteStore(path) or PostgresStore(url), not {store!r}.")
     return store._open()
 
 
@@ -231,3 +245,13 @@ NESTED_WRITE = (
 
 def out_of_step(ref: str, expected: int, found: int) -> str:
     return f"has {found} events of {ref}, but this app has seen {expected}. Make a new App on it."
+
+
+def too_long(key: str, longest: int) -> str:
+    return f"cannot keep {brief(key)} as an id or a key, since that may have at most {longest} bytes. Use a hash of it."
+
+
+def check_timeout(timeout: float) -> float:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
+        raise ValueError(f"timeout is a number of seconds, from 0, not {timeout!r}.")
+    return timeout

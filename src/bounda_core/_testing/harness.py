@@ -25,11 +25,12 @@ from bounda_core._runtime.projector import Projecting
 from bounda_core._runtime.queues import delivery_of, try_queued
 from bounda_core._runtime.setbacks import BLOCKING, TIMER, is_queued, place_of
 from bounda_core._runtime.subscribers import position_of
+from bounda_core._stores.postgres.store import drop
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
 
-__all__ = ["Harness", "Store", "Trouble", "file_of"]
+__all__ = ["Harness", "Store", "Trouble", "drop", "file_of"]
 
 _AFTER_EVERY_SERIAL = 2**62
 

@@ -23,7 +23,7 @@ FILE_REPORTS = {
 
 def declare(parser: pytest.Parser) -> None:
     add = parser.getgroup("bounda", "stories, races and outcome coverage").addoption
-    add("--bounda-store", choices=["memory", "sqlite"], default="memory", help="the store that every story runs on")
+    add("--bounda-store", type=_store, default="memory", help="for every story: memory, sqlite or a postgresql:// URL")
     add("--bounda-chaos", action="store_true", help="run every reaction twice, and restart after every step")
     add("--bounda-report", action="store_true", help="print the stories, the races and outcome coverage")
     for name, purpose in FILE_REPORTS.items():
@@ -48,12 +48,35 @@ def _percent(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 100")
 
 
+def _store(text: str) -> str:
+    if (name := text.strip().lower()) in ("memory", "sqlite"):
+        return name
+    if name.startswith(("postgresql://", "postgres://")):
+        return text
+    # Anything longer than a word may be a mistyped URL, with its password.
+    choice = f": {text!r}" if text.isalnum() else ""
+    raise argparse.ArgumentTypeError(f"invalid choice{choice} (choose from 'memory', 'sqlite' or a postgresql:// URL)")
+
+
+def check_store(config: pytest.Config) -> None:
+    """A server that cannot be used is one mistake, and not one for each story."""
+    store = config.option.bounda_store
+    if store not in ("memory", "sqlite") and not hasattr(config, "workerinput") and not config.option.collectonly:
+        from bounda_core import StoreError
+        from bounda_story._story.temporary import temporary_store
+
+        try:
+            temporary_store(store)[1]()
+        except StoreError as error:
+            raise pytest.UsageError(f"--bounda-store: {error}") from None
+
+
 def of_run(config: pytest.Config) -> Options:
     try:
         freeze = config.getini("bounda_freeze")
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"bounda_freeze must be true or false: {error}") from None
-    return Options(freeze=freeze, chaos=config.option.bounda_chaos, sqlite=config.option.bounda_store == "sqlite")
+    return Options(freeze=freeze, chaos=config.option.bounda_chaos, store=config.option.bounda_store)
 
 
 def wants_report(config: pytest.Config) -> bool:

@@ -1,13 +1,11 @@
 """The life of a story: its options, what surrounds each step, and its end."""
 
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
-from bounda_core import Domain, SQLiteStore
+from bounda_core import Domain
 from bounda_core._model.excerpts import error_text
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope, scopes
@@ -17,6 +15,7 @@ from bounda_story._story.failure import Problem, StoryFailure, without_our_frame
 from bounda_story._story.instruments import what_chaos_did
 from bounda_story._story.stage import Stage
 from bounda_story._story.step import Step, name
+from bounda_story._story.temporary import temporary_store
 from bounda_story._story.timeline import render
 
 __tracebackhide__ = True
@@ -50,8 +49,8 @@ class Runner:
         self._chaos = options.chaos if chaos is None else chaos
         self.given_store = store
         self._close_store: Callable[[], None] | None = None
-        if store is None and options.sqlite:
-            store, self._close_store = _temporary_store()
+        if store is None and options.store != "memory":
+            store, self._close_store = temporary_store(options.store)
         self.domain = domain
         self.stage = Stage(domain, store, options.strict if strict is None else strict, self._chaos)
         self.ended = False
@@ -209,14 +208,3 @@ def _as_problem(error: BaseException) -> Problem:
 def forget_timeline(error: BaseException) -> None:
     notes = getattr(error, "__notes__", [])
     notes[:] = [note for note in notes if not note.startswith(_NOTE)]
-
-
-def _temporary_store() -> tuple[SQLiteStore, Callable[[], None]]:
-    folder = tempfile.TemporaryDirectory(prefix="bounda-")
-    store = SQLiteStore(Path(folder.name, "story.db"))
-
-    def close() -> None:
-        store.close()
-        folder.cleanup()
-
-    return store, close

@@ -1,5 +1,6 @@
 """The store in memory, and its transactions."""
 
+import sys
 from collections.abc import Callable
 from threading import RLock
 from typing import Any, TypeVar
@@ -36,6 +37,7 @@ class MemoryStorage:
     __slots__ = ("_lanes", "_lock", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
 
     keeps_objects = True
+    longest_key = sys.maxsize
 
     def __init__(self) -> None:
         self._lock = lock = RLock()
@@ -62,7 +64,7 @@ class MemoryStorage:
     def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
         return work(*arguments) if is_held(self._lock) else self.write(work, *arguments)
 
-    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
         lock = self._lock
         if is_held(lock):
             raise self.error(NESTED_WRITE)
@@ -101,6 +103,9 @@ class MemoryStorage:
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)
+
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        return lambda: None
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return self._lanes.get(lane) or self._lanes.setdefault(lane, RLock())

@@ -38,6 +38,9 @@ class MemoryTimers:
     def last_serial(self) -> int:
         return self._serial[0]
 
+    def new_serial(self) -> int:
+        return self.last_serial() + 1
+
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
         return self._pending.get(ref, _NONE).get(id) or self.ended.get((ref, id))
 

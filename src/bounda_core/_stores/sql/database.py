@@ -8,6 +8,7 @@ from bounda_core._stores.protocol import StoreError
 
 T = TypeVar("T")
 
+FORMAT_VERSION = 2
 # A query that could give any number of rows reads this many at a time.
 PAGE = 1000
 
@@ -19,6 +20,8 @@ class Database(Protocol):
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T: ...
     def error(self, cause: str) -> StoreError: ...
+    def after_copy(self) -> None:
+        """In the write that has filled its tables, bring whatever else it keeps in line with them."""
 
 
 class Table:
@@ -35,3 +38,10 @@ def stamp(time: datetime) -> str:
     if time.tzinfo is not UTC and time.utcoffset():
         time = time.astimezone(UTC)
     return time.isoformat(timespec="microseconds")
+
+
+def too_new(version: int) -> str:
+    return (
+        f"has format version {version}, which is newer than version {FORMAT_VERSION} that this release reads. "
+        "Upgrade bounda-story."
+    )

@@ -127,6 +127,9 @@ class SqlTimers(Table):
     def last_serial(self) -> int:
         return self._number("SELECT max(serial) FROM timers")
 
+    def new_serial(self) -> int:
+        return self.last_serial() + 1
+
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
         for row in self._execute(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
             ending: Ending = row[0]

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from bounda_core._stores.sql.database import Database
+from bounda_core._stores.sql.database import FORMAT_VERSION, Database, too_new
 
-FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"BNDA")
 
 # For each format, the statements that make it from the one before. A new file goes through all of them.
@@ -72,10 +71,7 @@ def format_of(database: Database, file: Path) -> int:
     if version < 1:
         raise database.error(f"is damaged: there is no format version {version}.")
     if version > FORMAT_VERSION:
-        raise database.error(
-            f"has format version {version}, which is newer than version {FORMAT_VERSION} that this release "
-            "reads. Upgrade bounda-story."
-        )
+        raise database.error(too_new(version))
     return int(version)
 
 

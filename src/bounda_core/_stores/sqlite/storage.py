@@ -1,6 +1,7 @@
 """One app's use of the file: its statements and transactions."""
 
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
+from bounda_core._stores.sql.database import FORMAT_VERSION
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlTimers
 from bounda_core._stores.sqlite import schema
@@ -40,7 +42,7 @@ class Session:
             # Nothing is written before the file is known to be ours, or empty.
             version = schema.format_of(self, connections.file)
             self.execute("PRAGMA journal_mode = WAL")
-            if version < schema.FORMAT_VERSION:
+            if version < FORMAT_VERSION:
                 self.write(schema.migrate, self, connections.file)
             self._head = Head()
             self.read(int)
@@ -76,7 +78,7 @@ class Session:
         self._patiently(time.monotonic() + self._connections.timeout, self._begin, "BEGIN")
         return work(*arguments)
 
-    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
         if self.in_transaction():
             raise self.error(NESTED_WRITE)
         return surely(self._end_write, lambda: self._write(work, arguments, durable))
@@ -104,6 +106,9 @@ class Session:
         if durable:
             self.right_of_way.committed(time.monotonic() - started)
         return result
+
+    def after_copy(self) -> None:
+        """It keeps nothing but the tables."""
 
     def _end_write(self) -> None:
         self._connections.give_back()
@@ -161,10 +166,11 @@ def _fetch(connection: Connection, sql: str, parameters: Sequence[object]) -> li
 
 class SQLiteStorage:
     keeps_objects = False
+    longest_key = sys.maxsize
 
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
-        self._session = session = Session(connections)
+        self.database = session = Session(connections)
         session.open()
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
         self.events = SqlEvents(session)
@@ -185,4 +191,7 @@ class SQLiteStorage:
         return self.events.last(), not self.backlog.is_empty(), timer
 
     def lane_lock(self, lane: str | None) -> LaneLock:
-        return FileLane(self._connections, self._session.right_of_way, lane)
+        return FileLane(self._connections, self.database.right_of_way, lane)
+
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        return lambda: None

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bounda_core._stores.protocol import Storage, StoreError
+from bounda_core._stores.protocol import Storage, StoreError, check_timeout
 
 
 class SQLiteStore:
@@ -16,8 +16,7 @@ class SQLiteStore:
         # Imported on use, so that a program that stays in memory loads neither sqlite3 nor filelock.
         from bounda_core._stores.sqlite.connections import Connections
 
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
-            raise ValueError(f"timeout is a number of seconds, from 0, not {timeout!r}.")
+        check_timeout(timeout)
         name = os.fspath(path)
         if name == ":memory:" or (name.startswith("file:") and not os.path.exists(name)):
             raise StoreError(

@@ -1,0 +1,1 @@
+"""The store on PostgreSQL. Only `store` may be imported without psycopg."""

@@ -1,0 +1,108 @@
+"""Where a store is, and errors that say so without giving its password away."""
+
+import hashlib
+import math
+import re
+from typing import Any
+from urllib.parse import quote
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.conninfo import conninfo_to_dict
+
+from bounda_core._model.excerpts import brief, shorten
+from bounda_core._stores.protocol import StoreError
+
+_FORM = "Write postgresql://user:password@host:5432/database, with any @ : / ? # or % in a part percent-encoded."
+_LONGEST_NAME = 63
+_LONGEST_MILLISECONDS = 2**31 - 1
+# How long a server may be silent before the system gives the connection up, in seconds.
+_SILENCE = 30
+_DEFAULTS = {
+    "fallback_application_name": "bounda",
+    **{"keepalives_idle": _SILENCE // 2, "keepalives_interval": 5, "keepalives_count": 3},
+    "tcp_user_timeout": _SILENCE * 1000,
+}
+
+
+class Address:
+    def __init__(self, url: str, schema: str, timeout: float) -> None:
+        if not isinstance(url, str):
+            raise TypeError(f"PostgresStore takes a URL as a str, not {type(url).__name__}. {_FORM}")
+        if not (isinstance(schema, str) and 0 < len(schema.encode(errors="replace")) <= _LONGEST_NAME):
+            raise ValueError(f"schema is a name of 1 to {_LONGEST_NAME} bytes, not {brief(schema)}.")
+        if not schema.isprintable() or schema == "$user":
+            raise ValueError(f"PostgreSQL cannot have a schema called {brief(schema)}.")
+        given = _parse(url.strip())
+        self.schema, self.timeout = schema, timeout
+        self.quoted_schema = sql.Identifier(schema).as_string()
+        self.milliseconds = max(1, int(min(timeout * 1000, _LONGEST_MILLISECONDS)))
+        self._options = {**_DEFAULTS, "connect_timeout": max(2, math.ceil(self.milliseconds / 1000)), **given}
+        self._options["client_encoding"] = "UTF8"
+        self._secrets = [str(given[name]) for name in ("password", "sslpassword") if given.get(name)]
+        user, port = given.get("user"), given.get("port")
+        place = f"{f'{user}@' if user else ''}{given.get('host') or ''}{f':{port}' if port else ''}"
+        self.label = f"postgresql://{place}/{given.get('dbname') or ''}"
+
+    def options(self) -> dict[str, Any]:
+        # Nothing is prepared, since that would tie a connection to one session behind a pooler.
+        return {**self._options, "autocommit": True, "prepare_threshold": None}
+
+    def key(self, *names: str) -> int:
+        """For an advisory lock. Those are of the whole database, so the schema is part of it."""
+        text = "\0".join((self.schema, *names)).encode(errors="surrogatepass")
+        return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1
+
+    def error(self, cause: str) -> StoreError:
+        return StoreError(f"The store in the schema {self.schema} of {self.label} {cause}")
+
+    def unreachable(self, error: Exception) -> StoreError:
+        return self.error(f"cannot be reached: {self._words(error)}")
+
+    def lost(self, error: Exception | None, committing: bool) -> StoreError:
+        why = f" ({self._words(error).rstrip('.')})" if error else ""
+        if committing:
+            return self.error(
+                f"lost its connection during a commit{why}, so the outcome is unknown: the write may have been kept. "
+                "Repeating a command with the same command_id settles that."
+            )
+        return self.error(f"lost its connection{why}. Nothing of this call was kept, and the next one connects again.")
+
+    def refused(self, error: Exception) -> StoreError:
+        """The connection is sound, and the transaction is undone."""
+        if isinstance(error, errors.LockNotAvailable):
+            return self.error(f"is locked by another connection (no turn came within {self.timeout:g} s).")
+        if isinstance(error, errors.InsufficientPrivilege):
+            return self.error(f"needs more rights than this role has: {self._words(error)}")
+        if isinstance(error, UnicodeEncodeError):
+            return self.error(f"cannot keep text that is not valid: {error.reason}.")
+        if isinstance(error, errors.UndefinedTable | errors.UndefinedFunction):
+            return self.error(f"is gone, or damaged: {self._words(error)}")
+        return self.error(f"failed: {self._words(error)}")
+
+    def _words(self, error: Exception) -> str:
+        text = (isinstance(error, psycopg.Error) and error.diag.message_primary) or str(error) or type(error).__name__
+        # The rest is the same again for each address of the host.
+        text = " ".join(text.partition("Multiple connection attempts")[0].removeprefix("connection failed:").split())
+        for secret in self._secrets:
+            # Whole words only, or a password of one letter would show by the gaps that it left.
+            text = re.sub(rf"(?<!\w)({re.escape(secret)}|{re.escape(quote(secret, safe=''))})(?!\w)", "***", text)
+        return shorten(text if text.endswith((".", "?")) else f"{text}.", 600)
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """No error quotes the URL, nor libpq's complaint about it, since any part of a mistyped one may be the password."""
+    scheme, _, rest = url.partition("://")
+    if scheme.lower() not in ("postgresql", "postgres"):
+        raise StoreError(f"The URL of a PostgresStore must start with postgresql://. {_FORM}")
+    before, at, _ = rest.rpartition("@")
+    # libpq would take the rest of such a password for the host or the database, which errors do name.
+    if at and ("@" in before or "/" in before) and not re.search(r"[?&]\w+=", before):
+        raise StoreError(f"The URL of a PostgresStore has an @ or a / where it is ambiguous. {_FORM}")
+    try:
+        given: dict[str, Any] = conninfo_to_dict(f"postgresql://{rest}")
+    except (psycopg.Error, UnicodeError):
+        given = {"port": "unreadable"}
+    if "\0" in url or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        raise StoreError(f"The URL of a PostgresStore cannot be read, or has an unknown option. {_FORM}") from None
+    return given

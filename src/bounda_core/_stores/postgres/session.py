@@ -1,0 +1,209 @@
+"""One app's statements and transactions.
+
+A write holds an advisory lock until it ends: that of its instance, or else one that all other writes share. Every
+setting is local to its transaction, so all of this also works through a transaction pooler.
+"""
+
+import os
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import psycopg
+
+from bounda_core._stores.interrupts import surely
+from bounda_core._stores.postgres.batch import Batch, Rows, unescaped
+from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
+from bounda_core._stores.postgres.link import Link
+from bounda_core._stores.protocol import NESTED_WRITE, out_of_step
+
+T = TypeVar("T")
+
+# What the function `append_event` raises for an instance that is not at the version expected.
+OUT_OF_STEP = "BN001"
+_MOST_WAITING_VALUES = 20_000
+_CUT_SHORT = "cannot go on with this transaction, since a statement in it failed or was interrupted."
+
+
+class Seen(NamedTuple):
+    """The latest event that this app has read or written."""
+
+    position: int
+    ref: str
+    version: int
+    at: str
+
+
+class Transaction:
+    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_write")
+
+    def __init__(self, is_write: bool) -> None:
+        self.is_write, self.batch, self.changed = is_write, Batch(), False
+        self.instances: set[str] = set()
+        self.afterwards: list[Callable[[], None]] = []
+        # Once a batch has failed, what it held is lost, and the rest must not commit.
+        self.broken = False
+
+
+class Session:
+    def __init__(self, connections: Connections) -> None:
+        self.connections = connections
+        self.address = address = connections.address
+        self.error = address.error
+        self.seen: Seen | None = None
+        # Whether the server is set to acknowledge a commit before it is on the disk.
+        self.is_hasty = False
+        self.channel, self._token = f"bounda_{address.key('channel'):x}", secrets.token_hex(8)
+        self._path = f"SET LOCAL search_path = {address.quoted_schema}"
+        self._shared_key = address.key("writes")
+
+    @property
+    def name(self) -> str:
+        """Marks its own notices, which its worker need not hear. A forked child has another."""
+        return f"{self._token}-{os.getpid()}"
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
+        loan = self.connections.current()
+        if loan is None or loan.transaction is None:
+            return surely(self.connections.settle, self._ask_alone, sql, parameters)
+        transaction = loan.transaction
+        if sql.startswith("SELECT"):
+            found: Rows = []
+            transaction.batch.add(sql, parameters, found.extend)
+            self.flush()
+            return found
+        self.change(sql, parameters)
+        return []
+
+    def _ask_alone(self, sql: str, parameters: Sequence[object]) -> Rows:
+        batch, found = Batch(), list[Any]()
+        batch.add_verbatim(self._path)
+        batch.add(sql, parameters, found.extend)
+        self.send(self.connections.loan(), batch)
+        return found
+
+    def change(self, sql: str, parameters: Sequence[object], receiver: Callable[[Rows], None] | None = None) -> None:
+        transaction = self.writing()
+        transaction.changed = True
+        transaction.batch.add(sql, parameters, receiver)
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        transaction = self.writing()
+        transaction.changed = True
+        transaction.batch.add_many(sql, rows)
+        if len(transaction.batch.parameters) > _MOST_WAITING_VALUES:
+            self.flush()
+
+    def writing(self) -> Transaction:
+        loan = self.connections.current()
+        if loan is None or loan.transaction is None:
+            raise self.error("was in the middle of a write when this process was forked. Only the parent goes on.")
+        transaction: Transaction = loan.transaction
+        return transaction
+
+    def hold_instance(self, ref: str) -> None:
+        """If this is a write, no other touches that instance from now on."""
+        loan = self.connections.current()
+        if loan and (transaction := loan.transaction) and transaction.is_write and ref not in transaction.instances:
+            transaction.instances.add(ref)
+            transaction.batch.add("SELECT pg_advisory_xact_lock(?)", (self.address.key("instance", ref),))
+
+    def once_committed(self, action: Callable[[], None]) -> None:
+        """Now, unless this thread has changes that may yet be undone."""
+        loan = self.connections.current()
+        if loan and loan.transaction and loan.transaction.changed:
+            loan.transaction.afterwards.append(action)
+        else:
+            action()
+
+    def after_copy(self) -> None:
+        self.execute("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM timers")
+        # Without statistics, the first queries might walk whole tables.
+        self.execute("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
+
+    def flush(self, committing: bool = False) -> None:
+        transaction = self.writing()
+        if transaction.broken:
+            raise self.error(_CUT_SHORT)
+        transaction.broken = True
+        batch, transaction.batch = transaction.batch, Batch()
+        self.send(self.connections.loan(), batch, committing)
+        transaction.broken = False
+
+    def send(self, loan: Loan, batch: Batch, committing: bool = False) -> None:
+        link = self.connections.link_of(loan)
+        if link.closed:
+            raise self.address.lost(None, False)
+        if self not in link.trusted_by:
+            self._check_nothing_is_lost(link)
+        results = self._attempt(link, batch, committing)
+        for receive, rows in zip(batch.receivers.values(), results, strict=True):
+            receive(unescaped(rows))
+
+    def _attempt(self, link: Link, batch: Batch, committing: bool) -> list[Rows]:
+        try:
+            return link.send(";".join(batch.statements), batch.parameters, list(batch.receivers))
+        except (psycopg.Error, UnicodeEncodeError) as error:
+            if link.closed or link.connection.broken:
+                raise self.address.lost(error, committing) from None
+            if isinstance(error, psycopg.Error) and error.sqlstate == OUT_OF_STEP:
+                expected, found, ref = (error.diag.message_primary or "").split(" ", 2)
+                raise self.error(out_of_step(ref, int(expected), int(found))) from None
+            raise self.address.refused(error) from None
+
+    def _check_nothing_is_lost(self, link: Link) -> None:
+        """A restored backup, or a replica that was behind, would not fit the states that this app has cached."""
+        if seen := self.seen:
+            batch = Batch()
+            batch.add_verbatim(self._path)
+            batch.add("SELECT 1 FROM events WHERE position = ? AND ref = ? AND version = ? AND at = ?", seen, [].extend)
+            if self._attempt(link, batch, False) == [[]]:
+                raise self.error(
+                    f"no longer has event {seen.position}, which this app has seen, so it was restored from a backup "
+                    "or taken over by a replica that was behind. Make a new App on it."
+                )
+        link.trusted_by.add(self)
+
+    def in_transaction(self) -> bool:
+        loan = self.connections.current()
+        return loan is not None and loan.transaction is not None
+
+    def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
+        if self.in_transaction():
+            return work(*arguments)
+        return surely(self.connections.settle, lambda: self._read(work, arguments))
+
+    def _read(self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+        self.connections.loan().transaction = transaction = Transaction(False)
+        transaction.batch.add("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        transaction.batch.add_verbatim(self._path)
+        return work(*arguments)
+
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
+        if self.in_transaction():
+            raise self.error(NESTED_WRITE)
+        return surely(self.connections.settle, lambda: self._write(work, arguments, durable, instance))
+
+    def _write(self, work: Callable[..., T], arguments: tuple[Any, ...], durable: bool, instance: str | None) -> T:
+        self.connections.loan().transaction = transaction = Transaction(True)
+        self.connections.keep_alive()
+        batch = transaction.batch
+        # Each statement then sees all that was committed before it, and so all that its lock's last holder did.
+        batch.add("BEGIN ISOLATION LEVEL READ COMMITTED")
+        batch.add_verbatim(self._path)
+        batch.add_verbatim(f"SET LOCAL lock_timeout = {self.address.milliseconds}")
+        batch.add_verbatim(f"SET LOCAL idle_in_transaction_session_timeout = {SILENCE_MILLISECONDS}")
+        if self.is_hasty or not durable:
+            batch.add_verbatim(f"SET LOCAL synchronous_commit = {'on' if durable else 'off'}")
+        if instance is None:
+            batch.add("SELECT pg_advisory_xact_lock(?)", (self._shared_key,))
+        else:
+            self.hold_instance(instance)
+        result = work(*arguments)
+        if self.writing().changed:
+            transaction.batch.add_verbatim(f"NOTIFY {self.channel}, '{self.name}'")
+            transaction.batch.add("COMMIT")
+            self.flush(committing=True)
+            for action in transaction.afterwards:
+                action()
+        return result

@@ -1,0 +1,56 @@
+"""The open store."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from bounda_core._stores.postgres.connections import Connections
+from bounda_core._stores.postgres.lanes import PostgresLane
+from bounda_core._stores.postgres.listener import Listener
+from bounda_core._stores.postgres.schema import open_schema
+from bounda_core._stores.postgres.session import Session
+from bounda_core._stores.postgres.tables import LONGEST_KEY, PostgresEvents, PostgresTimers
+from bounda_core._stores.protocol import LaneLock, StoreError
+from bounda_core._stores.records import Overview
+from bounda_core._stores.sql.backlog import SqlBacklog
+from bounda_core._stores.sql.rows import SqlRows
+from bounda_core._stores.sql.tables import SqlOutcomes, SqlProgress
+
+_OVERVIEW = (
+    "SELECT (SELECT max(position) FROM events), (SELECT max(id) FROM backlog) IS NOT NULL, "
+    "(SELECT min(at) FROM timers WHERE status = 'pending')"
+)
+
+
+class PostgresStorage:
+    keeps_objects = False
+    longest_key = LONGEST_KEY
+
+    def __init__(self, connections: Connections) -> None:
+        self.database = session = Session(connections)
+        was_open, connections.is_open = connections.is_open, True
+        try:
+            open_schema(session)
+        except BaseException:
+            if not was_open:
+                connections.close()
+            raise
+        self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
+        self.events = PostgresEvents(session)
+        self.outcomes = SqlOutcomes(session)
+        self.progress = SqlProgress(session)
+        self.rows = SqlRows(session)
+        self.timers = PostgresTimers(session)
+        self.backlog = SqlBacklog(session)
+
+    def error(self, cause: str) -> StoreError:
+        return self.database.error(cause)
+
+    def overview(self) -> Overview:
+        [(last, has_backlog, timer)] = self.database.execute(_OVERVIEW)
+        return last or 0, has_backlog, timer and datetime.fromisoformat(timer)
+
+    def lane_lock(self, lane: str | None) -> LaneLock:
+        return PostgresLane(self.database, lane)
+
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        return Listener(self.database, wake).stop

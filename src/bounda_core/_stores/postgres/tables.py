@@ -1,0 +1,108 @@
+"""The jobs that differ from the shared SQL, because writes to different instances go on at the same time."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, overload
+
+from bounda_core._stores.postgres.batch import Rows
+from bounda_core._stores.postgres.session import Seen, Session
+from bounda_core._stores.protocol import too_long
+from bounda_core._stores.records import Ending, EventRecord, Origin, TimerRecord
+from bounda_core._stores.sql.database import stamp
+from bounda_core._stores.sql.tables import SqlEvents, SqlTimers
+
+# In bytes. An entry of an index may have about 2,700, and some hold three ids or keys.
+LONGEST_KEY = 800
+
+
+def _check_length(session: Session, *keys: str) -> None:
+    for key in keys:
+        if len(key) > LONGEST_KEY // 4 and len(key.encode(errors="replace")) > LONGEST_KEY:
+            raise session.error(too_long(key, LONGEST_KEY))
+
+
+class Appended(Sequence[EventRecord]):
+    """Events get their positions under a lock that all appends share, and which lasts until the commit.
+
+    So they are sent together with the commit, and the lock is never held while this process has to answer. Only if
+    somebody asks for the positions sooner are they sent sooner.
+    """
+
+    def __init__(self, session: Session, unplaced: list[EventRecord]) -> None:
+        self._session, self._unplaced = session, unplaced
+        self._records: list[EventRecord] = []
+
+    def place_next(self, rows: Rows) -> None:
+        self._records.append(EventRecord(rows[0][0], *self._unplaced[len(self._records)][1:]))
+
+    def __len__(self) -> int:
+        return len(self._unplaced)
+
+    @overload
+    def __getitem__(self, index: int) -> EventRecord: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[EventRecord]: ...
+    def __getitem__(self, index: int | slice) -> EventRecord | Sequence[EventRecord]:
+        if len(self._records) < len(self._unplaced):
+            self._session.flush()
+        return self._records[index]
+
+
+class PostgresEvents(SqlEvents):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self._key = session.address.key("positions")
+
+    def _select(self, where: str, *parameters: object) -> list[EventRecord]:
+        records = super()._select(where, *parameters)
+        if records:
+            self._session.once_committed(lambda: self._note(records[-1]))
+        return records
+
+    def _note(self, record: EventRecord) -> None:
+        seen = self._session.seen
+        if seen is None or record.position > seen.position:
+            self._session.seen = Seen(record.position, record.ref, record.version, stamp(record.at))
+
+    def append(
+        self,
+        ref: str,
+        version: int,
+        events: Sequence[tuple[str, Any]],
+        at: datetime,
+        command_id: str,
+        history: bool,
+        origin: Origin | None = None,
+    ) -> Sequence[EventRecord]:
+        session = self._session
+        _check_length(session, ref)
+        unplaced = [
+            EventRecord(0, ref, version + n, name, data, at, command_id, history, origin)
+            for n, (name, data) in enumerate(events, 1)
+        ]
+        appended, rest = Appended(session, unplaced), (stamp(at), command_id, int(history), *(origin or (None, None)))
+        for record in unplaced:
+            sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            session.change(sql, (self._key, *record[1:5], *rest), appended.place_next)
+        if unplaced:
+            session.once_committed(lambda: self._note(appended[-1]))
+        return appended
+
+
+class PostgresTimers(SqlTimers):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+
+    def new_serial(self) -> int:
+        return self._number("SELECT nextval('timer_serials')")
+
+    def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
+        # A write that is about something else, such as a skip, must not miss that this timer is firing just now.
+        self._session.hold_instance(ref)
+        return super().get(ref, id)
+
+    def arm(self, timer: TimerRecord) -> None:
+        _check_length(self._session, timer.ref, timer.id)
+        super().arm(timer)
