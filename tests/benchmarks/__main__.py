@@ -18,6 +18,7 @@ from .backlog import backlog, failing_timers
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
+from .postgres import postgres, postgres_million
 
 ROOT = Path(__file__).parents[2]
 
@@ -92,6 +93,8 @@ def million(folder):
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation)}
+
+BENCHMARKS |= {each.__name__: each for each in (postgres, postgres_million)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

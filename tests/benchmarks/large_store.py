@@ -5,7 +5,8 @@ import time
 
 from attrs import frozen
 
-from bounda_core import Aggregate, App, Command, Domain, SQLiteStore
+from bounda_core import Aggregate, App, Command, Domain
+from tests.core.stores.processes import store_at
 
 from .measure import peak_megabytes
 from .ours import Added, Meter, Meters, Total, Totals, total
@@ -30,20 +31,20 @@ def added(state, event: Added):
 
 
 def fill(path, events):
-    with App(Domain("Meters", aggregates=[BulkMeter]), store=SQLiteStore(path)) as app:
+    with App(Domain("Meters", aggregates=[BulkMeter]), store=store_at(path)) as app:
         for number in range(events // 1000):
             app.send(BulkMeter.ref(str(number)), AddMany())
 
 
 def main(path, events):
-    times = [time.process_time()]
-    with App(Meters, store=SQLiteStore(path)) as app:
+    times = [time.perf_counter()]
+    with App(Meters, store=store_at(path)) as app:
         assert app.get_lag().max_lag == events
-        times.append(time.process_time())
+        times.append(time.perf_counter())
         app.process_until_idle()
-        times.append(time.process_time())
+        times.append(time.perf_counter())
         app.rebuild(Totals)
-        times.append(time.process_time())
+        times.append(time.perf_counter())
         assert app.query(total) == events
         assert app.state(Meter.ref("0")) == Total(1000)
     opening, catching_up, rebuilding = (times[n + 1] - times[n] for n in range(3))

@@ -55,12 +55,12 @@ class Worker:
         for lane in self._lanes:
             lane.stopping = True
         self._wake()
-        self._stop_listening()
         # From inside a handler or a write, the threads may be waiting for this very caller.
         if not (running.is_worker or self._environment.storage.in_transaction()):
             for lane in self._lanes:
                 if lane.thread.is_alive():
                     lane.thread.join()
+        self._stop_listening()
 
 
 class _Lane(Pace):

@@ -1,6 +1,7 @@
 """Random commands, failures, restarts, deploys and clock moves, beside models that are too simple to be wrong."""
 
 import itertools
+import secrets
 import sqlite3
 import tempfile
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from bounda_core import (
     ManualClock,
     MemoryStore,
     NotScheduled,
+    PostgresStore,
     ProcessManager,
     Projection,
     Retry,
@@ -27,6 +29,7 @@ from bounda_core import (
     policy,
 )
 from bounda_core._model.handlers import KINDS, POLICY
+from bounda_core._stores.postgres.store import drop
 from bounda_story._story.stage import Stage
 from tests.lab import HOUR, ROOT, START, Drip, Filled, Tank, a, b, lab
 
@@ -163,6 +166,23 @@ def test_on_sqlite(tmp_path):
     )
 
 
+@pytest.fixture
+def new_postgres_store(postgres_url):
+    stores = []
+
+    def new():
+        stores.append(PostgresStore(postgres_url, schema=f"test_{secrets.token_hex(6)}"))
+        return stores[-1]
+
+    yield new
+    for store in stores:
+        drop(store)
+
+
+def test_on_postgres(new_postgres_store):
+    run_state_machine_as_test(lambda: Machine(new_postgres_store()), settings=settings(max_examples=12))
+
+
 POLICIES, MANAGERS = ("first", "plain", "last"), ("Careful", "Plain")
 NAMES = POLICIES + MANAGERS
 RULES = {"first": Retry(2, HOUR), "last": Retry(1), "Careful": Retry(3, HOUR, factor=1)}
@@ -188,8 +208,9 @@ class Operations(RuleBasedStateMachine):
     A policy copies a number to a tank named after its queue, and a process manager adds it to its state.
     """
 
-    def __init__(self, path):
+    def __init__(self, path, new_store=MemoryStore):
         super().__init__()
+        self.new_store = new_store
         self.path, self.clock = path, ManualClock(START)
         self.lanes, self.broken, self.crashing = dict.fromkeys(NAMES), set(), set()
         self.owed = {(name, key): [] for name in NAMES for key in ("ab" if name in POLICIES else "ab*")}
@@ -202,7 +223,7 @@ class Operations(RuleBasedStateMachine):
             write_format_1(self.path, sources, {"policy": policies, "process-manager": managers})
             for position, ref in enumerate(sources, 1):
                 self.owe(ref, [name for name in NAMES if position > (policies if name in POLICIES else managers)])
-        self.store = SQLiteStore(self.path) if self.path else MemoryStore()
+        self.store = SQLiteStore(self.path) if self.path else self.new_store()
         self.boot()
 
     def owe(self, ref, handlers):
@@ -331,4 +352,10 @@ def test_retries_and_deploys_on_sqlite_from_format_1(tmp_path):
     run_state_machine_as_test(
         lambda: Operations(Path(tempfile.mkdtemp(dir=tmp_path), "store.db")),
         settings=settings(max_examples=12, stateful_step_count=8),
+    )
+
+
+def test_retries_and_deploys_on_postgres(new_postgres_store):
+    run_state_machine_as_test(
+        lambda: Operations(None, new_postgres_store), settings=settings(max_examples=8, stateful_step_count=8)
     )

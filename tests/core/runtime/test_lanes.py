@@ -62,9 +62,9 @@ def test_a_lane_runs_while_a_handler_of_another_does_not_return(boot, slow_lane)
         assert entered.wait(60)
         drip(app, a, 2)
         wait_until(lambda: quick.seen == [1, 2])
-        assert len(set(threading.enumerate()) - before) == 2
+        assert sum(thread.name.startswith("bounda-worker") for thread in set(threading.enumerate()) - before) == 2
         leave.set()
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_named_lane_sees_no_event_before_the_healthy_projections(boot):

@@ -79,15 +79,15 @@ def test_a_slow_policy_blocks_neither_send_nor_reads(store):
 def test_no_thread_outlives_stop(store):
     before = set(threading.enumerate())
     with App(Lab, store=store) as app:
-        assert set(threading.enumerate()) == before
+        assert "bounda-worker" not in [thread.name for thread in set(threading.enumerate()) - before]
         app.start()
         app.start()
-        assert len(set(threading.enumerate()) - before) == 1
+        assert [thread.name for thread in set(threading.enumerate()) - before].count("bounda-worker") == 1
         app.stop()
         app.stop()
-        assert set(threading.enumerate()) == before
+        assert set(threading.enumerate()) <= before
         app.start()
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def test_the_poll_interval_is_a_duration():

@@ -8,9 +8,16 @@ import traceback
 
 import pytest
 
+from bounda_core import PostgresStore, SQLiteStore
 from tests.lab import ROOT
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def store_at(place, **options):
+    """A store from text that another process can be given: a path, or a URL with "#" and a schema."""
+    url, _, schema = str(place).rpartition("#")
+    return PostgresStore(url, schema=schema, **options) if url.startswith("postgres") else SQLiteStore(place, **options)
 
 
 def in_a_new_python(function, *arguments):

@@ -7,15 +7,19 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
+import psycopg  # noqa: F401  Or each forked child would spend its short life importing it.
 import pytest
 
 from bounda_core import App, ManualClock, ProcessManager, Retry, SQLiteStore, policy
+from bounda_core._stores.protocol import open_store
+from bounda_core._stores.sql.copying import copy_store
 from features.orders import Orders
 from features.orders.orders import Order
 from features.orders.summaries import orders_by_status
-from tests.core.stores.processes import exit_code, fork, in_a_new_python
+from tests.core.stores.processes import exit_code, fork, in_a_new_python, store_at
 from tests.core.stores.test_file import run_sql
 from tests.core.stores.test_migration import format_1
 from tests.lab import ROOT, Drip, Filled, Intake, Tank, a, intakes, lab
@@ -43,7 +47,7 @@ Busy = lab(Intake, copy_and_echo, Count)
 
 
 def work_until_killed(path, first, acknowledgements):
-    with App(Busy, store=SQLiteStore(path)) as app:
+    with App(Busy, store=store_at(path)) as app:
         app.start()
         for number in range(first, first + 10_000, 2):
             app.send(a, Drip((number, number + 1)))
@@ -51,22 +55,32 @@ def work_until_killed(path, first, acknowledgements):
             time.sleep(0.002)
 
 
-def kill_again_and_again(path):
+def seconds_to_start(place, domain):
+    """A new process takes a while to get going on a server, and most kills should come after that."""
+    if not place.startswith("postgres"):
+        return 0
+    App(domain, store=store_at(place)).__exit__()
+    began = time.monotonic()
+    assert exit_code(fork(lambda: App(domain, store=store_at(place)).get_lag())) == 0
+    return time.monotonic() - began
+
+
+def kill_again_and_again(path, folder):
     """Runs in a process with no other thread, where a fork is safe and saves the time of starting Python."""
     chance = random.Random(1)
-    SQLiteStore(f"{path}-warm-up").close()
+    SQLiteStore(Path(folder, "warm-up.db")).close()
+    longest = 0.12 + 4 * seconds_to_start(path, Busy)
     for life in range(KILLS):
         child = fork(work_until_killed, path, life * 10_000, sys.stdout.fileno())
-        time.sleep(chance.uniform(0, 0.12))
+        time.sleep(chance.uniform(0, longest))
         os.kill(child, signal.SIGKILL)
         assert exit_code(child) == -signal.SIGKILL
 
 
-def test_nothing_acknowledged_is_lost_and_nothing_happens_twice(tmp_path):
-    path = tmp_path / "store.db"
-    acknowledged = set(map(int, in_a_new_python(kill_again_and_again, path).split()))
+def test_nothing_acknowledged_is_lost_and_nothing_happens_twice(place, tmp_path):
+    acknowledged = set(map(int, in_a_new_python(kill_again_and_again, place, tmp_path).split()))
 
-    with App(Busy, store=SQLiteStore(path), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
+    with App(Busy, store=store_at(place), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
         app.process_until_idle()
         numbers = [event.litres for event in app.events(a)]
         assert acknowledged
@@ -128,9 +142,9 @@ def operate(app, folder):
     return bool(failures)
 
 
-def deploy_and_kill_again_and_again(folder):
+def deploy_and_kill_again_and_again(place, folder):
     def live(domain, first):
-        with App(domain, store=SQLiteStore(Path(folder, "store.db"))) as app:
+        with App(domain, store=store_at(place)) as app:
             app.start(poll_interval="2 ms")
             for number in range(first, first + 1000):
                 if number < first + 8:
@@ -142,15 +156,16 @@ def deploy_and_kill_again_and_again(folder):
 
     chance = random.Random(2)
     App(deploy(None, folder)[0], store=SQLiteStore(Path(folder, "warm-up.db"))).send(a, Drip())
+    extra = 4 * seconds_to_start(place, deploy(None, folder)[0])
     for life in range(KILLS):
         child = fork(live, deploy(chance.choice([None, "slow", "slower"]), folder)[0], life * 1001 + 1000)
         # The first lives are short, so that some end inside the migration.
-        time.sleep(chance.uniform(0, min(0.1, 0.002 * life)))
+        time.sleep(chance.uniform(0, extra + min(0.1, 0.002 * life)))
         os.kill(child, signal.SIGKILL)
         assert exit_code(child) == -signal.SIGKILL
 
 
-def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_the_migration(tmp_path):
+def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_the_migration(place, tmp_path):
     path, (domain, Ledger) = format_1(tmp_path / "store.db"), deploy("last", tmp_path)
     # An old store whose dispatcher never ran, with events of this domain in place of its own.
     for table in ("events", "outcomes", "cursors", "rows", "timers"):
@@ -160,9 +175,12 @@ def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_
         run_sql(
             path, f"""INSERT INTO events VALUES ({n}, 'Tank/x', {n}, 'Filled', '{{"litres":{n}}}', '{at}', '', 0)"""
         )
-    acknowledged = {*map(int, in_a_new_python(deploy_and_kill_again_and_again, tmp_path).split())}
+    if place != path:
+        with closing(SQLiteStore(path)) as old, closing(store_at(place)) as new:
+            copy_store(open_store(old), open_store(new), lambda done, total: None)
+    acknowledged = {*map(int, in_a_new_python(deploy_and_kill_again_and_again, place, tmp_path).split())}
 
-    with App(domain, store=SQLiteStore(path), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
+    with App(domain, store=store_at(place), clock=ManualClock("2999-01-01T00:00:00Z")) as app:
         app.process_until_idle()
         while operate(app, tmp_path):
             app.clock.advance("1 second")

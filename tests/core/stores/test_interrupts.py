@@ -12,7 +12,7 @@ import pytest
 import sortedcontainers
 
 import bounda_core
-from bounda_core import App, HandlerFailed, ProcessManager, Retry, SQLiteStore, StoreError, policy
+from bounda_core import App, HandlerFailed, PostgresStore, ProcessManager, Retry, SQLiteStore, StoreError, policy
 from bounda_core._runtime import lanes
 from bounda_core._stores import interrupts, sqlite
 from bounda_core._stores.protocol import open_store
@@ -97,9 +97,13 @@ def app(store, clock):
 
 
 @pytest.fixture
-def witness(store, app, tmp_path):
+def witness(store, app, tmp_path, request):
     """Another app, with connections of its own if the store has any."""
-    with App(Busy, store=SQLiteStore(tmp_path / "store.db") if isinstance(store, SQLiteStore) else store) as witness:
+    if isinstance(store, SQLiteStore):
+        store = SQLiteStore(tmp_path / "store.db")
+    elif isinstance(store, PostgresStore):
+        store = PostgresStore(request.getfixturevalue("postgres_url"), schema=request.getfixturevalue("schema"))
+    with App(Busy, store=store) as witness:
         yield witness
 
 

@@ -123,8 +123,13 @@ class Connections:
 
     def close(self) -> None:
         """A link that is lent is closed when it comes back."""
-        self.is_open, heart = False, self._heart
+        self.is_open = False
         _close_all(self._idle)
+        self.rest()
+
+    def rest(self) -> None:
+        """Have the thread end now rather than in a moment, unless it is needed."""
+        heart = self._heart
         if heart and not self._loans and heart.is_alive():
             self._stop_heart.put(None)
             heart.join(_BEAT_SECONDS)

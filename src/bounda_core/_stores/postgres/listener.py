@@ -26,6 +26,7 @@ class Listener:
         self._stopping = True
         # It may be waiting for a server that is down, and then ends by itself.
         self._thread.join(1)
+        self._session.connections.rest()
 
     def _run(self) -> None:
         while not self._stopping:
