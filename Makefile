@@ -8,7 +8,7 @@ demo: .venv/installed
 		--bounda-schema=features/schema.json
 
 test: .venv/installed
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -rfEs
 
 lint: .venv/installed
 	$(BIN)/ruff check .

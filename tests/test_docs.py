@@ -4,6 +4,7 @@
 - A `diff` block edits the file that its first line names.
 - A `console` block runs its command, and the output must match. `...` stands for any text.
 - The `pycon` blocks make one doctest.
+- `DATABASE_URL` is that of a PostgreSQL server.
 """
 
 import doctest
@@ -81,7 +82,9 @@ def follow(page, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, request, monkeypatch):
+    if any("DATABASE_URL" in text for language, text in blocks(page) if language != "sh"):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_server").url)
     follow(page, tmp_path)
     if (tmp_path / "test_page.py").exists():
         passes("pytest test_page.py", tmp_path)

@@ -1,6 +1,7 @@
 """Mistakes in a URL, a schema or a role, and text that PostgreSQL treats otherwise than Python."""
 
 import secrets
+import subprocess
 import sys
 import traceback
 from contextlib import closing
@@ -10,7 +11,7 @@ import pytest
 from bounda_core import App, PostgresStore, Projection, StoreError
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.postgres.store import drop
-from tests.lab import Drip, Empty, Filled, Inspect, Inspected, Lab, Operator, Tank, a, intakes, lab, raises
+from tests.lab import ROOT, Drip, Empty, Filled, Inspect, Inspected, Lab, Operator, Tank, a, intakes, lab, raises
 
 ODD = ["", "\0", "\1", "\1\1", "\1\2", "\2", "a\0", "a\0b", "a", "B", "_", "é", "z", "\U0001f600", "\uffff", "'%s?\\"]
 
@@ -180,6 +181,14 @@ def test_stories_run_each_in_a_schema_that_is_dropped(project, sql, postgres_url
     result.assert_outcomes(passed=1, failed=2)
     assert "StoreError: The store in the schema bounda_story_" in result.stdout.str()
     assert sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'bounda_story%'") == []
+
+
+@pytest.mark.parametrize("example", sorted(path.parent.name for path in ROOT.glob("features/*/conftest.py")))
+def test_the_examples_pass_under_chaos(postgres_url, example):
+    options = [f"--bounda-store={postgres_url}", "--bounda-chaos", "--ignore-glob=*test_races.py", "-pno:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", f"features/{example}", *options]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stdout
 
 
 @pytest.mark.parametrize("url", ["postgresql://ada:hunter2@%2Fnowhere/db", "mysql://ada:hunter2@%2Fnowhere/db"])
