@@ -15,6 +15,7 @@ from bounda_core import SQLiteStore
 
 from . import large_store, ours, peer
 from .backlog import backlog, failing_timers
+from .changing import pages, rebuild, upcasters
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
@@ -92,6 +93,7 @@ def million(folder):
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation)}
+BENCHMARKS |= {each.__name__: each for each in (pages, upcasters, rebuild)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -8,6 +8,8 @@ import pytest
 
 from bounda_core._model.domain import wiring_of
 from bounda_story import Attempt, Race, RaceFailure, Story, StoryFailure
+from bounda_story._gherkin.cells import from_text
+from bounda_story._gherkin.registered import reading_cells_of
 from bounda_story._mutate.fields import change, leaves
 from tests.lab import START
 
@@ -63,7 +65,7 @@ def scenario(project):
 def test_cells_are_read_by_the_registered_functions(scenario):
     scenario("""
         Given the limit is "99 EUR"
-        When till "t" is told to sell
+        When till "t" is sent sell
           | price  | share | tip | lines                 | link                |
           | 10 EUR | 0.1   | 25  | [{"sku": "7"}]        | https://example.org |
         Then till "t" records sold
@@ -81,10 +83,8 @@ def test_cells_are_read_by_the_registered_functions(scenario):
     [("7", Sku, Sku("7")), ('"7"', Sku, Sku("7")), ("7", Cents, Cents(7)), ("0.1", Fraction, Fraction(1, 10))],
 )
 def test_a_cell_is_a_number_only_for_a_class_that_is_stored_as_one(text, cls, value):
-    from bounda_story._gherkin import cells, registered
-
-    with registered.reading_cells_of(wiring_of(Shop).types):
-        assert cells.from_text(text, cls) == value
+    with reading_cells_of(wiring_of(Shop).types):
+        assert from_text(text, cls) == value
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_cell_is_a_number_only_for_a_class_that_is_stored_as_one(text, cls, va
     ],
 )
 def test_a_cell_that_is_refused_says_why(scenario, cells, message):
-    scenario(f'When till "t" is told to sell\n{cells}').stdout.fnmatch_lines([message])
+    scenario(f'When till "t" is sent sell\n{cells}').stdout.fnmatch_lines([message])
 
 
 def test_a_field_mutant_is_a_value_that_the_model_and_the_registered_functions_accept():

@@ -37,7 +37,7 @@ class JsonCodec(Codec):
 
     def write_message(self, message: Any) -> tuple[str, str]:
         cls = type(message)
-        return self._wiring.versions.current.get(cls) or cls.__name__, self._write(message, cls)
+        return self._wiring.versions.name_of(cls), self._write(message, cls)
 
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)

@@ -91,8 +91,7 @@ class UpcastingCodec(PlainCodec):
         return self._name_of(message), message
 
     def _name_of(self, value: Any) -> str:
-        cls: type = value.__class__
-        return self._wiring.versions.current.get(cls) or cls.__name__
+        return self._wiring.versions.name_of(value.__class__)
 
     def read_message(self, ref: str, name: str, data: Any) -> Any:
         if self._wiring.events.get(name) is data.__class__ and name == self._name_of(data):

@@ -57,8 +57,10 @@ class PydanticShape(Shape):
 
     def build(self, values: Mapping[str, Any]) -> Any:
         # Values are stored under the names of their fields, so that an alias may change freely.
-        if self._has_aliases:
-            return self.cls.model_validate(dict(values), by_alias=False, by_name=True)
+        # A strict model that keeps the values of enums would refuse those very values.
+        strict = False if self.cls.model_config.get("use_enum_values") else None
+        if self._has_aliases or strict is False:
+            return self.cls.model_validate(dict(values), strict=strict, by_alias=False, by_name=True)
         return self.cls(**values)
 
     @cached_property

@@ -76,11 +76,14 @@ class Versions:
             chain.append(upcaster)
         # For each class that has any, its upcasters from version 1 on.
         self.chains = {cls: tuple(chain) for cls, chain in found.items()}
-        # And the stored name of what is written now.
-        self.current = {cls: self.stored_names(cls)[-1] for cls in self.chains}
+        self._current = {cls: self.stored_names(cls)[-1] for cls in self.chains}
 
     def of(self, cls: type) -> int:
         return len(self.chains.get(cls, ())) + 1
+
+    def name_of(self, cls: type) -> str:
+        """What it is stored as now."""
+        return self._current.get(cls) or cls.__name__
 
     def stored_names(self, cls: type) -> list[str]:
         """One for each version, from 1. A version whose upcaster gives no name had that of the next."""

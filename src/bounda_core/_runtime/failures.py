@@ -101,17 +101,17 @@ def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
     if not listeners:
         return
     [blocked] = events.between(blocker.position - 1, blocker.position)
-    yield _after(blocker, blocked.name, listeners.get(blocked.name, ()))
+    yield _after(blocker, wiring.events.get(blocked.name), listeners.get(blocked.name, ()))
     for after in range(blocker.position, events.last(), BATCH):
         for record in events.between(after, after + BATCH):
             if blocker.cursor == PROJECTION or not record.history:
                 yield len(listeners.get(record.name, ()))
 
 
-def _after(blocker: Setback, event: str, handlers: Sequence[Subscription]) -> int:
+def _after(blocker: Setback, event: type | None, handlers: Sequence[Subscription]) -> int:
     """How many of an event's handlers come after the one that failed."""
     for done, handler in enumerate(handlers, 1):
-        parts = [part for cls, part in handler.events.items() if cls.__name__ == event]
+        parts = [part for cls, part in handler.events.items() if cls is event]
         if handler.name == blocker.subscriber and blocker.part in parts:
             return len(handlers) - done
     return 0

@@ -25,10 +25,10 @@ from bounda_core._model.excerpts import brief, shorten
 from bounda_core._model.registered import Types
 from bounda_core._model.shapes import Field, Shape, shape_in
 from bounda_core._model.signatures import name_of
-from bounda_story._gherkin import registered
 from bounda_story._gherkin.json_text import TooDeep, parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names
+from bounda_story._gherkin.registered import current_types, entry_for, registered_from_json, registered_from_text
 from bounda_story._gherkin.scalars import SCALARS, choice, choices_of, scalar, untyped
 from bounda_story._gherkin.wildcard import ANYTHING, build_with_wildcards, is_wildcard
 
@@ -105,8 +105,8 @@ def from_text(text: str, annotation: Any) -> Any:
 
 
 def _member_from_text(text: str, member: Any) -> Any:
-    if entry := registered.entry_for(member):
-        return registered.from_text(text, entry)
+    if entry := entry_for(member):
+        return registered_from_text(text, entry)
     if choices_of(member) or _is_scalar(member):
         return from_json(text, member)
     if member is Any or member is object:
@@ -153,8 +153,8 @@ def from_json(data: Any, annotation: Any) -> Any:
             return _one_of(data, members, from_json)
         if annotation is Any or annotation is object:
             return untyped(data)
-        if entry := registered.entry_for(annotation):
-            return registered.from_json(data, entry)
+        if entry := entry_for(annotation):
+            return registered_from_json(data, entry)
         if choices_of(annotation):
             return choice(data, annotation)
         if _is_scalar(annotation):
@@ -168,7 +168,7 @@ def from_json(data: Any, annotation: Any) -> Any:
             return _mapping(data, entries)
         if is_typeddict(class_of(annotation)):
             _check(data, dict, "object")
-        return _converter_for(registered.current_types()).structure(data, annotation)
+        return _converter_for(current_types()).structure(data, annotation)
     except DataMistake:
         raise
     except Exception as error:
@@ -192,7 +192,7 @@ def _collection(data: Any, items: Items) -> Any:
 def _mapping(data: Any, entries: Entries) -> Any:
     _check(data, dict, "object")
     # The keys of a JSON object are text, so one that has parts is JSON again, inside the quotes.
-    has_parts = any(shape_in(it) or items_of(it) or registered.entry_for(it) for it in members_of(entries.key))
+    has_parts = any(shape_in(it) or items_of(it) or entry_for(it) for it in members_of(entries.key))
     read_key = from_text if has_parts and str not in members_of(entries.key) else from_json
     found = {read_key(key, entries.key): from_json(item, entries.value) for key, item in data.items()}
     if len(found) < len(data):
@@ -205,7 +205,7 @@ def _is_ours(annotation: Any) -> bool:
         underlying(annotation) is not annotation
         or is_union(annotation)
         or annotation in (Any, object)
-        or registered.entry_for(annotation)
+        or entry_for(annotation)
         or choices_of(annotation)
         or shape_in(annotation)
         or items_of(annotation)

@@ -30,19 +30,19 @@ def entry_for(annotation: Any) -> Registered | None:
     return _types.get().find(annotation)
 
 
-def from_text(text: str, entry: Registered) -> Any:
+def registered_from_text(text: str, entry: Registered) -> Any:
     """`12` is a number for a class that is stored as one, and otherwise text."""
     try:
         data = untyped(parse_json(text))
     except DataMistake:
-        return from_json(text, entry)
+        return registered_from_json(text, entry)
     if _takes_text(entry) and not isinstance(data, str):
-        return from_json(text, entry)
+        return registered_from_json(text, entry)
     with suppress(DataMistake):
-        value = from_json(data, entry)
+        value = registered_from_json(data, entry)
         if isinstance(entry.to_json(value), str) == isinstance(data, str):
             return value
-    return from_json(data if isinstance(data, dict) else text, entry)
+    return registered_from_json(data if isinstance(data, dict) else text, entry)
 
 
 def _takes_text(entry: Registered) -> bool:
@@ -54,7 +54,7 @@ def _takes_text(entry: Registered) -> bool:
     return first.annotation in (str, "str")
 
 
-def from_json(data: Any, entry: Registered) -> Any:
+def registered_from_json(data: Any, entry: Registered) -> Any:
     data, name, reader = untyped(data), entry.cls.__name__, name_of(entry.from_json)
     try:
         value = entry.from_json(data)

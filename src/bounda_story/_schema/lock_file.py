@@ -16,7 +16,7 @@ class BadLock(Exception):
     """The message carries on a sentence that starts with the file's path."""
 
 
-def read(path: Path) -> dict[str, Sections] | None:
+def read_lock(path: Path) -> dict[str, Sections] | None:
     """By the names of their domains. None if there is no file."""
     try:
         # From bytes, JSON finds the encoding by itself, and passes over a byte order mark.
@@ -56,7 +56,7 @@ def _check(section: str, name: str, entry: Any) -> None:
             node_of(record.form)
 
 
-def write(path: Path, domains: dict[str, Sections]) -> None:
+def write_lock(path: Path, domains: dict[str, Sections]) -> None:
     text = _render({"bounda schema": _FORMAT, "domains": dict(sorted(domains.items()))}, 0, "", False)
     path = path.resolve()
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")

@@ -10,11 +10,10 @@ import pytest
 from bounda_core import Domain
 from bounda_core._model.domain import wiring_of
 from bounda_core._model.excerpts import error_text
-from bounda_story._schema import lock_file
 from bounda_story._schema.changes import Change, compare
 from bounda_story._schema.entries import NOUNS, Sections, describe, tidy
 from bounda_story._schema.forms import text_of
-from bounda_story._schema.lock_file import BadLock
+from bounda_story._schema.lock_file import BadLock, read_lock, write_lock
 from bounda_story._schema.probes import probe
 from bounda_story._story.display import line
 
@@ -53,7 +52,7 @@ class SchemaLock:
         if exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED):
             return
         try:
-            locked = lock_file.read(self._path)
+            locked = read_lock(self._path)
             self._found += [_look_at(domain, (locked or {}).get(domain.name, {})) for domain in self._used]
             if hasattr(self._config, "workeroutput"):
                 self._config.workeroutput[_WORKER_OUTPUT] = json.dumps(self._found)
@@ -104,7 +103,7 @@ class SchemaLock:
         if not changes:
             self._say(f"{self._shown} is up to date.")
         elif update:
-            lock_file.write(self._path, result)
+            write_lock(self._path, result)
             self._say(f"{self._shown} is written, with {_counted(len(changes))}. Commit it.")
         else:
             return self._refuse(f"{self._shown} lacks {_counted(len(changes))}. Run with {_UPDATE}, and commit it.")

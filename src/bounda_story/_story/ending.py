@@ -37,7 +37,7 @@ def _behind_a_cursor(harness: Harness, by: Delivery) -> list[str]:
         listeners = next(table.listeners for table in harness.wiring.tables if table.projection == handler.name)
     else:
         listeners = harness.wiring.cursor_of[handler.name].listeners
-    others = listeners.get(type(event).__name__, (handler,))
+    others = listeners.get(harness.wiring.versions.name_of(type(event)), (handler,))
     # The policies before it have done their work. Rows and process states only commit together, but for the states of
     # an earlier process manager with a retry rule.
     before, after = others[: others.index(handler)], others[others.index(handler) + 1 :]

@@ -31,7 +31,7 @@ def history_causes_nothing(harness: Harness, ledger: Ledger) -> Iterator[str]:
     cursors = harness.wiring.cursors.values()
     for recorded in reversed(ledger.history):
         cls = type(recorded.event)
-        if handlers := [handler for cursor in cursors for handler in cursor.listeners[cls.__name__]]:
+        if handlers := [it for cursor in cursors for it in cursor.subscriptions if cls in it.events]:
             yield (
                 f"given events arm no timers and cause no reactions: {handlers[0].name} never saw {cls.__name__}. "
                 "Give the command that records it instead"

@@ -4,7 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bounda_core import Aggregate, SQLiteStore, App, DefinitionError, Domain, ProcessManager, Projection, StoreError, policy
+from bounda_core import (
+    Aggregate,
+    App,
+    DefinitionError,
+    Domain,
+    ProcessManager,
+    Projection,
+    SQLiteStore,
+    StoreError,
+    policy,
+)
 from tests.core.stores.test_format_1 import Posted, waiting
 from tests.core.stores.test_migration import format_1, opened
 from tests.lab import START, Drip, Fill, Filled, a, b, empty_in_an_hour, raises

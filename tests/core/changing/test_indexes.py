@@ -171,7 +171,9 @@ def test_an_index_is_not_used_after_a_release_without_it_wrote_and_then_comes_ba
 
 def test_an_index_follows_the_default_that_old_rows_read_with(tmp_path):
     def release(*default):
-        fields = {"n": attrs.field(type=int)} | {"tier": attrs.field(type=str, default=it) for it in default}
+        fields = {"n": attrs.field(type=int)}
+        if default:
+            fields["tier"] = attrs.field(type=str, default=default[0])
         row = attrs.make_class("Row", fields, frozen=True)
         return Seats(store, ["tier"] * len(default), row), row
 

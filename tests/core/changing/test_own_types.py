@@ -276,7 +276,10 @@ class Open(Frozen, extra="allow"):
 
 @pytest.mark.parametrize(
     ("value", "message"),
-    [(Open(stray=1), "it has values that are no fields (stray)"), (SecretStr("x"), "Give SecretStr an entry in types=")],
+    [
+        (Open(stray=1), "it has values that are no fields (stray)"),
+        (SecretStr("x"), "Give SecretStr an entry in types="),
+    ],
 )
 def test_what_pydantic_would_drop_is_refused(tmp_path, value: Any, message):
     event = holding(type(value))

@@ -133,6 +133,7 @@ def test_retiring_a_rebuilt_projection_leaves_none_of_its_rows(store):
     drip(app := App(lab(marks), store=store), a, 1, 2)
     app.rebuild(marks)
     App(lab(), store=store).retire("Marks")
-    assert (app := App(lab(marks), store=store)).query(counts) == (0, 0)
+    app = App(lab(marks), store=store)
+    assert app.query(counts) == (0, 0)
     app.process_until_idle()
     assert app.query(counts) == (0, 2)

@@ -116,6 +116,22 @@ def test_subscribers_get_old_and_new_events_alike(store):
     assert (seen, app.query(everything)) == (["water", "oil"], {"oil": 5, "water": 2000})
 
 
+def test_a_failure_on_an_old_event_counts_what_waits_behind_it(store):
+    @policy
+    def broken(event: Poured):
+        raise OSError
+
+    @policy
+    def behind(event: Poured):
+        pass
+
+    App(lab(), store=store).send(a, Fill(2))
+    domain, tank = later(policies=[broken, behind])
+    (app := App(domain, store=store)).send(tank, Pour(5))
+    app.poll()
+    assert [(failure.event, failure.waiting) for failure in app.failures()] == [(Poured(2000, "water"), 3)]
+
+
 def test_a_repeated_id_finds_its_old_command_and_its_old_rejection(store):
     old = App(lab(), store=store)
     old.send(a, Fill(2), command_id="first")
@@ -220,8 +236,11 @@ def test_an_event_of_a_later_version_is_refused_and_no_subscriber_passes_it(stor
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda data: data["ml"], "which takes Poured from version 2 to version 3, raised KeyError: 'ml'. It is stored"),
-        (lambda data: None, "to version 3, returned None. It is stored as {\"litres\":2}. It must return a dict"),
+        (
+            lambda data: data["ml"],
+            "which takes Poured from version 2 to version 3, raised KeyError: 'ml'. It is stored",
+        ),
+        (lambda data: None, 'to version 3, returned None. It is stored as {"litres":2}. It must return a dict'),
         (lambda data: data, "required field missing @ $.liquid"),
         (lambda data: data, "made {'millilitres': 2000} of it, and must give the fields of version 3 of Poured"),
     ],

@@ -78,8 +78,12 @@ def edit(random, draft, top=False):
     if draft.kind == "record":
         return _edit_record(random, draft)
     if draft.kind in ("enum", "literal"):
-        [spare, *_] = [it for it in ("abcdef" if str in map(type, draft.detail) else range(1, 7)) if it not in draft.detail]
-        values = random.choice([(*draft.detail, spare), draft.detail[:-1] or (spare,), draft.detail[::-1], draft.detail])
+        [spare, *_] = [
+            it for it in ("abcdef" if str in map(type, draft.detail) else range(1, 7)) if it not in draft.detail
+        ]
+        values = random.choice(
+            [(*draft.detail, spare), draft.detail[:-1] or (spare,), draft.detail[::-1], draft.detail]
+        )
         return Draft(random.choice(["enum", "literal"]), values)
     if draft.kind == "many":
         hashable = draft.parts[0].kind == "scalar"
@@ -92,7 +96,7 @@ def edit(random, draft, top=False):
 
 
 def _edit_record(random, draft):
-    (name, _), *others = draft.fields
+    others = draft.fields[1:]
     spare = next(it for it in "abcdefgh" if it not in dict(draft.fields))
     default = random.choice([REQUIRED, FIXED, FIXED, VARYING])
     new = Draft("scalar", UUID) if default == VARYING else scalar(random)
@@ -127,7 +131,9 @@ def build(draft, bases=()):
         (item, values), origin = parts[0], draft.detail
         classes = [tuple, list] if origin is abc.Sequence else [origin]
         groups = [[], values[:1] * 2, values, values[::-1]]
-        return Built(tuple[item, ...] if origin is tuple else origin[item], [cls(it) for cls in classes for it in groups])
+        return Built(
+            tuple[item, ...] if origin is tuple else origin[item], [cls(it) for cls in classes for it in groups]
+        )
     if kind == "dict":
         key, item = parts
         entries = [{it: value} for it, value in _side_by_side(parts)]
@@ -157,7 +163,9 @@ def _make_class(draft, parts, bases):
         made = {field: attrs.field(type=it, factory=factory, kw_only=True) for field, (it, factory) in fields.items()}
         return attrs.make_class(name, made, bases or (object,), frozen=True)
     if style == "dataclass":
-        listed = [(f, it, dataclasses.field(default_factory=by or dataclasses.MISSING)) for f, (it, by) in fields.items()]
+        listed = [
+            (f, it, dataclasses.field(default_factory=by or dataclasses.MISSING)) for f, (it, by) in fields.items()
+        ]
         return dataclasses.make_dataclass(name, listed, bases=bases, frozen=True, kw_only=True)
     made = {field: (it, pydantic.Field(default_factory=by) if by else ...) for field, (it, by) in fields.items()}
     return pydantic.create_model(name, __base__=(*bases, _Model), **made)

@@ -47,7 +47,11 @@ def event(name="Kept", /, **fields):
 def release(*, aggregate="Box", context=("Who", str), row=int, names=("Rows", "react", "Saga"), **parts):
     kept, keep = parts.pop("event", event(n=int)), parts.pop("command", made("Keep", Command))
     refused, states = parts.pop("rejection", made("Full", Rejection)), parts.pop("states", [int])
-    box, rows, saga = Aggregate(aggregate, initial=int), Projection(names[0], row=row), ProcessManager(names[2], initial=states[0])
+    box, rows, saga = (
+        Aggregate(aggregate, initial=int),
+        Projection(names[0], row=row),
+        ProcessManager(names[2], initial=states[0]),
+    )
 
     @box.decide
     def decide(state, command: keep) -> kept | refused: ...
@@ -199,7 +203,13 @@ class Tree:
 
 Json = TypeAliasType("Json", "int | list[Json]")
 Keys = TypedDict("Keys", {"a": int})  # noqa: UP013
-MoreKeys = TypedDict("Keys", {"a": int, "b": NotRequired[int]})
+
+
+class MoreKeys(TypedDict):
+    a: int
+    b: NotRequired[int]
+
+
 Pair, Swapped = NamedTuple("Pair", [("a", int), ("b", int)]), NamedTuple("Pair", [("b", int), ("a", int)])
 
 

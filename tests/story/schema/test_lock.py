@@ -115,7 +115,7 @@ def test_a_file_that_cannot_be_read_is_never_overwritten(lock, damage, says):
     [
         "def test_it(story): pass",
         "def test_it(bounda_domain): pass",
-        "def test_it(): Race(Lab, given=lambda story: None, attempts=[Attempt(a, Fill())]).exhaust()",
+        "def test_it(): Race(Lab, given=lambda story: None, attempts=[Attempt(a, Fill())], within='2h').exhaust()",
         "@pytest.fixture(scope='module')\ndef told(): return Story(Lab)\ndef test_it(told): pass",
     ],
 )

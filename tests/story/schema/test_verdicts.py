@@ -60,7 +60,9 @@ def history(random, store, name):
         losses = [loss for change in changes for loss in change.losses]
         # Twice, since data that reads differently each time has not survived.
         now, again = ({id: release.read(store, id) for id in seen} for _ in range(2))
-        survives = all(now[id] is not None and is_kept(seen[id], now[id]) and is_kept(now[id], again[id]) for id in seen)
+        survives = all(
+            now[id] is not None and is_kept(seen[id], now[id]) and is_kept(now[id], again[id]) for id in seen
+        )
         yield losses, survives, (before, draft)
         if losses:
             return

@@ -98,4 +98,7 @@ def test_it_covers_the_upcasters_that_it_goes_through(project, stored, missed):
     """)
     project.runpytest("--bounda-json=r.json", "--bounda-html=r.html").assert_outcomes(passed=1)
     coverage = json.loads((project.path / "r.json").read_text())["coverage"]
-    assert ([label for label in coverage["missed"] if "<-" in label], len(coverage["covered"])) == (missed, 2 - len(missed))
+    assert ([label for label in coverage["missed"] if "<-" in label], len(coverage["covered"])) == (
+        missed,
+        2 - len(missed),
+    )
