@@ -15,6 +15,7 @@ from bounda_core import SQLiteStore
 
 from . import large_store, ours, peer
 from .backlog import backlog, failing_timers
+from .changing import pages, rebuild, upcasters
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
@@ -93,7 +94,7 @@ def million(folder):
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation)}
-
+BENCHMARKS |= {each.__name__: each for each in (pages, upcasters, rebuild)}
 BENCHMARKS |= {each.__name__: each for each in (postgres, postgres_million)}
 
 if __name__ == "__main__":
