@@ -8,7 +8,7 @@ from bounda_core._stores.opening import only_looking
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.postgres.session import OUT_OF_STEP, Session
-from bounda_core._stores.sql.database import FORMAT_VERSION, too_new
+from bounda_core._stores.sql.database import FORMAT_VERSION, PAGE, too_new
 
 _OLDEST_SERVER = 14
 
@@ -44,13 +44,16 @@ INSERT INTO counters VALUES ('backlog', 0);
 CREATE TABLE bounda_format (version integer NOT NULL)
 """.replace("TEXT", 'text COLLATE "C"')
 
+# A plan that was made while the table was small is kept, and would go on reading all of it.
+_BY_INDEX = "SET enable_seqscan = off"
+
 # A sequence would leave gaps, and let a lower position commit after a higher one that a subscriber has passed. The lock
 # lasts until the commit can be seen, so positions commit in their order.
 _APPEND = f"""
 CREATE FUNCTION append_event(
     lock_key bigint, new_ref text, new_version bigint, new_name text, new_data text, new_at text, new_command_id text,
     new_history integer, new_caused_by text, new_caused_at bigint
-) RETURNS bigint LANGUAGE plpgsql AS $$
+) RETURNS bigint LANGUAGE plpgsql {_BY_INDEX} AS $$
 DECLARE
     found_version bigint := coalesce((SELECT max(version) FROM events WHERE ref = new_ref), 0);
     new_position bigint;
@@ -65,6 +68,15 @@ BEGIN
         new_command_id, new_history, new_caused_by, new_caused_at
     ) RETURNING events.position INTO new_position;
     RETURN new_position;
+END $$
+"""
+
+# Every command asks this. The server keeps the plans of a function, and planning takes longer than the query.
+_EVENTS_AFTER = f"""
+CREATE FUNCTION events_after(of_ref text, after_version bigint) RETURNS SETOF events
+LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM events WHERE ref = of_ref AND version > after_version ORDER BY version LIMIT {PAGE};
 END $$
 """
 
@@ -107,8 +119,9 @@ def _create(session: Session) -> None:
     # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
     if not session.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
         session.writing().batch.add_verbatim(f"CREATE SCHEMA {session.address.quoted_schema}")
-    for statement in (*_TABLES.split(";"), _APPEND, f"INSERT INTO bounda_format VALUES ({FORMAT_VERSION})"):
+    for statement in (*_TABLES.split(";"), _APPEND, _EVENTS_AFTER):
         session.execute(statement)
+    session.execute("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
 
 
 def drop_schema(address: Address) -> None:

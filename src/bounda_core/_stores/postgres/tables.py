@@ -49,13 +49,15 @@ class Appended(Sequence[EventRecord]):
 
 
 class PostgresEvents(SqlEvents):
+    page_of_an_instance = "SELECT * FROM events_after(?, ?)"
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
         self._key = session.address.key("positions")
 
-    def _select(self, where: str, *parameters: object) -> list[EventRecord]:
-        records = super()._select(where, *parameters)
+    def _select(self, sql: str, *parameters: object) -> list[EventRecord]:
+        records = super()._select(sql, *parameters)
         if records:
             self._session.once_committed(lambda: self._note(records[-1]))
         return records

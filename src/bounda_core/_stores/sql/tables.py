@@ -13,22 +13,24 @@ _NO_ORIGIN = None, None
 
 
 class SqlEvents(Table):
+    page_of_an_instance = f"{_EVENTS} WHERE ref = ? AND version > ? ORDER BY version LIMIT {PAGE}"
+
     def last(self) -> int:
         return self._number("SELECT max(position) FROM events")
 
     def between(self, after: int, upto: int) -> Sequence[EventRecord]:
-        return self._select("position > ? AND position <= ? ORDER BY position", after, upto)
+        return self._select(f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position", after, upto)
 
     def of(self, ref: str, after_version: int) -> Iterator[EventRecord]:
         while True:
-            page = self._select(f"ref = ? AND version > ? ORDER BY version LIMIT {PAGE}", ref, after_version)
+            page = self._select(self.page_of_an_instance, ref, after_version)
             yield from page
             if len(page) < PAGE:
                 return
             after_version += PAGE
 
-    def _select(self, where: str, *parameters: object) -> list[EventRecord]:
-        rows, time = self._execute(f"{_EVENTS} WHERE {where}", parameters), datetime.fromisoformat
+    def _select(self, sql: str, *parameters: object) -> list[EventRecord]:
+        rows, time = self._execute(sql, parameters), datetime.fromisoformat
         return [
             EventRecord(position, ref, version, name, data, time(at), id, bool(history), by and (by, on))
             for position, ref, version, name, data, at, id, history, by, on in rows
