@@ -21,7 +21,7 @@ from bounda_core._model.times import Duration, Time, to_duration
 from bounda_core._model.values import detached
 from bounda_core._runtime import failures, subscribers
 from bounda_core._runtime.clock import Clock, SystemClock
-from bounda_core._runtime.commands import Commands, Receipt
+from bounda_core._runtime.commands import Receipt
 from bounda_core._runtime.environment import Environment, Services, ServiceValues
 from bounda_core._runtime.invocation import effects_allowed
 from bounda_core._runtime.lag import Lag, measure_lag, raise_if_blocked
@@ -31,10 +31,8 @@ from bounda_core._runtime.projector import reset
 from bounda_core._runtime.queries import run_query
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.scheduler import Scheduler
-from bounda_core._runtime.states import States
-from bounda_core._runtime.timers import Timers
 from bounda_core._runtime.worker import Worker
-from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.memory.store import store_for
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import ABSENT
 
@@ -61,18 +59,19 @@ class App(Generic[C]):
             raise TypeError(f"Expected a Domain, not {domain!r}.")
         if clock is not None and (isinstance(clock, type) or not hasattr(clock, "now")):
             raise TypeError(f"clock= takes SystemClock() or ManualClock(time), not {clock!r}.")
-        store = MemoryStore() if store is None else store
-        self._environment = environment = Environment(wiring_of(domain), store, clock or SystemClock())
+        wiring = wiring_of(domain)
+        self._environment = environment = Environment(
+            wiring, store_for(wiring.tracked) if store is None else store, clock or SystemClock()
+        )
         if services:
             for service, value in services.items():
                 environment.provide(service, value)
-        states = States(environment)
-        commands = Commands(environment, states)
-        self._reach = Reach(environment, states, commands, Timers(environment, commands))
+        self._reach = Reach(environment)
         self._scheduler = Scheduler(self._reach)
         self._worker: Worker | None = None
         self._starting = threading.RLock()
-        subscribers.register(environment.storage, environment.wiring)
+        if store is not None:
+            subscribers.register(environment.storage, wiring)
 
     @property
     def clock(self) -> C:

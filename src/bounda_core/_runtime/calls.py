@@ -66,7 +66,7 @@ class Calls:
 
     def armed(self, timer: TimerRecord) -> None:
         self.acted = True
-        if guard := self._pace.guard:
+        if guard := self._pace.guard_for(timer):
             self.link = guard.armed(self.delivery, timer, timer.at in (self.delivery.recorded.at, self._now))
 
     def refused(self, rejection: Rejection, call: CallId, recalled_timer: str | None = None) -> None:

@@ -43,16 +43,18 @@ running = _Running()
 
 def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
     """Gives what the function returned, or Raised. Only a reaction has `effects`: any other must have none."""
-    outer = running.inside
+    # Each use of a thread-local's attribute looks the thread up again, so its attributes are fetched once.
+    here = running.__dict__
+    outer = here.get("inside")
     try:
         try:
-            running.inside = effects or handler
+            here["inside"] = effects or handler
             result = handler.function(*arguments)
         finally:
-            running.inside = outer
+            here["inside"] = outer
     except BaseException as error:
         # Again, because an exception from a signal may have struck in the `finally`.
-        running.inside = outer
+        here["inside"] = outer
         if not is_failure(error):
             raise
         return Raised(error)

@@ -55,6 +55,10 @@ class Pace:
             self._guard = LoopGuard(self._limit)
         return self._guard
 
+    def guard_for(self, timer: TimerRecord) -> LoopGuard | None:
+        """A timer that is not due by `now` cannot start a loop, so it is no reason to make a guard."""
+        return self._guard if timer.at > self.now else self.guard
+
     def rests(self, setback: Setback) -> bool:
         """Whether to leave this blocking failure alone for now."""
         return False

@@ -1,7 +1,7 @@
 """What a policy or a process manager may know and do."""
 
 from datetime import datetime
-from typing import NamedTuple, ParamSpec, TypeVar, cast
+from typing import ParamSpec, TypeVar, cast
 
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.context import ContextValues, Service
@@ -23,13 +23,16 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 
-class Reach(NamedTuple):
+class Reach:
     """The parts of an app that its user, and so a reaction, can call."""
 
-    environment: Environment
-    states: States
-    commands: Commands
-    timers: Timers
+    __slots__ = ("commands", "environment", "states", "timers")
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        self.states = States(environment)
+        self.commands = Commands(environment, self.states)
+        self.timers = Timers(environment, self.commands)
 
 
 class Reaction:

@@ -34,16 +34,19 @@ class Scheduler:
         self._projector = Projector(environment, self.failures)
         self._reactors = [Reactor(reach, self.failures, cursor) for cursor in self._wiring.cursors.values()]
 
-    def drain(self, max_iterations: int) -> Pace:
-        """Run all lanes until nothing moves."""
+    def drain(self, max_iterations: int, drained_to: int | None = None) -> Pace:
+        """Run all lanes until nothing moves. A caller who alone dispatches may say where its last drain ended."""
         pace = Pace(self._wiring.lanes, self._environment.clock.now(), max_iterations)
-        while self.sweep(pace):
+        while self.sweep(pace, drained_to):
             pass
         return pace
 
-    def sweep(self, pace: Pace) -> bool:
+    def sweep(self, pace: Pace, drained_to: int | None = None) -> bool:
         """Settle, and then fire each due timer and settle again. True if others' events are left over."""
-        unsettled = self._settle(pace)
+        if drained_to is not None and (seen := self._storage.overview())[:2] == (drained_to, False):
+            pace.seen, unsettled = seen, False
+        else:
+            unsettled = self._settle(pace)
         _, has_backlog, timer = pace.seen
         again = has_backlog or (timer is not None and timer <= pace.now)
         while again and not pace.stopping:
@@ -102,8 +105,15 @@ class Scheduler:
         elif self._wiring.tables and self._slowest(projector.standing, pace) < last:
             finished = projector.advance(self._wiring.tables, last, pace, has_backlog)
         for reactor in self._reactors:
-            if reactor.cursor.lane in pace.lanes:
-                start = self._slowest(reactor.standing, pace)
+            cursor, standing = reactor.cursor, reactor.standing
+            if cursor.lane not in pace.lanes:
+                continue
+            # A cursor with no subscribers runs nothing, so it need not read its position before it tries to move.
+            if not cursor.subscribers and (start := standing.slowest) < upto and standing.pass_over(upto):
+                if start < pace.started_at:
+                    pace.started_at = start
+            else:
+                start = self._slowest(standing, pace)
                 # Another lane may have set something aside meanwhile, and handed over its subscriber with that.
                 if has_backlog := has_backlog or not storage.backlog.is_empty():
                     more |= self._run_due(reactor, upto, pace)

@@ -28,6 +28,13 @@ class Standing:
         self.moved({name: position for name, position in stored.items() if name in self.tracked})
         return False
 
+    def pass_over(self, position: int) -> bool:
+        """Move them past events that left nothing to keep. False unless they still stood together, as last read."""
+        if self.apart is None and self._progress.pass_over(self.cursor, self.tracked, self.slowest, position):
+            self.slowest = position
+            return True
+        return False
+
     def positions(self) -> dict[str, int]:
         return dict.fromkeys(self.tracked, self.slowest) if self.apart is None else self.apart
 

@@ -58,16 +58,12 @@ def slowest(wiring: Wiring, positions: Positions, last: int) -> int:
 def register(storage: Storage, wiring: Wiring) -> None:
     """From now on, events wait for each of this domain's subscribers, whichever domain dispatches."""
     positions = storage.progress.positions()
-    if not positions or any(stray.found_in is None for stray in strays(wiring, positions)):
+    if any(stray.found_in is None for stray in strays(wiring, positions)):
         storage.write(_register, storage, wiring)
 
 
 def _register(storage: Storage, wiring: Wiring) -> None:
     positions = storage.progress.positions()
-    if not positions:  # A new store, as in most stories.
-        for cursor, names in wiring.tracked.items():
-            storage.progress.advance(cursor, _NOBODY, dict.fromkeys(names, 0))
-        return
     for name, cursor, found_in in strays(wiring, positions):
         if found_in is None:
             storage.progress.advance(cursor, _NOBODY, {name: _start_of(cursor, positions)})

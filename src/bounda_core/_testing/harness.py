@@ -98,10 +98,10 @@ class Harness:
     def last_position(self) -> int:
         return self._storage.events.last()
 
-    def has_work(self) -> bool:
-        """False only if a drain would do nothing."""
+    def has_work(self, by: datetime | None = None) -> bool:
+        """False only if a drain would do nothing, now or at any time up to `by`."""
         last, has_backlog, timer = self._storage.overview()
-        return last != self.drained_to or has_backlog or (timer is not None and timer <= self.clock.now())
+        return last != self.drained_to or has_backlog or (timer is not None and timer <= (by or self.clock.now()))
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""
@@ -110,6 +110,9 @@ class Harness:
 
     def deadline_after(self, time: datetime) -> datetime | None:
         """When the next timer or retry is due, of those for a later time than this."""
+        _, has_backlog, first = self._storage.overview()
+        if not has_backlog and (first is None or first > time):
+            return first
         timer, retry = self.timer_after(time), self._retry_after(time)
         if retry is None or retry.due is None:
             return timer and timer.at
@@ -162,6 +165,8 @@ class Harness:
         return due or nudged or self._next_event(reactions) or next(iter(blocked), None)
 
     def _next_for_projections(self) -> EventRecord | None:
+        if self._projections_have(self._storage.events.last()):
+            return None
         positions, first = self._storage.progress.positions(), None
         for table in self.wiring.tables:
             after = position_of(table.projection, PROJECTION, positions)
@@ -170,9 +175,16 @@ class Harness:
                 first = found
         return first
 
+    def _projections_have(self, position: int) -> bool:
+        """True only if they all stand together, at this position or past it."""
+        reached = self._storage.progress.together(PROJECTION, self.wiring.tracked[PROJECTION])
+        return reached is not None and reached >= position
+
     def _next_event(self, cursor: Cursor) -> EventRecord | None:
         if not cursor.subscribers:
             return None
+        if (after := self._storage.progress.together(cursor.name, cursor.tracked)) is not None:
+            return self._scheduler.next_event(cursor.listeners, after, history=False)
         positions = self._storage.progress.positions()
         reached = {name: position_of(name, cursor.name, positions) for name in cursor.subscribers}
         after = min(reached.values())
@@ -212,9 +224,8 @@ class Harness:
     # Doing work.
 
     def drain(self) -> None:
-        self.drained_to = holding(
-            self._environment, self.wiring.lanes, True, self._scheduler.drain, MAX_ITERATIONS
-        ).seen[0]
+        lanes, drain = self.wiring.lanes, self._scheduler.drain
+        self.drained_to = holding(self._environment, lanes, True, drain, MAX_ITERATIONS, self.drained_to).seen[0]
 
     def _dispatch(self, lane: str | None, work: Callable[..., object], *arguments: Any) -> None:
         holding(self._environment, [lane], True, work, *arguments, Pace([lane], self.clock.now()))
@@ -235,7 +246,7 @@ class Harness:
 
     def project(self, upto: int | None = None) -> None:
         """Bring the projections to a position, or to the last event."""
-        if self.wiring.tables:
+        if self.wiring.tables and not self._projections_have(upto or self._storage.events.last()):
             self._dispatch(None, self._scheduler.project, upto)
 
     def deliver(self, cursor: str, unit: Setback | EventRecord, *, crash: bool = False) -> None:

@@ -14,7 +14,8 @@ _MEND = "mend the cause, with provide(...) say, and add a step that acts, so tha
 
 def check_nothing_waits(harness: Harness, claimed: int) -> None:
     """`claimed` is how many deliveries the story said are waiting behind parked ones."""
-    troubles = harness.troubles()
+    if not (troubles := harness.troubles()):
+        return
     for trouble in troubles:
         if not isinstance(by := trouble.by, Delivery) or trouble.status == "parked":
             continue

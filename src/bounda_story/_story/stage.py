@@ -103,13 +103,15 @@ class Stage:
                 f"the clock cannot go back from {iso(now)} to {iso(target)}",
                 hints=["it may only go back before anything is recorded or scheduled: set it in the first step"],
             )
-        if not self.held:
-            # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
-            if now < target:
-                self.drain()
-            while (deadline := harness.deadline_after(now)) and deadline < target:
-                self._set_time(now := deadline)
-                harness.drain()
+        if self.held or not harness.has_work(target):
+            self._set_time(target)
+            return
+        # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
+        if now < target:
+            self.drain()
+        while (deadline := harness.deadline_after(now)) and deadline < target:
+            self._set_time(now := deadline)
+            harness.drain()
         self._set_time(target)
         self.drain()
 

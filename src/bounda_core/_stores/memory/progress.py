@@ -24,6 +24,12 @@ class MemoryProgress:
         # The list that a write is copying, or copied last.
         self._replacing: list[Any] | None = None
 
+    def begin(self, subscribers: Mapping[str, frozenset[str]]) -> None:
+        """Put each cursor's subscribers before the first event. Only for a store that nobody else has seen yet."""
+        for cursor, names in subscribers.items():
+            if names:
+                self._cursors[cursor] = [names, 0, None]
+
     def copy_from(self, other: "MemoryProgress") -> None:
         self._cursors = {cursor: entry.copy() for cursor, entry in other._cursors.items()}
 

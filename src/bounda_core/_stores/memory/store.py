@@ -1,8 +1,8 @@
 """The store in memory, and its transactions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
@@ -10,7 +10,7 @@ from bounda_core._stores.memory.progress import MemoryProgress
 from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryRows
 from bounda_core._stores.memory.timers import MemoryTimers
 from bounda_core._stores.memory.undo import Undo
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError
+from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError, open_store
 from bounda_core._stores.records import Overview
 
 T = TypeVar("T")
@@ -27,6 +27,13 @@ class MemoryStore:
 
     def close(self) -> None:
         """Does nothing: there is nothing to release."""
+
+
+def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
+    """A new store that already has these subscribers, by cursor. Registering them is a third of the cost of an app."""
+    store = MemoryStore()
+    cast(MemoryStorage, open_store(store)).progress.begin(subscribers)
+    return store
 
 
 class MemoryStorage:
