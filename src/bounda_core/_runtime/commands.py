@@ -17,7 +17,7 @@ from bounda_core._model.handlers import Decider
 from bounda_core._model.messages import Command, Event, Rejection, fresh
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.signatures import name_of
-from bounda_core._model.values import detached
+from bounda_core._model.values import detached, is_immutable
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided, Delivery
 from bounda_core._runtime.invocation import Effects, Raised, effects_allowed, running
@@ -171,8 +171,8 @@ class Commands:
         result, written = Result(version + len(events)), []
         for event in events:
             # The sender may still hold a list that is in the event, and may change one that is in the receipt.
-            kept = detached(event)
-            result.events.append(event if kept is event else detached(event))
+            kept, given = (event, event) if is_immutable(event) else (detached(event), detached(event))
+            result.events.append(given)
             state = self._states.evolve(ref, state, kept)
             written.append(environment.codec.write_message(kept))
         id = id or f"{ref.key}@{version + 1}"

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote
+
+from attrs import define
 
 from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
@@ -23,7 +25,8 @@ Processes = dict[tuple[str, str], Any]
 NO_PROCESSES: Processes = {}
 
 
-class Ran(NamedTuple):
+@define(eq=False)
+class Ran:
     """How one run of a delivery ended."""
 
     error: BaseException | None
@@ -104,7 +107,7 @@ def run_delivery(
     if environment.instruments:
         environment.instruments.note(fact or Handled(delivery, calls.completed))
     if calls.link is not None:
-        pace.reacted(delivery, calls.link, ran.failed and handler.retry is None)
+        pace.reacted(delivery, calls.link, ran.error is not None and handler.retry is None)
     return ran
 
 

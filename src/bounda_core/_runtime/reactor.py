@@ -34,13 +34,15 @@ class Reactor:
 
     def advance(self, upto: int, pace: Pace, has_backlog: bool) -> bool:
         """Go on from where `standing` was last read. False if it stopped short."""
+        standing = self.standing
         if not self.cursor.subscriptions:
-            return self._commit(None, upto, pace)
+            return standing.pass_over(upto) or self._commit(Turns(self._reach, self.cursor, standing, False), upto, pace)
         turns, self._turns, end = self._turns, None, upto
         if turns is None or has_backlog:
-            turns = Turns(self._reach, self.cursor, self.standing, has_backlog)
-            end = turns.first_resting(pace, upto)
-        while (after := self.standing.slowest) < end:
+            turns = Turns(self._reach, self.cursor, standing, has_backlog)
+            if has_backlog:
+                end = turns.first_resting(pace, upto)
+        while (after := standing.slowest) < end:
             reached = end if end - after < BATCH else after + BATCH
             for record in self._storage.events.between(after, reached):
                 if pace.stopping:
@@ -54,7 +56,7 @@ class Reactor:
                     raise
                 if (turn is not QUIET or record.position < reached) and not self._keep(turns, turn, record, pace):
                     return False
-            if self.standing.slowest < reached and not self._commit(turns, reached, pace):
+            if standing.slowest < reached and not self._commit(turns, reached, pace):
                 return False
         if not turns.has_backlog:
             self._turns = turns
@@ -75,21 +77,18 @@ class Reactor:
             self._save_at = monotonic() + _MOST_UNSAVED_SECONDS
         return True
 
-    def _commit(self, turns: Turns | None, reached: int, pace: Pace, turn: Turn = QUIET) -> bool:
+    def _commit(self, turns: Turns, reached: int, pace: Pace, turn: Turn = QUIET) -> bool:
         """False if another dispatcher has moved the cursor meanwhile. Nothing is kept then."""
         storage, standing = self._storage, self.standing
-        if turns is None or not (turns.processes or turns.held or turns.front or turn.blocker):
-            if standing.apart is None:
+        if standing.apart is None and not (turns.processes or turns.held or turns.front or turn.blocker):
+            if turn.acted:
                 before, standing.slowest = standing.slowest, reached
-                if turn.acted:
-                    return storage.write(
-                        storage.progress.advance_together, standing.cursor, standing.tracked, before, reached
-                    )
-                # This also fails if another subscriber has only joined the cursor. The slow way then succeeds.
-                if storage.progress.pass_over(standing.cursor, standing.tracked, before, reached):
-                    return True
-                standing.slowest = before
-            turns = turns or Turns(self._reach, self.cursor, standing, False)
+                return storage.write(
+                    storage.progress.advance_together, standing.cursor, standing.tracked, before, reached
+                )
+            # This also fails if another subscriber has only joined the cursor. The slow way then succeeds.
+            if standing.pass_over(reached):
+                return True
         after = standing.at(reached) | dict.fromkeys(turn.finished, reached + 1)
         durable = turn.acted or (turn.failed and not turn.blocker)
         stored = storage.write(self._write, turns, after, turn.blocker, durable=durable)

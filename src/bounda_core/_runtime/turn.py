@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from attrs import define, evolve
+
 from bounda_core._model.cursors import Cursor
 from bounda_core._model.handlers import POLICY, Subscription
 from bounda_core._runtime.deliveries import NO_PROCESSES, UNMARKED, Processes, Ran, process_deliveries, run_delivery
@@ -25,8 +27,9 @@ class Held(NamedTuple):
     error: BaseException | None
 
 
-class Turn(NamedTuple):
-    """What the handlers made of one event."""
+@define(eq=False)
+class Turn:
+    """What the handlers made of one event. Nothing changes one, but a frozen class is slow to make."""
 
     acted: bool = False
     processes: Processes = NO_PROCESSES
@@ -156,7 +159,7 @@ class Turns:
             return self._block(turn, delivery, ran.error, ran.looping)
         now = self._reach.environment.clock.now()
         setback = after_failure(for_delivery(delivery, queue_of(delivery)), ran.error, now, retry)
-        return turn._replace(set_aside=(*turn.set_aside, Held(delivery, setback, ran.error)))
+        return evolve(turn, set_aside=(*turn.set_aside, Held(delivery, setback, ran.error)))
 
     def _known(self, delivery: Delivery) -> Setback | None:
         return self.front.get(place_of(for_delivery(delivery, FRONT))) if self.front else None
@@ -173,7 +176,7 @@ class Turns:
         may_be_there = self._reach.environment.instruments and last and last.position >= setback.position
         if may_be_there and place_of(setback) in map(place_of, backlog.queue(setback.cursor, queue)):
             return turn
-        return turn._replace(set_aside=(*turn.set_aside, Held(delivery, setback, None)))
+        return evolve(turn, set_aside=(*turn.set_aside, Held(delivery, setback, None)))
 
     def _block_unrun(self, turn: Turn, delivery: Delivery, error: BaseException) -> Turn:
         if instruments := self._reach.environment.instruments:
@@ -182,7 +185,7 @@ class Turns:
 
     def _block(self, turn: Turn, delivery: Delivery, error: BaseException, looping: bool) -> Turn:
         setback = after_failure(for_delivery(delivery, FRONT), error, self._reach.environment.clock.now())
-        return turn._replace(blocker=Held(delivery, setback._replace(status="looping") if looping else setback, error))
+        return evolve(turn, blocker=Held(delivery, setback._replace(status="looping") if looping else setback, error))
 
 
 def _behind(handlers: Sequence[Subscription], positions: Mapping[str, int], position: int) -> tuple[Subscription, ...]:

@@ -92,6 +92,7 @@ class MemoryStorage:
             return
         if self._undo:
             self._undo.roll_back()
+            self.events.reindex()
             self.timers.reindex()
             self.backlog.reindex()
             self._undo.clear()

@@ -23,6 +23,12 @@ class MemoryEvents:
         self.log = other.log.copy()
         self._streams = {ref: stream.copy() for ref, stream in other._streams.items()}
 
+    def reindex(self) -> None:
+        """Take out of the streams what a rollback took out of the log."""
+        for stream in self._streams.values():
+            while stream and stream[-1].position > len(self.log):
+                stream.pop()
+
     def last(self) -> int:
         return len(self.log)
 
@@ -35,11 +41,11 @@ class MemoryEvents:
     def append(
         self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
     ) -> Sequence[EventRecord]:
-        log, stream = self.log, self._streams.setdefault(ref, [])
+        log, stream = self.log, self._streams.get(ref) or self._streams.setdefault(ref, [])
         if len(stream) != version:
             raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
         position, records = len(log), []
-        self._undo += (log, slice(position, None), ()), (stream, slice(version, None), ())
+        self._undo.append((log, slice(position, None), ()))
         for name, data in events:
             position += 1
             version += 1
