@@ -32,7 +32,7 @@ class Scheduler:
         self._storage, self._wiring = environment.storage, environment.wiring
         self.failures = FailureLog(environment)
         self._projector = Projector(environment, self.failures)
-        self._reactors = [Reactor(reach, self.failures, cursor) for cursor in self._wiring.cursors.values()]
+        self._reactors = {name: Reactor(reach, self.failures, cursor) for name, cursor in self._wiring.cursors.items()}
 
     def drain(self, max_iterations: int, drained_to: int | None = None) -> Pace:
         """Run all lanes until nothing moves. A caller who alone dispatches may say where its last drain ended."""
@@ -71,7 +71,7 @@ class Scheduler:
         pace.now = self._environment.clock.now()
         # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
         last, has_backlog, _ = pace.seen
-        for reactor in self._reactors if has_backlog else ():
+        for reactor in self._reactors.values() if has_backlog else ():
             while self._run_due(reactor, last, pace):
                 pass
         timers = DueTimers(self._reach, self.failures, pace)
@@ -95,43 +95,46 @@ class Scheduler:
 
     def cycle(self, pace: Pace) -> bool:
         """Give the events that exist now to every subscriber. True if another cycle may get further."""
-        storage, projector = self._storage, self._projector
+        storage = self._storage
         last, has_backlog, _ = storage.overview()
         # A blocked cursor gets another cycle only if something moved in this one, which may have mended the cause.
         before = storage.progress.positions() if has_backlog else None
         news, caused, upto, finished, more = self.failures.news, pace.caused, last, True, False
         if None not in pace.lanes:
             upto = self._projected(last, has_backlog)
-        elif self._wiring.tables and self._slowest(projector.standing, pace) < last:
-            finished = projector.advance(self._wiring.tables, last, pace, has_backlog)
-        for reactor in self._reactors:
+        elif tables := self._wiring.tables:
+            if not (standing := self._projector.standing).read():
+                self._regroup(standing, pace)
+            if (start := standing.slowest) < last:
+                finished = self._projector.advance(tables, last, pace, has_backlog)
+                if start < pace.started_at:
+                    pace.started_at = start
+        for reactor in self._reactors.values():
             cursor, standing = reactor.cursor, reactor.standing
             if cursor.lane not in pace.lanes:
                 continue
             # A cursor with no subscribers runs nothing, so it need not read its position before it tries to move.
-            if not cursor.subscribers and (start := standing.slowest) < upto and standing.pass_over(upto):
-                if start < pace.started_at:
-                    pace.started_at = start
-            else:
-                start = self._slowest(standing, pace)
+            if cursor.subscribers or (start := standing.slowest) >= upto or not standing.pass_over(upto):
+                if not standing.read():
+                    self._regroup(standing, pace)
+                start = standing.slowest
                 # Another lane may have set something aside meanwhile, and handed over its subscriber with that.
                 if has_backlog := has_backlog or not storage.backlog.is_empty():
                     more |= self._run_due(reactor, upto, pace)
                 if start < upto and not reactor.advance(upto, pace, has_backlog):
                     finished = False
+            if start < pace.started_at:
+                pace.started_at = start
         pace.seen = seen = storage.overview()
         if seen[0] > last:
             pace.outsiders |= seen[0] - last > pace.caused - caused
             return True
         return more or self.failures.news > news or (not finished and storage.progress.positions() != before)
 
-    def _slowest(self, standing: Standing, pace: Pace) -> int:
-        # If its subscribers do not stand together, a deploy may have changed who belongs where.
-        if not standing.read() and self.mend_layout(pace):
+    def _regroup(self, standing: Standing, pace: Pace) -> None:
+        """Its subscribers do not stand together, so a deploy may have changed who belongs where."""
+        if self.mend_layout(pace):
             standing.read()
-        if standing.slowest < pace.started_at:
-            pace.started_at = standing.slowest
-        return standing.slowest
 
     def mend_layout(self, pace: Pace) -> bool:
         """Put each subscriber under the cursor that this domain has it in. False if they all were."""
@@ -219,15 +222,14 @@ class Scheduler:
 
     def react(self, cursor: Cursor, upto: int, pace: Pace) -> bool:
         """Bring one cursor to a position."""
-        reactor = self._reactor(cursor)
-        behind = self._slowest(reactor.standing, pace) < upto
-        return not behind or reactor.advance(upto, pace, not self._storage.backlog.is_empty())
+        reactor = self._reactors[cursor.name]
+        if not reactor.standing.read():
+            self._regroup(reactor.standing, pace)
+        return reactor.standing.slowest >= upto or reactor.advance(upto, pace, not self._storage.backlog.is_empty())
 
     def try_turn(self, cursor: Cursor, record: EventRecord, pace: Pace) -> None:
         """Give one event to a cursor's handlers, and keep no progress."""
-        standing = self._reactor(cursor).standing
-        self._slowest(standing, pace)
+        standing = self._reactors[cursor.name].standing
+        if not standing.read():
+            self._regroup(standing, pace)
         Turns(self._reach, cursor, standing, not self._storage.backlog.is_empty()).take(record, pace)
-
-    def _reactor(self, cursor: Cursor) -> Reactor:
-        return next(reactor for reactor in self._reactors if reactor.cursor is cursor)

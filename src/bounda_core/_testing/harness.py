@@ -110,6 +110,10 @@ class Harness:
         timers = self._storage.timers.following(None if time is None else (time, _AFTER_EVERY_SERIAL), 1)
         return timers[0] if timers else None
 
+    def first_timer(self) -> Timer:
+        """There must be one."""
+        return self._environment.codec.timer(self._storage.timers.following(None, 1)[0])
+
     def deadline_after(self, time: datetime) -> datetime | None:
         """When the next timer or retry is due, of those for a later time than this."""
         _, has_backlog, first = self._storage.overview()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from datetime import datetime
 from typing import Any, NamedTuple, cast
 
-from bounda_core._model.cursors import Listeners
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.app import App, parts_of
 from bounda_core._runtime.clock import wind
@@ -23,16 +22,21 @@ class Snapshot(NamedTuple):
 
 
 def snapshot(app: App) -> Snapshot:
-    (reach, scheduler), copy = parts_of(app), MemoryStorage()
-    copy.copy_from(cast(MemoryStorage, reach.environment.storage))
+    reach, scheduler = parts_of(app)
+    copy = cast(MemoryStorage, reach.environment.storage).copy()
     return Snapshot(copy, reach.states.cache.copy(), scheduler.failures.errors.copy(), app.clock.now())
 
 
 def restore(app: App, snapshot: Snapshot) -> None:
     reach, scheduler = parts_of(app)
-    cast(MemoryStorage, reach.environment.storage).copy_from(snapshot.storage)
+    cast(MemoryStorage, reach.environment.storage).restore(snapshot.storage)
     reach.states.cache, scheduler.failures.errors = snapshot.states.copy(), snapshot.errors.copy()
     wind(app.clock, snapshot.now)
+
+
+def has_store_of(app: App, snapshot: Snapshot) -> bool:
+    """True only if the store has not changed since this snapshot was taken or restored."""
+    return cast(MemoryStorage, parts_of(app)[0].environment.storage).is_as(snapshot.storage)
 
 
 def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any], Hashable]) -> list[Hashable]:
@@ -51,31 +55,31 @@ def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any
     else:
         past = frozenset([(r.ref, r.version, digest(r.data)) for r in log[since:]])
 
-    def ahead(listeners: Listeners, after: int) -> list[EventRecord]:
-        return [record for record in log[after:] if listeners.get(record.name)]
-
     queues: list[Hashable] = []
     for table in wiring.tables:
-        queues.append(tuple(map(_envelope, ahead(table.listeners, positions[PROJECTION][table.projection]))))
+        unread = log[positions[PROJECTION][table.projection] :]
+        queues.append(tuple([_envelope(r) for r in unread if table.listeners.get(r.name)]) if unread else ())
     # A reaction's calls can only be repeated while its event is next, or set aside. Those of senders, at 0, any time.
     repeatable = {0}
     for name, cursor in wiring.cursors.items():
-        reached = [positions[name][subscriber] for subscriber in cursor.subscribers]
-        if queue := [
-            record for record in ahead(cursor.listeners, min(reached, default=len(log))) if not record.history
-        ]:
+        if not cursor.subscribers:
+            continue
+        reached = [*map(positions[name].__getitem__, cursor.subscribers)]
+        if queue := [r for r in log[min(reached) :] if cursor.listeners.get(r.name) and not r.history]:
             repeatable.add(queue[0].position)
             queues.append((*map(_envelope, queue), *[position >= queue[0].position for position in reached]))
         else:
             queues.append(None)
-    # Ids give the order, but their values tell nothing more. The frames of a traceback follow from the rest.
-    backlog = sorted(storage.backlog.by_id.values())
-    repeatable.update([setback.position for setback in backlog])
+    setbacks = []
+    for setback in sorted(storage.backlog.by_id.values()):
+        repeatable.add(setback.position)
+        # Ids give the order, but their values tell nothing more. The frames of a traceback follow from the rest.
+        setbacks.append((setback[1:-1], setback.position and _envelope(log[setback.position - 1])))
     timers = storage.timers.pending(None)
     return [
         past,
         tuple(queues),
-        tuple([(s[1:-1], s.position and _envelope(log[s.position - 1])) for s in backlog]),
+        tuple(setbacks),
         frozenset([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
         if "lag" in readings
         else None,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._testing.facts import Reading
-from bounda_core._testing.snapshots import contents
+from bounda_core._testing.snapshots import contents, has_store_of
 from bounda_story._race.choices import variants
 from bounda_story._race.failure import Broken
 from bounda_story._race.judge import check_always
@@ -43,6 +43,8 @@ class _Touch(NamedTuple):
 
 class _Node(NamedTuple):
     position: Position
+    # Stands for the store at `position`.
+    stored: int
     # A paused delivery cannot be copied. For a state that has one, `position` and `touches` are from before the pause,
     # and these moves lead on from there. They are one more touch if `tail_touches`.
     tail: tuple[Move, ...]
@@ -107,8 +109,9 @@ class _Search:
         self._settle_root()
         # With a move, an entry stands for that move alone. Each fault that strikes counts as one more move, so the
         # variants that have one wait for their turn here, like the states that are one move further.
-        self._frontier.append((_Node(self._run.position(), (), False, None, self._live.now, (), None), None))
-        self._seen.add(self._key(None))
+        root = _Node(self._run.position(), self._stored(), (), False, None, self._live.now, (), None)
+        self._frontier.append((root, None))
+        self._seen.add(self._key(root.stored, None))
         while self._frontier:
             node, only = self._frontier.popleft()
             self._go_to(node)
@@ -134,13 +137,16 @@ class _Search:
         if move.verb == "release":
             self._tally.finished(run)
             self._finished.append(path)
-        elif (key := self._key(services)) not in self._seen:
-            self._seen.add(key)
-            if run.stage.has_pause():
-                child = _Node(node.position, (*node.tail, move), touched, path, node.look, node.touches, services)
-            else:
-                child = _Node(run.position(), (), False, path, self._live.now, self._touches, services)
-            self._frontier.append((child, None))
+        else:
+            # About half of all moves leave the store alone: the clock's, rejected commands and most crashes.
+            stored = node.stored if has_store_of(run.harness.app, node.position.snapshot) else self._stored()
+            if (key := self._key(stored, services)) not in self._seen:
+                self._seen.add(key)
+                if run.stage.has_pause():
+                    child = node._replace(tail=(*node.tail, move), tail_touches=touched, path=path, services=services)
+                else:
+                    child = _Node(run.position(), stored, (), False, path, self._live.now, self._touches, services)
+                self._frontier.append((child, None))
         if not (run.stage.boundary and run.stage.boundary.uses):
             return []
         may_pause = move.verb == "deliver" and run.left.pauses > 0
@@ -254,10 +260,13 @@ class _Search:
             self._settle()
             check_always(self._run)
 
-    def _key(self, services: Hashable) -> Hashable:
+    def _stored(self) -> int:
+        parts = contents(self._run.harness.app, self._since, self._readings, self._digest)
+        return self._number(tuple(map(self._number, parts)))
+
+    def _key(self, stored: int, services: Hashable) -> Hashable:
         run, boundary, pauses = self._run, self._run.stage.boundary, self._run.stage.pauses
-        parts = contents(run.harness.app, self._since, self._readings, self._digest)
-        parts.append((run.harness.clock.now(), run.left, run.reached))
+        parts: list[Hashable] = [(run.harness.clock.now(), run.left, run.reached)]
         if run.ledger.first_calls:
             parts.append(frozenset([(id, self._digest(sent), n) for id, (sent, n) in run.ledger.first_calls.items()]))
         if boundary and boundary.injections.pending:
@@ -266,7 +275,7 @@ class _Search:
             )
         if pauses and pauses.by_lane:
             parts.append(tuple([paused.pause.state() for paused in pauses.by_lane.values()]))
-        return (*map(self._number, parts), services)
+        return stored, services, *map(self._number, parts)
 
     def _number(self, value: Hashable) -> int:
         """States share most of their parts, so each part is kept once."""

@@ -247,7 +247,7 @@ class Run:
             case "resume" | "abort":
                 self.tell("resume", **_given(crash=crash, lane=self._cursors[move.what]))
             case "fire":
-                timer = self.harness.app.timers()[0]
+                timer = self.harness.first_timer()
                 self.tell("fire", timer.ref, timer.command_id)
             case "clock":
                 self.tell("clock", move.what)

@@ -54,12 +54,15 @@ class Ledger:
             if self.repeating:
                 self.repeated.append(fact.by)
         elif type(fact) is Decided:
-            self._note_records(fact)
-            self._note_call(fact)
+            if fact.records:
+                self._note_records(fact)
+            if fact.call is not None:
+                self._note_call(fact, fact.call)
         elif type(fact) is Armed:
             if fact.timer and self.given and self.is_given(fact.by):
                 self.given.timers.add(fact.timer.serial)
-            self._note_call(fact)
+            if fact.call is not None:
+                self._note_call(fact, fact.call)
         elif type(fact) is Failed:
             self.claims.note_failure(fact, self.step)
             if self.repeating and isinstance(fact.by, Delivery):
@@ -77,9 +80,9 @@ class Ledger:
             if self.repeating and isinstance(fact.by, Delivery):
                 self.from_repeats[recorded.position] = fact.by
 
-    def _note_call(self, fact: Decided | Armed) -> None:
-        if fact.call is not None and isinstance(fact.by, Delivery) and fact.by.handler.retry is not None:
-            self.purity.object_to(compare_attempts(self.first_calls, fact.by, fact.call, fact))
+    def _note_call(self, fact: Decided | Armed, call: str) -> None:
+        if isinstance(fact.by, Delivery) and fact.by.handler.retry is not None:
+            self.purity.object_to(compare_attempts(self.first_calls, fact.by, call, fact))
 
     def remark(self, note: Note) -> None:
         if self.step is not None:

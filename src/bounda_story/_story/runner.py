@@ -92,7 +92,9 @@ class Runner:
             if failure is None:
                 raise
         else:
-            step.at, failure = clock.now(), None
+            failure = None
+            if acts:
+                step.at = clock.now()
         finally:
             coroutines.listeners.pop()
             if self._scope.on_step:

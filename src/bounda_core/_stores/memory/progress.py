@@ -33,6 +33,9 @@ class MemoryProgress:
     def copy_from(self, other: "MemoryProgress") -> None:
         self._cursors = {cursor: entry.copy() for cursor, entry in other._cursors.items()}
 
+    def is_as(self, other: "MemoryProgress") -> bool:
+        return self._cursors == other._cursors
+
     def positions(self) -> Positions:
         return {cursor: _spelled_out(entry) for cursor, entry in self._cursors.copy().items()}
 

@@ -39,7 +39,7 @@ def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
 class MemoryStorage:
     """One lock lets one thread at a time read or write."""
 
-    __slots__ = ("_lanes", "_lock", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
+    __slots__ = ("_lanes", "_lock", "_twin", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
 
     keeps_objects = True
 
@@ -47,6 +47,8 @@ class MemoryStorage:
         self._lock = lock = RLock()
         self._undo = undo = Undo()
         self._lanes: dict[str | None, LaneLock] = {}
+        # The copy that was last made or restored, until a write changes anything.
+        self._twin: MemoryStorage | None = None
         self.events = MemoryEvents(undo)
         self.outcomes = MemoryOutcomes(undo)
         self.progress = MemoryProgress(undo)
@@ -54,7 +56,25 @@ class MemoryStorage:
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)
 
-    def copy_from(self, other: "MemoryStorage") -> None:
+    def copy(self) -> "MemoryStorage":
+        """Nobody may change the copy, since the same one is given again for as long as this store is as it is."""
+        if self._twin is None or not self.is_as(self._twin):
+            twin = MemoryStorage()
+            twin._fill_from(self)
+            self._twin = twin
+        return self._twin
+
+    def is_as(self, copy: "MemoryStorage") -> bool:
+        """True only if nothing has changed since that copy was made or restored."""
+        # Positions are the one thing that can change outside a write.
+        return self._twin is copy and self.progress.is_as(copy.progress)
+
+    def restore(self, copy: "MemoryStorage") -> None:
+        if not self.is_as(copy):
+            self._fill_from(copy)
+            self._twin = copy
+
+    def _fill_from(self, other: "MemoryStorage") -> None:
         self.events.copy_from(other.events)
         self.outcomes.copy_from(other.outcomes)
         self.progress.copy_from(other.progress)
@@ -77,7 +97,9 @@ class MemoryStorage:
             try:
                 lock.acquire()
                 result = work(*arguments)
-                self._undo.clear()
+                if self._undo:
+                    self._twin = None
+                    self._undo.clear()
                 lock.release()
                 return result
             except BaseException:
@@ -91,6 +113,7 @@ class MemoryStorage:
         if not is_held(self._lock):
             return
         if self._undo:
+            self._twin = None
             self._undo.roll_back()
             self.events.reindex()
             self.timers.reindex()
