@@ -150,7 +150,7 @@ class Wiring:
     def check_ref(self, ref: Ref) -> None:
         if not isinstance(ref, Ref):
             raise TypeError(f"Expected a ref, such as SomeAggregate.ref('id'), not {brief(ref)}.")
-        if self.aggregates.get(ref.aggregate.name) is not ref.aggregate:
+        if ref.aggregate not in self.initials:
             raise DefinitionError(
                 f"{ref} is of an aggregate that the domain {self.name} does not have. "
                 f"Add {ref.aggregate.name} to aggregates=, or use the domain that has it."

@@ -152,7 +152,7 @@ class Turns:
         return turn if ran is UNMARKED else self._after(turn, delivery, ran)
 
     def _after(self, turn: Turn, delivery: Delivery, ran: Ran) -> Turn:
-        turn = Turn(turn.acted or ran.acted, {**turn.processes, **ran.processes}, turn.set_aside)
+        turn = Turn(turn.acted or ran.acted, turn.processes | ran.processes, turn.set_aside)
         if ran.error is None:
             return turn
         if (retry := delivery.handler.retry) is None or ran.looping:

@@ -225,7 +225,7 @@ class Harness:
         """Each instance that the app holds a state of, with its current state and the state that a replay gives."""
         states = self._reach.states
         for ref, _, _ in list(states.cache.values()):
-            yield ref, states.current(ref), states.replay(ref, invoke)
+            yield ref, self._storage.read(states.load, ref)[2], states.replay(ref, invoke)
 
     # Doing work.
 

@@ -10,33 +10,39 @@ from bounda_core._runtime.clock import wind
 from bounda_core._runtime.facts import Reading
 from bounda_core._runtime.setbacks import Place
 from bounda_core._runtime.states import Loaded
-from bounda_core._stores.memory.store import MemoryStorage
+from bounda_core._stores.memory.store import MemoryStorage, Saved
 from bounda_core._stores.records import EventRecord
 
 
 class Snapshot(NamedTuple):
-    storage: MemoryStorage
+    storage: Saved
     states: dict[str, Loaded]
     errors: dict[Place, BaseException]
     now: datetime
 
 
-def snapshot(app: App) -> Snapshot:
-    reach, scheduler = parts_of(app)
-    copy = cast(MemoryStorage, reach.environment.storage).copy()
-    return Snapshot(copy, reach.states.cache.copy(), scheduler.failures.errors.copy(), app.clock.now())
+class Snapshots:
+    """Takes and restores those of one app, which must be on the memory store."""
 
+    def __init__(self, app: App) -> None:
+        reach, scheduler = parts_of(app)
+        self._storage = cast(MemoryStorage, reach.environment.storage)
+        self._states, self._failures, self._clock = reach.states, scheduler.failures, app.clock
 
-def restore(app: App, snapshot: Snapshot) -> None:
-    reach, scheduler = parts_of(app)
-    cast(MemoryStorage, reach.environment.storage).restore(snapshot.storage)
-    reach.states.cache, scheduler.failures.errors = snapshot.states.copy(), snapshot.errors.copy()
-    wind(app.clock, snapshot.now)
+    def take(self) -> Snapshot:
+        return Snapshot(
+            self._storage.save(), self._states.cache.copy(), self._failures.errors.copy(), self._clock.now()
+        )
 
+    def restore(self, snapshot: Snapshot) -> None:
+        saved, states, errors, now = snapshot
+        self._storage.restore(saved)
+        self._states.cache, self._failures.errors = states.copy(), errors.copy()
+        wind(self._clock, now)
 
-def has_store_of(app: App, snapshot: Snapshot) -> bool:
-    """True only if the store has not changed since this snapshot was taken or restored."""
-    return cast(MemoryStorage, parts_of(app)[0].environment.storage).is_as(snapshot.storage)
+    def has_store_of(self, snapshot: Snapshot) -> bool:
+        """True only if the store has not changed since this snapshot was taken or restored."""
+        return self._storage.is_as(snapshot.storage)
 
 
 def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any], Hashable]) -> list[Hashable]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._testing.facts import Reading
-from bounda_core._testing.snapshots import contents, has_store_of
+from bounda_core._testing.snapshots import contents
 from bounda_story._race.choices import variants
 from bounda_story._race.failure import Broken
 from bounda_story._race.judge import check_always
@@ -139,7 +139,7 @@ class _Search:
             self._finished.append(path)
         else:
             # About half of all moves leave the store alone: the clock's, rejected commands and most crashes.
-            stored = node.stored if has_store_of(run.harness.app, node.position.snapshot) else self._stored()
+            stored = node.stored if run.snapshots.has_store_of(node.position.snapshot) else self._stored()
             if (key := self._key(stored, services)) not in self._seen:
                 self._seen.add(key)
                 if run.stage.has_pause():

@@ -9,7 +9,7 @@ from bounda_core._model.cursors import kind_and_lane
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._model.times import iso, later
 from bounda_core._testing.facts import Cancelled, Decided, Failed, SetAside
-from bounda_core._testing.snapshots import Snapshot, restore, snapshot
+from bounda_core._testing.snapshots import Snapshot, Snapshots
 from bounda_story._race import judge, moves
 from bounda_story._race.excuses import Excuses
 from bounda_story._race.failure import Broken
@@ -108,7 +108,7 @@ class Run:
             self.ledger.check_claims()
         except Problem as problem:
             raise Broken(self, "given", problem.headline, problem.details, cause=problem.cause) from None
-        self._excuses = Excuses(self)
+        self._excuses, self.snapshots = Excuses(self), Snapshots(self.harness.app)
         self._check_window()
 
     def __enter__(self) -> Self:
@@ -273,12 +273,12 @@ class Run:
 
     def position(self) -> Position:
         injections = self.stage.boundary.injections.pending if self.stage.boundary else ()
-        return Position(snapshot(self.harness.app), self.left, self.reached, self.ledger.first_calls.copy(), injections)
+        return Position(self.snapshots.take(), self.left, self.reached, self.ledger.first_calls.copy(), injections)
 
     def go_to(self, position: Position) -> None:
         """Jump to a position of any run of this plan. The timeline and the list of moves start afresh."""
         self.close()
-        restore(self.harness.app, position.snapshot)
+        self.snapshots.restore(position.snapshot)
         self.left, self.reached = position.left, position.reached
         self.ledger.first_calls, self.ledger.claims = position.first_calls.copy(), self._excuses.claimed_in_given.copy()
         self.stage.held, self.harness.drained_to = True, 0

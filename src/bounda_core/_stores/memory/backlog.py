@@ -36,8 +36,12 @@ class MemoryBacklog:
         self._last_id = 0
         self._indexes: _Indexes | None = None
 
-    def copy_from(self, other: "MemoryBacklog") -> None:
-        self.by_id, self._last_id, self._indexes = other.by_id.copy(), other._last_id, None
+    def save(self) -> Any:
+        return self.by_id.copy(), self._last_id
+
+    def restore(self, saved: Any) -> None:
+        by_id, self._last_id = saved
+        self.by_id, self._indexes = by_id.copy(), None
 
     def reindex(self) -> None:
         self._indexes = None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.undo import Undo, copy_of_each
 from bounda_core._stores.records import ABSENT, Positions
 
 _NOBODY: list[Any] = [None, None, {}]
@@ -30,11 +30,14 @@ class MemoryProgress:
             if names:
                 self._cursors[cursor] = [names, 0, None]
 
-    def copy_from(self, other: "MemoryProgress") -> None:
-        self._cursors = {cursor: entry.copy() for cursor, entry in other._cursors.items()}
+    def save(self) -> Any:
+        return copy_of_each(self._cursors)
 
-    def is_as(self, other: "MemoryProgress") -> bool:
-        return self._cursors == other._cursors
+    def restore(self, saved: Any) -> None:
+        self._cursors = copy_of_each(saved)
+
+    def is_as(self, saved: object) -> bool:
+        return self._cursors == saved
 
     def positions(self) -> Positions:
         return {cursor: _spelled_out(entry) for cursor, entry in self._cursors.copy().items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from threading import RLock
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
@@ -36,10 +36,21 @@ def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
     return store
 
 
+class Saved(NamedTuple):
+    """A copy of what each part of a store holds, in a form that only that part knows."""
+
+    events: Any
+    outcomes: Any
+    progress: Any
+    rows: Any
+    timers: Any
+    backlog: Any
+
+
 class MemoryStorage:
     """One lock lets one thread at a time read or write."""
 
-    __slots__ = ("_lanes", "_lock", "_twin", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
+    __slots__ = ("_lanes", "_lock", "_saved", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
 
     keeps_objects = True
 
@@ -47,8 +58,8 @@ class MemoryStorage:
         self._lock = lock = RLock()
         self._undo = undo = Undo()
         self._lanes: dict[str | None, LaneLock] = {}
-        # The copy that was last made or restored, until a write changes anything.
-        self._twin: MemoryStorage | None = None
+        # What was last saved or restored, until a write changes anything.
+        self._saved: Saved | None = None
         self.events = MemoryEvents(undo)
         self.outcomes = MemoryOutcomes(undo)
         self.progress = MemoryProgress(undo)
@@ -56,31 +67,33 @@ class MemoryStorage:
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)
 
-    def copy(self) -> "MemoryStorage":
-        """Nobody may change the copy, since the same one is given again for as long as this store is as it is."""
-        if self._twin is None or not self.is_as(self._twin):
-            twin = MemoryStorage()
-            twin._fill_from(self)
-            self._twin = twin
-        return self._twin
+    def save(self) -> Saved:
+        """All that it holds. The same value is given again for as long as nothing changes."""
+        if self._saved is None or not self.is_as(self._saved):
+            self._saved = Saved(
+                self.events.save(),
+                self.outcomes.save(),
+                self.progress.save(),
+                self.rows.save(),
+                self.timers.save(),
+                self.backlog.save(),
+            )
+        return self._saved
 
-    def is_as(self, copy: "MemoryStorage") -> bool:
-        """True only if nothing has changed since that copy was made or restored."""
+    def is_as(self, saved: Saved) -> bool:
+        """True only if nothing has changed since that was saved or restored."""
         # Positions are the one thing that can change outside a write.
-        return self._twin is copy and self.progress.is_as(copy.progress)
+        return self._saved is saved and self.progress.is_as(saved.progress)
 
-    def restore(self, copy: "MemoryStorage") -> None:
-        if not self.is_as(copy):
-            self._fill_from(copy)
-            self._twin = copy
-
-    def _fill_from(self, other: "MemoryStorage") -> None:
-        self.events.copy_from(other.events)
-        self.outcomes.copy_from(other.outcomes)
-        self.progress.copy_from(other.progress)
-        self.rows.copy_from(other.rows)
-        self.timers.copy_from(other.timers)
-        self.backlog.copy_from(other.backlog)
+    def restore(self, saved: Saved) -> None:
+        if not self.is_as(saved):
+            events, outcomes, progress, rows, timers, backlog = self._saved = saved
+            self.events.restore(events)
+            self.outcomes.restore(outcomes)
+            self.progress.restore(progress)
+            self.rows.restore(rows)
+            self.timers.restore(timers)
+            self.backlog.restore(backlog)
 
     def error(self, cause: str) -> StoreError:
         return StoreError(f"The store in memory {cause}")
@@ -98,7 +111,7 @@ class MemoryStorage:
                 lock.acquire()
                 result = work(*arguments)
                 if self._undo:
-                    self._twin = None
+                    self._saved = None
                     self._undo.clear()
                 lock.release()
                 return result
@@ -113,7 +126,7 @@ class MemoryStorage:
         if not is_held(self._lock):
             return
         if self._undo:
-            self._twin = None
+            self._saved = None
             self._undo.roll_back()
             self.events.reindex()
             self.timers.reindex()

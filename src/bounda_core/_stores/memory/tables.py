@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.undo import Undo, copy_of_each
 from bounda_core._stores.protocol import StoreError, out_of_step
 from bounda_core._stores.records import ABSENT, CallId, EventRecord
 
@@ -19,9 +19,12 @@ class MemoryEvents:
         self.log: list[EventRecord] = []
         self._streams: dict[str, list[EventRecord]] = {}
 
-    def copy_from(self, other: "MemoryEvents") -> None:
-        self.log = other.log.copy()
-        self._streams = {ref: stream.copy() for ref, stream in other._streams.items()}
+    def save(self) -> Any:
+        return self.log.copy(), copy_of_each(self._streams)
+
+    def restore(self, saved: Any) -> None:
+        log, streams = saved
+        self.log, self._streams = log.copy(), copy_of_each(streams)
 
     def reindex(self) -> None:
         """Take out of the streams what a rollback took out of the log."""
@@ -62,8 +65,11 @@ class MemoryOutcomes:
         self._undo = undo
         self.by_call: dict[CallId, Any] = {}
 
-    def copy_from(self, other: "MemoryOutcomes") -> None:
-        self.by_call = other.by_call.copy()
+    def save(self) -> Any:
+        return self.by_call.copy()
+
+    def restore(self, saved: Any) -> None:
+        self.by_call = saved.copy()
 
     def get(self, call: CallId) -> Any:
         return self.by_call.get(call)
@@ -82,8 +88,11 @@ class MemoryRows:
         self._undo = undo
         self.tables: dict[str, dict[str, Any]] = {}
 
-    def copy_from(self, other: "MemoryRows") -> None:
-        self.tables = {name: table.copy() for name, table in other.tables.items()}
+    def save(self) -> Any:
+        return copy_of_each(self.tables)
+
+    def restore(self, saved: Any) -> None:
+        self.tables = copy_of_each(saved)
 
     def get(self, table: str, key: str) -> Any:
         return self.tables.get(table, _EMPTY).get(key, ABSENT)

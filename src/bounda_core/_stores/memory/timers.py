@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from threading import RLock
+from typing import Any
 
 from sortedcontainers import SortedList
 
 from bounda_core._stores.interrupts import locked
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.undo import Undo, copy_of_each
 from bounda_core._stores.records import ABSENT, Ending, TimerRecord
 
 _NONE: Mapping[str, TimerRecord] = {}
@@ -26,10 +27,12 @@ class MemoryTimers:
         self.first: TimerRecord | None = None
         self._index: SortedList | None = None
 
-    def copy_from(self, other: "MemoryTimers") -> None:
-        self._pending = {ref: timers.copy() for ref, timers in other._pending.items()}
-        self.ended, self._serial = other.ended.copy(), other._serial.copy()
-        self.first, self._index = other.first, None
+    def save(self) -> Any:
+        return copy_of_each(self._pending), self.ended.copy(), self._serial[0], self.first
+
+    def restore(self, saved: Any) -> None:
+        pending, ended, self._serial[0], self.first = saved
+        self._pending, self.ended, self._index = copy_of_each(pending), ended.copy(), None
 
     def reindex(self) -> None:
         self._index = None

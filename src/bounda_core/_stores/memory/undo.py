@@ -1,4 +1,4 @@
-"""Taking back the changes of a write that did not finish."""
+"""Taking back changes: those of a write that did not finish, or all since a copy was made."""
 
 from typing import Any
 
@@ -25,3 +25,10 @@ class Undo(list[tuple[Any, Any, Any]]):
                 target.pop(key, None)
             else:
                 target[key] = value
+
+
+def copy_of_each(containers: dict[str, Any]) -> dict[str, Any]:
+    copies = {}
+    for key in containers:  # Before Python 3.12, a comprehension costs a call, and races spend much of their time here.
+        copies[key] = containers[key].copy()
+    return copies
