@@ -30,7 +30,7 @@ class MemoryStore:
 
 
 def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
-    """A new store that already has these subscribers, by cursor. Registering them is a third of the cost of an app."""
+    """A new store that already has these subscribers, by cursor. Registering them is slow beside the rest of an app."""
     store = MemoryStore()
     cast(MemoryStorage, open_store(store)).progress.begin(subscribers)
     return store
@@ -128,7 +128,6 @@ class MemoryStorage:
         if self._undo:
             self._saved = None
             self._undo.roll_back()
-            self.events.reindex()
             self.timers.reindex()
             self.backlog.reindex()
             self._undo.clear()

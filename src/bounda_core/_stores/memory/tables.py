@@ -26,12 +26,6 @@ class MemoryEvents:
         log, streams = saved
         self.log, self._streams = log.copy(), copy_of_each(streams)
 
-    def reindex(self) -> None:
-        """Take out of the streams what a rollback took out of the log."""
-        for stream in self._streams.values():
-            while stream and stream[-1].position > len(self.log):
-                stream.pop()
-
     def last(self) -> int:
         return len(self.log)
 
@@ -44,11 +38,11 @@ class MemoryEvents:
     def append(
         self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
     ) -> Sequence[EventRecord]:
-        log, stream = self.log, self._streams.get(ref) or self._streams.setdefault(ref, [])
+        log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
             raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
         position, records = len(log), []
-        self._undo.append((log, slice(position, None), ()))
+        self._undo += (log, slice(position, None), ()), (stream, slice(version, None), ())
         for name, data in events:
             position += 1
             version += 1

@@ -28,7 +28,4 @@ class Undo(list[tuple[Any, Any, Any]]):
 
 
 def copy_of_each(containers: dict[str, Any]) -> dict[str, Any]:
-    copies = {}
-    for key in containers:  # Before Python 3.12, a comprehension costs a call, and races spend much of their time here.
-        copies[key] = containers[key].copy()
-    return copies
+    return {key: container.copy() for key, container in containers.items()}

@@ -1,0 +1,53 @@
+"""Races save and restore the memory store, and trust it to say whether it has changed."""
+
+import pytest
+
+from bounda_core import App, MemoryStore
+from bounda_core._runtime.app import parts_of
+from bounda_core._stores.protocol import open_store
+from tests.core.stores.test_conformance import BOTH
+from tests.core.stores.test_conformance_transactions import CHANGES, contents, filled  # noqa: F401
+from tests.core.stores.test_interrupts import Busy
+from tests.lab import lab
+
+
+@pytest.fixture
+def storage():
+    return open_store(MemoryStore())
+
+
+@pytest.fixture
+def saved(filled):  # noqa: F811
+    return filled.save()
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_every_change_is_noticed_and_can_be_taken_back_again_and_again(storage, saved, change):
+    before = contents(storage)
+    for _ in range(2):
+        storage.write(change, storage)
+        after = contents(storage)
+        assert not storage.is_as(saved)
+        later = storage.save()
+        storage.restore(saved)
+        assert (contents(storage), storage.is_as(saved), storage.is_as(later)) == (before, True, False)
+    storage.restore(later)
+    assert contents(storage) == after != before
+
+
+def test_a_cursor_that_moves_outside_a_write_is_a_change_too(storage, saved):
+    assert storage.progress.pass_over("policy", BOTH, 1, 2)
+    assert not storage.is_as(saved)
+    storage.restore(saved)
+    assert storage.progress.together("policy", BOTH) == 1
+
+
+def test_reading_is_no_change(storage, saved):
+    storage.write(contents, storage)
+    assert storage.save() is saved
+
+
+@pytest.mark.parametrize("domain", [lab(), Busy])
+def test_an_apps_own_store_starts_as_one_that_it_is_given(domain):
+    own, given = (parts_of(App(domain, store=store))[0].environment.storage for store in (None, MemoryStore()))
+    assert own.progress.positions() == given.progress.positions() != {}
