@@ -36,9 +36,7 @@ class Reactor:
         """Go on from where `standing` was last read. False if it stopped short."""
         standing = self.standing
         if not self.cursor.subscriptions:
-            return standing.pass_over(upto) or self._commit(
-                Turns(self._reach, self.cursor, standing, False), upto, pace
-            )
+            return self._commit(Turns(self._reach, self.cursor, standing, False), upto, pace)
         turns, self._turns, end = self._turns, None, upto
         if turns is None or has_backlog:
             turns = Turns(self._reach, self.cursor, standing, has_backlog)

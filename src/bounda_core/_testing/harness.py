@@ -28,6 +28,7 @@ from bounda_core._runtime.subscribers import position_of
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
+from bounda_core._testing.unread import next_for_projections, next_for_reactions, projections_have
 
 __all__ = ["Harness", "Store", "Trouble", "file_of"]
 
@@ -160,45 +161,16 @@ class Harness:
 
     def waiting(self, cursor: str) -> Setback | EventRecord | None:
         """What `deliver` would run: a due retry, or else the next event, or else the front of a blocked queue."""
+        scheduler, storage = self._scheduler, self._storage
         if cursor == PROJECTION:
-            return self._next_for_projections()
+            return next_for_projections(scheduler, storage, self.wiring)
         reactions = self.wiring.cursors[cursor]
-        if self._storage.backlog.is_empty():
-            return self._next_event(reactions)
-        blocked = self._scheduler.blocked_queues([reactions])
+        if storage.backlog.is_empty():
+            return next_for_reactions(scheduler, storage, reactions)
+        blocked = scheduler.blocked_queues([reactions])
         nudged = next((setback for setback in blocked if setback.status == "nudged"), None)
-        due = self._scheduler.due(reactions, self.clock.now())
-        return due or nudged or self._next_event(reactions) or next(iter(blocked), None)
-
-    def _next_for_projections(self) -> EventRecord | None:
-        if self._projections_have(self._storage.events.last()):
-            return None
-        positions, first = self._storage.progress.positions(), None
-        for table in self.wiring.tables:
-            after = position_of(table.projection, PROJECTION, positions)
-            found = self._scheduler.next_event(table.listeners, after, history=True)
-            if found and (first is None or found.position < first.position):
-                first = found
-        return first
-
-    def _projections_have(self, position: int) -> bool:
-        """True only if they all stand together, at this position or past it."""
-        reached = self._storage.progress.together(PROJECTION, self.wiring.tracked[PROJECTION])
-        return reached is not None and reached >= position
-
-    def _next_event(self, cursor: Cursor) -> EventRecord | None:
-        if not cursor.subscribers:
-            return None
-        if (after := self._storage.progress.together(cursor.name, cursor.tracked)) is not None:
-            return self._scheduler.next_event(cursor.listeners, after, history=False)
-        positions = self._storage.progress.positions()
-        reached = {name: position_of(name, cursor.name, positions) for name in cursor.subscribers}
-        after = min(reached.values())
-        while record := self._scheduler.next_event(cursor.listeners, after, history=False):
-            if any(reached[handler.name] < record.position for handler in cursor.listeners[record.name]):
-                break
-            after = record.position
-        return record
+        due = scheduler.due(reactions, self.clock.now())
+        return due or nudged or next_for_reactions(scheduler, storage, reactions) or next(iter(blocked), None)
 
     def is_projected(self, position: int) -> bool:
         """Whether the healthy projections have had every event up to this one that they take."""
@@ -252,7 +224,7 @@ class Harness:
 
     def project(self, upto: int | None = None) -> None:
         """Bring the projections to a position, or to the last event."""
-        if self.wiring.tables and not self._projections_have(upto or self._storage.events.last()):
+        if self.wiring.tables and not projections_have(self._storage, self.wiring, upto or self._storage.events.last()):
             self._dispatch(None, self._scheduler.project, upto)
 
     def deliver(self, cursor: str, unit: Setback | EventRecord, *, crash: bool = False) -> None:
