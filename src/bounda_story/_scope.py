@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 _MOST_OPEN_STORES = 20
 
 UNRUN = "a race was built and never run, so it checked nothing"
+UNRUN_HINT = "hint: call its explore(), exhaust() or play(data)"
 
 
 class Options(NamedTuple):
@@ -36,6 +37,33 @@ class Verdict:
     source: str = ""
     # Hypothesis repeats such a search for each example of the test, and reports add the repeats up.
     in_an_example: bool = False
+    # What the search raised. A test may catch it, and then fail for another reason.
+    error: BaseException | None = None
+
+
+class Heading(NamedTuple):
+    name: str = ""
+    description: str = ""
+
+
+class Script(NamedTuple):
+    """A scenario in its feature file's own words. Its test has it as `script`."""
+
+    feature: Heading
+    rule: Heading
+    scenario: Heading
+    tags: Sequence[str]
+    # Each has a `line`, a `keyword`, a `text`, a `table` and a `doc_string`.
+    sentences: Sequence[Any]
+
+
+@dataclass
+class Reading:
+    """How far a scenario got, by the lines of its sentences."""
+
+    # The steps that each sentence made. One that was not reached is missing.
+    steps: dict[int, Sequence[Any]] = field(default_factory=dict)
+    failed: int = 0
 
 
 class SharedRace(NamedTuple):
@@ -62,6 +90,7 @@ class Scope:
     ends_stories = False
     test_id = ""
     verdicts: Sequence[Verdict] = ()
+    reading: Reading | None = None
     on_step: Callable[[Any], None] | None = None
     show_progress: Callable[[str], None] | None = None
 

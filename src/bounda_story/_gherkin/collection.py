@@ -13,6 +13,7 @@ from bounda_story._gherkin.document import Feature, Scenario, read_feature
 from bounda_story._gherkin.interpreter import possible_steps
 from bounda_story._gherkin.scenario import Place, run_scenario
 from bounda_story._gherkin.steps import Steps
+from bounda_story._scope import Heading, Script
 from bounda_story._story.display import printable
 from bounda_story._story.story import Story
 
@@ -24,6 +25,7 @@ _TAGS = pytest.StashKey[set[str]]()
 
 class ScenarioItem(pytest.Function):
     line = 0
+    script: Script
 
     def reportinfo(self) -> tuple[os.PathLike[str] | str, int | None, str]:
         return self.path, self.line - 1, self.name
@@ -59,6 +61,8 @@ class FeatureFile(pytest.File):
 
         item = ScenarioItem.from_parent(self, name=name, callobj=run)
         item.line = scenario.line
+        heading = Heading(_title(scenario), scenario.description)
+        item.script = Script(feature.heading, scenario.rule, heading, scenario.tags, scenario.sentences)
         for tag in dict.fromkeys(scenario.tags):
             item.add_marker(self._register(tag))
             item.extra_keyword_matches.add(tag)
@@ -73,10 +77,14 @@ class FeatureFile(pytest.File):
         return name
 
 
+def _title(scenario: Scenario) -> str:
+    title = " ".join(scenario.name.split()) or "scenario"
+    if scenario.example:
+        title += f" ({', '.join(shorten(cell, _LONGEST_CELL_IN_AN_ID) for cell in scenario.example)})"
+    return title
+
+
 def _name(scenario: Scenario) -> str:
     """Free of line numbers, so that `--lf` still finds a scenario after the file is edited."""
-    name = " ".join(scenario.name.split()) or "scenario"
-    if scenario.example:
-        name += f" ({', '.join(shorten(cell, _LONGEST_CELL_IN_AN_ID) for cell in scenario.example)})"
     # pytest reads "::" and square brackets as parts of an id, and `--lf` would not know the scenario again.
-    return re.sub(":{2,}", ":", printable(name)).replace("[", "(").replace("]", ")")
+    return re.sub(":{2,}", ":", printable(_title(scenario))).replace("[", "(").replace("]", ")")

@@ -1,6 +1,7 @@
 """A feature file as scenarios, through Cucumber's own parser and compiler."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,6 +14,7 @@ from gherkin.pickles.compiler import Compiler
 
 from bounda_story._gherkin.leftovers import LeftoverFinder
 from bounda_story._gherkin.mistakes import Mistake
+from bounda_story._scope import Heading
 
 _STEP_KINDS = ("given", "when", "then", "and", "but")
 _FIRST_WORD = re.compile(r"(\s*)(\S+)[\t\xa0]")
@@ -28,6 +30,7 @@ class Sentence(NamedTuple):
     text: str
     table: list[Row] | None = None
     doc_string: str | None = None
+    keyword: str = ""
 
 
 class Prose(NamedTuple):
@@ -47,12 +50,16 @@ class Scenario(NamedTuple):
     # The cells of its row of examples that its name does not show.
     example: list[str] | None = None
     mistake: Mistake | None = None
+    # Its own, after those of its backgrounds and before that of its examples.
+    description: str = ""
+    rule: Heading = Heading()
 
 
 class Feature(NamedTuple):
     scenarios: list[Scenario]
     prose: list[Prose]
     keywords: list[str]
+    heading: Heading = Heading()
 
 
 def read_feature(path: Path) -> Feature:
@@ -114,7 +121,7 @@ class _Reader:
             raise Mistake(message, node["location"]["line"]) from None
         # A rule or a background may have swallowed every scenario under it, so all scenarios answer for such prose.
         shared = list(self._shared_prose(node))
-        return Feature(list(self._scenarios(node, [], shared)), shared, _step_keywords(self._dialect))
+        return Feature(list(self._scenarios(node, [], shared)), shared, _step_keywords(self._dialect), _heading(node))
 
     def _shared_prose(self, node: Any) -> Iterator[Prose]:
         yield from self._prose(node, among_steps=False)
@@ -130,16 +137,20 @@ class _Reader:
             index = next((i for i in range(index, len(self._lines)) if self._lines[i].strip() == text), index) + 1
             yield Prose(index, text, among_steps)
 
-    def _scenarios(self, parent: Any, tags: list[str], prose: list[Prose]) -> Iterator[Scenario]:
+    def _scenarios(self, parent: Any, tags: list[str], prose: list[Prose], background: str = "") -> Iterator[Scenario]:
         tags = [*tags, *_tags(parent)]
         for child in parent["children"]:
             [(kind, node)] = child.items()
             if kind == "rule":
-                yield from self._scenarios(node, tags, prose)
+                rule = _heading(node)
+                yield from (run._replace(rule=rule) for run in self._scenarios(node, tags, prose, background))
                 continue
             self._steps.update((step["id"], step) for step in node["steps"])
-            if kind == "scenario":
-                yield from self._runs_of(node, tags, prose)
+            if kind == "background":
+                background = _paragraphs(background, _description(node))
+                continue
+            for run in self._runs_of(node, tags, prose):
+                yield run._replace(description=_paragraphs(background, _description(node), run.description))
 
     def _runs_of(self, node: Any, tags: list[str], prose: list[Prose]) -> Iterator[Scenario]:
         line, examples = node["location"]["line"], node["examples"]
@@ -151,17 +162,18 @@ class _Reader:
             yield Scenario(node["name"], line, [*tags, *_tags(node)], [], prose, None, Mistake(message, *empty[:1]))
             if not examples:
                 return
-        rows = {row["id"]: (block["tableHeader"], row) for block in examples for row in block["tableBody"]}
+        rows = {row["id"]: (block, row) for block in examples for row in block["tableBody"]}
         unopened = self._unopened_header(examples)
         for pickle in self._pickles.get(node["id"], []):
             sentences = [self._sentence(step) for step in pickle["steps"]]
             mistake = None if sentences else Mistake("this scenario has no steps, so it would check nothing")
-            example = None
+            example, description = None, ""
             if examples:
-                header, cells = map(_cells, rows[pickle["astNodeIds"][1]])
+                block, row = rows[pickle["astNodeIds"][1]]
+                header, cells, description = _cells(block["tableHeader"]), _cells(row), _paragraphs(*_heading(block))
                 example = [cell for name, cell in zip(header, cells, strict=True) if f"<{name}>" not in node["name"]]
                 mistake = mistake or unopened or self._mistyped_placeholder(node, header, sentences)
-            yield Scenario(pickle["name"], line, _tags(pickle), sentences, prose, example, mistake)
+            yield Scenario(pickle["name"], line, _tags(pickle), sentences, prose, example, mistake, description)
 
     def _unopened_header(self, examples: list[Any]) -> Mistake | None:
         """The parser takes it for description, and the first row of values for the header."""
@@ -177,7 +189,8 @@ class _Reader:
         if "dataTable" in argument:
             rows = zip(node["dataTable"]["rows"], argument["dataTable"]["rows"], strict=True)
             table = [Row(written["location"]["line"], _cells(filled)) for written, filled in rows]
-        return Sentence(node["location"]["line"], step["text"], table, argument.get("docString", {}).get("content"))
+        doc_string = argument.get("docString", {}).get("content")
+        return Sentence(node["location"]["line"], step["text"], table, doc_string, node["keyword"].strip())
 
     @staticmethod
     def _mistyped_placeholder(node: Any, columns: list[str], sentences: list[Sentence]) -> Mistake | None:
@@ -195,6 +208,18 @@ class _Reader:
                     message = f"<{name}> is not a column of the examples. Did you mean <{spellings[near[0]]}>?"
                     return Mistake(message, sentence.line)
         return None
+
+
+def _heading(node: Any) -> Heading:
+    return Heading(node["name"], _description(node))
+
+
+def _description(node: Any) -> str:
+    return textwrap.dedent(node.get("description", "")).strip()
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))
 
 
 def _tags(node: Any) -> list[str]:

@@ -10,6 +10,7 @@ from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
 from bounda_story._gherkin.patterns import Action, Exact, Meaning
 from bounda_story._gherkin.steps import Steps
+from bounda_story._scope import Reading, scopes
 from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
 from bounda_story._story.story import Story, runner_of, then_each_at
@@ -28,6 +29,8 @@ class _Group(NamedTuple):
     lines: list[int]
     action: Action | None
     parts: list[Exact]
+    # The line of each sentence in it.
+    sentences: list[int]
 
     def run(self, story: Story) -> None:
         if self.action:
@@ -49,7 +52,9 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
     # The line that is being read or run, for each argument of its step; and the line of each step made so far.
     lines = [scenario.line]
     step_lines: list[int] = []
+    ending = False
     runner = runner_of(story)
+    scopes[-1].reading = reading = Reading()
     try:
         interpreter = Interpreter(wiring_of(runner.domain), steps)
         for prose in scenario.prose:
@@ -61,35 +66,40 @@ def run_scenario(story: Story, steps: Steps, scenario: Scenario, keywords: list[
             lines = [sentence.line]
             _add(groups, sentence.line, interpreter.meaning(sentence))
         for group in groups:
-            lines = group.lines
-            group.run(story)
+            lines, made = group.lines, len(runner.stage.steps)
+            try:
+                group.run(story)
+            finally:
+                reading.steps.update(dict.fromkeys(group.sentences, runner.stage.steps[made:]))
             step_lines += lines[:1] * (len(runner.stage.steps) - len(step_lines))
-        lines = lines[-1:]
+        lines, ending = lines[-1:], True
         runner.end(None)
         return
     except Mistake as mistake:
-        line = mistake.line or lines[0]
+        line, reading.failed = mistake.line or lines[0], lines[0]
         step = f" (in the step on line {lines[0]})" if scenario.line < lines[0] < line else ""
         error: Exception = StoryFailure(
             f"{place.label}:{line}: " + "\n".join(map(printable, f"{mistake}{step}".split("\n")))
         )
     except Exception as raised:
-        error, line = raised, lines[0]
+        problem = runner.problem if isinstance(raised, StoryFailure) else None
+        error, line = raised, lines[min(problem.index if problem else 0, len(lines) - 1)]
+        reading.failed = 0 if ending else line
         if isinstance(raised, StoryFailure):
-            if problem := runner.problem:
-                blamed = problem.blame and step_lines[problem.blame.number - 1 :][:1]
-                line = blamed[0] if blamed else lines[min(problem.index, len(lines) - 1)]
+            if blamed := problem and problem.blame and step_lines[problem.blame.number - 1 :][:1]:
+                line = blamed[0]
             raised.args = (f"{place.label}:{line}: {raised}",)
     _raise_at(place.path, scenario, line, error)
 
 
 def _add(groups: list[_Group], line: int, meaning: Meaning) -> None:
     if not isinstance(meaning, Exact):
-        groups.append(_Group([line], meaning, []))
+        groups.append(_Group([line], meaning, [], [line]))
         return
     if not (groups and groups[-1].parts and groups[-1].parts[0][:2] == meaning[:2]):
-        groups.append(_Group([], None, []))
+        groups.append(_Group([], None, [], []))
     groups[-1].parts.append(meaning)
+    groups[-1].sentences.append(line)
     groups[-1].lines.extend([line] * len(meaning.messages))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from bounda_core import Command, Domain, Event, ProcessManager, Rejection
 from bounda_core._model.domain import wiring_of
+from bounda_core._model.excerpts import error_text
 from bounda_core._model.policy import Policy
 from bounda_core._model.signatures import check_plain_function, name_of
 from bounda_core._model.times import Duration, Time, to_duration, to_time
@@ -18,7 +19,7 @@ from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
 from bounda_story._race.thoroughness import check_thoroughness
-from bounda_story._scope import UNRUN, Scope, Verdict, scopes
+from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.operating import Named
@@ -108,9 +109,12 @@ class Race:
             if search != "play":
                 check_thoroughness(self._plan, tally, search)
         except Problem as problem:
-            failure = self._failure(problem, verdict, sys._getframe(2))
-        except Exception as error:
-            verdict.problem = [f"{type(error).__name__}: {error}".partition("\n")[0]]
+            verdict.error = failure = self._failure(problem, verdict, sys._getframe(2))
+        except BaseException as error:
+            verdict.error = error
+            # Hypothesis stops an example with a BaseException, which says nothing about the race.
+            if isinstance(error, Exception):
+                verdict.problem = error_text(error).splitlines()
             raise
         else:
             verdict.complete = search == "exhaust"
@@ -151,8 +155,9 @@ class _Unrun:
 
     def end_with_test(self, error: BaseException | None) -> None:
         if error is None:
-            self._scope.race_finished(Verdict(self._domain, "none", problem=[UNRUN]))
-            failure = RaceFailure(f"{UNRUN}\n  hint: call its explore(), exhaust() or play(data)")
+            problem = [UNRUN, UNRUN_HINT]
+            failure = RaceFailure("\n  ".join(problem))
+            self._scope.race_finished(Verdict(self._domain, "none", problem=problem, error=failure))
             raise failure.with_traceback(TracebackType(None, *self._origin))
 
 

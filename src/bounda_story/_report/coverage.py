@@ -1,7 +1,7 @@
 """Outcome coverage: what a domain declares, against what its passing stories showed."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from bounda_core._model.wiring import Wiring
@@ -62,19 +62,28 @@ def shown(story: Runner) -> Iterator[str]:
                     yield _label(type(fact.command).__name__, "->", ending)
 
 
+def percent_text(percent: float) -> str:
+    """Rounded down, so that only the whole is 100%."""
+    return f"{math.floor(round(percent * 10, 6)) / 10:g}%"
+
+
 class Coverage:
     def __init__(self, name: str, outcomes: Iterable[Outcome], covered: list[str], missed: list[str]) -> None:
         self.name = name
         self.outcomes = list(outcomes)
         self.covered, self.missed = covered, missed
+        # The ids of the tests that showed each covered outcome of one domain.
+        self.shown_by: dict[str, list[str]] = {}
         self.total = len(covered) + len(missed)
         self.percent = 100 * len(covered) / self.total if self.total else 100.0
 
     @classmethod
-    def of_domain(cls, name: str, outcomes: Iterable[Outcome], seen: set[str]) -> "Coverage":
+    def of_domain(cls, name: str, outcomes: Iterable[Outcome], seen: Mapping[str, list[str]]) -> "Coverage":
         labels = {outcome: outcome.label for outcome in outcomes}
         covered = [label for label in labels.values() if label in seen]
-        return cls(name, labels, covered, [label for label in labels.values() if label not in seen])
+        domain = cls(name, labels, covered, [label for label in labels.values() if label not in seen])
+        domain.shown_by = {label: seen[label] for label in covered}
+        return domain
 
     @classmethod
     def of_all(cls, domains: list["Coverage"]) -> "Coverage":
@@ -85,8 +94,7 @@ class Coverage:
 
     @property
     def percent_text(self) -> str:
-        """Rounded down, so that only the whole is 100%."""
-        return f"{math.floor(round(self.percent * 10, 6)) / 10:g}%"
+        return percent_text(self.percent)
 
     @property
     def summary(self) -> str:

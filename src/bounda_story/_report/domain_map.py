@@ -1,108 +1,130 @@
-"""Where the boxes and lines of the command → event → handler map go."""
+"""A domain's outcomes, grouped by their subjects and laid out as a map of command → event → handler.
 
+The map gives each box a row and a column, and leaves sizes to the browser, so no name is ever cut off.
+"""
+
+from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
 from bounda_story._report.coverage import Coverage, Outcome
 
-_ROW, _BOX_HEIGHT, _TOP, _GUTTER, _GROUP_GAP = 32, 24, 34, 110, 30
-_CHARACTER_WIDTH, _PADDING, _LONGEST_NAME = 7.3, 30, 40
+COMMANDS, OUTCOMES, HANDLERS = 1, 2, 3
+
+
+class Node(NamedTuple):
+    column: int
+    name: str
+    # A rejection or "nothing" leads nowhere, so each command has its own.
+    command: str = ""
 
 
 class Box(NamedTuple):
-    id: int
-    name: str
-    label: str
+    node: Node
     kind: str
-    missed: bool
-    x: float
-    y: float
-    width: float
-    height: int = _BOX_HEIGHT
+    row: int
+    # The tests that show any outcome of the node.
+    tests: list[str]
 
 
 class Line(NamedTuple):
+    # Indexes of the panel's boxes.
     start: int
     end: int
-    path: str
     label: str
     missed: bool
 
 
-class Map(NamedTuple):
-    width: float
-    height: float
-    headings: list[tuple[str, float, float]]
+class Panel(NamedTuple):
+    """One aggregate. A handler is in each panel that it listens to, so no line runs the length of a large map."""
+
+    name: str
     boxes: list[Box]
     lines: list[Line]
 
 
-_Key = tuple[int, str, str]
+class Group(NamedTuple):
+    """The outcomes of one command or handler."""
+
+    subject: str
+    kind: str
+    tests: list[str]
+    covered: list[Outcome]
+    missed: list[Outcome]
 
 
-def _ends(outcome: Outcome) -> tuple[_Key, _Key]:
-    """Each as (column, name, owner). A rejection or "nothing" leads nowhere, so each command has its own."""
+def groups(coverage: Coverage) -> list[Group]:
+    found: dict[tuple[str, str], Group] = {}
+    for outcome in coverage.outcomes:
+        new = Group(outcome.subject, "command" if outcome.aggregate else outcome.kind, [], [], [])
+        group = found.setdefault((outcome.subject, outcome.aggregate), new)
+        tests = coverage.shown_by.get(outcome.label, [])
+        group.tests.extend(tests)
+        (group.covered if tests else group.missed).append(outcome)
+    return list(found.values())
+
+
+def _ends(outcome: Outcome) -> tuple[Node, Node]:
     if not outcome.aggregate:
-        return (1, outcome.message, ""), (2, outcome.subject, "")
-    return (0, outcome.subject, ""), (1, outcome.message, "" if outcome.kind == "event" else outcome.subject)
+        return Node(OUTCOMES, outcome.message), Node(HANDLERS, outcome.subject)
+    own = "" if outcome.kind == "event" else outcome.subject
+    return Node(COMMANDS, outcome.subject), Node(OUTCOMES, outcome.message, own)
 
 
-def draw(coverage: Coverage) -> Map:
-    missed = set(coverage.missed)
-    # How a handler's retries end leads to no box.
-    outcomes = [outcome for outcome in coverage.outcomes if outcome.kind != "retry"]
-    ys, groups = _rows(outcomes)
-    kinds: dict[_Key, str] = {}
-    reached: set[_Key] = set()
+def panels(coverage: Coverage) -> list[Panel]:
+    tests: dict[Node, dict[str, None]] = {}
+    decided: dict[str, list[Outcome]] = {}
+    handled: dict[Node, list[Outcome]] = {}
+    for outcome in coverage.outcomes:
+        start, end = _ends(outcome)
+        for node in (start, end):
+            tests.setdefault(node, {}).update(dict.fromkeys(coverage.shown_by.get(outcome.label, ())))
+        if outcome.aggregate:
+            decided.setdefault(outcome.aggregate, []).append(outcome)
+        # How a handler's retries end leads to no box.
+        elif outcome.kind != "retry":
+            handled.setdefault(start, []).append(outcome)
+    parts, others = [], dict(handled)
+    for aggregate, outcomes in decided.items():
+        events = dict.fromkeys(_ends(outcome)[1] for outcome in outcomes)
+        parts.append((aggregate, [*outcomes, *(outcome for event in events for outcome in handled.get(event, ()))]))
+        for event in events:
+            others.pop(event, None)
+    if others:
+        parts.append(("Events that no command records", [outcome for part in others.values() for outcome in part]))
+    return [_panel(name, outcomes, coverage, tests) for name, outcomes in parts]
+
+
+def _panel(name: str, outcomes: list[Outcome], coverage: Coverage, tests: dict[Node, dict[str, None]]) -> Panel:
+    kinds: dict[Node, str] = {}
     for outcome in outcomes:
         start, end = _ends(outcome)
         kinds.setdefault(start, "command" if outcome.aggregate else "event")
         kinds[end] = outcome.kind
-        if outcome.label not in missed:
-            reached.update((start, end))
-    longest = [max((len(name) for c, name, _ in ys if c == column), default=0) for column in range(3)]
-    widths = [max(150, min(count, _LONGEST_NAME) * _CHARACTER_WIDTH + _PADDING) for count in longest]
-    xs = [1, 1 + widths[0] + _GUTTER, 1 + widths[0] + widths[1] + 2.5 * _GUTTER]
-    boxes = {
-        key: Box(n, key[1], _fit(key[1]), kinds[key], key not in reached, xs[key[0]], y, widths[key[0]])
-        for n, (key, y) in enumerate(ys.items())
-    }
-    lines = [_line(boxes[_ends(o)[0]], boxes[_ends(o)[1]], o.label, o.label in missed) for o in outcomes]
-    headings = [*zip(("Commands", "Outcomes", "Handlers"), xs, [14.0] * 3, strict=True)]
-    headings += [(_fit(aggregate), xs[0], y) for aggregate, y in groups]
-    return Map(xs[2] + widths[2] + 2, max(ys.values(), default=0) + _ROW, headings, list(boxes.values()), lines)
+    rows = _rows(map(_ends, outcomes))
+    # In the order of reading, which is the order in which the Tab key visits them.
+    nodes = sorted(rows, key=lambda node: (rows[node], node.column))
+    indexes = {node: index for index, node in enumerate(nodes)}
+    lines = [
+        Line(indexes[_ends(o)[0]], indexes[_ends(o)[1]], o.label, o.label not in coverage.shown_by) for o in outcomes
+    ]
+    return Panel(name, [Box(node, kinds[node], rows[node], list(tests[node])) for node in nodes], lines)
 
 
-def _rows(outcomes: list[Outcome]) -> tuple[dict[_Key, float], list[tuple[str, float]]]:
+def _rows(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, int]:
     """Outcomes go down in the order declared; each handler then sits as near to its events as there is room."""
-    ys: dict[_Key, float] = {}
-    groups: list[tuple[str, float]] = []
-    y, y_of_last_command = float(_TOP - _GROUP_GAP), 0.0
-    for outcome in outcomes:
-        start, end = _ends(outcome)
-        if outcome.aggregate:
-            if not groups or groups[-1][0] != outcome.aggregate:
-                y = max(y, y_of_last_command + _ROW) + _GROUP_GAP
-                groups.append((outcome.aggregate, y - 8))
-            if start not in ys:
-                y = ys[start] = y_of_last_command = max(y, y_of_last_command + _ROW)
-        if (middle := end if outcome.aggregate else start) not in ys:
-            ys[middle], y = y, y + _ROW
-    sources: dict[_Key, list[float]] = {}
-    for start, end in (_ends(outcome) for outcome in outcomes if not outcome.aggregate):
-        sources.setdefault(end, []).append(ys[start])
-    y = _TOP
-    for handler in sorted(sources, key=lambda key: fmean(sources[key])):
-        ys[handler] = max(y, round(fmean(sources[handler])))
-        y = ys[handler] + _ROW
-    return ys, groups
-
-
-def _fit(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
-
-
-def _line(start: Box, end: Box, label: str, missed: bool) -> Line:
-    x1, y1, x2, y2 = start.x + start.width, start.y + _BOX_HEIGHT / 2, end.x, end.y + _BOX_HEIGHT / 2
-    middle = (x1 + x2) / 2
-    return Line(start.id, end.id, f"M{x1:g} {y1:g}C{middle:g} {y1:g} {middle:g} {y2:g} {x2:g} {y2:g}", label, missed)
+    rows: dict[Node, int] = {}
+    sources: dict[Node, list[int]] = {}
+    row, last_command = 1, 0
+    for start, end in pairs:
+        if start.column == COMMANDS and start not in rows:
+            row = rows[start] = last_command = max(row, last_command + 1)
+        if (middle := end if start.column == COMMANDS else start) not in rows:
+            rows[middle], row = row, row + 1
+        if end.column == HANDLERS:
+            sources.setdefault(end, []).append(rows[start])
+    row = 1
+    for handler in sorted(sources, key=lambda node: fmean(sources[node])):
+        rows[handler] = max(row, int(fmean(sources[handler])))
+        row = rows[handler] + 1
+    return rows

@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from bounda_core._model.excerpts import shorten
 from bounda_core._model.times import iso
+from bounda_story._report.scenarios import ScenarioFacts
 from bounda_story._scope import Verdict
 from bounda_story._story.display import line, printable
+from bounda_story._story.failure import capped
 from bounda_story._story.runner import Runner
-from bounda_story._story.step import Step
 from bounda_story._story.timeline import effects
 
-_LONGEST_SOURCE = 20_000
+_MOST_MESSAGE_LINES = 40
 
 
 class StepFacts(TypedDict):
+    # From 1, as messages name it. A story's last checks, and a race's checks, have 0.
+    number: int
     kind: str
     text: str
     outcome: str
+    # Whether the failure is this step's doing. A later step may be the one that noticed.
+    blamed: bool
     at: str
     effects: list[str]
 
@@ -26,7 +30,12 @@ class Entry(TypedDict):
     id: str
     file: str
     title: str
+    description: list[str]
+    # As "file:line": where it failed, or else where its test is written.
+    where: str
     outcome: str
+    # If it failed: "collect", "setup", "call" or "teardown".
+    phase: str
     domain: str | None
     steps: list[StepFacts]
     # Why it failed or was skipped: a headline, then details.
@@ -36,6 +45,7 @@ class Entry(TypedDict):
 class StoryFacts(Entry):
     # The story's last checks, if they failed or released a hold.
     end: StepFacts | None
+    scenario: ScenarioFacts | None
 
 
 class RaceFacts(Entry):
@@ -46,28 +56,52 @@ class RaceFacts(Entry):
     story: str
 
 
-def _step(step: Step) -> StepFacts:
-    return StepFacts(kind=step.kind, text=step.text, outcome=step.outcome, at=iso(step.at), effects=effects(step))
+def _steps(story: Runner) -> list[StepFacts]:
+    steps = story.steps()
+    last_failed = next((step for step in reversed(steps) if step.outcome == "failed"), None)
+    blame = (story.problem and story.problem.blame) or last_failed
+    return [
+        StepFacts(
+            number=step.number,
+            kind=step.kind,
+            text=step.text,
+            outcome=step.outcome,
+            blamed=step is blame,
+            at=iso(step.at),
+            effects=effects(step),
+        )
+        for step in steps
+    ]
 
 
-def entry(test_id: str, name: str) -> Entry:
+def message(lines: Sequence[str]) -> list[str]:
+    return [line(text) for text in capped(list(lines), _MOST_MESSAGE_LINES)]
+
+
+def entry(test_id: str, title: str, description: Sequence[str], where: str) -> Entry:
     """Its outcome is filled in by whoever sees all of the test's reports."""
-    words, bracket, parameters = name.partition("[")
-    if words.startswith("test_"):
-        words = words.removeprefix("test_").replace("_", " ")
-        name = f"{words[:1].upper()}{words[1:]} {bracket}{parameters}".strip()
-    file = printable(test_id.partition("::")[0])
-    return Entry(id=test_id, file=file, title=line(name), outcome="", domain=None, steps=[], message=[])
+    return Entry(
+        id=test_id,
+        file=printable(test_id.partition("::")[0]),
+        title=title,
+        description=list(description),
+        where=where,
+        outcome="",
+        phase="",
+        domain=None,
+        steps=[],
+        message=[],
+    )
 
 
-def story_facts(base: Entry, story: Runner | None) -> StoryFacts:
-    facts = StoryFacts(**base, end=None)
+def story_facts(base: Entry, story: Runner | None, scenario: ScenarioFacts | None) -> StoryFacts:
+    facts = StoryFacts(**base, end=None, scenario=scenario)
     if story is not None:
-        steps, problem = story.steps(), story.problem
+        steps, problem = _steps(story), story.problem
         facts["domain"] = printable(story.domain.name)
-        facts["steps"] = [_step(step) for step in steps if step.number]
-        facts["end"] = next((_step(step) for step in steps[-1:] if not step.number), None)
-        facts["message"] = [] if problem is None else [line(text) for text in (problem.headline, *problem.details)]
+        facts["steps"] = [step for step in steps if step["number"]]
+        facts["end"] = next((step for step in steps[-1:] if not step["number"]), None)
+        facts["message"] = [] if problem is None else message([problem.headline, *problem.details])
     return facts
 
 
@@ -82,7 +116,7 @@ def race_facts(base: Entry, verdicts: Sequence[Verdict]) -> list[RaceFacts]:
         counts = race["reached"]
         race["reached"] = {n: counts.get(n, 0) + verdict.reached.get(n, 0) for n in sorted({*counts, *verdict.reached})}
         if verdict.problem:
-            race["message"] = [line(text) for text in verdict.problem]
-            race["steps"] = [] if verdict.story is None else [_step(step) for step in verdict.story.steps()]
-            race["story"] = "\n".join(map(printable, shorten(verdict.source, _LONGEST_SOURCE).split("\n")))
+            race["message"] = message(verdict.problem)
+            race["steps"] = [] if verdict.story is None else _steps(verdict.story)
+            race["story"] = "\n".join(map(printable, verdict.source.split("\n")))
     return list(races.values())

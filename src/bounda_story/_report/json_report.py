@@ -9,10 +9,14 @@ VERSION = 1
 
 
 def render(report: Report) -> str:
-    domains = [{"name": domain.name, **_coverage(domain)} for domain in report.domains]
+    domains = [{"name": domain.name, **_coverage(domain), "shown_by": domain.shown_by} for domain in report.domains]
     document = {
         "version": VERSION,
         "interrupted": report.interrupted,
+        "outcome": report.outcome,
+        "exit_status": report.status,
+        "reasons": report.reasons,
+        "errors": report.errors,
         "stories": report.stories,
         "races": report.races,
         "coverage": {**_coverage(report.coverage), "domains": domains},

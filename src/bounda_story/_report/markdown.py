@@ -6,22 +6,24 @@ from collections.abc import Iterator
 
 from bounda_core._model.excerpts import shorten
 from bounda_story._report.facts import Entry
-from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+from bounda_story._report.model import Report, tally, verdict
 from bounda_story._report.mutants import Mutation
-from bounda_story._story.display import line
+from bounda_story._report.timeline import MOST_ROWS, timeline_lines
+from bounda_story._report.words import words
 from bounda_story._story.failure import capped
 
 # GitHub refuses a job summary over 1 MiB.
 _MOST_FAILURES = 20
 _MOST_ROWS = 200
 _LONGEST_BLOCK = 12_000
+_LONGEST_LINE = 600
 
 # An underscore inside a word is never emphasis. The last three stop links, mentions and emoji from forming.
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|(?<!:):(?=\w+:(?!:))")
 
 
 def _text(text: str) -> str:
-    return _MARKUP.sub(lambda match: f"\\{match[0]}", line(text).replace("&", "&amp;").replace("<", "&lt;"))
+    return _MARKUP.sub(lambda match: f"\\{match[0]}", words(text).replace("&", "&amp;").replace("<", "&lt;"))
 
 
 def _block(lines: list[str]) -> str:
@@ -43,10 +45,9 @@ def render(report: Report) -> str:
 def _parts(report: Report) -> Iterator[str]:
     coverage = report.coverage.summary if report.domains else "no story ran"
     yield "# Stories\n"
-    if report.interrupted:
-        yield "**The run was interrupted, so this is only part of it.**\n"
+    yield " ".join([f"**The run {report.outcome}.**", *map(_text, report.reasons)]) + "\n"
     yield _table(["Stories", "Races", "Outcome coverage"], [[tally(report.stories), tally(report.races), coverage]])
-    if failures := failed([*report.stories, *report.races]):
+    if failures := report.failures:
         yield "## Failures\n"
         for entry in failures[:_MOST_FAILURES]:
             yield from _failure(entry)
@@ -81,7 +82,19 @@ def _mutation(mutation: Mutation) -> Iterator[str]:
 
 
 def _failure(entry: Entry) -> Iterator[str]:
-    yield f"### {_text(entry['id'])}\n"
-    yield _block([*entry["message"], "", *(text for text, _ in timeline_lines(entry, with_effects=True))])
+    yield f"### {_text(entry['title'])}\n"
+    yield f"{_text(entry['id'])}, at {_text(entry['where'])}\n"
+    yield _block(entry["message"])
+    if lines := _timeline(entry):
+        yield _block(lines)
     if source := entry.get("story"):
         yield _block(str(source).splitlines())
+
+
+def _timeline(entry: Entry) -> list[str]:
+    """As much as fits a block, whose own cut through the middle could take the step to blame."""
+    for most, with_effects in ((MOST_ROWS, True), (40, True), (8, True), (40, False), (0, False)):
+        lines = [shorten(text, _LONGEST_LINE) for text, _ in timeline_lines(entry, with_effects, most)]
+        if len("\n".join(lines)) <= _LONGEST_BLOCK:
+            break
+    return lines

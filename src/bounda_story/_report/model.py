@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from bounda_story._report.coverage import Coverage
-from bounda_story._report.facts import Entry, RaceFacts, StepFacts, StoryFacts
+from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.mutants import Mutation
 
-_MOST_STEPS_SHOWN = 200
+E = TypeVar("E", bound=Entry)
+
+_STATUSES = {
+    3: "pytest itself, or a plugin, failed. Its output has the traceback.",
+    4: "pytest refused its arguments or its configuration. Its output says why.",
+    5: "No test ran.",
+}
 
 
 class Report(NamedTuple):
@@ -19,6 +25,42 @@ class Report(NamedTuple):
     interrupted: bool
     # None unless it was asked for.
     mutation: Mutation | None = None
+    # pytest's exit status.
+    status: int = 0
+    # The failures that no story or race tells: of collection, of a fixture, or of any other test.
+    errors: Sequence[Entry] = ()
+    # What stopped the run, and the gates that it failed.
+    complaints: Sequence[str] = ()
+
+    @property
+    def failures(self) -> list[Entry]:
+        uncollected = [error for error in self.errors if error["phase"] == "collect"]
+        others = [error for error in self.errors if error["phase"] != "collect"]
+        return [*uncollected, *failed([*self.stories, *self.races]), *others]
+
+    @property
+    def outcome(self) -> str:
+        # A plugin can clear the exit status of a run that pytest's own summary shows in red.
+        return "failed" if self.status or self.failures else "passed"
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the run failed or is incomplete, in sentences. A run that failed has at least one."""
+        uncollected = sum(error["phase"] == "collect" for error in self.errors)
+        counts = [
+            (uncollected, "file could not be collected", "files could not be collected"),
+            (len(failed(self.stories)), "story failed", "stories failed"),
+            (len(failed(self.races)), "race failed", "races failed"),
+            (len(self.errors) - uncollected, "other test failed", "other tests failed"),
+        ]
+        reasons = [f"{n:,} {one if n == 1 else many}." for n, one, many in counts if n]
+        reasons += self.complaints
+        if self.status and not (reasons or self.interrupted):
+            unknown = f"pytest ended with exit status {self.status}, though no test failed. Its output says why."
+            reasons.append(_STATUSES.get(self.status, unknown))
+        if self.interrupted:
+            reasons.append("The run was interrupted, so this is only part of it.")
+        return reasons
 
     def by_file(self) -> dict[str, list[StoryFacts]]:
         files: dict[str, list[StoryFacts]] = {}
@@ -27,7 +69,7 @@ class Report(NamedTuple):
         return files
 
 
-def failed(entries: Iterable[Entry]) -> list[Entry]:
+def failed(entries: Iterable[E]) -> list[E]:
     return [entry for entry in entries if entry["outcome"] == "failed"]
 
 
@@ -43,25 +85,3 @@ def verdict(race: RaceFacts) -> str:
     if race["message"]:
         return f"{race['search']}: {race['message'][0]}"
     return f"{race['search']}: " + (f"every order holds ({runs})" if race["complete"] else f"no failure in {runs}")
-
-
-def timeline(entry: Entry) -> Sequence[StepFacts]:
-    """The steps to show, with the ending. The middle of a very long story is left to the JSON."""
-    end: StepFacts | None = entry.get("end")  # type: ignore[assignment]
-    steps = [*entry["steps"], *([end] if end else [])]
-    if len(steps) <= _MOST_STEPS_SHOWN:
-        return steps
-    half = _MOST_STEPS_SHOWN // 2
-    gap = StepFacts(kind="...", text=f"{len(steps) - 2 * half} more steps", outcome="passed", at="", effects=[])
-    return [*steps[:half], gap, *steps[-half:]]
-
-
-def timeline_lines(entry: Entry, with_effects: bool) -> Iterable[tuple[str, bool]]:
-    """Each line of text, and whether it is a step that failed."""
-    steps = timeline(entry)
-    width = max([6, *(len(step["kind"]) for step in steps)])
-    for step in steps:
-        failing = step["outcome"] == "failed"
-        yield f"{'✗' if failing else ' '} {step['kind']:<{width}} {step['text']}".rstrip(), failing
-        if with_effects:
-            yield from ((f"{'':{width + 5}}→ {effect}", False) for effect in step["effects"])

@@ -8,14 +8,17 @@ from weakref import WeakKeyDictionary
 import pytest
 
 from bounda_core._model.domain import wiring_of
+from bounda_core._model.excerpts import error_text
 from bounda_core._model.wiring import Wiring
-from bounda_story._report import coverage, facts
+from bounda_story._report import coverage, facts, places, scenarios, titles
 from bounda_story._scope import scopes
 from bounda_story._story.display import printable
 from bounda_story._story.runner import Runner
 from bounda_story._story.story import Story, runner_of
 
 ATTRIBUTE = "bounda_facts"
+# On a report that failed: the title of its test, where it failed, and whether a search raised the error.
+FAILURE = "bounda_failure"
 
 
 class Recorder:
@@ -33,6 +36,7 @@ class Recorder:
     def pytest_runtest_logstart(self) -> None:
         # This comes after the plugin's own hook, which ends the stories that an earlier attempt left open.
         self._story, self._shown = None, {}
+        scopes[-1].reading = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Making a report does not deliver it: a plugin that reruns a test may drop the reports of an attempt.
@@ -46,15 +50,26 @@ class Recorder:
         self._shown.setdefault(wiring_of(runner.domain), set()).update(coverage.shown(runner))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        verdicts = scopes[-1].verdicts
+        if report.failed:
+            error = call.excinfo.value if call.excinfo else None
+            search = next((verdict for verdict in verdicts if error is not None and verdict.error is error), None)
+            if search and search.error and not search.problem:
+                search.problem = error_text(search.error).splitlines()
+            where = places.of_failure(item, error, self._story)
+            setattr(report, FAILURE, (titles.title(item), where, search is not None))
         if report.when == "teardown":
-            base, verdicts = facts.entry(item.nodeid, item.name), scopes[-1].verdicts
             has_story = self._story is not None or "story" in getattr(item, "fixturenames", ())
             if has_story or verdicts:
+                base = facts.entry(item.nodeid, titles.title(item), titles.description(item), places.of_test(item))
+                scenario = scenarios.of_test(item, scopes[-1].reading, self._story)
                 payload: dict[str, Any] = {
                     "order": self._order.get(item, 0),
-                    "story": facts.story_facts(base, self._story) if has_story else None,
+                    "story": facts.story_facts(base, self._story, scenario) if has_story else None,
                     "made_a_story": self._story is not None,
                     "races": facts.race_facts(base, verdicts),
                     "coverage": [(*self._describe(wiring), sorted(seen)) for wiring, seen in self._shown.items()],

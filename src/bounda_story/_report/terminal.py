@@ -5,8 +5,10 @@ import sys
 from typing import Any
 
 from bounda_story._report.facts import Entry
-from bounda_story._report.model import Report, failed, tally, timeline_lines, verdict
+from bounda_story._report.model import Report, failed, tally, verdict
 from bounda_story._report.mutants import Mutation
+from bounda_story._report.scenarios import ScenarioFacts
+from bounda_story._report.timeline import timeline_lines
 
 # Without -v, more than these would bury the failures and the coverage.
 _MOST_STORIES_TOLD = 100
@@ -35,12 +37,17 @@ class Terminal:
 
     def stories(self, report: Report, verbosity: int) -> None:
         self._reporter.write_sep("=", f"stories: {tally(report.stories)}")
-        if report.interrupted:
-            self.line("The run was interrupted, so this is only part of it.", yellow=True)
+        # The tally above says the rest.
+        if report.errors or report.interrupted:
+            self.line(" ".join(report.reasons), **{"red" if report.outcome == "failed" else "yellow": True})
         tell_all = verbosity > 0 or (verbosity == 0 and len(report.stories) <= _MOST_STORIES_TOLD)
         for file, stories in report.by_file().items():
             self.line(f"{file}: {tally(stories)}", bold=tell_all)
+            before = None
             for story in stories if tell_all else failed(stories):
+                if tell_all and (scenario := story["scenario"]):
+                    self._introduce(scenario, before)
+                    before = scenario
                 self._heading(story, story["title"])
                 if verbosity >= 0:
                     self._body(story, with_effects=verbosity > 0 or story["outcome"] == "failed")
@@ -56,7 +63,7 @@ class Terminal:
         for race in report.races:
             if verbosity >= 0 or race["outcome"] == "failed":
                 self._heading(race, f"{race['title']}  ({verdict(race)})")
-            if verbosity >= 0 and race["steps"]:
+            if verbosity >= 0 and (race["steps"] or race["outcome"] == "failed"):
                 self._body(race, with_effects=True)
             elif verbosity > 0 and race["reached"]:
                 self.line("      reached: " + ", ".join(f"{name} ({runs})" for name, runs in race["reached"].items()))
@@ -86,12 +93,25 @@ class Terminal:
         for note in mutation.notes:
             self.line(note, yellow=True)
 
+    def _introduce(self, scenario: ScenarioFacts, before: ScenarioFacts | None) -> None:
+        """The feature and the rule, unless they are those of the scenario before."""
+        headings = [] if before else [scenario["feature"]]
+        if not before or before["rule"] != scenario["rule"]:
+            headings.append(scenario["rule"])
+        for heading in headings:
+            for text in filter(None, [heading["name"], *(f"  {text}" for text in heading["description"] if text)]):
+                self.line(f"  {text}")
+
     def _heading(self, entry: Entry, text: str) -> None:
         mark, colour = _MARKS[entry["outcome"]]
         self.line(f"  {mark} {text}", **{colour: True})
 
     def _body(self, entry: Entry, with_effects: bool) -> None:
+        for text in filter(None, entry["description"]):
+            self.line(f"      {text}")
         for text, failing in timeline_lines(entry, with_effects):
             self.line(f"    {text}", red=failing)
         for text in entry["message"]:
             self.line(f"      {text}", red=entry["outcome"] == "failed")
+        if entry["outcome"] == "failed":
+            self.line(f"      at {entry['where']}")
