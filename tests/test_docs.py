@@ -113,6 +113,7 @@ def test_every_key_of_the_json_report_is_documented(tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     story, coverage = report["stories"][0], report["coverage"]
     keys = {*report, *story, *story["steps"][0], *report["races"][0], *coverage, *coverage["domains"][0]}
+    keys |= {*story["scenario"], *story["scenario"]["feature"], *story["scenario"]["sentences"][0]}
     assert {key for key in keys if f"`{key}`" not in read("docs/reports.md")} == set()
 
 

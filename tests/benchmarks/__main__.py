@@ -17,6 +17,7 @@ from . import large_store, ours, peer
 from .backlog import backlog, failing_timers
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
+from .page import page
 
 ROOT = Path(__file__).parents[2]
 
@@ -90,7 +91,7 @@ def million(folder):
 
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
-BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers)}
+BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, page)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

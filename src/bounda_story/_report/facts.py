@@ -58,7 +58,8 @@ class RaceFacts(Entry):
 
 def _steps(story: Runner) -> list[StepFacts]:
     steps = story.steps()
-    last_failed = next((step for step in reversed(steps) if step.outcome == "failed"), None)
+    # The last checks, and a race's, only notice what a step did.
+    last_failed = next((step for step in reversed(steps) if step.outcome == "failed" and step.number), None)
     blame = (story.problem and story.problem.blame) or last_failed
     return [
         StepFacts(

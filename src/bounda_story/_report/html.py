@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
 from bounda_story._report import domain_map, model
 from bounda_story._report.coverage import percent_text
@@ -15,9 +14,9 @@ from bounda_story._report.timeline import timeline
 from bounda_story._report.words import words
 
 
-def _breakable(name: str) -> Markup:
-    """A narrow box breaks a long name between its words."""
-    return Markup("<wbr>").join(re.split(r"(?<=[a-z0-9])(?=[A-Z])|(?<=_)", name))
+def _humps(name: str) -> list[str]:
+    """The words of a name, between which a narrow box may break it."""
+    return re.split(r"(?<=[a-z0-9])(?=[A-Z])|(?<=_)", name)
 
 
 def _by_rule(stories: Iterable[StoryFacts]) -> Iterator[tuple[object, Iterator[StoryFacts]]]:
@@ -40,7 +39,7 @@ _ENVIRONMENT.filters.update(
     by_rule=_by_rule,
     percent=percent_text,
     words=words,
-    breakable=_breakable,
+    humps=_humps,
     thousands="{:,}".format,
 )
 

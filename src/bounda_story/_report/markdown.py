@@ -45,7 +45,8 @@ def render(report: Report) -> str:
 def _parts(report: Report) -> Iterator[str]:
     coverage = report.coverage.summary if report.domains else "no story ran"
     yield "# Stories\n"
-    yield " ".join([f"**The run {report.outcome}.**", *map(_text, report.reasons)]) + "\n"
+    yield f"**The run {report.outcome}.**\n"
+    yield from (f"{_text(reason)}\n" for reason in report.reasons)
     yield _table(["Stories", "Races", "Outcome coverage"], [[tally(report.stories), tally(report.races), coverage]])
     if failures := report.failures:
         yield "## Failures\n"
@@ -83,7 +84,7 @@ def _mutation(mutation: Mutation) -> Iterator[str]:
 
 def _failure(entry: Entry) -> Iterator[str]:
     yield f"### {_text(entry['title'])}\n"
-    yield f"{_text(entry['id'])}, at {_text(entry['where'])}\n"
+    yield f"At {_text(entry['where'])}" + f", in {_text(entry['id'])}" * (entry["phase"] != "collect") + "\n"
     yield _block(entry["message"])
     if lines := _timeline(entry):
         yield _block(lines)

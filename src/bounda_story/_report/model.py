@@ -53,8 +53,8 @@ class Report(NamedTuple):
             (len(failed(self.races)), "race failed", "races failed"),
             (len(self.errors) - uncollected, "other test failed", "other tests failed"),
         ]
-        reasons = [f"{n:,} {one if n == 1 else many}." for n, one, many in counts if n]
-        reasons += self.complaints
+        counted = " ".join(f"{count:,} {one if count == 1 else many}." for count, one, many in counts if count)
+        reasons = [*filter(None, [counted]), *self.complaints]
         if self.status and not (reasons or self.interrupted):
             unknown = f"pytest ended with exit status {self.status}, though no test failed. Its output says why."
             reasons.append(_STATUSES.get(self.status, unknown))

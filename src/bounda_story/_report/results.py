@@ -1,5 +1,6 @@
 """What pytest says of each test and each file, joined with the facts that the recorder sent."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from bounda_story._report.coverage import Coverage, Outcome
 from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.recorder import ATTRIBUTE, FAILURE
 from bounda_story._story.display import line
+
+_EXCEPTION = re.compile(r"E {3}((?:\w+\.)*[A-Z]\w*(?:: .*)?)$")
 
 
 @dataclass
@@ -36,15 +39,7 @@ class Results:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            name = line(report.nodeid or ".")
-            error = facts.entry(report.nodeid, f"{name} could not be collected", (), name)
-            lines = report.longreprtext.splitlines()
-            # pytest marks the lines of the exception, which come after its traceback.
-            marked = [text.removeprefix("E ").strip() for text in lines if text.startswith("E ")]
-            headline = next((text for text in reversed(marked) if _names_an_error(text)), None)
-            error["outcome"], error["phase"] = "failed", "collect"
-            error["message"] = facts.message([headline, *lines] if headline else lines)
-            self._uncollected.append(error)
+            self._uncollected.append(_uncollected(report))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         # Only a test's last attempt counts, even if that one makes no story.
@@ -129,9 +124,17 @@ def _is_told(test: _Test) -> bool:
     return bool(test.facts and (test.facts["story"] or test.by_search))
 
 
-def _names_an_error(text: str) -> bool:
-    name, colon, _ = text.partition(": ")
-    return bool(colon) and name.rpartition(".")[2].isidentifier() and name.rpartition(".")[2][0].isupper()
+def _uncollected(report: pytest.CollectReport) -> Entry:
+    name, lines = line(report.nodeid or "."), report.longreprtext.splitlines()
+    # Before the first frame in the file, or else the exception's lines, which pytest marks, are pytest's own frames.
+    frame = re.compile(rf"(?:.*[/\\])?{re.escape(name.rpartition('/')[2])}:(\d+): ")
+    start = next((index for index, text in enumerate(lines) if frame.match(text) or text.startswith("E ")), 0)
+    lines = lines[start:] or ["pytest gave no reason"]
+    where = f"{name}:{found[1]}" if (found := frame.match(lines[0])) else name
+    headlines = [found[1] for text in lines if (found := _EXCEPTION.match(text))]
+    error = facts.entry(report.nodeid, f"{name} could not be collected", (), where)
+    error["outcome"], error["phase"], error["message"] = "failed", "collect", facts.message([*headlines[-1:], *lines])
+    return error
 
 
 def _message(report: pytest.TestReport) -> list[str]:

@@ -37,9 +37,10 @@ class Terminal:
 
     def stories(self, report: Report, verbosity: int) -> None:
         self._reporter.write_sep("=", f"stories: {tally(report.stories)}")
-        # The tally above says the rest.
+        # The tally would pass for the whole truth. Gates have their say at the end.
         if report.errors or report.interrupted:
-            self.line(" ".join(report.reasons), **{"red" if report.outcome == "failed" else "yellow": True})
+            reasons = report._replace(complaints=()).reasons
+            self.line(" ".join(reasons), **{"red" if report.outcome == "failed" else "yellow": True})
         tell_all = verbosity > 0 or (verbosity == 0 and len(report.stories) <= _MOST_STORIES_TOLD)
         for file, stories in report.by_file().items():
             self.line(f"{file}: {tally(stories)}", bold=tell_all)

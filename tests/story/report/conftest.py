@@ -1,41 +1,13 @@
 import json
+import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 
-SUITE = """
-    def test_a_tank_fills(story):
-        story.given(b, Fill(), Empty())
-        story.when(a, Fill(5)).then(a, Filled(5))
+from .suites import FEATURE, HOSTILE, SUITE
 
-    def test_a_wrong_amount(story):
-        story.when(a, Drip()).then(a, Filled(2))
-
-    @pytest.mark.skip(reason="not yet")
-    def test_later(story): ...
-
-    @pytest.mark.bounda(strict=False)
-    def test_lenient(story):
-        story.when(a, Fill(101))
-
-    def test_no_story(): ...
-
-    def test_a_sound_race():
-        Race(Lab, attempts=[Attempt(a, Empty())]).exhaust()
-
-    def stays_dry(app):
-        return not app.events(a)
-
-    def test_a_broken_race():
-        Race(Lab, attempts=[Attempt(a, Fill())], within="0s", always=[stays_dry]).exhaust()
-"""
-
-HOSTILE = """
-    NASTY = "</pre></code><script>document.title='owned'</script><img src=x> | `a` **b** [c](d) \\x1b[2J\\x00\\ud800é"
-
-    @pytest.mark.parametrize("text", [NASTY], ids=["<b>|`*"])
-    def test_markup(story, text):
-        story.provide(Operator, text).when(Tank.ref(text), Inspect()).then(Tank.ref(text), Inspected("x" * 1_000_000))
-"""
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture
@@ -57,3 +29,48 @@ def json_of(project):
         return json.loads((project.path / "out/report.json").read_text())
 
     return json_of
+
+
+@pytest.fixture
+def tanks(project):
+    (project.path / "tanks.feature").write_text(FEATURE, encoding="utf-8")
+    return project
+
+
+# Playwright keeps an event loop running, which must not outlive the tests that need it.
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None:
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address. The page must ask for nothing but itself, and raise no error."""
+    context, heard = browser.new_context(permissions=["clipboard-read"]), []
+    context.set_default_timeout(15_000)
+
+    def visit(url, width=1200):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        page.on("request", lambda request: request.url == url.partition("#")[0] or heard.append(request.url))
+        page.on("pageerror", lambda error: heard.append(error.message))
+        page.goto(url)
+        return page
+
+    yield visit
+    context.close()
+    assert heard == []
+
+
+@pytest.fixture
+def show(project, visit):
+    """Runs pytest, and opens its report."""
+
+    def show(*arguments, width=1200):
+        project.runpytest("--bounda-html=page.html", *arguments)
+        return visit((project.path / "page.html").as_uri(), width)
+
+    return show

@@ -17,9 +17,11 @@ def test_each_story_and_race_has_an_entry_with_pytests_outcome(suite, json_of):
         ("test_it.py::test_lenient", "passed"),
     ]
     assert report["stories"][1]["steps"][1] == {
+        "number": 2,
         "kind": "then",
         "text": "Tank/a  Filled(litres=2)",
         "outcome": "failed",
+        "blamed": True,
         "at": "2026-01-01T00:00:00Z",
         "effects": [],
     }
@@ -41,6 +43,9 @@ def test_only_what_a_passing_strict_story_checked_is_covered(suite, json_of):
         "Inspect -> Inspected",
     ]
     assert coverage["percent"] == 37.5
+    assert coverage["domains"][0]["shown_by"] == {
+        label: ["test_it.py::test_a_tank_fills"] for label in coverage["covered"]
+    }
 
 
 def test_timers_count_but_a_failed_handler_or_an_event_passed_over_does_not(project, json_of):

@@ -6,6 +6,8 @@ import sys
 
 from markdown_it import MarkdownIt
 
+from .suites import LONG
+
 
 def test_the_terminal_tells_stories_races_and_what_is_missed(suite):
     suite.runpytest("--bounda-report", "test_it.py", "--tb=no").stdout.fnmatch_lines(
@@ -14,8 +16,9 @@ def test_the_terminal_tells_stories_races_and_what_is_missed(suite):
             "  ✓ A tank fills",
             "      when   Tank/a  Fill(litres=5)",
             "  ✗ A wrong amount",
-            "    ✗ then   Tank/a  Filled(litres=2)",
+            "    ✗ 2 then   Tank/a  Filled(litres=2)",
             "      Filled.litres: expected 2, got 1",
+            "      at test_it.py:7",
             "  - Later",
             "      not yet",
             "  ✓ A sound race  (exhaust: every order holds (1 run))",
@@ -64,6 +67,47 @@ def test_a_terminal_that_is_not_utf_8_and_values_that_are_not_polite(hostile, mo
     assert len(result.stdout.str()) < 10_000
 
 
+def test_the_terminal_tells_a_scenario_in_its_own_words(tanks):
+    tanks.runpytest("--bounda-report", "--tb=no").stdout.fnmatch_lines(
+        [
+            "  Tanks never spill",
+            "    An operator must be able to trust the gauge.",
+            "  Filling is exact",
+            "  ✓ Vier Liter für den Tank",
+            '      When   tank "a" is sent fill',
+            "               | litres | 4 |",
+            "  ✗ A drop too many ?sic?",
+            '    ✗ 3 And    tank "a" records filled',
+            "    -   And    1 hour passes",
+        ]
+    )
+
+
+def test_the_step_to_blame_is_never_cut_out(project):
+    project.write(LONG)
+    result = project.runpytest("--bounda-report", "--tb=no")
+    result.stdout.fnmatch_lines(
+        ["*... * more steps", "      301 when*Fill(litres=7)  <- to blame", "*... * more steps"]
+    )
+    html = markdown_as_html(project)
+    assert re.search(r"301 when .*Fill\(litres=7\)  &lt;- to blame", html)
+    assert len(html) < 20_000
+
+
+def test_a_race_that_failed_with_no_run_to_show_says_why(project):
+    project.write("def test_it(): Race(Lab, attempts=[Attempt(a, Empty())])")
+    project.runpytest("--bounda-report", "--tb=no").stdout.fnmatch_lines(
+        ["  ✗ It  (never run)", "      a race was built and never run*", "      hint: call*", "      at test_it.py:2"]
+    )
+
+
+def test_a_failure_outside_the_stories_is_not_passed_over(project):
+    project.write("def test_story(story): ...\ndef test_plain(): assert 1 == 2")
+    project.runpytest("--bounda-report").stdout.fnmatch_lines(["*= stories: 1 passed =*", "1 other test failed."])
+    html = markdown_as_html(project)
+    assert [text for text in ("The run failed.", "<h3>Plain</h3>", "assert 1 == 2") if text not in html] == []
+
+
 def markdown_as_html(project):
     project.runpytest("--bounda-markdown=summary.md")
     return MarkdownIt("commonmark").enable("table").render((project.path / "summary.md").read_text(encoding="utf-8"))
@@ -88,6 +132,7 @@ def test_values_stay_text_in_markdown(hostile):
         "h3",
         "p",
         "pre",
+        "strong",
         "table",
         "thead",
         "tbody",
@@ -95,5 +140,6 @@ def test_values_stay_text_in_markdown(hostile):
         "th",
         "td",
     }
-    assert "test_markup[&lt;b&gt;|`*]</h3>" in html
+    assert "<h3>Markup [&lt;b&gt;|`*]</h3>" in html
+    assert "test_markup[&lt;b&gt;|`*]</p>" in html
     assert len(html) < 10_000

@@ -9,9 +9,10 @@ const NOUNS = { story: ["story", "stories"], race: ["race", "races"], error: ["o
 
 // A search also finds an entry by the feature and the rule that it is under.
 function textOf(element) {
-  const parts = all(".title, .where, .body > :not(.id, .replay)", element);
+  const parts = all("summary, .body > :not(.id, .replay)", element);
   for (let group = element.closest(".group"); group; group = group.parentElement.closest(".group")) {
-    parts.push(...all(":scope > .heading :is(bdi, h4, .prose)", group));
+    const heading = group.firstElementChild;
+    if (heading.matches(".heading")) parts.push(...all("bdi, h4, .prose", heading));
   }
   const afterTheLink = [...element.querySelector(".id").childNodes].slice(1);
   return fold([...parts, ...afterTheLink].map((part) => part.textContent).join(" "));
@@ -166,5 +167,8 @@ document.addEventListener("toggle", () => {
 const clearTheToolbar = () => (document.documentElement.style.scrollPaddingTop = `${tools.offsetHeight + 8}px`);
 new ResizeObserver(clearTheToolbar).observe(tools);
 filter();
-clearTheToolbar();
-follow();
+// Any sooner, and the browser's own jump to the address would take the focus away again.
+addEventListener("load", () => {
+  clearTheToolbar();
+  follow();
+});
