@@ -103,8 +103,7 @@ def test_a_link_opens_at_its_story_or_its_selection_in_a_later_run_too(stories, 
 
 def test_survivors_come_first_and_each_mutant_leads_to_its_stories(stories, show):
     stories.makeconftest(MUTANTS)
-    page = show("--bounda-mutate-fail-under=51")
-    assert "--bounda-mutate-fail-under=51 failed: 50%" in page.locator("#verdict.failed").inner_text()
+    page = show()
     for text in ("50% (1 of 2 mutants killed, 1 ignored)", "'audit *' matches no mutant."):
         assert page.locator("#mutation").get_by_text(text).is_visible()
     survivor = page.locator(".mutant:visible")
@@ -122,9 +121,14 @@ def test_survivors_come_first_and_each_mutant_leads_to_its_stories(stories, show
     expect_in_view(entry(page, "Drips").locator(".timeline"))
 
 
-def test_a_run_that_mutated_nothing_says_why(stories, show):
-    stories.makeconftest(MUTANTS.replace("Mutation(mutants,", "Mutation(skipped='the run was red',"))
-    assert "the run was red" in show().locator("#mutation h2").inner_text()
+def test_a_real_survivor_leads_to_its_story_and_a_red_run_says_that_nothing_was_mutated(stories, show):
+    page = show("--bounda-mutate", "-k", "drips")
+    page.locator(".survived").filter(has_text="a minute late").get_by_role("link").click()
+    expect(page.locator("#selection h2")).to_contain_text("that reached this mutant: empty_in_an_hour could arm")
+    expect_in_view(entry(page, "Drips").locator(".timeline"))
+
+    stories.write("def test_it(): assert 0")
+    assert "nothing was mutated" in show("--bounda-mutate").locator("#mutation h2").inner_text()
 
 
 def test_everything_works_by_keyboard(suite, show):

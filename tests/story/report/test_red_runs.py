@@ -30,6 +30,12 @@ CASES = [
     case("a teardown", ["OSError: no disk"], FIXTURE.format("yield; ")),
     case("a strict xfail", ["XPASS(strict)"], "@pytest.mark.xfail(strict=True)\ndef test_it(): ..."),
     case("the gate", ["--bounda-fail-under=99 failed"], arguments=["--bounda-fail-under=99"]),
+    case(
+        "the gate on mutants",
+        ["--bounda-mutate-fail-under=100 failed"],
+        "def test_it(story): story.given(a, Fill())",
+        ["--bounda-mutate-fail-under=100"],
+    ),
     case("no test", ["No test ran."], arguments=["-k", "nothing"]),
     case("a mistyped path", ["pytest refused its arguments"], arguments=["missing.py"]),
     case("an interrupt", ["The run was interrupted"], "def test_it(): raise KeyboardInterrupt"),
