@@ -15,10 +15,11 @@ from bounda_core import SQLiteStore
 
 from . import large_store, ours, peer
 from .backlog import backlog, failing_timers
-from .changing import pages, rebuild, upcasters
+from .changing import indexes, rebuild, upcasters
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
+from .page import page
 
 ROOT = Path(__file__).parents[2]
 
@@ -92,8 +93,8 @@ def million(folder):
 
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
-BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation)}
-BENCHMARKS |= {each.__name__: each for each in (pages, upcasters, rebuild)}
+BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
+BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

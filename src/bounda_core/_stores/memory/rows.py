@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.undo import Undo, copy_of_each
 from bounda_core._stores.records import ABSENT, NO_TERMS, Filing, Terms
 
 _EMPTY: Mapping[str, Any] = {}
@@ -25,11 +25,16 @@ class MemoryRows:
         # The sorted keys under each term. They follow from `_terms`, so an undo only has to forget them.
         self._keys: dict[_Place, dict[int, list[str]]] = {}
 
-    def copy_from(self, other: "MemoryRows") -> None:
-        self.tables = {name: table.copy() for name, table in other.tables.items()}
-        if self._filings or other._filings:
-            self._filings, self._keys = other._filings.copy(), {}
-            self._terms = {place: terms.copy() for place, terms in other._terms.items()}
+    def save(self) -> Any:
+        indexes = (self._filings.copy(), copy_of_each(self._terms)) if self._filings else None
+        return copy_of_each(self.tables), indexes
+
+    def restore(self, saved: Any) -> None:
+        tables, indexes = saved
+        self.tables = copy_of_each(tables)
+        if indexes or self._filings:
+            filings, terms = indexes or ({}, {})
+            self._filings, self._terms, self._keys = filings.copy(), copy_of_each(terms), {}
 
     def get(self, table: str, key: str) -> Any:
         return self.tables.get(table, _EMPTY).get(key, ABSENT)
