@@ -24,9 +24,9 @@ class Row:
     status: int
 
 
-def rows_domain(indexes):
+def rows_domain(fields):
     """A row for each event. One in 2,000 has each status, so a page of 50 is spread over all of 100,000."""
-    rows = Projection("Rows", row=Row, indexes=indexes)
+    rows = Projection("Rows", row=Row, indexes=fields)
 
     @rows.on
     def keep(stored, event: Added, recorded):
@@ -36,7 +36,7 @@ def rows_domain(indexes):
     return Domain("Meters", aggregates=[large_store.BulkMeter], projections=[rows]), rows, page
 
 
-def pages(folder):
+def indexes(folder):
     for name, store in (("in memory", MemoryStore()), ("SQLite", SQLiteStore(folder / "rows.db"))):
         domain, _, scan = rows_domain([])
         plain = App(domain, store=store)

@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.undo import Undo, copy_of_each
 from bounda_core._stores.protocol import StoreError, out_of_step
 from bounda_core._stores.records import ABSENT, CallId, EventRecord, Origin
+
+_NO_KINDS: tuple[int, frozenset[tuple[str, str]]] = 0, frozenset()
 
 
 class MemoryEvents:
@@ -17,11 +19,14 @@ class MemoryEvents:
         self.log: list[EventRecord] = []
         self._streams: dict[str, list[EventRecord]] = {}
         # Up to a position. They are only gathered when an app opens, so that an append need not.
-        self._kinds: tuple[int, frozenset[tuple[str, str]]] = 0, frozenset()
+        self._kinds = _NO_KINDS
 
-    def copy_from(self, other: "MemoryEvents") -> None:
-        self.log, self._kinds = other.log.copy(), other._kinds
-        self._streams = {ref: stream.copy() for ref, stream in other._streams.items()}
+    def save(self) -> Any:
+        return self.log.copy(), copy_of_each(self._streams), self._kinds
+
+    def restore(self, saved: Any) -> None:
+        log, streams, self._kinds = saved
+        self.log, self._streams = log.copy(), copy_of_each(streams)
 
     def last(self) -> int:
         return len(self.log)
@@ -71,8 +76,11 @@ class MemoryOutcomes:
         self._undo = undo
         self.by_call: dict[CallId, Any] = {}
 
-    def copy_from(self, other: "MemoryOutcomes") -> None:
-        self.by_call = other.by_call.copy()
+    def save(self) -> Any:
+        return self.by_call.copy()
+
+    def restore(self, saved: Any) -> None:
+        self.by_call = saved.copy()
 
     def get(self, call: CallId) -> Any:
         return self.by_call.get(call)
