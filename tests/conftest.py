@@ -55,7 +55,7 @@ def store(request, tmp_path):
 @pytest.fixture
 def project(pytester, monkeypatch):
     """A pytester whose stories are of the Lab, and whose test files need no import."""
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
     pytester.makeini("[pytest]\nbounda_domain = tests.lab:Lab\nbounda_features = .\n")
     header = "import pytest; from bounda_core import *; from bounda_story import *; from tests.lab import *\n"
     pytester.write = lambda source, name="test_it": pytester.makepyfile(**{name: header + dedent(source).strip()})

@@ -1,4 +1,4 @@
-"""Beside the peer on one server, which flushes each commit to the disk. Both wait for it, so this is wall-clock time."""
+"""Beside the peer on one server, which flushes each commit to the disk. Both wait for it, so these are wall times."""
 
 import itertools
 import multiprocessing

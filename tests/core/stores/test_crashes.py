@@ -69,7 +69,7 @@ def kill_again_and_again(path, folder):
     """Runs in a process with no other thread, where a fork is safe and saves the time of starting Python."""
     chance = random.Random(1)
     SQLiteStore(Path(folder, "warm-up.db")).close()
-    longest = 0.12 + 4 * seconds_to_start(path, Busy)
+    longest = 0.12 + 2 * seconds_to_start(path, Busy)
     for life in range(KILLS):
         child = fork(work_until_killed, path, life * 10_000, sys.stdout.fileno())
         time.sleep(chance.uniform(0, longest))
