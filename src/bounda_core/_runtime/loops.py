@@ -78,6 +78,18 @@ class LoopGuard:
             if self._link_of(position) is not self._root:
                 self._links[position - self._base - 1] = self._root
 
+    def adopt(self, position: int, link: Link) -> None:
+        """Another process recorded this event, as part of that chain."""
+        with self._lock:
+            if not self._links:
+                self._base = position - 1
+            if (missing := self._base + 1 - position) > 0:
+                self._links[:0], self._has_child[:0], self._base = [self._root] * missing, bytes(missing), position - 1
+            if (missing := position - self._base - len(self._links)) > 0:
+                self._links += [self._root] * missing
+                self._has_child += bytes(missing)
+            self._links[position - self._base - 1] = link
+
     def recorded(self, by: Delivery, records: Sequence[EventRecord]) -> Link:
         with self._lock:
             link = self._extend(by, len(records))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 
+from bounda_core._runtime.ancestry import Ancestry
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery
 from bounda_core._runtime.failure_log import log
@@ -21,6 +22,9 @@ from bounda_core._stores.records import Setback
 # In seconds. The pause before a blocking failure is tried again doubles from the first to the longest.
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 30.0
+# The longest pauses before it asks again for a lane that another is running, and for a store that has failed.
+_LONGEST_STANDBY = 0.1
+_LONGEST_ABSENCE = 1.0
 # The longest that the projections wait for a run of reactions, besides the reaction that is running.
 _MOST_PROJECTION_DELAY = 0.1
 _AFTER_EVERY_SERIAL = 2**62
@@ -31,9 +35,12 @@ class Worker:
         self._environment = environment
         guard, seconds = LoopGuard(limit), min(poll_interval, threading.TIMEOUT_MAX)
         self._stop_listening: Callable[[], None] = lambda: None
+        # No other process can have caused an event in a store that keeps objects.
+        ancestry = None if environment.storage.keeps_objects else Ancestry(environment.storage, guard)
         self._lanes: list[_Lane] = []
         self._lanes += [
-            _Lane(environment, scheduler, lane, guard, seconds, self._lanes) for lane in environment.wiring.lanes
+            _Lane(environment, scheduler, lane, guard, ancestry, seconds, self._lanes)
+            for lane in environment.wiring.lanes
         ]
 
     def start(self) -> None:
@@ -70,12 +77,14 @@ class _Lane(Pace):
         scheduler: Scheduler,
         lane: str | None,
         guard: LoopGuard,
+        ancestry: Ancestry | None,
         poll_interval: float,
         all_lanes: "list[_Lane]",
     ) -> None:
         super().__init__([lane], environment.clock.now())
         self.is_worker = self.logs = True
         self._guard = self._loops = guard
+        self._ancestry = ancestry
         self._environment, self._scheduler = environment, scheduler
         self._poll_interval, self._all_lanes = poll_interval, all_lanes
         # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
@@ -93,17 +102,21 @@ class _Lane(Pace):
             self._wake_ups.put(None)
 
     def _run(self) -> None:
-        running.is_worker, pause = True, 0.0
+        running.is_worker, pause, log_at, standby = True, 0.0, 0.0, PAUSE_WHILE_ANOTHER_DISPATCHES
         while not self.stopping:
             try:
                 self._wait(holding(self._environment, self.lanes, False, self._sweep))
-                pause = 0.0
+                pause, log_at, standby = 0.0, 0.0, PAUSE_WHILE_ANOTHER_DISPATCHES
             except LaneIsTaken:
-                self._sleep(PAUSE_WHILE_ANOTHER_DISPATCHES)
+                self._sleep(standby)
+                pause, log_at, standby = 0.0, 0.0, min(2 * standby, _LONGEST_STANDBY)
             except BaseException:
-                pause = _longer(pause)
-                log.exception("The worker could not poll, and tries again in %.2f s", pause)
-                self._sleep(pause)
+                # However long the store was away, the work goes on soon after it is back. Only the log backs off.
+                if monotonic() >= log_at:
+                    pause = _longer(pause)
+                    log_at = monotonic() + pause
+                    log.exception("The worker could not poll, and tries again in %.2f s", min(pause, _LONGEST_ABSENCE))
+                self._sleep(min(pause, _LONGEST_ABSENCE))
 
     def _wait(self, seconds: float) -> None:
         with suppress(Empty):
@@ -186,6 +199,8 @@ class _Lane(Pace):
         # The loop is stopped before a delivery rather than after one, so that skipping that delivery ends it.
         if asked_for:
             self._loops.restart_at(delivery.recorded.position)
+        if self._ancestry:
+            self._ancestry.trace(delivery.recorded, asked_for)
         link = self._loops.link_of(delivery.recorded.position)
         return self._loops.verdict(link) if delivery.handler.name in link.handlers else None
 

@@ -18,6 +18,8 @@ _LONGEST_NAME = 63
 _LONGEST_MILLISECONDS = 2**31 - 1
 # How long a server may be silent before the system gives the connection up, in seconds.
 _SILENCE = 30
+# The seconds that a statement may run, besides its waits for locks.
+_TIME_TO_ANSWER = 10
 _DEFAULTS = {
     "fallback_application_name": "bounda",
     **{"keepalives_idle": _SILENCE // 2, "keepalives_interval": 5, "keepalives_count": 3},
@@ -37,6 +39,8 @@ class Address:
         self.schema, self.timeout = schema, timeout
         self.quoted_schema = sql.Identifier(schema).as_string()
         self.milliseconds = max(1, int(min(timeout * 1000, _LONGEST_MILLISECONDS)))
+        # How long an answer may take, in seconds. A write may wait for two locks in one round trip.
+        self.patience = 2 * self.milliseconds / 1000 + _TIME_TO_ANSWER
         self._options = {**_DEFAULTS, "connect_timeout": max(2, math.ceil(self.milliseconds / 1000)), **given}
         self._options["client_encoding"] = "UTF8"
         self._secrets = [str(given[name]) for name in ("password", "sslpassword") if given.get(name)]
@@ -68,12 +72,19 @@ class Address:
             )
         return self.error(f"lost its connection{why}. Nothing of this call was kept, and the next one connects again.")
 
+    def read_only(self) -> StoreError:
+        return self.error(
+            "is read-only on this server, as on a replica. Send commands and run handlers on the primary."
+        )
+
     def refused(self, error: Exception) -> StoreError:
         """The connection is sound, and the transaction is undone."""
         if isinstance(error, errors.LockNotAvailable):
             return self.error(f"is locked by another connection (no turn came within {self.timeout:g} s).")
         if isinstance(error, errors.InsufficientPrivilege):
             return self.error(f"needs more rights than this role has: {self._words(error)}")
+        if isinstance(error, errors.ReadOnlySqlTransaction):
+            return self.read_only()
         if isinstance(error, UnicodeEncodeError):
             return self.error(f"cannot keep text that is not valid: {error.reason}.")
         if isinstance(error, errors.UndefinedTable | errors.UndefinedFunction):

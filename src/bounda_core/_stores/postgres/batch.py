@@ -1,7 +1,7 @@
 """Statements on their way to the server, and text on its way there and back."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -18,9 +18,11 @@ Rows = list[Any]
 class Batch:
     """Changes wait here for the next question or the commit, so that a write takes few round trips."""
 
-    __slots__ = ("parameters", "receivers", "statements")
+    __slots__ = ("may_take_long", "parameters", "receivers", "statements")
 
     def __init__(self) -> None:
+        # Otherwise a server that does not answer in time is given up.
+        self.may_take_long = False
         self.statements: list[str] = []
         self.parameters: list[object] = []
         # Under the number of a statement, who is to get its rows.
@@ -35,15 +37,17 @@ class Batch:
             for value in parameters
         ]
 
-    def add_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        rows, insert = iter(rows), _VALUES.fullmatch(sql)
-        while chunk := list(islice(rows, _ROWS_IN_AN_INSERT if insert else 1)):
-            joined = f"{insert[1]}{', '.join([insert[2]] * len(chunk))}{insert[3]}" if insert else sql
-            self.add(joined, [value for row in chunk for value in row])
-
     def add_verbatim(self, sql: str) -> None:
         """For one with a name in it, where a question mark is only that."""
         self.statements.append(sql.replace("%", "%%"))
+
+
+def statements_for(sql: str, rows: Iterable[Sequence[object]]) -> Iterator[tuple[str, list[object]]]:
+    """One for each row, but an INSERT takes many."""
+    rows, insert = iter(rows), _VALUES.fullmatch(sql)
+    while chunk := list(islice(rows, _ROWS_IN_AN_INSERT if insert else 1)):
+        joined = f"{insert[1]}{', '.join([insert[2]] * len(chunk))}{insert[3]}" if insert else sql
+        yield joined, [value for row in chunk for value in row]
 
 
 @lru_cache(maxsize=256)

@@ -5,8 +5,10 @@ from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Loan
 from bounda_core._stores.postgres.session import Session
 from bounda_core._stores.protocol import StoreError
 
-_TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout"
+# The last is for a server that is stuck in sending a large answer, and so does not count as idle.
+_TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
 _SET_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in _TIMEOUTS)
+_ONCE_TAKEN = f"SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean, {_SET_TIMEOUTS}"
 
 
 class PostgresLane:
@@ -23,20 +25,27 @@ class PostgresLane:
         # Noted first, so that `release` lets go even if an interrupt keeps this thread from hearing the answer.
         loan.lanes[self._key] = self
         self._connections.keep_alive()
-        if blocking:
+        batch.add(f"{_ONCE_TAKEN} WHERE pg_try_advisory_lock(?)", (self._key,), backend.extend)
+        self._session.send(loan, batch)
+        if blocking and not backend:
+            batch = Batch()
+            batch.may_take_long = True
             batch.add("SET LOCAL lock_timeout = 0")
             batch.add("SET LOCAL statement_timeout = 0")
             batch.add("SELECT pg_advisory_lock(?)", (self._key,))
-            batch.add(f"SELECT pg_backend_pid(), {_SET_TIMEOUTS}", (), backend.extend)
-        else:
-            sql = f"SELECT pg_backend_pid(), {_SET_TIMEOUTS} WHERE pg_try_advisory_lock(?)"
-            batch.add(sql, (self._key,), backend.extend)
-        self._session.send(loan, batch)
-        if backend:
-            self._backend = [backend[0][:1]]
-        else:
+            batch.add(_ONCE_TAKEN, (), backend.extend)
+            self._session.send(loan, batch)
+        if not backend:
             self._forget(loan)
-        return bool(backend)
+            return False
+        process, is_read_only, *_ = backend[0]
+        if is_read_only and loan.link:
+            # A replica has locks of its own. Handlers would run beside the primary's, and again after each failed commit.
+            loan.link.close()
+            self._forget(loan)
+            raise self._session.address.read_only()
+        self._backend = [(process,)]
+        return True
 
     def release(self) -> None:
         loan, batch, backend = self._connections.current(), Batch(), list[tuple[int, ...]]()

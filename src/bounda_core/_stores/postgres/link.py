@@ -13,8 +13,25 @@ from psycopg.pq import TransactionStatus
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.postgres.address import Address
 
+# A heartbeat that takes longer is too late to keep any lock, and the other connections are waiting for theirs.
+_BEAT_PATIENCE = 3.5
+
 
 class _Connection(psycopg.Connection[Any]):
+    patience: float | None = None
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        """Every answer is waited for here. The system's keepalives do not notice a server that is there, but hangs."""
+        try:
+            return super().wait(gen, interval, self.patience if timeout is None else timeout)
+        except psycopg.OperationalError as error:
+            if timeout is not None or error.sqlstate or self.pgconn.transaction_status != TransactionStatus.ACTIVE:
+                raise
+            self.pgconn.finish()
+            raise psycopg.OperationalError(
+                f"no answer came within {self.patience:g} s; if the server is only slow, raise timeout="
+            ) from None
+
     def __del__(self, *unused: Any) -> None:
         """psycopg warns of one that is left open, which is what a forked child must do with its parent's."""
 
@@ -26,6 +43,7 @@ class Link:
         except (psycopg.Error, UnicodeError) as error:
             # Not chained, as psycopg's error holds the connection's parameters.
             raise address.unreachable(error) from None
+        self.connection.patience = self._patience = address.patience
         self._cursor = psycopg.ClientCursor(self.connection)
         # Between its user and the heartbeat.
         self._lock = threading.RLock()
@@ -34,12 +52,17 @@ class Link:
         self.trusted_by: WeakSet[Any] = WeakSet()
         _links.add(self)
 
-    def send(self, text: str, parameters: Sequence[object], wanted: Sequence[int] = ()) -> list[list[Any]]:
+    def send(
+        self, text: str, parameters: Sequence[object], wanted: Sequence[int] = (), may_take_long: bool = False
+    ) -> list[list[Any]]:
         """Run statements in one round trip. Gives the rows of those whose numbers are `wanted`, in rising order."""
-        return surely(self._unlock, self._send, text, parameters, wanted)
+        return surely(self._unlock, self._send, text, parameters, wanted, None if may_take_long else self._patience)
 
-    def _send(self, text: str, parameters: Sequence[object], wanted: Sequence[int]) -> list[list[Any]]:
+    def _send(
+        self, text: str, parameters: Sequence[object], wanted: Sequence[int], patience: float | None
+    ) -> list[list[Any]]:
         self._lock.acquire()
+        self.connection.patience = patience
         self.used, cursor, found = True, self._cursor, []
         cursor.execute(text, parameters)
         for number in wanted:
@@ -57,6 +80,7 @@ class Link:
             try:
                 with suppress(psycopg.Error):
                     if self._is_ready():
+                        self.connection.patience = _BEAT_PATIENCE
                         self.connection.execute("")
             finally:
                 self._lock.release()
@@ -76,6 +100,7 @@ class Link:
         with suppress(psycopg.Error):
             if self._is_ready():
                 if self.connection.pgconn.transaction_status != TransactionStatus.IDLE:
+                    self.connection.patience = self._patience
                     self.connection.execute("ROLLBACK")
                 return
         self.connection.close()

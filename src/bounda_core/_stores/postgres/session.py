@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 
 from bounda_core._stores.interrupts import surely
-from bounda_core._stores.postgres.batch import Batch, Rows, unescaped
+from bounda_core._stores.postgres.batch import Batch, Rows, statements_for, unescaped
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.protocol import NESTED_WRITE, out_of_step
@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 # What the function `append_event` raises for an instance that is not at the version expected.
 OUT_OF_STEP = "BN001"
-_MOST_WAITING_VALUES = 20_000
+# No heartbeat goes out while psycopg writes a batch's values into its text, so that must take well under a second.
+_MOST_WAITING_VALUES = 5000
 _CUT_SHORT = "cannot go on with this transaction, since a statement in it failed or was interrupted."
 
 
@@ -35,10 +36,12 @@ class Seen(NamedTuple):
 
 
 class Transaction:
-    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_write")
+    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_news", "is_write")
 
     def __init__(self, is_write: bool) -> None:
         self.is_write, self.batch, self.changed = is_write, Batch(), False
+        # Whether its commit is to wake the workers of other apps.
+        self.is_news = True
         self.instances: set[str] = set()
         self.afterwards: list[Callable[[], None]] = []
         # Once a batch has failed, what it held is lost, and the rest must not commit.
@@ -86,13 +89,12 @@ class Session:
         transaction = self.writing()
         transaction.changed = True
         transaction.batch.add(sql, parameters, receiver)
-
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        transaction = self.writing()
-        transaction.changed = True
-        transaction.batch.add_many(sql, rows)
         if len(transaction.batch.parameters) > _MOST_WAITING_VALUES:
             self.flush()
+
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        for statement, parameters in statements_for(sql, rows):
+            self.change(statement, parameters)
 
     def writing(self) -> Transaction:
         loan = self.connections.current()
@@ -142,13 +144,15 @@ class Session:
 
     def _attempt(self, link: Link, batch: Batch, committing: bool) -> list[Rows]:
         try:
-            return link.send(";".join(batch.statements), batch.parameters, list(batch.receivers))
+            return link.send(";".join(batch.statements), batch.parameters, list(batch.receivers), batch.may_take_long)
         except (psycopg.Error, UnicodeEncodeError) as error:
             if link.closed or link.connection.broken:
                 raise self.address.lost(error, committing) from None
             if isinstance(error, psycopg.Error) and error.sqlstate == OUT_OF_STEP:
                 expected, found, ref = (error.diag.message_primary or "").split(" ", 2)
                 raise self.error(out_of_step(ref, int(expected), int(found))) from None
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                link.close()  # After a failover, a new connection may reach the new primary.
             raise self.address.refused(error) from None
 
     def _check_nothing_is_lost(self, link: Link) -> None:
@@ -201,7 +205,8 @@ class Session:
             self.hold_instance(instance)
         result = work(*arguments)
         if self.writing().changed:
-            transaction.batch.add_verbatim(f"NOTIFY {self.channel}, '{self.name}'")
+            if transaction.is_news:
+                transaction.batch.add_verbatim(f"NOTIFY {self.channel}, '{self.name}'")
             transaction.batch.add("COMMIT")
             self.flush(committing=True)
             for action in transaction.afterwards:

@@ -8,12 +8,12 @@ from bounda_core._stores.postgres.lanes import PostgresLane
 from bounda_core._stores.postgres.listener import Listener
 from bounda_core._stores.postgres.schema import open_schema
 from bounda_core._stores.postgres.session import Session
-from bounda_core._stores.postgres.tables import LONGEST_KEY, PostgresEvents, PostgresTimers
+from bounda_core._stores.postgres.tables import LONGEST_KEY, PostgresEvents, PostgresProgress, PostgresTimers
 from bounda_core._stores.protocol import LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.rows import SqlRows
-from bounda_core._stores.sql.tables import SqlOutcomes, SqlProgress
+from bounda_core._stores.sql.tables import SqlOutcomes
 
 _OVERVIEW = (
     "SELECT (SELECT max(position) FROM events), (SELECT max(id) FROM backlog) IS NOT NULL, "
@@ -37,7 +37,7 @@ class PostgresStorage:
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
         self.events = PostgresEvents(session)
         self.outcomes = SqlOutcomes(session)
-        self.progress = SqlProgress(session)
+        self.progress = PostgresProgress(session)
         self.rows = SqlRows(session)
         self.timers = PostgresTimers(session)
         self.backlog = SqlBacklog(session)

@@ -6,7 +6,8 @@ from bounda_core._stores.protocol import Storage, StoreError, check_timeout
 class PostgresStore:
     """Keeps everything in one schema of a database, which is made if it is missing. Machines may share it.
 
-    `timeout` is how many seconds a call waits for the server, or for another's write, before it raises StoreError.
+    `timeout` is how many seconds a call waits to connect, or for another's write, before it raises StoreError.
+    A server that does not answer is given up after twice that, and 10 s more.
     """
 
     def __init__(self, url: str, *, schema: str = "bounda", timeout: float = 10.0) -> None:

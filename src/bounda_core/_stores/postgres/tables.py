@@ -9,7 +9,7 @@ from bounda_core._stores.postgres.session import Seen, Session
 from bounda_core._stores.protocol import too_long
 from bounda_core._stores.records import Ending, EventRecord, Origin, TimerRecord
 from bounda_core._stores.sql.database import stamp
-from bounda_core._stores.sql.tables import SqlEvents, SqlTimers
+from bounda_core._stores.sql.tables import SqlEvents, SqlProgress, SqlTimers
 
 # In bytes. An entry of an index may have about 2,700, and some hold three ids or keys.
 LONGEST_KEY = 800
@@ -90,6 +90,17 @@ class PostgresEvents(SqlEvents):
         if unplaced:
             session.once_committed(lambda: self._note(appended[-1]))
         return appended
+
+
+class PostgresProgress(SqlProgress):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+
+    def remove(self, cursor: str, subscriber: str) -> None:
+        # Two releases that have a handler in different lanes each move it back, and would wake each other for ever.
+        self._session.writing().is_news = False
+        super().remove(cursor, subscriber)
 
 
 class PostgresTimers(SqlTimers):

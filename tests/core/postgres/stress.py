@@ -1,0 +1,228 @@
+"""Senders, workers of two releases and an operator on one schema, killed, frozen and cut off at random.
+
+    python -m tests.core.postgres.stress SEED SECONDS
+
+The seed fixes the commands and the blows, though not what each blow meets.
+"""
+
+import os
+import random
+import signal
+import sys
+import time
+import zlib
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+
+import psycopg
+from attrs import frozen
+
+from bounda_core import (
+    Aggregate,
+    App,
+    Command,
+    Domain,
+    Event,
+    PostgresStore,
+    ProcessManager,
+    Projection,
+    Retry,
+    StoreError,
+    policy,
+)
+from tests.core.stores.processes import fork
+from tests.postgres import Server
+
+BOOKS = "abcdef"
+
+
+@frozen
+class Write(Command):
+    line: str
+
+
+@frozen
+class Written(Event):
+    line: str
+
+
+@frozen
+class Copy(Command):
+    line: str
+
+
+@frozen
+class Copied(Event):
+    line: str
+
+
+Book, Copybook = Aggregate("Book", initial=int), Aggregate("Copybook", initial=int)
+Lines = Projection("Lines", row=str)
+
+
+@Book.decide
+def write(state, command: Write) -> Written:
+    return Written(command.line)
+
+
+@Book.evolve
+def written(state, event: Written):
+    return state + 1
+
+
+@Copybook.decide
+def copy(state, command: Copy) -> Copied:
+    return Copied(command.line)
+
+
+@Copybook.evolve
+def copied(state, event: Copied):
+    return state + 1
+
+
+@Lines.on
+def list_line(rows, event: Written, recorded):
+    rows[recorded.source.id] = f"{rows.get(recorded.source.id, '')} {event.line}"
+
+
+@Lines.query
+def lines(rows, id: str) -> list[str]:
+    return rows.get(id, "").split()
+
+
+def release(lane):
+    """The releases differ in the lane of a policy and of the process manager."""
+    Reader = ProcessManager("Reader", initial=str, lane=lane and "reading", retry=Retry(9, "0.01 seconds"))
+
+    @Reader.on
+    def read(state, event: Written, ctx) -> str:
+        assert ctx.attempt > 1 or zlib.crc32(event.line.encode()) % 11
+        return f"{state} {event.line}"
+
+    @policy
+    def at_once(event: Written, ctx):
+        ctx.send(Copybook.ref(f"now-{ctx.source.id}"), Copy(event.line))
+        ctx.schedule(Copybook.ref(f"later-{ctx.source.id}"), Copy(event.line), after="0.2 seconds")
+
+    @policy(lane=lane, retry=Retry(2, "0.01 seconds"))
+    def flaky(event: Written, ctx):
+        assert event.line in ctx.query(lines, ctx.source.id), "the projection is behind"
+        ctx.send(Copybook.ref(f"flaky-{ctx.source.id}"), Copy(event.line))
+        if random.random() < 0.15:
+            raise ConnectionError
+
+    parts = {"projections": [Lines], "policies": [at_once, flaky], "process_managers": [Reader]}
+    return Domain("Books", aggregates=[Book, Copybook], **parts), Reader
+
+
+def open_app(url, lane="mail"):
+    while True:
+        with suppress(StoreError):
+            return App(release(lane)[0], store=PostgresStore(url))
+        time.sleep(0.05)
+
+
+def send(url, name, receipts):
+    app, chance = open_app(url), random.Random(name)
+    for number in count():
+        ref, line = Book.ref(chance.choice(BOOKS)), f"{name}.{number}"
+        while True:
+            time.sleep(0.04)
+            with suppress(StoreError):
+                version = app.send(ref, Write(line), command_id=line).version
+                break
+        os.write(receipts, f"{ref.id} {version} {line}\n".encode())
+
+
+def work(url, lane):
+    open_app(url, lane).start()
+    signal.pause()
+
+
+def operate(url):
+    app = open_app(url)
+    for number in count(1):
+        time.sleep(0.2)
+        with suppress(StoreError, LookupError):
+            retry_parked(app)
+            if number % 10 == 0:
+                app.rebuild(Lines)
+
+
+def retry_parked(app):
+    for failure in app.failures():
+        assert "behind" not in failure.error, failure
+        if failure.status == "parked":
+            app.retry(failure.id)
+
+
+def strike(server, seed, seconds, receipts):
+    url, chance, names, blows = server.url, random.Random(seed), count(), Counter()
+    roles = [lambda: fork(send, url, f"{seed}.{next(names)}", receipts)] * 3
+    roles += [lambda lane=lane: fork(work, url, lane) for lane in ("mail", "mail", None)] + [lambda: fork(operate, url)]
+    children, thaws, end = [role() for role in roles], {}, time.monotonic() + seconds
+    try:
+        while time.monotonic() < end:
+            time.sleep(chance.uniform(0, 0.6))
+            [blow], victim = chance.choices(["kill", "freeze", "cut", "crash"], [8, 3, 10, 1]), chance.randrange(7)
+            blows[blow] += 1
+            if blow == "kill":
+                end_child(children[victim])
+                thaws.pop(children[victim], None)
+                children[victim] = roles[victim]()
+            elif blow == "freeze":
+                os.kill(children[victim], signal.SIGSTOP)
+                thaws[children[victim]] = time.monotonic() + chance.choice([0.3, 4.5])
+            elif blow == "cut":
+                with psycopg.connect(url, autocommit=True) as connection:
+                    ours = "SELECT pid FROM pg_stat_activity WHERE application_name = 'bounda' ORDER BY random()"
+                    connection.execute(f"SELECT pg_terminate_backend(pid) FROM ({ours} LIMIT 3) chosen")
+            else:
+                server.stop("immediate")
+                server.start()
+            for child in [child for child, when in thaws.items() if when < time.monotonic()]:
+                os.kill(child, signal.SIGCONT)
+                del thaws[child]
+    finally:
+        for child in children:
+            end_child(child)
+    return blows
+
+
+def end_child(child):
+    os.kill(child, signal.SIGKILL)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL, "it had ended by itself"
+
+
+def check(url, receipts):
+    domain, Reader = release("mail")
+    with App(domain, store=PostgresStore(url)) as app:
+        app.process_until_idle()
+        while app.failures() or app.timers() or app.get_lag().max_lag:
+            retry_parked(app)
+            app.process_until_idle()
+        books = {id: [event.line for event in app.events(Book.ref(id))] for id in BOOKS}
+        for id, version, line in map(str.split, receipts):
+            assert books[id][int(version) - 1] == line
+        for id, book in books.items():
+            now, flaky, later = (
+                [event.line for event in app.events(Copybook.ref(f"{kind}-{id}"))] for kind in ("now", "flaky", "later")
+            )
+            assert len(set(book)) == len(book)
+            assert now == flaky == app.query(lines, id) == (app.process(Reader, id) or "").split() == book
+            assert sorted(later) == sorted(book)
+        assert app.get_lag().last_global_position == len(app.events()) == 4 * sum(map(len, books.values()))
+
+
+def main(seed, seconds):
+    with Server() as server, open(server.folder / "receipts", "a+") as file:
+        blows = strike(server, seed, seconds, file.fileno())
+        file.seek(0)
+        check(server.url, receipts := file.readlines())
+        assert "deadlock" not in (server.folder / "log").read_text()
+    print(f"{len(receipts)} acknowledged commands came through {dict(blows)}.")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), float(sys.argv[2]))
