@@ -198,6 +198,7 @@ def end_child(child):
 def check(url, receipts):
     domain, Reader = release("mail")
     with App(domain, store=PostgresStore(url)) as app:
+        print(f"The workers had left a lag of {app.get_lag().max_lag}, and {len(app.timers())} timers.")
         app.process_until_idle()
         while app.failures() or app.timers() or app.get_lag().max_lag:
             retry_parked(app)

@@ -11,6 +11,9 @@ _ESCAPE = str.maketrans({"\0": "\1\1", "\1": "\1\2"})
 _ESCAPED = re.compile("\1([\1\2])")
 _VALUES = re.compile(r"(INSERT .*? VALUES )(\([?, ]+\))(.*)", re.DOTALL)
 _ROWS_IN_AN_INSERT = 500
+# Each query with a limit has an index in its order. Where the statistics lag behind a table that has grown, the server
+# would rather sort all of the table for every page.
+_BY_INDEX = "SET LOCAL enable_sort = off"
 
 Rows = list[Any]
 
@@ -29,6 +32,8 @@ class Batch:
         self.receivers: dict[int, Callable[[Rows], None]] = {}
 
     def add(self, sql: str, parameters: Sequence[object] = (), receiver: Callable[[Rows], None] | None = None) -> None:
+        if " LIMIT " in sql:
+            self.statements.append(_BY_INDEX)
         if receiver:
             self.receivers[len(self.statements)] = receiver
         self.statements.append(_marked(sql))

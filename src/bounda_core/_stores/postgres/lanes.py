@@ -40,7 +40,7 @@ class PostgresLane:
             return False
         process, is_read_only, *_ = backend[0]
         if is_read_only and loan.link:
-            # A replica has locks of its own. Handlers would run beside the primary's, and again after each failed commit.
+            # A replica has locks of its own. Handlers would run there too, and again after each failed commit.
             loan.link.close()
             self._forget(loan)
             raise self._session.address.read_only()

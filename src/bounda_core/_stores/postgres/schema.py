@@ -38,14 +38,14 @@ CREATE TABLE backlog (
     traceback TEXT NOT NULL);
 CREATE INDEX backlog_by_queue ON backlog (cursor, queue, id);
 CREATE INDEX backlog_by_status ON backlog (status, cursor, id);
-CREATE INDEX backlog_by_due ON backlog (cursor, subscriber, due, id);
+CREATE INDEX backlog_by_due ON backlog (subscriber, cursor, due, id);
 CREATE TABLE counters (name TEXT PRIMARY KEY, value bigint NOT NULL);
 INSERT INTO counters VALUES ('backlog', 0);
 CREATE TABLE bounda_format (version integer NOT NULL)
 """.replace("TEXT", 'text COLLATE "C"')
 
 # A plan that was made while the table was small is kept, and would go on reading all of it.
-_BY_INDEX = "SET enable_seqscan = off"
+_BY_INDEX = "SET enable_seqscan = off SET enable_sort = off"
 
 # A sequence would leave gaps, and let a lower position commit after a higher one that a subscriber has passed. The lock
 # lasts until the commit can be seen, so positions commit in their order.
@@ -55,7 +55,7 @@ CREATE FUNCTION append_event(
     new_history integer, new_caused_by text, new_caused_at bigint
 ) RETURNS bigint LANGUAGE plpgsql {_BY_INDEX} AS $$
 DECLARE
-    found_version bigint := coalesce((SELECT max(version) FROM events WHERE ref = new_ref), 0);
+    found_version bigint := coalesce((SELECT version FROM events WHERE ref = new_ref ORDER BY 1 DESC LIMIT 1), 0);
     new_position bigint;
 BEGIN
     IF found_version <> new_version - 1 THEN
@@ -64,8 +64,8 @@ BEGIN
     PERFORM pg_advisory_xact_lock(lock_key);
     INSERT INTO event_kinds VALUES (split_part(new_ref, '/', 1), new_name) ON CONFLICT DO NOTHING;
     INSERT INTO events VALUES (
-        coalesce((SELECT max(e.position) FROM events e), 0) + 1, new_ref, new_version, new_name, new_data, new_at,
-        new_command_id, new_history, new_caused_by, new_caused_at
+        coalesce((SELECT e.position FROM events e ORDER BY 1 DESC LIMIT 1), 0) + 1, new_ref, new_version, new_name,
+        new_data, new_at, new_command_id, new_history, new_caused_by, new_caused_at
     ) RETURNING events.position INTO new_position;
     RETURN new_position;
 END $$

@@ -17,7 +17,7 @@ from bounda_core._stores.sql.tables import SqlOutcomes
 
 _OVERVIEW = (
     "SELECT (SELECT max(position) FROM events), (SELECT max(id) FROM backlog) IS NOT NULL, "
-    "(SELECT min(at) FROM timers WHERE status = 'pending')"
+    "(SELECT at FROM timers WHERE status = 'pending' ORDER BY at LIMIT 1)"
 )
 
 

@@ -104,6 +104,9 @@ class PostgresProgress(SqlProgress):
 
 
 class PostgresTimers(SqlTimers):
+    # Disguised, or statistics from a time with few pending timers would make the server walk all that are pending now.
+    pending_of_an_instance = "status || '' = 'pending' AND ref = ?"
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session

@@ -8,6 +8,8 @@ from bounda_core._stores.records import Setback, Status
 from bounda_core._stores.sql.database import PAGE, Table, stamp
 
 _INSERT = f"INSERT INTO backlog VALUES ({', '.join('?' * len(Setback._fields))})"
+# With `queue = ?` the order would be that of the ids alone, and PostgreSQL walks all of those to a long queue's end.
+_IN_QUEUE = "cursor = ? AND queue BETWEEN ? AND ?"
 
 
 class SqlBacklog(Table):
@@ -31,10 +33,10 @@ class SqlBacklog(Table):
         self._execute("DELETE FROM backlog WHERE id = ?", (setback.id,))
 
     def first(self, cursor: str, queue: str) -> Setback | None:
-        return self._one("cursor = ? AND queue = ? ORDER BY id", cursor, queue)
+        return self._one(f"{_IN_QUEUE} ORDER BY queue, id", cursor, queue, queue)
 
     def last(self, cursor: str, queue: str) -> Setback | None:
-        return self._one("cursor = ? AND queue = ? ORDER BY id DESC", cursor, queue)
+        return self._one(f"{_IN_QUEUE} ORDER BY queue DESC, id DESC", cursor, queue, queue)
 
     def queue(self, cursor: str, queue: str) -> list[Setback]:
         return self._select("cursor = ? AND queue = ? ORDER BY id", cursor, queue)

@@ -126,6 +126,8 @@ def _timer(row: Any) -> TimerRecord:
 
 
 class SqlTimers(Table):
+    pending_of_an_instance = "status = 'pending' AND ref = ?"
+
     def last_serial(self) -> int:
         return self._number("SELECT max(serial) FROM timers")
 
@@ -151,7 +153,9 @@ class SqlTimers(Table):
 
     def pending(self, ref: str | None) -> list[TimerRecord]:
         # Sorted here, since an ORDER BY would tempt the database to walk everyone's timers in order.
-        return sorted(self._pending("") if ref is None else self._pending("AND ref = ?", ref))
+        if ref is None:
+            return sorted(self._pending(""))
+        return sorted(map(_timer, self._execute(f"{_TIMERS} WHERE {self.pending_of_an_instance}", (ref,))))
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
         if after is None:
