@@ -35,6 +35,7 @@ from bounda_core._runtime.states import States
 from bounda_core._runtime.timers import Timers
 from bounda_core._runtime.worker import Worker
 from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import ABSENT
 
@@ -72,7 +73,10 @@ class App(Generic[C]):
         self._scheduler = Scheduler(self._reach)
         self._worker: Worker | None = None
         self._starting = threading.RLock()
-        subscribers.register(environment.storage, environment.wiring)
+        # An operator's command that imports the user's module must not run the dispatcher that the module starts.
+        self._dispatches = not only_looking.get()
+        if self._dispatches:
+            subscribers.register(environment.storage, environment.wiring)
 
     @property
     def clock(self) -> C:
@@ -115,6 +119,8 @@ class App(Generic[C]):
         Gives the number of events that were pending or arose. Raises HandlerFailed if a failure still blocks, and
         NotIdle if reactions loop.
         """
+        if not self._dispatches:
+            return 0
         environment = self._environment
         pace = holding(environment, environment.wiring.lanes, True, self._scheduler.drain, _limit(max_iterations))
         last, has_backlog, _ = pace.seen
@@ -124,7 +130,8 @@ class App(Generic[C]):
 
     def poll(self) -> None:
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
-        holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
+        if self._dispatches:
+            holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Empty a projection and build it again from the first event."""
@@ -211,7 +218,7 @@ class App(Generic[C]):
         if not seconds:
             raise ValueError(f"poll_interval must be longer than {poll_interval!r}.")
         with self._starting:
-            if self._worker is None or not self._worker.running:
+            if self._dispatches and (self._worker is None or not self._worker.running):
                 self._worker = Worker(self._environment, self._scheduler, seconds, limit)
                 self._worker.start()
 

@@ -66,6 +66,26 @@ def format_of(database: Database, file: Path) -> int:
     return int(version)
 
 
+def check_is_current(database: Database, file: Path) -> None:
+    """For whoever only looks, and must neither make the file nor migrate it."""
+    try:
+        file.stat()
+    except FileNotFoundError:
+        raise database.error(
+            f"does not exist: there is no {file}. Check the path and the current folder, or start the app to make it."
+        ) from None
+    except OSError as error:
+        raise database.error(f"cannot be opened: {error.strerror}.") from None
+    version = format_of(database, file)
+    if version == 0:
+        raise database.error("is an empty file, which no app has opened yet. Check the path, or start the app.")
+    if version < FORMAT_VERSION:
+        raise database.error(
+            f"has format version {version}, and this command does not migrate it. Stop the old release, back the "
+            "store up, and start this release's app or worker, which does."
+        )
+
+
 def migrate(database: Database, file: Path) -> None:
     """Call it inside one write, so that a kill leaves the file whole in one format or the other."""
     # Asked again, because another process may have done it while this one waited for its turn to write.

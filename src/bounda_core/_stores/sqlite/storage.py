@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from bounda_core._stores.interrupts import is_held, surely
+from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
@@ -36,11 +37,14 @@ class Session:
         connections = self._connections
         is_first = connections.open()
         try:
-            # Nothing is written before the file is known to be ours, or empty.
-            version = schema.format_of(self, connections.file)
-            self.execute("PRAGMA journal_mode = WAL")
-            if version < schema.FORMAT_VERSION:
-                self.write(schema.migrate, self, connections.file)
+            if only_looking.get():
+                schema.check_is_current(self, connections.file)
+            else:
+                # Nothing is written before the file is known to be ours, or empty.
+                version = schema.format_of(self, connections.file)
+                self.execute("PRAGMA journal_mode = WAL")
+                if version < schema.FORMAT_VERSION:
+                    self.write(schema.migrate, self, connections.file)
             self._head = Head()
             self.read(int)
         except BaseException:

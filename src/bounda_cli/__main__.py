@@ -1,0 +1,3 @@
+from bounda_cli._main import main
+
+raise SystemExit(main())

@@ -1,0 +1,110 @@
+"""An instance's events, and timers."""
+
+import json
+from typing import Any
+
+from bounda_cli._loading import environment_of
+from bounda_cli._mistakes import Mistake, choices
+from bounda_cli._terminal import say, say_json, say_table, span, when
+from bounda_core import App, Ref
+from bounda_core._codec.stored import Unreadable
+from bounda_core._model.excerpts import brief
+from bounda_core._runtime.environment import Environment
+from bounda_core._stores.records import EventRecord, Origin, TimerRecord
+
+
+def ref_of(environment: Environment, text: str) -> Ref:
+    """One of an aggregate that the domain has lost is found too, if the store has events of it."""
+    wiring, (name, _, id) = environment.wiring, text.partition("/")
+    if not (name and id):
+        example = name if name in wiring.aggregates else next(iter(wiring.aggregates), "Transfer")
+        raise Mistake(f"{text!r} does not name an instance. Write its aggregate and its id, as in {example}/some-id.")
+    if name not in wiring.aggregates and not any(environment.storage.events.of(text, 0)):
+        raise Mistake(f"The domain {wiring.name} has no aggregate {name!r}. {choices(name, wiring.aggregates)}")
+    return environment.codec.ref(text)
+
+
+def records_of(environment: Environment, key: str) -> list[EventRecord]:
+    return environment.storage.read(lambda: [*environment.storage.events.of(key, 0)])
+
+
+def name_of(message: object) -> str:
+    return message.name if isinstance(message, Unreadable) else type(message).__name__
+
+
+def cause_of(environment: Environment, origin: Origin | None) -> dict[str, Any] | None:
+    if origin is None:
+        return None
+    handler, position = origin
+    [record] = environment.storage.events.between(position - 1, position)
+    name = environment.wiring.events[record.name].__name__ if record.name in environment.wiring.events else record.name
+    return {"handler": handler, "position": position, "name": name, "source": record.ref, "version": record.version}
+
+
+def cause_text(cause: dict[str, Any] | None, own: str) -> str:
+    if cause is None:
+        return ""
+    where = f"version {cause['version']}" if cause["source"] == own else cause["source"]
+    return f"{cause['handler']} on {cause['name']} ({where})"
+
+
+def _stored(environment: Environment, record: EventRecord | TimerRecord) -> dict[str, Any] | None:
+    return None if environment.storage.keeps_objects else {"name": record.name, "data": json.loads(record.data)}
+
+
+def show_history(app: App, text: str, as_json: bool) -> None:
+    environment = environment_of(app)
+    ref = ref_of(environment, text)
+
+    # Not `app.history`, which would refuse the whole instance for one event that this domain cannot read.
+    def entry(record: EventRecord) -> dict[str, Any]:
+        event = environment.codec.recorded_to_show(record).event
+        return {
+            "version": record.version,
+            "position": record.position,
+            "at": record.at,
+            "name": name_of(event),
+            "event": brief(event),
+            "stored": _stored(environment, record),
+            "command_id": record.command_id,
+            "caused_by": cause_of(environment, record.origin),
+        }
+
+    entries = environment.storage.read(lambda: [*map(entry, records_of(environment, ref.key))])
+    if as_json:
+        say_json(entries)
+    elif entries:
+        rows = [[it["version"], when(it["at"]), it["event"], cause_text(it["caused_by"], ref.key)] for it in entries]
+        say_table(["VERSION", "AT", "EVENT", "CAUSED BY"], rows)
+    else:
+        say(f"{ref} has no events.")
+
+
+def show_timers(app: App, text: str | None, as_json: bool) -> None:
+    environment, now = environment_of(app), app.clock.now()
+    key = None if text is None else ref_of(environment, text).key
+
+    def entry(record: TimerRecord) -> dict[str, Any]:
+        command = environment.codec.timer_to_show(record).command
+        return {
+            "at": record.at,
+            "overdue": record.at <= now,
+            "ref": record.ref,
+            "command_id": record.id,
+            "name": name_of(command),
+            "command": brief(command),
+            "stored": _stored(environment, record),
+            "caused_by": cause_of(environment, record.origin),
+        }
+
+    def row(it: dict[str, Any]) -> list[object]:
+        due = f"{span(now - it['at'])} overdue" if it["overdue"] else f"in {span(it['at'] - now)}"
+        return [when(it["at"]), due, it["ref"], it["command_id"], it["command"], cause_text(it["caused_by"], it["ref"])]
+
+    entries = environment.storage.read(lambda: [*map(entry, environment.storage.timers.pending(key))])
+    if as_json:
+        say_json(entries)
+    elif entries:
+        say_table(["AT", "DUE", "INSTANCE", "ID", "COMMAND", "ARMED BY"], [*map(row, entries)])
+    else:
+        say("No timers are pending." if key is None else f"{key} has no pending timers.")

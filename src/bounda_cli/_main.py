@@ -1,0 +1,36 @@
+"""The entry point, and how each way of ending becomes an exit status."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from bounda_cli._commands import bounda
+from bounda_cli._mistakes import Mistake, place_of, without_passwords
+from bounda_cli._terminal import note, printable_lines
+from bounda_core import DefinitionError, HandlerFailed, StoreError
+
+_NOT_DONE = 2
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        return int(bounda.main(arguments or ["--help"], prog_name="bounda", standalone_mode=False) or 0)
+    except click.Abort:
+        note("bounda: Interrupted.")
+        return _INTERRUPTED
+    except click.UsageError as error:
+        line = f"{error.format_message()} See '{error.ctx.command_path if error.ctx else 'bounda'} --help'."
+    except HandlerFailed as error:
+        line = f"{error}{place_of(error.__cause__)}"
+    except (Mistake, StoreError, DefinitionError) as error:
+        line = str(error)
+    except Exception:
+        # Python's own report would put the exception's text on the terminal as it is, and exit as `--check` does.
+        click.echo(printable_lines(without_passwords(traceback.format_exc(), arguments)), err=True, nl=False)
+        return _NOT_DONE
+    note("bounda: " + " ".join(part.strip() for part in without_passwords(line, arguments).split("\n")))
+    return _NOT_DONE

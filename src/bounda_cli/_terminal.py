@@ -1,0 +1,106 @@
+"""All output. Users' text is made harmless here, so no other module prints.
+
+rich is imported on use, since a monitor or a script, which has no terminal, would wait for it on every call.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TextIO
+
+import click
+
+from bounda_core._model.times import iso
+
+_UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+
+
+def printable(text: str) -> str:
+    """One line, with each control character, and each that hides or reorders text, spelled as Python would."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _fitted(text: str, stream: TextIO) -> str:
+    encoding = stream.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(*lines: str) -> None:
+    click.echo("\n".join(_fitted(line, sys.stdout) for line in lines))
+
+
+def note(line: str) -> None:
+    click.echo(_fitted(line, sys.stderr), err=True)
+
+
+def say_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2, default=iso))
+
+
+def say_source(source: str) -> None:
+    """In UTF-8 whatever the locale, since that is how Python will read it."""
+    click.echo(printable_lines(source).encode(), nl=False)
+
+
+def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """On a terminal, long cells wrap. Anywhere else a row is one line, for grep. A column with no text is left out."""
+    used = [index for index in range(len(headings)) if any(row[index] != "" for row in rows)]
+    cells = [[_fitted(str(row[index]), sys.stdout) for index in used] for row in (headings, *rows)]
+    if sys.stdout.isatty():
+        _draw(cells)
+        return
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def _draw(cells: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    # A Text is never read as markup or as the name of an emoji, as a str would be.
+    table = Table(*(Column(Text(heading), overflow="fold") for heading in cells[0]), box=None, pad_edge=False)
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function of how much is done and how much there is, which draws a bar if stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task(_fitted(doing, sys.stderr), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def when(time: datetime) -> str:
+    return iso(time.replace(microsecond=0))
+
+
+def span(duration: timedelta) -> str:
+    """Its two largest units, as in `2h 5m`."""
+    left, parts = int(duration.total_seconds()), []
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or f"{duration // timedelta(milliseconds=1)}ms"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
