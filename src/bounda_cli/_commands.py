@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from bounda_cli import _failures, _instances, _status, _worker
+from bounda_cli import _failures, _instances, _status, _whole_store, _worker
 from bounda_cli._loading import IN_MEMORY, environment_of, visiting
 from bounda_cli._mistakes import Mistake
 from bounda_cli._terminal import say_json
@@ -194,3 +194,43 @@ def timers(name: str | None, instance: str | None, as_json: bool) -> None:
     """List the pending timers, in firing order."""
     with visiting(name) as app:
         _instances.show_timers(app, instance, as_json)
+
+
+@_command("bounda rebuild AwaitingApproval")
+@click.argument("projection", metavar="NAME")
+def rebuild(name: str | None, projection: str) -> None:
+    """Build a projection again from the first event.
+
+    Workers may run meanwhile. Queries see the old rows until the new ones are complete, and a rebuild that fails or is
+    interrupted leaves the old ones.
+    """
+    with visiting(name) as app:
+        _whole_store.rebuild(app, projection)
+
+
+@_command("bounda copy backup.db", "PGPASSWORD=... bounda copy postgresql://shop@db.example/shop --schema orders")
+@click.argument("target")
+@click.option("--schema", metavar="NAME", help="The schema of a PostgreSQL target.  [default: bounda]")
+def copy(name: str | None, target: str, schema: str | None) -> None:
+    """Copy the whole store to an empty one, and verify it.
+
+    TARGET is the path of a SQLite file, or a postgresql:// URL. For a backup, apps may run meanwhile. To move to the
+    copy, stop them first.
+    """
+    with visiting(name) as app:
+        _whole_store.copy(app, target, schema)
+
+
+@_command("bounda story Transfer/t-1 > test_incident.py")
+@click.argument("instance", metavar="AGGREGATE/ID")
+def story(name: str | None, instance: str) -> int:
+    """Print an instance's history as a test that passes.
+
+    It is the start of a regression test for an incident, and holds the real data. The test is tried in memory first,
+    which runs evolves and projections but no reaction. If it fails even so, the exit status is 1.
+    """
+    # Imported on use, since no other command needs anything of bounda_story.
+    from bounda_cli._story.command import tell
+
+    with visiting(name) as app:
+        return int(not tell(app, instance))

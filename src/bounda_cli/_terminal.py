@@ -14,6 +14,7 @@ import click
 
 from bounda_core._model.times import iso
 
+_NARROWEST_WRAP = 30
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 
@@ -51,26 +52,38 @@ def say_source(source: str) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """On a terminal, long cells wrap. Anywhere else a row is one line, for grep. A column with no text is left out."""
+    """Anywhere but on a terminal a row is one line, for grep. A column with no text is left out."""
     used = [index for index in range(len(headings)) if any(row[index] != "" for row in rows)]
     cells = [[_fitted(str(row[index]), sys.stdout) for index in used] for row in (headings, *rows)]
-    if sys.stdout.isatty():
-        _draw(cells)
-        return
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    if sys.stdout.isatty():
+        _draw(cells, widths)
+    else:
+        say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
-def _draw(cells: list[list[str]]) -> None:
+def _draw(cells: list[list[str]], widths: list[int]) -> None:
+    """The widest column may wrap. If that is not enough, each row is a block, so that no id or name is cut in two."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
 
     # A Text is never read as markup or as the name of an emoji, as a str would be.
-    table = Table(*(Column(Text(heading), overflow="fold") for heading in cells[0]), box=None, pad_edge=False)
-    for row in cells[1:]:
-        table.add_row(*map(Text, row))
-    Console().print(table)
+    console, (headings, *rows), widest = Console(), [[*map(Text, row)] for row in cells], max(widths)
+    if sum(widths) - widest + min(widest, _NARROWEST_WRAP) + 2 * (len(widths) - 1) <= console.width:
+        columns = (Column(it, overflow="fold", no_wrap=n != widths.index(widest)) for n, it in enumerate(headings))
+        table = Table(*columns, box=None, pad_edge=False)
+        for row in rows:
+            table.add_row(*row)
+    else:
+        table = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        for row in rows:
+            if table.row_count:
+                table.add_row()
+            for heading, cell in zip(headings, row, strict=True):
+                if cell:
+                    table.add_row(heading, cell)
+    console.print(table)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""An instance's history as a test."""

@@ -1,0 +1,188 @@
+"""The source of the test."""
+
+import json
+import re
+import sys
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from bounda_cli._instances import cause_of, cause_text
+from bounda_cli._mistakes import Mistake
+from bounda_cli._story.names import (
+    Spelling,
+    at_top_level,
+    can_write,
+    importable_domain,
+    importable_parts,
+    is_importable,
+)
+from bounda_cli._story.scene import Scene, replayed
+from bounda_cli._terminal import printable
+from bounda_core import App, Domain, Ref
+from bounda_core._model.equality import same_value
+from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.shapes import field_names
+from bounda_core._model.times import iso
+from bounda_core._model.upcasters import name_and_version
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.failures import failing, subject_of
+from bounda_core._stores.records import EventRecord
+
+_WIDTH = 120
+_HOW_TO_GO_ON = (
+    "One instance's history, from the store. Projections see given events, but policies and process managers do not. "
+    "To test an incident, cut the history off before it, and send the command with story.when(...)."
+)
+
+
+def _comment(text: str, indent: int = 0) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(printable(text), _WIDTH - 2 - indent, break_on_hyphens=False)]
+
+
+class Text:
+    def __init__(self, environment: Environment, ref: Ref, scene: Scene) -> None:
+        self._environment, self._wiring, self._ref, self._scene = environment, environment.wiring, ref, scene
+        self.test_name = "test_" + re.sub(r"[^a-z0-9]+", "_", ref.key.lower()).strip("_")[:60]
+        # Nothing is imported under these names.
+        self._source = Spelling({}, dict.fromkeys(["Story", "Stored", "domain", "instance"]), self._wiring.types)
+        self._from_story = {"Story"}
+        # The classes whose upcasters the test's domain has.
+        self._upcast = set(self._wiring.versions.chains)
+        self.warnings: list[str] = []
+
+    def write(self) -> str:
+        for aggregate in dict.fromkeys(self._environment.codec.ref(r.ref).aggregate for r in self._scene.records):
+            if not is_importable(aggregate):
+                raise Mistake(f"No test could import {aggregate.name}. Declare it at the top level of a module.")
+        domain, definition = self._domain()
+        instance = f"instance = {self._source.of(self._ref)}"
+        steps = [*self._stubs(), *self._history(), *self._timers(), *self._state(), *self._failures()]
+        imports = self._imports()
+        lines = [
+            *_comment(_HOW_TO_GO_ON),
+            *(line for warning in self.warnings for line in _comment(warning)),
+            "",
+            *imports,
+            "",
+            *definition,
+            instance,
+            "",
+            "",
+            f"def {self.test_name}():",
+            f"    with Story({domain}) as story:",
+            *(f"        {step}" for step in steps),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _domain(self) -> tuple[str, list[str]]:
+        """Its name, and the lines that make it if it cannot be imported as it is."""
+        wiring, broken, of = self._wiring, self._scene.broken, self._source.of
+        whole = importable_domain(wiring)
+        if whole and not broken:
+            return of(whole), []
+        arguments, lacking = importable_parts(wiring, broken)
+        kept = arguments.get("upcasters", ())
+        self._upcast = {cls for cls, chain in wiring.versions.chains.items() if chain[0] in kept}
+        lines = [] if whole else _comment(f"No module has the domain {wiring.name} at its top level, to import.")
+        for name, error in broken.items():
+            lines += _comment(f"Without {name}, which fails on these events with {shorten(error, 200)}")
+        if lacking:
+            lines += _comment(f"Without {', '.join(lacking)}, which no module has at its top level.")
+        lines += [f"domain = {of(Domain)}(", f"    {wiring.name!r},"]
+        return "domain", [*lines, *(f"    {argument}={of(parts)}," for argument, parts in arguments.items()), ")"]
+
+    def _stubs(self) -> Iterator[str]:
+        for service in dict.fromkeys([*self._wiring.services.values(), *self._environment.services]):
+            if is_importable(service):
+                yield f"story.stub({self._source.of(service)})"
+
+    def _history(self) -> Iterator[str]:
+        now: datetime | None = None
+        for record in self._scene.records:
+            # The clock of the machine that recorded an event may have been behind that of the one before.
+            if now is None or record.at > now:
+                yield f"story.clock({iso(now := record.at)!r})"
+            if cause := cause_of(self._environment, record.origin):
+                yield from _comment(f"Caused by {cause_text(cause, record.ref)}", 8)
+            ref = self._environment.codec.ref(record.ref)
+            yield from self._given("instance" if ref == self._ref else self._source.of(ref), record)
+
+    def _given(self, ref: str, record: EventRecord) -> Iterator[str]:
+        event, (name, version) = self._environment.codec.recorded(record).event, name_and_version(record.name)
+        # An old event is given as it was stored, so that the test goes through its upcasters too.
+        is_old = type(event) in self._upcast and version < self._wiring.versions.of(type(event))
+        if self._environment.storage.keeps_objects or (not is_old and can_write(self._wiring, event)):
+            yield f"story.given({ref}, {self._source.of(event)})"
+            return
+        self._from_story.add("Stored")
+        yield from _comment(f"Reads as {brief(event)}", 8)
+        yield f"story.given({ref}, Stored({name!r}, {self._source.of(json.loads(record.data))}, version={version}))"
+
+    def _timers(self) -> Iterator[str]:
+        environment, wiring, of = self._environment, self._wiring, self._source.of
+        for timer in map(environment.codec.timer_to_show, environment.storage.timers.pending(self._ref.key)):
+            decider = wiring.deciders.get(type(timer.command))
+            if decider and not decider.rejections and can_write(wiring, [timer.command, dict(timer.context)]):
+                context = f", context={of(dict(timer.context))}" if timer.context else ""
+                options = f"at={iso(timer.at)!r}, command_id={timer.command_id!r}{context}"
+                yield f"story.app.schedule(instance, {of(timer.command)}, {options})"
+            else:
+                yield from _comment(f"Also pending: {brief(timer.command)} at {iso(timer.at)}", 8)
+
+    def _state(self) -> Iterator[str]:
+        history, of = [*map(self._environment.codec.recorded, self._scene.records)], self._source.of
+        # Twice, since what differs from one replay to the next would fail the test.
+        state, again = (replayed(self._environment, history).state(self._ref) for _ in range(2))
+        fields, others = _fields(state), _fields(again)
+        steady = {
+            name: value
+            for name, value in fields.items()
+            if name in others and same_value(value, others[name]) and can_write(self._wiring, value)
+        }
+        if steady:
+            yield f"story.state(instance, {self._source.keywords(steady)})"
+        elif state == again and can_write(self._wiring, state):
+            yield f"assert story.app.state(instance) == {of(state)}"
+        else:
+            yield f"assert len(story.app.events(instance)) == {sum(r.source == self._ref for r in history)}"
+
+    def _failures(self) -> Iterator[str]:
+        for setback in failing(self._environment):
+            message, source = subject_of(self._environment, setback)
+            if source == self._ref and setback.error:
+                what = f"{setback.subscriber} is failing on {type(message).__name__}"
+                yield from _comment(f"In the store, {what} with {shorten(setback.error, 200)}", 8)
+
+    def _imports(self) -> list[str]:
+        names, rest = defaultdict[str, list[str]](list, bounda_story=sorted(self._from_story)), []
+        for line in filter(None, self._source.preamble()):
+            if found := re.fullmatch(r"from (\S+) import (.+)", line):
+                names[found[1]].append(found[2])
+            else:
+                rest.append(line)
+        for module in dict.fromkeys(module for module, _ in at_top_level(App)):
+            if any(f"{imported}.".startswith(f"{module}.") for imported in names):
+                self.warnings.append(
+                    f"The test imports {module}, which makes an App as it is imported and so opens its store. Run it "
+                    "where that is not the real store, or move the domain to a module of its own."
+                )
+        standard = sorted(module for module in names if module.partition(".")[0] in sys.stdlib_module_names)
+        first, second = (
+            [line for module in modules for line in _import(module, names[module])]
+            for modules in (standard, sorted(names.keys() - standard))
+        )
+        return [*first, *[""] * bool(first), *second, *rest]
+
+
+def _import(module: str, names: list[str]) -> list[str]:
+    line = f"from {module} import {', '.join(names)}"
+    return [line] if len(line) <= _WIDTH else [f"from {module} import (", *(f"    {name}," for name in names), ")"]
+
+
+def _fields(state: Any) -> dict[str, Any]:
+    if isinstance(state, Mapping):
+        return dict(state) if all(type(key) is str for key in state) else {}
+    return {name: getattr(state, name) for name in field_names(type(state)) or () if hasattr(state, name)}
