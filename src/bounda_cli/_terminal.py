@@ -107,7 +107,7 @@ def when(time: datetime) -> str:
 
 def span(duration: timedelta) -> str:
     """Its two largest units, as in `2h 5m`."""
-    left, parts = int(duration.total_seconds()), []
+    left, parts = int(duration.total_seconds()), list[str]()
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
