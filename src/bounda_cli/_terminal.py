@@ -15,6 +15,8 @@ import click
 from bounda_core._model.times import iso
 
 _NARROWEST_WRAP = 30
+# rich takes milliseconds for a row, and an outage leaves thousands of failures.
+_MOST_DRAWN = 300
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 
@@ -56,7 +58,7 @@ def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     used = [index for index in range(len(headings)) if any(row[index] != "" for row in rows)]
     cells = [[_fitted(str(row[index]), sys.stdout) for index in used] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    if sys.stdout.isatty():
+    if sys.stdout.isatty() and len(rows) <= _MOST_DRAWN:
         _draw(cells, widths)
     else:
         say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
