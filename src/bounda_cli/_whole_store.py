@@ -7,9 +7,10 @@ from contextlib import closing
 from bounda_cli._loading import IN_MEMORY, environment_of, looking
 from bounda_cli._mistakes import Mistake, choices
 from bounda_cli._terminal import counted, note, progress, say
-from bounda_core import App, SQLiteStore
+from bounda_core import App, PostgresStore, SQLiteStore
 from bounda_core._runtime import rebuild as rebuilding
 from bounda_core._stores.protocol import Store, open_store
+from bounda_core._stores.sql.copying import copy_store
 
 _POSTGRES = ("postgresql://", "postgres://")
 # Another kind of URL, a mistyped one, or libpq's `host=... password=...`. Each would make a file of that name.
@@ -28,8 +29,6 @@ def rebuild(app: App, name: str) -> None:
 
 
 def copy(app: App, target: str, schema: str | None) -> None:
-    from bounda_core._stores.sql.copying import copy_store
-
     source = environment_of(app).storage
     if source.keeps_objects:
         raise Mistake(f"{IN_MEMORY} There is nothing to copy.")
@@ -47,10 +46,11 @@ def copy(app: App, target: str, schema: str | None) -> None:
 
 
 def _target(target: str, schema: str | None) -> Store:
-    if target.startswith(_POSTGRES):
-        from bounda_core import PostgresStore
-
-        return PostgresStore(target) if schema is None else PostgresStore(target, schema=schema)
+    if target.lower().startswith(_POSTGRES):
+        try:
+            return PostgresStore(target) if schema is None else PostgresStore(target, schema=schema)
+        except ValueError as error:
+            raise Mistake(f"--schema is wrong: {error}") from None
     if not target or _NOT_A_PATH.match(target):
         raise Mistake("The target is neither the path of a file nor a URL that starts with postgresql://.")
     if schema is not None:
