@@ -4,6 +4,7 @@
 - A `diff` block edits the file that its first line names.
 - A `console` block runs its command, and the output must match. `...` stands for any text.
 - The `pycon` blocks make one doctest.
+- `DATABASE_URL` is that of a PostgreSQL server.
 """
 
 import doctest
@@ -81,7 +82,9 @@ def follow(page, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_run(page, tmp_path, request, monkeypatch):
+    if any("DATABASE_URL" in text for language, text in blocks(page) if language != "sh"):
+        monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_server").url)
     follow(page, tmp_path)
     if (tmp_path / "test_page.py").exists():
         passes("pytest test_page.py", tmp_path)
@@ -105,7 +108,7 @@ def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, t
     if "coverage" in job:
         assert re.search(job["coverage"].strip("/"), outputs[0])[0].endswith(" 100%")
     else:
-        assert "100% (26 of 26 outcomes)" in (tmp_path / "summary").read_text()
+        assert "100% (27 of 27 outcomes)" in (tmp_path / "summary").read_text()
 
 
 def test_every_key_of_the_json_report_is_documented(tmp_path):
@@ -113,6 +116,7 @@ def test_every_key_of_the_json_report_is_documented(tmp_path):
     report = json.loads((tmp_path / "report.json").read_text())
     story, coverage = report["stories"][0], report["coverage"]
     keys = {*report, *story, *story["steps"][0], *report["races"][0], *coverage, *coverage["domains"][0]}
+    keys |= {*story["scenario"], *story["scenario"]["feature"], *story["scenario"]["sentences"][0]}
     assert {key for key in keys if f"`{key}`" not in read("docs/reports.md")} == set()
 
 

@@ -1,8 +1,9 @@
 """The apps that the tests operate. Their store is in the current folder, and their calls are lines of a file there."""
 
+import os
 from pathlib import Path
 
-from bounda_core import App, ManualClock, Projection, Retry, SQLiteStore, policy
+from bounda_core import App, ManualClock, PostgresStore, Projection, Retry, SQLiteStore, policy
 from tests.lab import START, Emptied, Filled, Intake, empty_in_an_hour, lab
 
 # It clears the screen, sets the window's title, goes back over the line, turns text round, and is markup to rich.
@@ -81,6 +82,10 @@ def eager():
     made.rebuild(Fills)
     made.start("1ms")
     return made
+
+
+def on_postgres():
+    return app(store=PostgresStore(os.environ["URL"], schema=os.environ["SCHEMA"]))
 
 
 def in_memory():

@@ -10,16 +10,12 @@ import psycopg
 import pytest
 
 from bounda_cli import _whole_store
-from bounda_core import PostgresStore, SQLiteStore
+from bounda_core import SQLiteStore
 from tests.cli import deployed
 from tests.cli.conftest import dump, on_a_terminal
 from tests.lab import ROOT, Fill, Tank, a, intakes
 
 PASSWORD = "hunter2"
-
-
-def on_postgres():
-    return deployed.app(store=PostgresStore(os.environ["URL"], schema=os.environ["SCHEMA"], timeout=1))
 
 
 @pytest.fixture
@@ -29,7 +25,7 @@ def postgres_app(monkeypatch):
     def at(url, schema="bounda"):
         monkeypatch.setenv("URL", url)
         monkeypatch.setenv("SCHEMA", schema)
-        return "--app", f"{__name__}:on_postgres"
+        return "--app", "tests.cli.deployed:on_postgres"
 
     return at
 
@@ -92,7 +88,7 @@ def test_a_copy_on_postgresql_carries_on_with_no_reaction_repeated_or_lost(bound
     name = postgres_app(postgres_url, schema)
     bounda(*name, "copy", "back.db")
     assert sorted(map(str, dump("back.db"))) == sorted(map(str, dump("lab.db")))
-    with on_postgres() as moved:
+    with deployed.on_postgres() as moved:
         carries_on(bounda, name, moved)
 
 

@@ -118,6 +118,23 @@ def test_another_worker_takes_over_from_one_that_is_killed(start):
     until(lambda: deployed.calls() == ["slow slow:Tank/a@1"])
 
 
+def test_a_worker_on_postgresql_makes_the_schema_and_hears_of_a_retry(bounda, start, postgres_url, schema, monkeypatch):
+    monkeypatch.setenv("URL", postgres_url)
+    monkeypatch.setenv("SCHEMA", schema)
+    monkeypatch.setenv("BOUNDA_APP", "tests.cli.deployed:on_postgres")
+    deployed.break_down("report")
+    worker = start(None, "--poll-interval", "1 hour")
+    until(lambda: "Running Lab on PostgresStore(" in logged())
+    with deployed.on_postgres() as app:
+        app.send(a, Fill())
+        until(app.failures)
+    Path("report").unlink()
+    bounda("retry", "--handler", "report")
+    until(lambda: deployed.calls() == ["report report:Tank/a@1"])
+    worker.terminate()
+    assert worker.wait(60) == 0
+
+
 def test_a_signal_while_the_app_loads_stops_it_before_any_work(app, start):
     app.send(a, Fill())
     worker = start("slow_to_load")

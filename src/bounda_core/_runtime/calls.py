@@ -11,7 +11,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Delivery
 from bounda_core._runtime.loops import Link
 from bounda_core._runtime.pace import Pace
-from bounda_core._stores.records import CallId, EventRecord, TimerRecord
+from bounda_core._stores.records import CallId, EventRecord, Origin, TimerRecord
 
 
 class _Refused(NamedTuple):
@@ -42,6 +42,10 @@ class Calls:
     def store(self) -> object:
         return self._environment.store
 
+    @property
+    def origin(self) -> Origin:
+        return self.delivery.origin
+
     def now(self) -> datetime:
         """Remembered, because on a real clock nothing else shows that a timer for this time has no delay."""
         self._now = self._environment.clock.now()
@@ -66,7 +70,7 @@ class Calls:
 
     def armed(self, timer: TimerRecord) -> None:
         self.acted = True
-        if guard := self._pace.guard:
+        if guard := self._pace.guard_for(timer):
             self.link = guard.armed(self.delivery, timer, timer.at in (self.delivery.recorded.at, self._now))
 
     def refused(self, rejection: Rejection, call: CallId, recalled_timer: str | None = None) -> None:

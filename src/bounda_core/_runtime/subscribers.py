@@ -58,16 +58,12 @@ def slowest(wiring: Wiring, positions: Positions, last: int) -> int:
 def register(storage: Storage, wiring: Wiring) -> None:
     """From now on, events wait for each of this domain's subscribers, whichever domain dispatches."""
     positions = storage.progress.positions()
-    if not positions or any(stray.found_in is None for stray in strays(wiring, positions)):
+    if any(stray.found_in is None for stray in strays(wiring, positions)):
         storage.write(_register, storage, wiring)
 
 
 def _register(storage: Storage, wiring: Wiring) -> None:
     positions = storage.progress.positions()
-    if not positions:  # A new store, as in most stories.
-        for cursor, names in wiring.tracked.items():
-            storage.progress.advance(cursor, _NOBODY, dict.fromkeys(names, 0))
-        return
     for name, cursor, found_in in strays(wiring, positions):
         if found_in is None:
             storage.progress.advance(cursor, _NOBODY, {name: _start_of(cursor, positions)})
@@ -114,4 +110,10 @@ def retire(storage: Storage, wiring: Wiring, name: str) -> None:
         for queue in {setback.queue for setback in setbacks}:
             promote(storage, cursor, queue)
         if cursor == PROJECTION:  # If it came back, it would count every event a second time.
-            storage.rows.clear(f"{PROJECTION}:{name}")
+            storage.rows.clear(table := f"{PROJECTION}:{name}")
+            storage.rows.clear(spare_table(table))
+
+
+def spare_table(table: str) -> str:
+    """Where a rebuild puts the new rows, and then the old ones."""
+    return f"spare-{table}"

@@ -14,7 +14,8 @@ _MEND = "mend the cause, with provide(...) say, and add a step that acts, so tha
 
 def check_nothing_waits(harness: Harness, claimed: int) -> None:
     """`claimed` is how many deliveries the story said are waiting behind parked ones."""
-    troubles = harness.troubles()
+    if not (troubles := harness.troubles()):
+        return
     for trouble in troubles:
         if not isinstance(by := trouble.by, Delivery) or trouble.status == "parked":
             continue
@@ -37,7 +38,7 @@ def _behind_a_cursor(harness: Harness, by: Delivery) -> list[str]:
         listeners = next(table.listeners for table in harness.wiring.tables if table.projection == handler.name)
     else:
         listeners = harness.wiring.cursor_of[handler.name].listeners
-    others = listeners.get(type(event).__name__, (handler,))
+    others = listeners.get(harness.wiring.versions.name_of(type(event)), (handler,))
     # The policies before it have done their work. Rows and process states only commit together, but for the states of
     # an earlier process manager with a retry rule.
     before, after = others[: others.index(handler)], others[others.index(handler) + 1 :]

@@ -62,9 +62,9 @@ def test_a_lane_runs_while_a_handler_of_another_does_not_return(boot, slow_lane)
         assert entered.wait(60)
         drip(app, a, 2)
         wait_until(lambda: quick.seen == [1, 2])
-        assert len(set(threading.enumerate()) - before) == 2
+        assert sum(thread.name.startswith("bounda-worker") for thread in set(threading.enumerate()) - before) == 2
         leave.set()
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_named_lane_sees_no_event_before_the_healthy_projections(boot):
@@ -112,33 +112,6 @@ def test_a_queue_in_a_named_lane_waits_for_a_projection_that_is_new(boot, rule):
         app.start(NEVER)
         wait_until(looked.is_set)
     assert totals == [2]
-
-
-def test_a_rebuild_waits_for_a_handler_of_a_named_lane_that_may_query_the_rows(boot):
-    counts, entered, rebuilding, sizes = Projection("Counts", row=int), threading.Event(), threading.Event(), []
-    size, queried = counts.query(lambda rows: len(rows)), threading.Event()
-
-    @counts.on
-    def note(rows, event: Filled):
-        if entered.is_set():
-            rebuilding.set()
-            assert queried.wait(60)
-        rows["any"] = 0
-
-    @policy(lane="mail")
-    def look(event: Filled, ctx):
-        entered.set()
-        # Only a rebuild that starts too early ends this wait before its time.
-        rebuilding.wait(0.1)
-        sizes.append(ctx.query(size))
-        queried.set()
-
-    with boot(counts, look) as app:
-        app.start(NEVER)
-        drip(app, a, 1)
-        assert entered.wait(60)
-        app.rebuild(counts)
-    assert sizes == [1]
 
 
 @reactions

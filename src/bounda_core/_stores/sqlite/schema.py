@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from bounda_core._stores.sql.database import Database
+from bounda_core._stores.sql.database import FORMAT_VERSION, Database, too_new
 
-FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"BNDA")
 
 # For each format, the statements that make it from the one before. A new file goes through all of them.
@@ -42,6 +41,19 @@ _STEPS = {
         "CREATE INDEX backlog_by_due ON backlog (cursor, subscriber, due)",
         "CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID",
         "INSERT INTO counters VALUES ('backlog', 0)",
+        # The reaction that sent or scheduled the command, and the position of the event that it was handling.
+        "ALTER TABLE events ADD COLUMN caused_by TEXT",
+        "ALTER TABLE events ADD COLUMN caused_at INTEGER",
+        "ALTER TABLE timers ADD COLUMN caused_by TEXT",
+        "ALTER TABLE timers ADD COLUMN caused_at INTEGER",
+        "CREATE TABLE event_kinds (aggregate TEXT, name TEXT, PRIMARY KEY (aggregate, name)) WITHOUT ROWID",
+        "INSERT INTO event_kinds SELECT DISTINCT substr(ref, 1, instr(ref, '/') - 1), name FROM events",
+        "CREATE TABLE row_tables (name TEXT PRIMARY KEY, kept_under TEXT NOT NULL) WITHOUT ROWID",
+        """CREATE TABLE row_indexes (
+        owner TEXT, name TEXT, upto TEXT, complete INTEGER NOT NULL, PRIMARY KEY (owner, name)) WITHOUT ROWID""",
+        """CREATE TABLE row_terms (
+        owner TEXT, key TEXT, name TEXT, term INTEGER NOT NULL, PRIMARY KEY (owner, key, name)) WITHOUT ROWID""",
+        "CREATE INDEX rows_by_term ON row_terms (owner, name, term, key)",
     ),
 }
 
@@ -59,10 +71,7 @@ def format_of(database: Database, file: Path) -> int:
     if version < 1:
         raise database.error(f"is damaged: there is no format version {version}.")
     if version > FORMAT_VERSION:
-        raise database.error(
-            f"has format version {version}, which is newer than version {FORMAT_VERSION} that this release "
-            "reads. Upgrade bounda-story."
-        )
+        raise database.error(too_new(version))
     return int(version)
 
 
