@@ -29,6 +29,7 @@ from bounda_core._model.times import iso
 from bounda_core._model.upcasters import name_and_version
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.failures import failing, subject_of
+from bounda_core._runtime.setbacks import TIMER
 from bounda_core._stores.records import EventRecord
 
 _WIDTH = 120
@@ -150,9 +151,10 @@ class Text:
             yield f"assert len(story.app.events(instance)) == {sum(r.source == self._ref for r in history)}"
 
     def _failures(self) -> Iterator[str]:
+        own = {record.position for record in self._scene.records if record.ref == self._ref.key}
         for setback in failing(self._environment):
-            message, source = subject_of(self._environment, setback)
-            if source == self._ref and setback.error:
+            if setback.error and (setback.key == self._ref.key if setback.cursor == TIMER else setback.position in own):
+                message, _ = subject_of(self._environment, setback)
                 what = f"{setback.subscriber} is failing on {type(message).__name__}"
                 yield from _comment(f"In the store, {what} with {shorten(setback.error, 200)}", 8)
 
