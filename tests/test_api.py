@@ -10,8 +10,8 @@ from tests.lab import ROOT
 
 CORE = """
 Aggregate AlreadyCancelled AlreadyExecuted App Command Context ContextKey DefinitionError Domain Event HandlerFailed
-ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection Reaction Recorded Ref Rejection Retry
-Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock policy upcast
+ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection Reaction Recorded
+Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock policy upcast
 """
 STORY = "Attempt Fault Race RaceFailure Steps Stored Story StoryFailure"
 
