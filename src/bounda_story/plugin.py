@@ -52,10 +52,12 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_FEATURE_FOLDERS] = options.feature_folders(config)
     run = _run_scope(config)
     run.options = options.of_run(config)
+    # Why the run failed though its tests passed, for the reports.
+    refusals: list[str] = []
     if options.wants_schema(config):
         from bounda_story._schema.plugin import SchemaLock
 
-        config.pluginmanager.register(lock := SchemaLock(config), "bounda-schema")
+        config.pluginmanager.register(lock := SchemaLock(config, refusals), "bounda-schema")
         run.options = run.options._replace(on_domain=lock.use)
     run.show_progress = open_progress(config)
     unrun = UnrunRaces(config, run.shared_races)
@@ -63,7 +65,8 @@ def pytest_configure(config: pytest.Config) -> None:
     if options.wants_report(config):
         from bounda_story._report.reporter import register
 
-        register(config, {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}, unrun.failed)
+        paths = {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}
+        register(config, paths, unrun.failed, refusals)
     if options.wants_mutation(config):
         from bounda_story._mutate.plugin import register_mutation
 

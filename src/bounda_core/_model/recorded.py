@@ -1,7 +1,7 @@
 """An event in its envelope."""
 
 from datetime import datetime
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
@@ -11,8 +11,7 @@ from bounda_core._model.aggregate import Ref
 E_co = TypeVar("E_co", default=Any, covariant=True)
 
 
-@frozen
-class Cause:
+class Cause(NamedTuple):
     """The reaction that sent or scheduled a command, and the position of the event that it was handling."""
 
     handler: str

@@ -29,7 +29,6 @@ from bounda_core._runtime.lanes import holding
 from bounda_core._runtime.opening import open_domain
 from bounda_core._runtime.queries import run_query
 from bounda_core._runtime.reaction import Reach
-from bounda_core._runtime.rebuild import rebuild
 from bounda_core._runtime.scheduler import Scheduler
 from bounda_core._runtime.worker import Worker
 from bounda_core._stores.memory.store import store_for
@@ -127,6 +126,9 @@ class App(Generic[C]):
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Build a projection again from the first event. The old rows stay until that is done, and if it fails."""
+        # Imported on use, since few programs ever rebuild.
+        from bounda_core._runtime.rebuild import rebuild
+
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
         rebuild(self._environment, table)

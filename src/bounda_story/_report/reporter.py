@@ -31,24 +31,31 @@ def _html(report: Report) -> str:
 _WRITERS: dict[str, Callable[[Report], str]] = {"html": _html, "markdown": markdown.render, "json": json_report.render}
 
 
-def register(config: pytest.Config, paths: Mapping[str, str | None], unrun: Sequence[SharedRace]) -> None:
-    """`unrun` is filled with the shared races that fail the run, before the reports are written."""
+def register(
+    config: pytest.Config, paths: Mapping[str, str | None], unrun: Sequence[SharedRace], refusals: Sequence[str]
+) -> None:
+    """`unrun` gets the shared races that fail the run, and `refusals` other reasons, before the reports are written."""
     if config.option.collectonly:
         return
     config.pluginmanager.register(Recorder(), "bounda-recorder")
     if not hasattr(config, "workerinput"):
         wanted = {name: path for name, path in paths.items() if path is not None}
         config.pluginmanager.register(results := Results(), "bounda-results")
-        config.pluginmanager.register(Reporter(config, wanted, results, unrun), "bounda-reporter")
+        config.pluginmanager.register(Reporter(config, wanted, results, unrun, refusals), "bounda-reporter")
 
 
 class Reporter:
     def __init__(
-        self, config: pytest.Config, paths: Mapping[str, str], results: Results, unrun: Sequence[SharedRace]
+        self,
+        config: pytest.Config,
+        paths: Mapping[str, str],
+        results: Results,
+        unrun: Sequence[SharedRace],
+        refusals: Sequence[str],
     ) -> None:
         self._config = config
         self._results = results
-        self._unrun = unrun
+        self._unrun, self._refusals = unrun, refusals
         self._paths = {name: config.invocation_params.dir / Path(path).expanduser() for name, path in paths.items()}
         self._session: pytest.Session | None = None
         self._report: Report | None = None
@@ -102,7 +109,12 @@ class Reporter:
             self._config.stash.get(MUTATION, None),
             int(session.exitstatus),
             results.errors(),
-            [*self._stops, *([line(f"pytest ended early: {stop}")] if stop else []), *self._complaints],
+            [
+                *self._stops,
+                *([line(f"pytest ended early: {stop}")] if stop else []),
+                *self._refusals,
+                *self._complaints,
+            ],
         )
 
     def _unrun_races(self) -> Iterator[facts.RaceFacts]:

@@ -22,8 +22,10 @@ _UPDATE = "--bounda-schema-update"
 
 
 class SchemaLock:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config, self._shown = config, config.option.bounda_schema
+    """If it fails the run, it adds the reasons to `refusals`."""
+
+    def __init__(self, config: pytest.Config, refusals: list[str]) -> None:
+        self._config, self._refusals, self._shown = config, refusals, config.option.bounda_schema
         self._path = config.invocation_params.dir / Path(self._shown).expanduser()
         # Without its "=", the option swallows the path of the tests that was meant to come after it.
         if self._path.suffix in (".py", ".feature") or self._path.is_dir():
@@ -62,6 +64,7 @@ class SchemaLock:
             holds = self._refuse(f"{self._shown} {problem}")
         if not holds and not hasattr(self._config, "workeroutput"):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._refusals += [text for text, bad in self._lines if bad]
 
     def _say(self, text: str, bad: bool = False) -> None:
         self._lines.append((line(text), bad))

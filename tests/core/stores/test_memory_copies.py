@@ -6,6 +6,7 @@ from bounda_core import App, MemoryStore
 from bounda_core._runtime.app import parts_of
 from bounda_core._stores.protocol import open_store
 from tests.core.stores.test_conformance import BOTH
+from tests.core.stores.test_conformance_rows import found, indexed
 from tests.core.stores.test_conformance_transactions import CHANGES, contents, filled  # noqa: F401
 from tests.core.stores.test_interrupts import Busy
 from tests.lab import lab
@@ -40,6 +41,19 @@ def test_a_cursor_that_moves_outside_a_write_is_a_change_too(storage, saved):
     assert not storage.is_as(saved)
     storage.restore(saved)
     assert storage.progress.together("policy", BOTH) == 1
+
+
+def test_indexes_are_restored_with_their_rows(storage):
+    empty = storage.save()
+    indexed(storage, "t", {"a": 1})
+    saved = storage.save()
+    for _ in range(2):
+        storage.write(storage.rows.change, "t", {"b": "b"}, {"i": {"b": 1}})
+        assert found(storage, "t", 1) == ["a", "b"]
+        storage.restore(saved)
+        assert found(storage, "t", 1) == ["a"]
+    storage.restore(empty)
+    assert (storage.rows.indexes("t"), found(storage, "t", 1)) == ({}, [])
 
 
 def test_reading_is_no_change(storage, saved):

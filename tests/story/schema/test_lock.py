@@ -76,6 +76,13 @@ def test_a_breaking_change_is_refused_until_its_entry_is_deleted_by_hand(lock):
     assert '"note"' not in lock.run(UPDATE, status=0)
 
 
+def test_the_reports_say_why_the_run_failed(lock):
+    lock.run(UPDATE, status=0)
+    lock.declare("note: str = ''")
+    lock.run("--bounda-markdown=r.md", status=1)
+    assert "lacks 1 change" in (lock.project.path / "r.md").read_text()
+
+
 def test_the_file_is_the_same_from_any_process_and_under_xdist(lock, monkeypatch):
     texts = set()
     for seed, options in enumerate([(), ("-n2",)]):
