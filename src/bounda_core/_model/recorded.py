@@ -1,5 +1,6 @@
 """An event in its envelope."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Generic, NamedTuple
 
@@ -9,6 +10,9 @@ from typing_extensions import TypeVar
 from bounda_core._model.aggregate import Ref
 
 E_co = TypeVar("E_co", default=Any, covariant=True)
+
+# Each hears when a cause is read. Until then a race may merge states that differ only in the causes of what is to come.
+cause_watchers: list[Callable[[], None]] = []
 
 
 class Cause(NamedTuple):
@@ -28,5 +32,11 @@ class Recorded(Generic[E_co]):
     position: int
     at: datetime
     command_id: str
-    # None if its command came from outside.
-    caused_by: Cause | None = field(default=None, eq=False)
+    _caused_by: Cause | None = field(default=None, eq=False, repr=False)
+
+    @property
+    def caused_by(self) -> Cause | None:
+        """None if its command came from outside."""
+        for watcher in cause_watchers:
+            watcher()
+        return self._caused_by

@@ -93,10 +93,15 @@ def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any
         frozenset(
             [(name, key, digest(row)) for name, rows in storage.rows.tables.items() for key, row in rows.items()]
         ),
-        tuple([(t.ref, t.id, t.at, digest(t.data), digest(t.context), t.origin) for t in timers]),
+        tuple(
+            [
+                (t.ref, t.id, t.at, digest(t.data), digest(t.context), "envelopes" in readings and t.origin)
+                for t in timers
+            ]
+        ),
         frozenset(storage.timers.ended.items()),
     ]
 
 
 def _envelope(record: EventRecord) -> Hashable:
-    return record.ref, record.version, record.position, record.at, record.command_id, record.origin
+    return record.ref, record.version, record.position, record.at, record.command_id

@@ -12,6 +12,7 @@ from contextlib import closing
 from typing import Any, NamedTuple, get_args
 
 from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.recorded import cause_watchers
 from bounda_core._testing.facts import Reading
 from bounda_core._testing.snapshots import contents
 from bounda_story._race.choices import variants
@@ -100,8 +101,13 @@ class _Search:
         self._touches: tuple[_Touch, ...] = ()
         other = Run(plan) if self._run.harness.services() else None
         self._live = LiveServices(self._run, self._number, other)
+        cause_watchers.append(self._note_a_cause)
+
+    def _note_a_cause(self) -> None:
+        self._run.stage.instruments.read("envelopes")
 
     def close(self) -> None:
+        cause_watchers.remove(self._note_a_cause)
         self._run.close()
 
     def run(self) -> deque[Any]:

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from bounda_core import ProcessManager, Rejection, policy
-from bounda_story import Attempt, Race
+from bounda_core import ProcessManager, Projection, Rejection, policy
+from bounda_story import Attempt, Race, RaceFailure
 from bounda_story._race.moves import RELEASE
 from bounda_story._race.run import Run
 from tests.lab import (
@@ -107,3 +107,22 @@ def test_exhaust_sees_what_a_plain_search_sees(view, when, **race):
     assert reduced >= plain
     # Before the search learns that a check reads the lag, it shows that check one state of its own making.
     assert len(reduced - plain) <= (view == "lag")
+
+
+@pytest.mark.parametrize("position", [1, 2])
+def test_states_that_differ_only_in_what_caused_a_timer_are_told_apart_once_that_is_read(position):
+    causes = Projection("Causes", row=int)
+
+    @policy
+    def empty_a(event: Filled, ctx):
+        if ctx.source == a:
+            ctx.schedule(a, Empty(), after="1 hour", command_id="empty")
+
+    @causes.on
+    def note(rows, event: Emptied, recorded):
+        assert recorded.caused_by.position != position or recorded.position != 3
+
+    attempts = [Attempt(a, Fill()), Attempt(b, Fill())]
+    race = Race(lab(causes, empty_a), given=lambda story: None, attempts=attempts, within="2 hours")
+    with pytest.raises(RaceFailure, match="Causes failed on Emptied"):
+        race.exhaust()
