@@ -16,7 +16,9 @@ from tests.lab import (
     Empty,
     Fill,
     Filled,
+    Inspect,
     Intake,
+    Operator,
     Siren,
     a,
     b,
@@ -120,9 +122,11 @@ def test_states_that_differ_only_in_what_caused_a_timer_are_told_apart_once_that
 
     @causes.on
     def note(rows, event: Emptied, recorded):
-        assert recorded.caused_by.position != position or recorded.position != 3
+        assert recorded.caused_by.position != position or recorded.position != 4
 
-    attempts = [Attempt(a, Fill()), Attempt(b, Fill())]
-    race = Race(lab(causes, empty_a), given=lambda story: None, attempts=attempts, within="2 hours")
+    attempts = [Attempt(a, Fill()), Attempt(b, Inspect(), context={Operator: "kim"})]
+    # Only possible once the timer is armed, which is when the orders of the first two look alike.
+    attempts.append(Attempt(b, Fill(), when=lambda app: bool(app.timers())))
+    race = Race(lab(causes, empty_a), given=lambda story: None, attempts=attempts, within="2 hours", redeliveries=0)
     with pytest.raises(RaceFailure, match="Causes failed on Emptied"):
         race.exhaust()
