@@ -1,5 +1,7 @@
 """Building a projection anew beside its old rows, which stay in use until one write swaps the two."""
 
+from collections.abc import Callable
+
 from attrs import evolve
 
 from bounda_core._model.cursors import Table
@@ -17,15 +19,16 @@ from bounda_core._runtime.subscribers import spare_table
 _REBUILDS = " "
 
 
-def rebuild(environment: Environment, table: Table) -> None:
-    holding(environment, [_REBUILDS], True, _Rebuild(environment, table).run)
+def rebuild(environment: Environment, table: Table, on_progress: Callable[[int, int], None] | None = None) -> None:
+    """`on_progress` hears how many events are done, and how many there are."""
+    holding(environment, [_REBUILDS], True, _Rebuild(environment, table, on_progress).run)
 
 
 class _Rebuild:
-    def __init__(self, environment: Environment, table: Table) -> None:
+    def __init__(self, environment: Environment, table: Table, on_progress: Callable[[int, int], None] | None) -> None:
         self._environment, self._storage, self._table = environment, environment.storage, table
         self._spare = evolve(table, name=spare_table(table.name))
-        self._reached = 0
+        self._reached, self._on_progress = 0, on_progress
 
     def run(self) -> None:
         self._empty_the_spare()  # One that was killed has left its rows there.
@@ -59,6 +62,8 @@ class _Rebuild:
                 ) from error
             storage.write(projecting.rows.save, durable=False)
             self._reached = projecting.reached
+            if self._on_progress:
+                self._on_progress(self._reached, last)
         return last - start
 
     def _finish(self) -> None:
