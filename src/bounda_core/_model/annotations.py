@@ -38,6 +38,8 @@ def resolve(annotation: object, namespace: dict[str, Any]) -> Any:
 
 def resolve_in_function(annotation: object, function: Any) -> Any:
     function = inspect.unwrap(getattr(function, "func", function))
+    if callable(function) and not inspect.isroutine(function):
+        function = inspect.unwrap(type(function).__call__)
     return resolve(annotation, getattr(function, "__globals__", {}) | _type_parameters(function))
 
 

@@ -1,6 +1,8 @@
 """A delivery that stops between two of its calls."""
 
+import signal
 import threading
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -152,3 +154,22 @@ def test_the_app_refuses_to_dispatch_rather_than_wait_for_ever():
         with raises(DefinitionError, "while a delivery is paused. Call story.resume() first"):
             paused(story).app.process_until_idle()
         assert story.resume().app.process_until_idle() == 3
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="It needs signals.")
+@pytest.mark.parametrize("calls", [True, False])
+def test_an_interrupt_ends_a_delivery_that_loops_on_its_way_to_a_pause(calls):
+    def loop(ctx):
+        time.sleep(0.05)  # Until the story's thread waits.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while True:
+            if calls:
+                ctx.state(a)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), Story(reacting(loop)) as story:
+            story.hold().when(a, Fill()).deliver("policy", pause_after=10**9)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert "bounda-pause" not in [thread.name for thread in threading.enumerate()]

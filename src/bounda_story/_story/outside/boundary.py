@@ -15,8 +15,8 @@ from bounda_story._story.ledger import Ledger
 from bounda_story._story.notes import Note, spell_call
 from bounda_story._story.outside.fault import Fault
 from bounda_story._story.outside.injections import Injections
-from bounda_story._story.outside.methods import Method, no_such_method
-from bounda_story._story.outside.pause import Pause
+from bounda_story._story.outside.methods import Method, is_async, no_such_method
+from bounda_story._story.outside.pause import Pause, check_not_crashed
 from bounda_story._story.outside.proxies import entering, intercepting, proxy
 from bounda_story._story.outside.record import Call, History, arguments_of, as_it_is_now, identity
 from bounda_story._story.outside.stubs import Stub
@@ -108,10 +108,15 @@ class Boundary:
             return provided
 
         def intercept(name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-            call = self._call_async if inspect.iscoroutinefunction(method) else self._call
+            call = self._call_async if is_async(method) else self._call
             return call(service, name, lambda: method(*args, **kwargs))
 
-        return intercepting(provided, intercept, lambda: self.pause.saw(provided) if self.pause else None)
+        def read(name: str, value: Any) -> Any:
+            if self.pause:
+                self.pause.saw(provided)
+            return value
+
+        return intercepting(provided, intercept, read)
 
     def stand_in(self, stub: Stub) -> Any:
         through = proxy(stub.cls, stub.target, lambda name: self._of_stub(stub, through, name), type(stub.fake))
@@ -119,19 +124,29 @@ class Boundary:
 
     def _of_stub(self, stub: Stub, through: Any, name: str) -> Any:
         if method := stub.methods.get(name):
-            return lambda *args, **kwargs: self._call_stub(stub, method, args, kwargs)
+
+            def call(*args: Any, **kwargs: Any) -> Any:
+                # A method that returns `self` must not hand over the fake, whose calls nobody would see.
+                return through if (result := self._call_stub(stub, method, args, kwargs)) is stub.target else result
+
+            return call
         if self.pause:
             self.pause.saw(stub.target)
         if name in stub.answers:
-            return stub.answers[name]
+            answer = stub.answers[name]
+            return self._of_stub(stub, through, name) if stub.adopt(name, answer) else answer
         # The fake may have more methods than the service, and a call of one would go unchecked.
         if hasattr(stub.target, name) and (
             stub.declares(name) or name.startswith("_") or not callable(getattr(stub.target, name))
         ):
             found = getattr(stub.target, name)
-            return entering(found, stub.target, through) if name == "__enter__" else found
+            if stub.adopt(name, found):
+                return self._of_stub(stub, through, name)
+            return entering(name, found, stub.target, through)
         if name in ("__enter__", "__exit__"):
             return lambda *exception: None if exception else through
+        if name in ("__aenter__", "__aexit__"):
+            return lambda *exception: _at_once(None if exception else through)
         if name.startswith("_"):  # Libraries probe for these.
             raise AttributeError(name)
         if stub.declares(name):
@@ -156,7 +171,12 @@ class Boundary:
 
         def reach() -> Any:
             self._record(service, name, arguments)
-            if (answer := stub.answer(method, args, kwargs)) is None:
+            try:
+                answer = stub.answer(method, args, kwargs)
+            except TypeError as error:
+                what = f"called {service.name}.{name}, whose answer cannot take that call: {error}"
+                self._refuse(TypeError, what, [f"give the answer the parameters of {method}"])
+            if answer is None:
                 hint = f"give it one, as in stub({service.name}, {name}=...), or a fake that has the method"
                 self._refuse(AttributeError, f"called {service.name}.{name}, for which the stub has no answer", [hint])
             return answer()
@@ -166,7 +186,9 @@ class Boundary:
     def _record(self, service: Service[Any], method: str, arguments: Mapping[str, Any]) -> None:
         ledger, run = self._ledger, self.run
         by = run.delivery if run else None
-        call = Call(service, method, arguments, by, ledger.step, ledger.repeating)
+        call = Call(
+            service, method, arguments, by, ledger.step, ledger.repeating, run is not None and run.history.runs > 1
+        )
         is_repeat = run is not None and run.history.is_repeat(call, run.delivery.idempotency_key)
         if not (is_repeat or ledger.is_given(by)):
             self.unchecked.append(call)
@@ -192,6 +214,7 @@ class Boundary:
 
     def _begin(self, service: Service[Any] | None, method: str) -> Fault | None:
         """Gives the fault that strikes this call."""
+        check_not_crashed()
         if self.pause:
             self.pause.check_alive()
         run, fault = self.run, None
@@ -219,3 +242,7 @@ class Boundary:
         if error is not None:
             raise error
         return result
+
+
+async def _at_once(value: Any) -> Any:
+    return value

@@ -5,6 +5,7 @@ take turns, and never run at once.
 """
 
 import contextvars
+import ctypes
 import threading
 from collections.abc import Callable, Hashable
 from queue import SimpleQueue
@@ -13,9 +14,19 @@ from typing import Any
 from bounda_core._testing.facts import Delivery
 from bounda_story._story.fingerprint import Fingerprinter
 
+# How long an interrupted story waits for its delivery to end, in seconds: by itself, and then after it is told to.
+_GRACE, _LAST_WAIT = 0.1, 2.0
+_running: contextvars.ContextVar["Pause | None"] = contextvars.ContextVar("running", default=None)
+
 
 class Crash(BaseException):
     """Ends a paused delivery as the death of its process would. It is no Exception, so no handler takes it for one."""
+
+
+def check_not_crashed() -> None:
+    """On the thread of a delivery that its story has stopped waiting for, no call gets through."""
+    if pause := _running.get():
+        pause.check_alive()
 
 
 class Pause:
@@ -54,6 +65,12 @@ class Pause:
         except BaseException:  # Ctrl-C, or a test's timeout. The delivery ends at its next call.
             self._crashed, self.by = True, None
             self._to_delivery.put(None)
+            self._thread.join(_GRACE)
+            if self._thread.is_alive():
+                # It may loop without a call. The interrupt would have stopped that, had it run on the test's thread.
+                thread = ctypes.c_ulong(self._thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(Crash))
+                self._thread.join(_LAST_WAIT)
             raise
         if self.by is None:
             self._thread.join()
@@ -64,6 +81,7 @@ class Pause:
 
     def _run(self, work: Callable[[], None]) -> None:
         try:
+            _running.set(self)
             work()
         except BaseException as error:
             self._to_story.put(None if isinstance(error, Crash) else error)

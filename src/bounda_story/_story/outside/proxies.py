@@ -1,6 +1,5 @@
 """Objects that stand between a handler and what it calls, and that pass for the real thing."""
 
-import inspect
 import numbers
 from collections.abc import Callable, Mapping
 from datetime import date, time, timedelta
@@ -8,13 +7,13 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from bounda_story._story.outside.methods import SPECIAL_CALLS, is_method_name
+from bounda_story._story.outside.methods import SPECIAL_CALLS, is_function, is_method_name
 
 # Python looks these up on the class, so `__getattr__` alone would miss them.
 _SPECIAL = (
     *SPECIAL_CALLS,
     *("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__next__", "__aiter__", "__anext__"),
-    *("__len__", "__contains__", "__bool__", "__iadd__"),
+    *("__len__", "__contains__", "__bool__", "__iadd__", "__fspath__", "__truediv__"),
 )
 
 # A service of one of these is a setting. It has no calls worth seeing, and no proxy could stand in for it in a sum.
@@ -64,8 +63,11 @@ def proxy(cls: Any, target: object, look_up: Callable[[str], Any], *others: Any)
     return _proxy_class(cls, *others)(cls, target, look_up)
 
 
-def intercepting(service: Any, intercept: Intercept, on_read: Callable[[], None] | None = None) -> Any:
-    """Stands in for a service object, and hands each call of a method to `intercept`."""
+def intercepting(service: Any, intercept: Intercept, read: Callable[[str, Any], Any]) -> Any:
+    """Stands in for a service object, and hands each call of a method to `intercept`.
+
+    `read` gets the name and the value of any other attribute, and gives what the handler is to see.
+    """
     if type(service) in (tuple, frozenset) or isinstance(service, _SETTINGS):
         return service
 
@@ -74,23 +76,30 @@ def intercepting(service: Any, intercept: Intercept, on_read: Callable[[], None]
         if is_method_name(name) and callable(found) and not isinstance(found, type):
 
             def intercepted(*args: Any, **kwargs: Any) -> Any:
-                return intercept(name, found, args, kwargs)
+                return through if (result := intercept(name, found, args, kwargs)) is service else result
 
-            if inspect.isroutine(found) or name == "__call__":
+            if is_function(found) or name == "__call__":
                 return intercepted
             # It can be called, but may also be a part of the service with methods of its own.
-            return proxy(type(found), found, lambda part: intercepted if part == "__call__" else getattr(found, part))
-        if on_read:
-            on_read()
-        return entering(found, service, through) if name == "__enter__" else found
+            return proxy(
+                type(found), found, lambda part: intercepted if part == "__call__" else getattr(read(name, found), part)
+            )
+        return entering(name, read(name, found), service, through)
 
     through = proxy(service.__class__, service, look_up, type(service))
     return through
 
 
-def entering(enter: Callable[[], Any], target: object, through: Any) -> Callable[[], Any]:
-    """`with ctx[Service] as service:` must not give the handler a way around the proxy."""
-    return lambda: through if (entered := enter()) is target else entered
+def entering(name: str, found: Any, target: object, through: Any) -> Any:
+    """The attribute of this name, but `with ctx[Service] as service:` gives the handler no way around the proxy."""
+
+    def enter() -> Any:
+        return through if (entered := found()) is target else entered
+
+    async def enter_async() -> Any:
+        return through if (entered := await found()) is target else entered
+
+    return enter if name == "__enter__" else enter_async if name == "__aenter__" else found
 
 
 @lru_cache(maxsize=1024)
@@ -102,4 +111,8 @@ def _proxy_class(*classes: type) -> type[Proxy]:
         return method
 
     names = [name for name in _SPECIAL if any(vars(base).get(name) for cls in classes for base in cls.__mro__)]
-    return type(classes[0].__name__, (Proxy,), {"__slots__": (), **{name: forward(name) for name in names}})
+    members: dict[str, Any] = {name: forward(name) for name in names}
+    # `dataclasses.asdict` and `replace` look for it on the type.
+    if fields := getattr(classes[0], "__dataclass_fields__", None):
+        members["__dataclass_fields__"] = fields
+    return type(classes[0].__name__, (Proxy,), {"__slots__": (), **members})

@@ -25,6 +25,8 @@ class Call(NamedTuple):
     step: Step | None = None
     # Whether only the repeat under chaos made it.
     by_chaos: bool = False
+    # Whether its delivery had run before.
+    in_a_later_run: bool = False
 
     def matches(self, other: "Call") -> bool:
         same_method = self.service is other.service and self.method == other.method
@@ -76,8 +78,10 @@ class History:
         self._freely: list[Call] = []
         # Whether the latest run was cut off, so that the next one is no retry but the same attempt again.
         self.crashed = False
+        self.runs = 0
 
     def begin_run(self, by_chaos: bool, redelivered: bool) -> None:
+        self.runs += 1
         if redelivered and not by_chaos:
             self._freely = self._counted.copy()
         else:

@@ -135,7 +135,7 @@ def _about_repeats(actual: Sequence[Call]) -> Iterator[str]:
         if call.by is None:
             continue
         place = call.by.handler, call.by.recorded.position, call.by.key, call.method
-        if place in seen and (call.by_chaos or call.by.failures):
+        if place in seen and call.in_a_later_run:
             yield (
                 f"{call.by.handler.name} ran again and called {call.method} again. "
                 "A retry's call counts once only if it is equal and holds ctx.idempotency_key"

@@ -9,7 +9,15 @@ from bounda_core import Service
 from bounda_core._model.annotations import own_annotations, signature_of
 from bounda_core._model.values import detached
 from bounda_story._story.failure import Problem
-from bounda_story._story.outside.methods import Method, declared_class, method_of, methods_of_object, no_such_method
+from bounda_story._story.outside.methods import (
+    Method,
+    declared_class,
+    is_function,
+    is_method_name,
+    method_of,
+    methods_of_object,
+    no_such_method,
+)
 
 
 class Stub:
@@ -29,8 +37,14 @@ class Stub:
         """Whether its class has an attribute of this name."""
         return hasattr(self.cls, name) or any(name in own_annotations(base) for base in self.cls.__mro__)
 
+    def adopt(self, name: str, value: object) -> bool:
+        """An attribute that turns out to hold a function is a method from now on, or its calls would go unchecked."""
+        if adopted := is_method_name(name) and is_function(value):
+            self.methods[name] = method_of(name, value)
+        return adopted
+
     def answer(self, method: Method, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Callable[[], Any] | None:
-        """What gives the result of this call. None if nothing does."""
+        """What gives the result of this call. None if nothing does. Raises TypeError if its answer cannot take it."""
         name = method.name
         if name in self.answers:
             answer = self.answers[name]
@@ -40,6 +54,7 @@ class Stub:
                 # Its parameters may have other names than the method's, or expect the defaults too.
                 bound = method.bind(args, kwargs)
                 args, kwargs = bound.args, bound.kwargs
+                signature_of(answer).bind(*args, **kwargs)
             return lambda: answer(*args, **kwargs)
         if self.fake is not None and hasattr(self.fake, name):
             return lambda: getattr(self.fake, name)(*args, **kwargs)
