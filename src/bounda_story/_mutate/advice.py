@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from datetime import timedelta
 
 from bounda_core._model.excerpts import shorten
+from bounda_core._model.timer import Timer
 from bounda_core._model.times import iso
+from bounda_core._testing.facts import Decided
 from bounda_story._mutate.mutant import Mutant, Sighting
 from bounda_story._story.display import keywords, show
+from bounda_story._story.step import Step
 
 _LONGEST_VALUE = 60
 _LONGEST_STEP = 100
@@ -29,6 +32,14 @@ def describe(mutant: Mutant, seen: Sighting) -> str:
     else:
         what = f"arm {subject} {'a minute' if seen.change == timedelta(minutes=1) else show(seen.change)} {mutant.kind}"
     return f"{mutant.site.name} could {what}"
+
+
+def ease(mutant: Mutant, sightings: Mapping[Mutant, Sighting]) -> bool:
+    """Whether this story needs but a small change to kill the mutant, so that it is the one to give advice for."""
+    seen = sightings[mutant]
+    if mutant.act == "evolve":
+        return any(name not in seen.result for name in seen.value)
+    return _firing(seen) is not None if mutant.kind in ("early", "late") else seen.checked
 
 
 def advise(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], story: str, scenario: bool) -> str:
@@ -57,8 +68,15 @@ def _advice(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], s
 def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
     after = f"after step {seen.step.number}"
     if mutant.act == "evolve":
-        fields = f" of {keywords(seen.value)}" if seen.value else ""
-        return f"add a `{'has state' if scenario else 'state'}` check{fields} {after}"
+        lasting = {name: value for name, value in seen.value.items() if name not in seen.result}
+        fields = f" of {keywords(lasting or seen.value)}" if seen.value else ""
+        check = f"add a `{'has state' if scenario else 'state'}` check{fields}"
+        if seen.value and not lasting:
+            return (
+                f"a later event of step {seen.step.number} changes {', '.join(seen.value)} again. "
+                f"End a step with the first {mutant.subject}, and {check} after it"
+            )
+        return f"{check} {after}"
     if mutant.act == "project":
         return f"check {mutant.site.name} with {'`the query ... returns`' if scenario else 'a `query`'} {after}"
     if mutant.act == "unschedule":
@@ -66,8 +84,14 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
         return f"add {step} for {seen.ref} {after}, to show that the timer is gone"
     if mutant.act == "schedule":
         timer = f"{show(seen.value)} at {iso(seen.result)}"
-        step = f"{'`has ... scheduled for`' if scenario else 'a `scheduled`'} {after}, with {timer}"
-        if mutant.kind in ("early", "late"):
+        step, fired = "`has ... scheduled for`" if scenario else "a `scheduled`", _firing(seen)
+        if fired and fired[0] is seen.step:
+            return (
+                f"the timer is armed and fires within step {seen.step.number}. Stop the clock before it is due, "
+                f"and add {step} there, with {timer}"
+            )
+        step = f"{step} {after}, with {timer}"
+        if mutant.kind in ("early", "late") and fired and fired[1].records:
             return f"add {'`at` to the `records`' if scenario else '`at=` to the `then`'}, or {step}"
         return f"add {step}"
     if mutant.act == "call" and not seen.result:
@@ -94,6 +118,16 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
     return f"write the value of {field} in the {check.removeprefix('a ')} {after}, not {wildcard}"
 
 
+def _firing(seen: Sighting) -> tuple[Step, Decided] | None:
+    """Where the story went on to fire the timer that it armed here."""
+    timer = seen.ref, seen.result, type(seen.value)
+    for step in seen.steps[max(seen.step.number - 1, 0) :]:
+        for fact in (fact for fact in step.facts if isinstance(fact, Decided)):
+            if isinstance(fact.by, Timer) and (str(fact.ref), fact.by.at, type(fact.command)) == timer:
+                return step, fact
+    return None
+
+
 def _check(mutant: Mutant, scenario: bool) -> str:
     if mutant.act == "call":
         return "`receives a call of`" if scenario else "a `called`"
@@ -101,4 +135,8 @@ def _check(mutant: Mutant, scenario: bool) -> str:
 
 
 def _call(mutant: Mutant, seen: Sighting) -> str:
-    return f"{mutant.subject.rpartition('.')[2]}({keywords(seen.value)})"
+    # What a `*args` took has no keyword, and so neither has what comes before it.
+    values = list(seen.value.items())
+    count = max((number for number, (name, _) in enumerate(values, 1) if name.endswith("]")), default=0)
+    arguments = [*(show(value) for _, value in values[:count]), keywords(dict(values[count:]))]
+    return f"{mutant.subject.rpartition('.')[2]}({', '.join(filter(None, arguments))})"

@@ -34,6 +34,8 @@ class Campaign:
         self._rerunner = rerunner
         self.reached: dict[Mutant, list[Witness]] = {}
         self.unrepeatable: list[pytest.Item] = []
+        # These pass when they are rerun, but not with proxies for their services.
+        self.unwatchable: list[pytest.Item] = []
         self._called: set[Method] = set()
         # The test that last killed a mutant of each handler is the likeliest to kill the next.
         self._killers: dict[Hashable, Witness] = {}
@@ -48,7 +50,8 @@ class Campaign:
                     self._called |= survey.called
                     break
             else:
-                self.unrepeatable.append(item)
+                passes = self._run(item, None, all_fresh=True).outcome == "passed"
+                (self.unwatchable if passes else self.unrepeatable).append(item)
         for witness in _varied_first(witnesses):
             for mutant in witness.sightings:
                 self.reached.setdefault(mutant, []).append(witness)
@@ -73,7 +76,7 @@ class Campaign:
             witness.needs_all_fresh = True
         return False
 
-    def _run(self, item: pytest.Item, trial: Trial, all_fresh: bool, limits: Limits | None = None) -> Rerun:
+    def _run(self, item: pytest.Item, trial: Trial | None, all_fresh: bool, limits: Limits | None = None) -> Rerun:
         if all_fresh:
             self._rerunner.renew()
         return self._rerunner.run(item, trial, limits)

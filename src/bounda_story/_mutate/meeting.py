@@ -54,4 +54,4 @@ class Meeting:
         checked = ledger.strict and ledger.given is None
         # What a test does through `story.app`, or a story at its end, belongs to the last step.
         step = stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now())
-        return Sighting(stage.harness.wiring.name, step, checked, ledger.strict, **details)
+        return Sighting(stage.harness.wiring.name, step, checked, ledger.strict, stage.steps, **details)

@@ -2,10 +2,10 @@
 
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from bounda_core._model.handlers import Handler, Subscription
-from bounda_core._model.signatures import name_of
 from bounda_story._story.step import Step
 
 Kind = Literal["ignore", "drop", "double", "early", "late", "field"]
@@ -19,6 +19,8 @@ class Site(NamedTuple):
     file: str
     line: int
     name: str
+    # Set for a handler that a factory made, since each domain may have got another from the same lines.
+    domain: str = ""
 
 
 class Mutant(NamedTuple):
@@ -41,20 +43,25 @@ class Sighting(NamedTuple):
     # Whether the story had to check what came of it, which it need not under `given` or when it is not strict.
     checked: bool
     strict: bool
+    # All of the story's steps, so also those that came later.
+    steps: Sequence[Step]
     # These depend on the act.
     ref: str = ""
     # The event, the command, a timer's id, the arguments of a call, or the fields that an `evolve` changed.
     value: Any = None
-    # The events of a `send`, the time of a timer, or whether a service is stubbed.
+    # The events of a `send`, the time of a timer, whether a service is stubbed, or the names of the fields that
+    # later events of the same step changed.
     result: Any = None
     # How far a deadline moves, or a field's value before and after.
     change: Any = None
 
 
-def site_of(handler: Handler) -> Site:
+def site_of(handler: Handler, domain: str) -> Site:
     function: Any = inspect.unwrap(handler.function)
+    is_made = not inspect.isfunction(function) or function.__closure__ is not None
     while isinstance(function, functools.partial):
         function = inspect.unwrap(function.func)
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    name = handler.name if isinstance(handler, Subscription) else name_of(function)
-    return Site(code.co_filename, code.co_firstlineno, name) if code else Site("", 0, name)
+    name = handler.name if isinstance(handler, Subscription) else getattr(function, "__name__", type(function).__name__)
+    file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+    return Site(file, line, name, domain if is_made else "")

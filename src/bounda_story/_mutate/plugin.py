@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from bounda_story._mutate.advice import advise, describe
+from bounda_story._mutate.advice import advise, describe, ease
 from bounda_story._mutate.campaign import Campaign, Fate
 from bounda_story._mutate.candidates import Candidates, name_of
 from bounda_story._mutate.mutant import Mutant
@@ -86,18 +86,17 @@ class Mutator:
             ignored = any(_matches(mutant, pattern) for pattern in self._ignored)
             facts.append(self._facts(campaign, mutant, None if ignored else campaign.fate_of(mutant)))
         _tell_apart(mutants, facts)
-        notes = [*self._notes(mutants, campaign.unrepeatable, collected)]
+        notes = [*self._notes(mutants, campaign, collected)]
         return Mutation(facts, "" if facts else "nothing was mutated, because no story reached a mutant", notes)
 
     def _facts(self, campaign: Campaign, mutant: Mutant, fate: Fate | None) -> MutantFacts:
         witnesses = campaign.reached[mutant]
-        # Advice is shortest for a story that checks this part already.
-        best = (fate and fate.killer) or max(witnesses, key=lambda witness: witness.sightings[mutant].checked)
+        best = (fate and fate.killer) or max(witnesses, key=lambda witness: ease(mutant, witness.sightings))
         seen, item, advice = best.sightings[mutant], best.item, ""
         if fate and not fate.killer:
             advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
             if fate.refused:
-                advice = f"It was kept from calling {'.'.join(fate.refused)}, which no story calls. {advice}"
+                advice = f"It was kept from calling {fate.refused}, which no story calls. {advice}"
         others = [witness for witness in witnesses[:_MOST_TESTS_NAMED] if witness is not best]
         return MutantFacts(
             domain=line(seen.domain),
@@ -113,16 +112,17 @@ class Mutator:
             advice=line(advice),
         )
 
-    def _notes(
-        self, mutants: Sequence[Mutant], unrepeatable: Sequence[pytest.Item], collected: Sequence[pytest.Item]
-    ) -> Iterator[str]:
+    def _notes(self, mutants: Sequence[Mutant], campaign: Campaign, collected: Sequence[pytest.Item]) -> Iterator[str]:
         for pattern in self._ignored:
             if not any(_matches(mutant, pattern) for mutant in mutants):
                 hint = "" if " " in pattern else f" It is matched against 'handler kind', so try '{pattern} *'."
                 yield line(f"The line {pattern!r} of bounda_mutate_ignore matches no mutant.{hint}")
         found, names = self._candidates.found, {name_of(item) for item in collected}
         left_out = {
-            "does not pass when it is rerun by itself": [item.nodeid for item in unrepeatable],
+            "does not pass when it is rerun by itself": [item.nodeid for item in campaign.unrepeatable],
+            "needs the very object that it provides, and mutation gives handlers a proxy": [
+                item.nodeid for item in campaign.unwatchable
+            ],
             "keeps its store after the test, and a mutant must not write there. Put the file in tmp_path": [
                 candidate.id for candidate in found.values() if candidate.left_a_store
             ],

@@ -46,13 +46,17 @@ class Looping(BaseException):
     """Not an Exception, so that neither the test nor a handler takes it for a failure of its own."""
 
 
+def _can_set_an_alarm() -> bool:
+    return hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+
+
 class Rerunner:
     """A pytest plugin while the mutation lasts, and the watcher of the stories that tests make."""
 
     def __init__(self, session: pytest.Session) -> None:
         self._session = session
         self._sites: dict[Handler, Site] = {}
-        self._trial = Trial()
+        self._trial: Trial | None = None
         self._limits: Limits | None = None
         self._stories: list[Runner] = []
         self._reports: list[pytest.TestReport] = []
@@ -68,7 +72,10 @@ class Rerunner:
         try:
             with pytest.MonkeyPatch.context() as patch:
                 for name in _REPORTING_HOOKS:
-                    patch.setattr(config.hook, name, plugins.subset_hook_caller(name, others))
+                    muted = plugins.subset_hook_caller(name, others)
+                    # In older releases of pytest these are two objects.
+                    for hooks in (config.hook, plugins.hook):
+                        patch.setattr(hooks, name, muted)
                 try:
                     yield
                 finally:
@@ -76,7 +83,8 @@ class Rerunner:
         finally:
             plugins.unregister(self)
 
-    def run(self, item: pytest.Item, trial: Trial, limits: Limits | None = None) -> Rerun:
+    def run(self, item: pytest.Item, trial: Trial | None, limits: Limits | None = None) -> Rerun:
+        """With no trial, nothing at all stands between the handlers and the runtime."""
         self._trial, self._limits, self._steps, self._looped = trial, limits, 0, False
         self._stories, self._reports = [], []
         began = time.perf_counter()
@@ -104,7 +112,8 @@ class Rerunner:
 
     def story_opened(self, story: Runner) -> None:
         self._stories.append(story)
-        story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
+        if self._trial:
+            story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
 
     def on_step(self, step: Any) -> None:
         self._steps += 1
@@ -117,9 +126,7 @@ class Rerunner:
 
     @contextmanager
     def _alarm(self) -> Iterator[None]:
-        if not (
-            self._limits and hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-        ):
+        if not (self._limits and _can_set_an_alarm()):
             yield
             return
         usual = signal.signal(signal.SIGALRM, self._stop)
@@ -130,6 +137,11 @@ class Rerunner:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, usual)
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool | None:
+        """The alarm stands in for pytest-timeout's, which could end the whole process over a mutant that loops."""
+        return True if self._limits and _can_set_an_alarm() else None
 
     # First, so that no plugin that repeats tests, or forks them, takes over.
     @pytest.hookimpl(tryfirst=True)

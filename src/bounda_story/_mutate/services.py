@@ -5,13 +5,16 @@ import sys
 from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
+from unittest.mock import MagicMock
 
 from bounda_core import Service
+from bounda_core._model.values import is_immutable
+from bounda_story._mutate import trials
 from bounda_story._mutate.fields import leaves_of_call
 from bounda_story._mutate.meeting import Meeting
 from bounda_story._story.failure import Problem
 from bounda_story._story.outside import proxies
-from bounda_story._story.outside.methods import Method, method_of, methods_of_object
+from bounda_story._story.outside.methods import Method, is_async, is_function, method_of, methods_of_object
 from bounda_story._story.outside.record import as_it_is_now
 from bounda_story._story.outside.stubs import Stub
 
@@ -24,12 +27,23 @@ def service_for(meeting: Meeting, service: Service[Any], given: Any) -> Any:
     stub = stage.boundary.stubs.get(service) if stage.boundary else None
     provided = stage.harness.services()[service]
 
+    def method_named(name: str) -> trials.Method:
+        kind = provided if inspect.isroutine(provided) else type(provided)
+        return trials.Method(service.name, kind.__qualname__, name)
+
+    def read(name: str, value: Any) -> Any:
+        # What is called on a part, as in `ctx[Stripe].refunds.create()`, is out of sight, so the part is kept back.
+        is_data = name.startswith("_") or is_immutable(value) or type(value) in (list, tuple, dict, set)
+        if is_data or (stub and name in stub.answers) or meeting.trial.may_call(method_named(name)):
+            return value
+        return MagicMock()
+
     def intercept(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-        calls = [(args, kwargs)] if _may_call(meeting, stub, provided, name) else []
+        calls = [(args, kwargs)] if _may_call(meeting, stub, method_named(name)) else []
         if calls and meeting.concerned:
             declared = (stub.methods if stub else methods_of_object(service, provided)).get(name)
             # The object may say what a method returns where its service does not.
-            own = declared if stub and declared else method_of(name, getattr(provided, name))
+            own = declared if stub and declared else method_of(name, _function_of(provided, name))
             method = declared or own
             returns_none = method.returns_none or own.returns_none
             calls = _calls(meeting, f"{service.name}.{name}", method, returns_none, bool(stub), calls[0])
@@ -37,13 +51,14 @@ def service_for(meeting: Meeting, service: Service[Any], given: Any) -> Any:
             return _make_async(function, calls)
         return [None, *(function(*args, **kwargs) for args, kwargs in calls)][-1]
 
-    return proxies.intercepting(given, intercept)
+    return proxies.intercepting(given, intercept, read)
 
 
-def _may_call(meeting: Meeting, stub: Stub | None, provided: object, name: str) -> bool:
+def _may_call(meeting: Meeting, stub: Stub | None, method: trials.Method) -> bool:
+    name = method.name
     if stub and (stub.fake is None or name in stub.answers):
         return True
-    if meeting.trial.may_call((type(provided).__qualname__, name)):
+    if meeting.trial.may_call(method):
         return True
     ledger = meeting.stage.ledger
     if stub and ledger.strict and ledger.given is None:
@@ -55,7 +70,11 @@ def _may_call(meeting: Meeting, stub: Stub | None, provided: object, name: str) 
 def _is_async(stub: Stub | None, provided: object, name: str) -> bool:
     if stub:
         return name in stub.methods and stub.methods[name].is_async
-    return inspect.iscoroutinefunction(getattr(provided, name))
+    return is_async(_function_of(provided, name))
+
+
+def _function_of(provided: object, name: str) -> Any:
+    return provided if name == "__call__" and is_function(provided) else getattr(provided, name)
 
 
 async def _make_async(function: Callable[..., Any], calls: list[Arguments]) -> Any:
@@ -83,14 +102,22 @@ def _calls(
 def _by_name(bound: inspect.BoundArguments) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
-        named |= value if bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        kind = bound.signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            named |= {f"{name}[{index}]": item for index, item in enumerate(value)}
+        else:
+            named |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
     return named
 
 
 def _rebound(bound: inspect.BoundArguments, named: Mapping[str, Any]) -> Arguments:
     for name, value in bound.arguments.items():
-        spread = bound.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-        bound.arguments[name] = {key: named[key] for key in value} if spread else named[name]
+        kind = bound.signature.parameters[name].kind
+        if kind is inspect.Parameter.VAR_POSITIONAL:
+            bound.arguments[name] = tuple(named[f"{name}[{index}]"] for index in range(len(value)))
+        else:
+            spread = kind is inspect.Parameter.VAR_KEYWORD
+            bound.arguments[name] = {key: named[key] for key in value} if spread else named[name]
     return bound.args, bound.kwargs
 
 

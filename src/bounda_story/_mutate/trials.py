@@ -1,11 +1,21 @@
 """What one rerun is for: to find the mutants that a test reaches, to try one of them, or to try none."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from bounda_story._mutate.mutant import Mutant, Sighting, Site
 
-# A class of service object that tests provide, and one of its methods.
-Method = tuple[str, str]
+
+class Method(NamedTuple):
+    """Of an object that tests provide. It may also be an attribute with methods of its own."""
+
+    service: str
+    # One test may provide a fake where another provides the real thing.
+    cls: str
+    name: str
+
+    def __str__(self) -> str:
+        return self.service if self.name == "__call__" else f"{self.service}.{self.name}"
 
 
 class Trial:
@@ -33,7 +43,9 @@ class Survey(Trial):
 
     def meets(self, mutant: Mutant, sighting: Callable[[], Sighting | None]) -> bool:
         known = self.sightings.get(mutant)
-        if not (known and known.checked) and (new := sighting()) and (known is None or new.checked):
+        # An `evolve` is met again whenever the events are replayed, at a step that has nothing to do with it.
+        is_settled = known is not None and (known.checked or mutant.act == "evolve")
+        if not is_settled and (new := sighting()) and (known is None or new.checked):
             self.sightings[mutant] = new
         return False
 

@@ -127,7 +127,7 @@ def test_a_scenario_gets_its_advice_in_sentences(project):
     project.makefile(".feature", tanks='Feature: Tanks\n Scenario: Filling\n  Given tank "a" was sent fill\n')
     out = project.runpytest("--bounda-mutate").stdout.str()
     assert "In tanks.feature::Filling, add a `has state` check of level=1 after step 1. Step 1 is: given Tank/a" in out
-    assert "add `at` to the `records`, or `has ... scheduled for`" in out
+    assert "add `has ... scheduled for` after step 1, with Empty() at 2026-01-01T01:00:00Z" in out
     assert "check Intake with `the query ... returns`" in out
 
 

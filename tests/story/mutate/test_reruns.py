@@ -234,7 +234,7 @@ def test_no_mutant_gets_to_a_provided_method_that_no_test_gets_to(mutate, projec
     )
     assert not (project.path / "rung").exists()
     assert list(run.of("fill").values()) == [outcome]
-    assert run.advice("litres=6").startswith("It was kept from calling RealBell.ring") == (outcome == "survived")
+    assert run.advice("litres=6").startswith("It was kept from calling Bell.ring") == (outcome == "survived")
 
 
 def test_counts_hooks_junit_and_coverage_are_those_of_the_plain_run(mutate, project):
@@ -259,3 +259,104 @@ def test_counts_hooks_junit_and_coverage_are_those_of_the_plain_run(mutate, proj
     assert re.sub(r'(?s),\n "mutation": \{.*?\n \}', "", (project.path / "report.json").read_text()) == (
         (project.path / "plain.json").read_text()
     )
+
+
+@pytest.mark.parametrize(
+    ("real", "use"),
+    [
+        ("reach", "ctx[Siren]()"),
+        ("SimpleNamespace(bell=SimpleNamespace(ring=reach))", "ctx[Siren].bell.ring()"),
+        ("SimpleNamespace(ring=reach)", "ctx[Siren].ring()"),
+    ],
+)
+def test_nor_to_a_part_of_a_service_or_to_another_service_of_the_same_class(mutate, project, real, use):
+    run = mutate(
+        f"""
+        from types import SimpleNamespace
+        Log, Note = Service("Log", object), Service("Note", object)
+        def reach(): open("reached", "w").close()
+
+        @policy
+        def ring_if_much(event: Filled, ctx):
+            ctx[Log].ring(), ctx[Note]()
+            if event.litres > 5: {use}
+
+        def test_it(story):
+            story.provide(Log, SimpleNamespace(ring=lambda: None)).provide(Note, lambda: None)
+            story.provide(Siren, {real}).given(a, Fill(5))
+        """,
+        parts="ring_if_much",
+    )
+    assert not (project.path / "reached").exists()
+    assert run.advice("litres=6").startswith("It was kept from calling Siren")
+
+
+def test_a_handler_that_is_an_object_made_anew_for_each_test_is_mutated(mutate):
+    run = mutate(
+        """
+        class Decide:
+            def __call__(self, state, command: Fill) -> Filled: return Filled(command.litres)
+
+        def test_it():
+            Cup = Aggregate("Cup", initial=TankState)
+            Cup.decide(Decide()), Cup.evolve(filled)
+            with Story(Domain("Cups", aggregates=[Cup])) as story:
+                story.when(Cup.ref("c"), Fill()).then(Cup.ref("c"), Filled())
+        """
+    )
+    assert list(run.of("Decide").values()) == ["killed"]
+
+
+def test_the_timer_of_pytest_timeout_is_not_set_for_a_mutant(mutate, project):
+    project.makeconftest(
+        """
+        import pytest
+
+        class Hooks:
+            @pytest.hookspec(firstresult=True)
+            def pytest_timeout_set_timer(item, settings): ...
+
+        def pytest_addhooks(pluginmanager):
+            if not pluginmanager.has_plugin("timeout"): pluginmanager.add_hookspecs(Hooks)
+
+        def pytest_runtest_setup(item): item.config.hook.pytest_timeout_set_timer(item=item, settings=None)
+
+        def pytest_timeout_set_timer():
+            with open("timers", "a") as file: file.write("t")
+            return True
+        """
+    )
+    run = mutate("def test_it(story): story.given(a, Filled()).state(a, level=1)")
+    # The plain run and the survey.
+    assert (run.of("filled"), (project.path / "timers").read_text()) == (NOTICED, "tt")
+
+
+def test_a_kill_in_one_domain_does_not_cover_what_a_factory_made_for_another(mutate):
+    run = mutate(
+        """
+        def domain(after):
+            def arm(event: Filled, ctx): ctx.schedule(a, Empty(), after=after)
+            return Domain(after, aggregates=[Tank], policies=[policy(arm)])
+
+        def test_minding(): Story(domain("1h")).given(a, Fill()).scheduled(a, (Empty(), START + HOUR))
+        def test_not_minding(): Story(domain("2h")).given(a, Fill())
+        """
+    )
+    mutants = run.mutation["mutants"]
+    assert {m["domain"]: m["outcome"] for m in mutants if m["kind"] == "late"} == {"1h": "killed", "2h": "survived"}
+    assert [m["handler"] for m in mutants].count("filled") == 1
+
+
+def test_a_test_that_no_proxy_will_do_for_is_named_with_that_reason(mutate):
+    run = mutate(
+        """
+        import json
+
+        @policy
+        def dump(event: Filled, ctx): json.dumps(ctx[Siren])
+
+        def test_it(story): story.provide(Siren, {}).given(a, Fill())
+        """,
+        parts="dump",
+    )
+    assert "Left out: test_it.py::test_it. Such a test needs the very object that it provides" in run.out
