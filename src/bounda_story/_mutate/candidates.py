@@ -1,8 +1,8 @@
 """Which tests of the plain run can be rerun against mutants. That travels on their reports, as under xdist it must."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -33,6 +33,8 @@ class Candidates:
 
     def __init__(self) -> None:
         self._stores: list[Store | None] = []
+        # The stores of the stories that fixtures made for several tests, by where each is defined and its name.
+        self._shared: dict[tuple[str, str], list[Store | None]] = {}
         self._unpassed: set[str] = set()
         self._temporary: Path | None = None
         self.found: dict[Name, Candidate] = {}
@@ -45,14 +47,27 @@ class Candidates:
         self._unpassed.discard(nodeid)
 
     @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        before = len(self._stores)
+        value = yield
+        if fixturedef.scope != "function" and self._stores[before:]:
+            self._shared[fixturedef.baseid, fixturedef.argname] = self._stores[before:]
+        return value
+
+    @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.when == "teardown" and self._stores:
-            setattr(report, _ATTRIBUTE, (*name_of(item), any(_lasts(store, self._temporary) for store in self._stores)))
+        if report.when == "teardown" and (stores := [*self._stores, *self._shared_with(item)]):
+            setattr(report, _ATTRIBUTE, (*name_of(item), any(_lasts(store, self._temporary) for store in stores)))
         elif report.when == "setup":
             factory = (getattr(item, "funcargs", None) or {}).get("tmp_path_factory")
             self._temporary = factory.getbasetemp() if isinstance(factory, pytest.TempPathFactory) else None
         return report
+
+    def _shared_with(self, item: pytest.Item) -> Iterator[Store | None]:
+        for (place, name), stores in self._shared.items():
+            if name in getattr(item, "fixturenames", ()) and item.nodeid.startswith(place.removeprefix(".")):
+                yield from stores
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # A subtest's report is of a subclass, and its skip does not skip the test.

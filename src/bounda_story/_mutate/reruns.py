@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
@@ -62,6 +62,8 @@ class Rerunner:
         self._reports: list[pytest.TestReport] = []
         self._steps = 0
         self._looped = False
+        # Whether a fixture of the session made a story in this rerun.
+        self._in_the_session = False
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
@@ -86,14 +88,14 @@ class Rerunner:
     def run(self, item: pytest.Item, trial: Trial | None, limits: Limits | None = None) -> Rerun:
         """With no trial, nothing at all stands between the handlers and the runtime."""
         self._trial, self._limits, self._steps, self._looped = trial, limits, 0, False
-        self._stories, self._reports = [], []
+        self._stories, self._reports, self._in_the_session = [], [], False
         began = time.perf_counter()
         with pytest.MonkeyPatch.context() as patch:
             private.steady_hypothesis(item, patch)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         outcomes = {report.outcome for report in self._reports}
-        # A story that a session's fixture holds would carry this mutant into the next rerun.
-        if not all(story.ended for story in self._stories) and not self.renew():
+        # A story that a session's fixture holds, or what it took from one, would carry this mutant into the next rerun.
+        if (self._in_the_session or not all(story.ended for story in self._stories)) and not self.renew():
             outcomes.add("failed")
         if not self._stories:
             outcomes.add("skipped")
@@ -137,6 +139,14 @@ class Rerunner:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, usual)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        before = len(self._stories)
+        try:
+            return (yield)
+        finally:
+            self._in_the_session |= fixturedef.scope in ("package", "session") and len(self._stories) > before
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool | None:
