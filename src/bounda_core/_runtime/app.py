@@ -33,6 +33,7 @@ from bounda_core._runtime.rebuild import rebuild
 from bounda_core._runtime.scheduler import Scheduler
 from bounda_core._runtime.worker import Worker
 from bounda_core._stores.memory.store import store_for
+from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import ABSENT
 
@@ -70,6 +71,8 @@ class App(Generic[C]):
         self._scheduler = Scheduler(self._reach)
         self._worker: Worker | None = None
         self._starting = threading.RLock()
+        # An operator's command that imports the user's module must not run the dispatcher that the module starts.
+        self._dispatches = not only_looking.get()
         if store is not None:
             open_domain(environment)
 
@@ -114,6 +117,8 @@ class App(Generic[C]):
         Gives the number of events that were pending or arose. Raises HandlerFailed if a failure still blocks, and
         NotIdle if reactions loop.
         """
+        if not self._dispatches:
+            return 0
         environment = self._environment
         pace = holding(environment, environment.wiring.lanes, True, self._scheduler.drain, _limit(max_iterations))
         last, has_backlog, _ = pace.seen
@@ -123,13 +128,15 @@ class App(Generic[C]):
 
     def poll(self) -> None:
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
-        holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
+        if self._dispatches:
+            holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Build a projection again from the first event. The old rows stay until that is done, and if it fails."""
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
-        rebuild(self._environment, table)
+        if self._dispatches:
+            rebuild(self._environment, table)
 
     def state(self, ref: Ref[T]) -> T:
         return cast(T, self._reach.states.current(ref))
@@ -211,7 +218,7 @@ class App(Generic[C]):
         if not seconds:
             raise ValueError(f"poll_interval must be longer than {poll_interval!r}.")
         with self._starting:
-            if self._worker is None or not self._worker.running:
+            if self._dispatches and (self._worker is None or not self._worker.running):
                 self._worker = Worker(self._environment, self._scheduler, seconds, limit)
                 self._worker.start()
 

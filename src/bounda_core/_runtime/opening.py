@@ -4,11 +4,14 @@ from bounda_core._model.upcasters import name_and_version
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.indexes import build_indexes
 from bounda_core._runtime.subscribers import register
+from bounda_core._stores.opening import only_looking
 
 
 def open_domain(environment: Environment) -> None:
     if environment.storage.events.last():
         _check_aggregates(environment)
+    if only_looking.get():
+        return
     register(environment.storage, environment.wiring)
     for table in environment.wiring.indexed:
         build_indexes(environment, table)
