@@ -64,6 +64,8 @@ class Rerunner:
         self._looped = False
         # Whether a fixture of the session made a story in this rerun.
         self._in_the_session = False
+        # By id, the values of the session's fixtures.
+        self._kept: dict[int, object] = {}
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
@@ -95,15 +97,21 @@ class Rerunner:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         outcomes = {report.outcome for report in self._reports}
         # A story that a session's fixture holds, or what it took from one, would carry this mutant into the next rerun.
-        if (self._in_the_session or not all(story.ended for story in self._stories)) and not self.renew():
+        if (self._in_the_session or any(map(self._outlasts, self._stories))) and not self.renew():
             outcomes.add("failed")
         if not self._stories:
             outcomes.add("skipped")
         outcome = "failed" if self._looped or "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
         return Rerun(outcome, self._steps, time.perf_counter() - began)
 
+    def _outlasts(self, story: Runner) -> bool:
+        """Whether it is still open, or its store or one of its services is a fixture of the session."""
+        reached = story.given_store, *story.stage.harness.services().values()
+        return not story.ended or any(id(value) in self._kept for value in reached)
+
     def renew(self) -> bool:
         """End the session's fixtures too, so that the next rerun starts from nothing. False if one of them failed."""
+        self._kept.clear()
         try:
             private.end_session_fixtures(self._session)
         except (private.Unsupported, KeyboardInterrupt):
@@ -142,11 +150,15 @@ class Rerunner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
-        before = len(self._stories)
+        before, value = len(self._stories), None
         try:
-            return (yield)
+            value = yield
+            return value
         finally:
-            self._in_the_session |= fixturedef.scope in ("package", "session") and len(self._stories) > before
+            if fixturedef.scope in ("package", "session"):
+                self._in_the_session |= len(self._stories) > before
+                if value is not None and not isinstance(value, str | int | float):
+                    self._kept[id(value)] = value
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool | None:

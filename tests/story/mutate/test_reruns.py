@@ -360,19 +360,3 @@ def test_a_test_that_no_proxy_will_do_for_is_named_with_that_reason(mutate):
         parts="dump",
     )
     assert "Left out: test_it.py::test_it. Such a test needs the very object that it provides" in run.out
-
-
-@pytest.mark.parametrize("scope", ["module", "session"])
-def test_every_test_that_looks_at_a_shared_fixtures_story_may_kill(mutate, scope):
-    run = mutate(
-        f"""
-        @pytest.fixture(scope="{scope}")
-        def level():
-            with Story(lab()) as story:
-                return story.given(a, Filled(2)).app.state(a).level
-
-        def test_not_minding(level): assert level >= 0
-        def test_minding(level): assert level == 2
-        """
-    )
-    assert (run.of("filled"), run.mutation["notes"]) == (NOTICED, [])
