@@ -1,7 +1,8 @@
 """An event in its envelope."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 from attrs import field, frozen
 from typing_extensions import TypeVar
@@ -10,9 +11,11 @@ from bounda_core._model.aggregate import Ref
 
 E_co = TypeVar("E_co", default=Any, covariant=True)
 
+# Each hears when a cause is read. Until then a race may merge states that differ only in the causes of what is to come.
+cause_watchers: list[Callable[[], None]] = []
 
-@frozen
-class Cause:
+
+class Cause(NamedTuple):
     """The reaction that sent or scheduled a command, and the position of the event that it was handling."""
 
     handler: str
@@ -29,5 +32,11 @@ class Recorded(Generic[E_co]):
     position: int
     at: datetime
     command_id: str
-    # None if its command came from outside.
-    caused_by: Cause | None = field(default=None, eq=False)
+    _caused_by: Cause | None = field(default=None, eq=False, repr=False)
+
+    @property
+    def caused_by(self) -> Cause | None:
+        """None if its command came from outside."""
+        for watcher in cause_watchers:
+            watcher()
+        return self._caused_by

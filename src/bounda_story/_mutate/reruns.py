@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, cast
 
@@ -46,18 +46,26 @@ class Looping(BaseException):
     """Not an Exception, so that neither the test nor a handler takes it for a failure of its own."""
 
 
+def _can_set_an_alarm() -> bool:
+    return hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+
+
 class Rerunner:
     """A pytest plugin while the mutation lasts, and the watcher of the stories that tests make."""
 
     def __init__(self, session: pytest.Session) -> None:
         self._session = session
         self._sites: dict[Handler, Site] = {}
-        self._trial = Trial()
+        self._trial: Trial | None = None
         self._limits: Limits | None = None
         self._stories: list[Runner] = []
         self._reports: list[pytest.TestReport] = []
         self._steps = 0
         self._looped = False
+        # Whether a fixture of the session made a story in this rerun.
+        self._in_the_session = False
+        # By id, the values of the session's fixtures.
+        self._kept: dict[int, object] = {}
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
@@ -68,7 +76,10 @@ class Rerunner:
         try:
             with pytest.MonkeyPatch.context() as patch:
                 for name in _REPORTING_HOOKS:
-                    patch.setattr(config.hook, name, plugins.subset_hook_caller(name, others))
+                    muted = plugins.subset_hook_caller(name, others)
+                    # In older releases of pytest these are two objects.
+                    for hooks in (config.hook, plugins.hook):
+                        patch.setattr(hooks, name, muted)
                 try:
                     yield
                 finally:
@@ -76,24 +87,31 @@ class Rerunner:
         finally:
             plugins.unregister(self)
 
-    def run(self, item: pytest.Item, trial: Trial, limits: Limits | None = None) -> Rerun:
+    def run(self, item: pytest.Item, trial: Trial | None, limits: Limits | None = None) -> Rerun:
+        """With no trial, nothing at all stands between the handlers and the runtime."""
         self._trial, self._limits, self._steps, self._looped = trial, limits, 0, False
-        self._stories, self._reports = [], []
+        self._stories, self._reports, self._in_the_session = [], [], False
         began = time.perf_counter()
         with pytest.MonkeyPatch.context() as patch:
             private.steady_hypothesis(item, patch)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
         outcomes = {report.outcome for report in self._reports}
-        # A story that a session's fixture holds would carry this mutant into the next rerun.
-        if not all(story.ended for story in self._stories) and not self.renew():
+        # A story that a session's fixture holds, or what it took from one, would carry this mutant into the next rerun.
+        if (self._in_the_session or any(map(self._outlasts, self._stories))) and not self.renew():
             outcomes.add("failed")
         if not self._stories:
             outcomes.add("skipped")
         outcome = "failed" if self._looped or "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
         return Rerun(outcome, self._steps, time.perf_counter() - began)
 
+    def _outlasts(self, story: Runner) -> bool:
+        """Whether it is still open, or its store or one of its services is a fixture of the session."""
+        reached = story.given_store, *story.stage.harness.services().values()
+        return not story.ended or any(id(value) in self._kept for value in reached)
+
     def renew(self) -> bool:
         """End the session's fixtures too, so that the next rerun starts from nothing. False if one of them failed."""
+        self._kept.clear()
         try:
             private.end_session_fixtures(self._session)
         except (private.Unsupported, KeyboardInterrupt):
@@ -104,7 +122,8 @@ class Rerunner:
 
     def story_opened(self, story: Runner) -> None:
         self._stories.append(story)
-        story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
+        if self._trial:
+            story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
 
     def on_step(self, step: Any) -> None:
         self._steps += 1
@@ -117,9 +136,7 @@ class Rerunner:
 
     @contextmanager
     def _alarm(self) -> Iterator[None]:
-        if not (
-            self._limits and hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-        ):
+        if not (self._limits and _can_set_an_alarm()):
             yield
             return
         usual = signal.signal(signal.SIGALRM, self._stop)
@@ -130,6 +147,23 @@ class Rerunner:
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, usual)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        before, value = len(self._stories), None
+        try:
+            value = yield
+            return value
+        finally:
+            if fixturedef.scope in ("package", "session"):
+                self._in_the_session |= len(self._stories) > before
+                if value is not None and not isinstance(value, str | int | float):
+                    self._kept[id(value)] = value
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool | None:
+        """The alarm stands in for pytest-timeout's, which could end the whole process over a mutant that loops."""
+        return True if self._limits and _can_set_an_alarm() else None
 
     # First, so that no plugin that repeats tests, or forks them, takes over.
     @pytest.hookimpl(tryfirst=True)
