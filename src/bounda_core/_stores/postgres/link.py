@@ -32,8 +32,9 @@ class _Connection(psycopg.Connection[Any]):
                 f"no answer came within {self.patience:g} s; if the server is only slow, raise timeout="
             ) from None
 
-    def __del__(self, *unused: Any) -> None:
-        """psycopg warns of one that is left open, which is what a forked child must do with its parent's."""
+    # psycopg warns of one that is left open, which is what a forked child must do with its parent's. This does nothing,
+    # and is no Python function, since an interrupt that struck inside one would be swallowed.
+    __del__ = object.__init__  # type: ignore[assignment]
 
 
 class Link:
