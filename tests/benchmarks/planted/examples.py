@@ -1,21 +1,6 @@
-"""Bugs to plant in the example domains, each with the example's own race that must find it."""
+"""The bugs of the bank, the help desk and the shop. All were used to tune `explore`."""
 
-import importlib
-import shutil
-import sys
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
-
-FEATURES = Path(__file__).parents[2] / "features"
-
-
-class Bug(NamedTuple):
-    name: str
-    package: str
-    race: str
-    # Each as (text, replacement). The text stands exactly once in the package's modules.
-    edits: tuple[tuple[str, str], ...] = ()
+from .planting import Bug
 
 
 def in_the_bank(name, race, *edits):
@@ -86,20 +71,3 @@ BUGS = [
     ),
     in_the_shop("the refund is lost when the charge is parked", ("if not ctx.last_attempt:", "if True:")),
 ]
-SOUND = [Bug(f"no bug, {race}", package, race) for package, race in dict.fromkeys(bug[1:3] for bug in BUGS)]
-
-
-@contextmanager
-def planted(bug, folder):
-    """Gives the function that builds the race, from an edited copy of the package."""
-    copy = shutil.copytree(FEATURES / bug.package, folder / "planted", ignore=shutil.ignore_patterns("__pycache__"))
-    for text, replacement in bug.edits:
-        [module] = [path for path in copy.glob("*.py") for _ in range(path.read_text().count(text))]
-        module.write_text(module.read_text().replace(text, replacement))
-    sys.path.insert(0, str(folder))
-    try:
-        yield getattr(importlib.import_module("planted.test_races"), bug.race)
-    finally:
-        sys.path.remove(str(folder))
-        for name in [name for name in sys.modules if name.partition(".")[0] == "planted"]:
-            del sys.modules[name]
