@@ -28,6 +28,7 @@ from bounda_core._runtime.subscribers import position_of
 from bounda_core._stores.protocol import Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
+from bounda_core._testing.unread import next_for_projections, next_for_reactions, projections_have
 
 __all__ = ["Harness", "Store", "Trouble", "file_of"]
 
@@ -100,18 +101,25 @@ class Harness:
     def last_position(self) -> int:
         return self._storage.events.last()
 
-    def has_work(self) -> bool:
-        """False only if a drain would do nothing."""
+    def has_work(self, by: datetime | None = None) -> bool:
+        """False only if a drain would do nothing, now or at any time up to `by`."""
         last, has_backlog, timer = self._storage.overview()
-        return last != self.drained_to or has_backlog or (timer is not None and timer <= self.clock.now())
+        return last != self.drained_to or has_backlog or (timer is not None and timer <= (by or self.clock.now()))
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""
         timers = self._storage.timers.following(None if time is None else (time, _AFTER_EVERY_SERIAL), 1)
         return timers[0] if timers else None
 
+    def first_timer(self) -> Timer:
+        """There must be one."""
+        return self._environment.codec.timer(self._storage.timers.following(None, 1)[0])
+
     def deadline_after(self, time: datetime) -> datetime | None:
         """When the next timer or retry is due, of those for a later time than this."""
+        _, has_backlog, first = self._storage.overview()
+        if not has_backlog and (first is None or first > time):
+            return first
         timer, retry = self.timer_after(time), self._retry_after(time)
         if retry is None or retry.due is None:
             return timer and timer.at
@@ -153,36 +161,16 @@ class Harness:
 
     def waiting(self, cursor: str) -> Setback | EventRecord | None:
         """What `deliver` would run: a due retry, or else the next event, or else the front of a blocked queue."""
+        scheduler, storage = self._scheduler, self._storage
         if cursor == PROJECTION:
-            return self._next_for_projections()
+            return next_for_projections(scheduler, storage, self.wiring)
         reactions = self.wiring.cursors[cursor]
-        if self._storage.backlog.is_empty():
-            return self._next_event(reactions)
-        blocked = self._scheduler.blocked_queues([reactions])
+        if storage.backlog.is_empty():
+            return next_for_reactions(scheduler, storage, reactions)
+        blocked = scheduler.blocked_queues([reactions])
         nudged = next((setback for setback in blocked if setback.status == "nudged"), None)
-        due = self._scheduler.due(reactions, self.clock.now())
-        return due or nudged or self._next_event(reactions) or next(iter(blocked), None)
-
-    def _next_for_projections(self) -> EventRecord | None:
-        positions, first = self._storage.progress.positions(), None
-        for table in self.wiring.tables:
-            after = position_of(table.projection, PROJECTION, positions)
-            found = self._scheduler.next_event(table.listeners, after, history=True)
-            if found and (first is None or found.position < first.position):
-                first = found
-        return first
-
-    def _next_event(self, cursor: Cursor) -> EventRecord | None:
-        if not cursor.subscribers:
-            return None
-        positions = self._storage.progress.positions()
-        reached = {name: position_of(name, cursor.name, positions) for name in cursor.subscribers}
-        after = min(reached.values())
-        while record := self._scheduler.next_event(cursor.listeners, after, history=False):
-            if any(reached[handler.name] < record.position for handler in cursor.listeners[record.name]):
-                break
-            after = record.position
-        return record
+        due = scheduler.due(reactions, self.clock.now())
+        return due or nudged or next_for_reactions(scheduler, storage, reactions) or next(iter(blocked), None)
 
     def is_projected(self, position: int) -> bool:
         """Whether the healthy projections have had every event up to this one that they take."""
@@ -209,14 +197,13 @@ class Harness:
         """Each instance that the app holds a state of, with its current state and the state that a replay gives."""
         states = self._reach.states
         for ref, _, _ in list(states.cache.values()):
-            yield ref, states.current(ref), states.replay(ref, invoke)
+            yield ref, self._storage.read(states.load, ref)[2], states.replay(ref, invoke)
 
     # Doing work.
 
     def drain(self) -> None:
-        self.drained_to = holding(
-            self._environment, self.wiring.lanes, True, self._scheduler.drain, MAX_ITERATIONS
-        ).seen[0]
+        lanes, drain = self.wiring.lanes, self._scheduler.drain
+        self.drained_to = holding(self._environment, lanes, True, drain, MAX_ITERATIONS, self.drained_to).seen[0]
 
     def _dispatch(self, lane: str | None, work: Callable[..., object], *arguments: Any) -> None:
         holding(self._environment, [lane], True, work, *arguments, Pace([lane], self.clock.now()))
@@ -237,7 +224,7 @@ class Harness:
 
     def project(self, upto: int | None = None) -> None:
         """Bring the projections to a position, or to the last event."""
-        if self.wiring.tables:
+        if self.wiring.tables and not projections_have(self._storage, self.wiring, upto or self._storage.events.last()):
             self._dispatch(None, self._scheduler.project, upto)
 
     def deliver(self, cursor: str, unit: Setback | EventRecord, *, crash: bool = False) -> None:

@@ -1,8 +1,8 @@
 """The store in memory, and its transactions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from threading import RLock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
@@ -10,7 +10,7 @@ from bounda_core._stores.memory.progress import MemoryProgress
 from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryRows
 from bounda_core._stores.memory.timers import MemoryTimers
 from bounda_core._stores.memory.undo import Undo
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError
+from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError, open_store
 from bounda_core._stores.records import Overview
 
 T = TypeVar("T")
@@ -29,10 +29,28 @@ class MemoryStore:
         """Does nothing: there is nothing to release."""
 
 
+def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
+    """A new store that already has these subscribers, by cursor. Registering them is slow beside the rest of an app."""
+    store = MemoryStore()
+    cast(MemoryStorage, open_store(store)).progress.begin(subscribers)
+    return store
+
+
+class Saved(NamedTuple):
+    """A copy of what each part of a store holds, in a form that only that part knows."""
+
+    events: Any
+    outcomes: Any
+    progress: Any
+    rows: Any
+    timers: Any
+    backlog: Any
+
+
 class MemoryStorage:
     """One lock lets one thread at a time read or write."""
 
-    __slots__ = ("_lanes", "_lock", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
+    __slots__ = ("_lanes", "_lock", "_saved", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
 
     keeps_objects = True
 
@@ -40,6 +58,8 @@ class MemoryStorage:
         self._lock = lock = RLock()
         self._undo = undo = Undo()
         self._lanes: dict[str | None, LaneLock] = {}
+        # What was last saved or restored, until a write changes anything.
+        self._saved: Saved | None = None
         self.events = MemoryEvents(undo)
         self.outcomes = MemoryOutcomes(undo)
         self.progress = MemoryProgress(undo)
@@ -47,13 +67,33 @@ class MemoryStorage:
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)
 
-    def copy_from(self, other: "MemoryStorage") -> None:
-        self.events.copy_from(other.events)
-        self.outcomes.copy_from(other.outcomes)
-        self.progress.copy_from(other.progress)
-        self.rows.copy_from(other.rows)
-        self.timers.copy_from(other.timers)
-        self.backlog.copy_from(other.backlog)
+    def save(self) -> Saved:
+        """All that it holds. The same value is given again for as long as nothing changes."""
+        if self._saved is None or not self.is_as(self._saved):
+            self._saved = Saved(
+                self.events.save(),
+                self.outcomes.save(),
+                self.progress.save(),
+                self.rows.save(),
+                self.timers.save(),
+                self.backlog.save(),
+            )
+        return self._saved
+
+    def is_as(self, saved: Saved) -> bool:
+        """True only if nothing has changed since that was saved or restored."""
+        # Positions are the one thing that can change outside a write.
+        return self._saved is saved and self.progress.is_as(saved.progress)
+
+    def restore(self, saved: Saved) -> None:
+        if not self.is_as(saved):
+            events, outcomes, progress, rows, timers, backlog = self._saved = saved
+            self.events.restore(events)
+            self.outcomes.restore(outcomes)
+            self.progress.restore(progress)
+            self.rows.restore(rows)
+            self.timers.restore(timers)
+            self.backlog.restore(backlog)
 
     def error(self, cause: str) -> StoreError:
         return StoreError(f"The store in memory {cause}")
@@ -70,7 +110,9 @@ class MemoryStorage:
             try:
                 lock.acquire()
                 result = work(*arguments)
-                self._undo.clear()
+                if self._undo:
+                    self._saved = None
+                    self._undo.clear()
                 lock.release()
                 return result
             except BaseException:
@@ -84,6 +126,7 @@ class MemoryStorage:
         if not is_held(self._lock):
             return
         if self._undo:
+            self._saved = None
             self._undo.roll_back()
             self.timers.reindex()
             self.backlog.reindex()
