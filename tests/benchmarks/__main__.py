@@ -15,6 +15,7 @@ from bounda_core import SQLiteStore
 
 from . import large_store, ours, peer
 from .backlog import backlog, failing_timers
+from .exhaust import exhaust
 from .fairness import burst, senders, slow_lane
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
@@ -63,12 +64,6 @@ def scale(folder):
         small, large = in_turn(*sides, rounds=11)
         least, most = map(peak_bytes, sides)
         yield f"ten times the {name}: {large / small:.1f}x the time, {most / least:.1f}x the memory (limit 12x)"
-
-
-def exhaust(folder):
-    results = []
-    [seconds] = in_turn(lambda: results.append(ours.two_transfers_with_two_approvals_each().exhaust()), rounds=3)
-    yield f"exhaust on two transfers: complete={results[0].complete} in {seconds:.1f} s (limit 60 s)"
 
 
 def sqlite(folder):

@@ -44,10 +44,10 @@ def expiry_story():
         tell_expiry(story)
 
 
-def two_transfers_with_two_approvals_each():
-    transfers = [Transfer.ref("t-1"), Transfer.ref("t-2")]
+def transfers_with_two_approvals_each(count):
+    transfers = [Transfer.ref(f"t-{number}") for number in range(count)]
 
-    def both_waiting(story):
+    def all_waiting(story):
         for transfer in transfers:
             story.given(transfer, RequestTransfer("ada", "bob", 50_000))
 
@@ -56,7 +56,7 @@ def two_transfers_with_two_approvals_each():
 
     return Race(
         Approvals,
-        given=both_waiting,
+        given=all_waiting,
         attempts=[
             Attempt(transfer, ApproveTransfer(), {CurrentActor: agent(who)})
             for transfer in transfers

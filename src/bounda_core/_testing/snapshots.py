@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Hashable
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.app import App, parts_of
 from bounda_core._runtime.clock import wind
 from bounda_core._runtime.facts import Reading
-from bounda_core._runtime.setbacks import Place
+from bounda_core._runtime.setbacks import BLOCKING, Place, is_queued
 from bounda_core._runtime.states import Loaded
 from bounda_core._stores.memory.store import MemoryStorage, Saved
 from bounda_core._stores.records import EventRecord
+
+# What somebody looks at, and so what must tell two stores apart. Besides the runtime's readings, these are the
+# positions and causes of events, the list of failures, the order of all timers, and the times of one class of event.
+Detail = Reading | Literal["places", "failures", "timers"] | type
 
 
 class Snapshot(NamedTuple):
@@ -45,58 +49,106 @@ class Snapshots:
         return self._storage.is_as(snapshot.storage)
 
 
-def contents(app: App, since: int, readings: set[Reading], digest: Callable[[Any], Hashable]) -> list[Hashable]:
-    """All in the store that can still have an effect, beyond its first `since` events.
+class Contents(NamedTuple):
+    """All in a store that can still have an effect."""
 
-    How the events of different instances interleave, and when handled ones were recorded, is left out unless it is
-    among the `readings`, since nothing else can show it.
-    """
+    past: Hashable
+    queues: Hashable
+    # When the events that are still to be delivered were recorded, and where.
+    stamps: Hashable
+    setbacks: Hashable
+    outcomes: Hashable
+    rows: Hashable
+    deadlines: Hashable
+    later_timers: Hashable
+    ended_timers: Hashable
+
+
+class Prospects(NamedTuple):
+    retries: tuple[datetime, ...]
+    has_backlog: bool
+    has_blocked_queue: bool
+    # The ids of the calls of reactions that will not run again.
+    finished_calls: frozenset[str]
+
+
+def contents(
+    app: App, since: int, horizon: datetime, details: set[Detail], digest: Callable[[Any], Hashable]
+) -> tuple[Contents, Prospects]:
+    """Of the store beyond its first `since` events, for a clock that stays before `horizon`."""
     environment = parts_of(app)[0].environment
     storage, wiring = cast(MemoryStorage, environment.storage), environment.wiring
     log, positions = storage.events.log, storage.progress.positions()
-    if "envelopes" in readings:
-        past: Hashable = tuple([(r.ref, digest(r.data), r.at, r.command_id) for r in log[since:]])
-    elif "order" in readings:
+    sees_all = "envelopes" in details or "lag" in details
+    if "envelopes" in details:
+        past: Hashable = tuple([(*_place(r), digest(r.data), r.at) for r in log[since:]])
+    elif "order" in details:
         past = tuple([(r.ref, digest(r.data)) for r in log[since:]])
     else:
         past = frozenset([(r.ref, r.version, digest(r.data)) for r in log[since:]])
 
     queues: list[Hashable] = []
+    pending: list[EventRecord] = []
     for table in wiring.tables:
-        unread = log[positions[PROJECTION][table.projection] :]
-        queues.append(tuple([_envelope(r) for r in unread if table.listeners.get(r.name)]) if unread else ())
+        pending += (
+            unread := [r for r in log[positions[PROJECTION][table.projection] :] if table.listeners.get(r.name)]
+        )
+        queues.append(tuple([(r.ref, r.version) for r in unread]))
+    # A delivery takes the projections up to its event, so while they are behind, the order across queues counts.
+    sees_places = sees_all or "places" in details or bool(pending)
     # A reaction's calls can only be repeated while its event is next, or set aside. Those of senders, at 0, any time.
-    repeatable = {0}
+    repeatable: dict[int, tuple[str, ...]] = {0: ("",)}
     for name, cursor in wiring.cursors.items():
         if not cursor.subscribers:
             continue
         reached = [*map(positions[name].__getitem__, cursor.subscribers)]
         if queue := [r for r in log[min(reached) :] if cursor.listeners.get(r.name) and not r.history]:
-            repeatable.add(queue[0].position)
-            queues.append((*map(_envelope, queue), *[position >= queue[0].position for position in reached]))
+            first = queue[0].position
+            repeatable[first] = (*repeatable.get(first, ()), *cursor.subscribers)
+            queues.append((*[(r.ref, r.version) for r in queue], *[position >= first for position in reached]))
+            pending += queue
         else:
             queues.append(None)
-    setbacks = []
-    for setback in sorted(storage.backlog.by_id.values()):
-        repeatable.add(setback.position)
+    backlog, setbacks = sorted(storage.backlog.by_id.values()), []
+    for setback in backlog:
+        if position := setback.position:
+            repeatable[position] = (*repeatable.get(position, ()), setback.subscriber)
+            pending.append(record := log[position - 1])
         # Ids give the order, but their values tell nothing more. The frames of a traceback follow from the rest.
-        setbacks.append((setback[1:-1], setback.position and _envelope(log[setback.position - 1])))
-    timers = storage.timers.pending(None)
-    return [
+        since_when = setback.first_failed_at if sees_all or "failures" in details else None
+        bare = setback._replace(id=0, position=0, first_failed_at=since_when, traceback="")
+        setbacks.append((bare, position and (record.ref, record.version)))
+    stamps: set[Hashable] = {(r.ref, r.version, r.at) for r in pending if sees_all or r.data.__class__ in details}
+    if sees_places:
+        stamps.update(map(_place, pending))
+    if "lag" in details:
+        stamps.update([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
+    outcomes, finished = [], []
+    for call, data in storage.outcomes.by_call.items():
+        # The id of a reaction's call begins with the subscriber's name.
+        if call[0] in repeatable and call[2].startswith(repeatable[call[0]]):
+            outcomes.append((not call[0], call[1], call[2], digest(data)))
+        else:
+            finished.append(call[2])
+    timers = [(t.at, t.ref, t.id, digest(t.data), digest(t.context)) for t in storage.timers.pending(None)]
+    later = [timer for timer in timers if timer[0] > horizon]
+    found = Contents(
         past,
         tuple(queues),
+        frozenset(stamps),
         tuple(setbacks),
-        frozenset([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
-        if "lag" in readings
-        else None,
-        frozenset([(call, digest(data)) for call, data in storage.outcomes.by_call.items() if call[0] in repeatable]),
+        frozenset(outcomes),
         frozenset(
             [(name, key, digest(row)) for name, rows in storage.rows.tables.items() for key, row in rows.items()]
         ),
-        tuple([(t.ref, t.id, t.at, digest(t.data), digest(t.context)) for t in timers]),
+        tuple(timers[: len(timers) - len(later)]),
+        tuple(later if "timers" in details else sorted(later, key=lambda timer: timer[1])),
         frozenset(storage.timers.ended.items()),
-    ]
+    )
+    retries = tuple(sorted([setback.due for setback in backlog if setback.due]))
+    is_blocked = any(setback.status in BLOCKING and is_queued(setback) for setback in backlog)
+    return found, Prospects(retries, bool(backlog), is_blocked, frozenset(finished))
 
 
-def _envelope(record: EventRecord) -> Hashable:
-    return record.ref, record.version, record.position, record.at, record.command_id
+def _place(record: EventRecord) -> tuple[Hashable, ...]:
+    return record.ref, record.version, record.position, record.command_id

@@ -1,9 +1,10 @@
 """How a race says that it failed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Protocol
 
+from bounda_core import App
 from bounda_story._race.moves import Move, Told
 from bounda_story._race.plan import Check, Plan
 from bounda_story._story.failure import Problem, StoryFailure
@@ -20,6 +21,7 @@ class FailedRun(Protocol):
 
     @property
     def runner(self) -> Runner: ...
+    def consult(self, function: Callable[[App], Any]) -> Any: ...
     def tell(self, step: str, *args: Any, **kwargs: Any) -> None: ...
 
 

@@ -35,7 +35,7 @@ def _marks(run: FailedRun) -> object:
 def judge(run: FailedRun, check: Check, kind: str, when: str) -> None:
     stage, name, cause = run.runner.stage, name_of(check), None
     try:
-        verdict = stage.ledger.purity.watch(f"the check {name}", lambda: check(stage.harness.app))
+        verdict = stage.ledger.purity.watch(f"the check {name}", lambda: run.consult(check))
     except BaseException as error:
         if not _is_a_failure(error):
             raise
@@ -58,7 +58,7 @@ def ask(run: FailedRun, function: Callable[..., Any], role: str) -> Any:
     """What a function of an attempt makes of the app."""
     stage, label, before = run.runner.stage, f"{name_of(function)}, the {role} of an attempt,", _marks(run)
     try:
-        answer = stage.ledger.purity.watch(label, lambda: function(stage.harness.app))
+        answer = stage.ledger.purity.watch(label, lambda: run.consult(function))
     except Exception as error:
         hint = "it is called in every state of the race" if role == "when=" else "say with when= when it can be sent"
         raise Problem(f"{label} raised {type(error).__name__}", [show_error(error)], [hint], cause=error) from None

@@ -8,6 +8,7 @@ from bounda_story._race.failure import Broken, Unrepeatable
 from bounda_story._race.moves import RELEASE, Move
 from bounda_story._race.plan import Plan
 from bounda_story._race.run import Run
+from bounda_story._race.tally import Tally
 
 __tracebackhide__ = True
 
@@ -37,7 +38,9 @@ class Witness:
             raise Unrepeatable([f"the last step below {what}"], run)
 
 
-def replay(plan: Plan, moves: Sequence[Move], witness: Witness | None = None) -> Broken | None:
+def replay(
+    plan: Plan, moves: Sequence[Move], witness: Witness | None = None, tally: Tally | None = None
+) -> Broken | None:
     """Make those of the moves that are possible, then end the run."""
     try:
         with Run(plan) as run:
@@ -51,6 +54,8 @@ def replay(plan: Plan, moves: Sequence[Move], witness: Witness | None = None) ->
                 run.make(move)
     except Broken as broken:
         return broken
+    if tally:
+        tally.finished(run)
     return None
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
-from bounda_core import Command
+from bounda_core import App, Command
 from bounda_core._model.cursors import kind_and_lane
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._model.times import iso, later
@@ -13,7 +13,8 @@ from bounda_core._testing.snapshots import Snapshot, Snapshots
 from bounda_story._race import judge, moves
 from bounda_story._race.excuses import Excuses
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import FIRE, RELEASE, Computed, Move, Told
+from bounda_story._race.moves import RELEASE, Computed, Move, Told
+from bounda_story._race.outlook import Outlook
 from bounda_story._race.plan import Plan
 from bounda_story._scope import Options, Scope
 from bounda_story._story.attempts import FirstCalls
@@ -22,11 +23,11 @@ from bounda_story._story.failure import Problem, StoryFailure
 from bounda_story._story.outside.injections import Injection
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
+from bounda_story._story.stage import Stage
 from bounda_story._story.story import runner_of, story_in
 
 __tracebackhide__ = True
 
-TICK = timedelta(microseconds=1)
 _NO_TEST = Scope(Options(strict=False))
 
 
@@ -40,13 +41,16 @@ class Left(NamedTuple):
 
 
 class Position(NamedTuple):
-    """All of a run but its services, its paused deliveries and its timeline."""
+    """All of a run's story but its services, its paused deliveries and its timeline."""
 
     snapshot: Snapshot
-    left: Left
-    reached: frozenset[type]
     first_calls: FirstCalls
     injections: tuple[Injection, ...]
+
+
+class Onlooker(Protocol):
+    def attach(self, stage: Stage) -> None: ...
+    def consult(self, function: Callable[[App], Any], app: App) -> Any: ...
 
 
 class Run:
@@ -55,13 +59,13 @@ class Run:
     Use it in a `with`, so that no paused delivery outlives it.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, onlooker: Onlooker | None = None) -> None:
+        self.plan, self._onlooker = plan, onlooker
         self.story = story_in(_NO_TEST, plan.domain)
         self.runner = runner_of(self.story)
         self.stage = self.runner.stage
         self.harness, self.ledger = self.stage.harness, self.stage.ledger
-        self.left = Left(
+        self.left = self._all_left = Left(
             tuple(range(len(plan.attempts))), tuple(range(len(plan.faults))), plan.redeliveries, plan.pauses
         )
         self.reached: frozenset[type] = frozenset()
@@ -81,8 +85,13 @@ class Run:
 
     def _set_the_scene(self) -> None:
         plan, stage = self.plan, self.stage
+        if self._onlooker:
+            self._onlooker.attach(stage)
         if plan.given:
+            app = self.harness.app
             plan.given(self.story)
+            if self._onlooker and self.harness.app is not app:
+                self._onlooker.attach(stage)
         if stage.has_pause():
             raise Problem(
                 "given left a delivery paused", hints=["resume it there, and let interruptions= do the pausing"]
@@ -133,33 +142,37 @@ class Run:
                 hints=["say with within= how far the clock may move; within='0 seconds' keeps it still"],
             )
 
-    def possible(self) -> list[Move]:
-        """Without their choices."""
-        harness, now, attempts = self.harness, self.harness.clock.now(), self.plan.attempts
-        paused = self.stage.pauses.by_lane if self.stage.pauses else {}
-        found = []
-        for index in self.left.attempts:
-            if (when := attempts[index].when) is None or judge.ask(self, when, "when="):
-                found.append(moves.send(index))
+    def consult(self, function: Callable[[App], Any]) -> Any:
+        """What a check, or a function of an attempt, makes of the app."""
+        return self._onlooker.consult(function, self.harness.app) if self._onlooker else function(self.harness.app)
+
+    def outlook(self) -> Outlook:
+        harness, paused = self.harness, self.stage.pauses.by_lane if self.stage.pauses else {}
         waiting = []
         for cursor, lane in self._cursors.items():
             unit = None if lane in paused else harness.waiting(cursor)
             if unit and (None not in paused or harness.is_projected(unit.position)):
                 waiting.append(cursor)
-        found += [moves.deliver(cursor) for cursor in waiting]
-        found += [Move("resume", held.pause.cursor) for held in paused.values()]
-        if None not in paused and (timer := harness.timer_after(None)) and timer.at <= now:
-            found.append(FIRE)
-        if now < self.end:
-            deadlines = [*harness.deadlines(), *self.plan.times]
-            instants = {self.end, *deadlines, *[time - TICK for time in deadlines if time > now]}
-            found += [moves.clock(time) for time in sorted(instants) if now < time <= self.end]
-        elif not self._unsent():
+        held = [entry.pause.cursor for entry in paused.values()]
+        timer = None if None in paused else harness.timer_after(None)
+        return Outlook(
+            (*[Move("deliver", cursor) for cursor in waiting], *[Move("resume", cursor) for cursor in held]),
+            (*[Move("crash", cursor) for cursor in waiting], *[Move("abort", cursor) for cursor in held]),
+            timer and timer.at,
+            tuple(harness.deadlines()),
+        )
+
+    def possible(self) -> list[Move]:
+        """Without their choices."""
+        now, found = self.harness.clock.now(), []
+        for index in self.left.attempts:
+            if (when := self.plan.attempts[index].when) is None or judge.ask(self, when, "when="):
+                found.append(moves.send(index))
+        outlook = self.outlook()
+        found += [*outlook.work, *outlook.by_time(now, self.end, self.plan.times)]
+        if now >= self.end and not self._unsent():
             found.append(RELEASE)
-        if self.left.crashes:
-            found += [moves.deliver(cursor, crash=True) for cursor in waiting]
-            found += [Move("abort", held.pause.cursor) for held in paused.values()]
-        return found
+        return [*found, *outlook.crashes] if self.left.crashes else found
 
     def _unsent(self) -> list[int]:
         """The attempts that every run must send."""
@@ -273,13 +286,13 @@ class Run:
 
     def position(self) -> Position:
         injections = self.stage.boundary.injections.pending if self.stage.boundary else ()
-        return Position(self.snapshots.take(), self.left, self.reached, self.ledger.first_calls.copy(), injections)
+        return Position(self.snapshots.take(), self.ledger.first_calls.copy(), injections)
 
     def go_to(self, position: Position) -> None:
-        """Jump to a position of any run of this plan. The timeline and the list of moves start afresh."""
+        """Jump to a position of any run of this plan. The timeline, the moves and what is left start afresh."""
         self.close()
         self.snapshots.restore(position.snapshot)
-        self.left, self.reached = position.left, position.reached
+        self.left, self.reached = self._all_left, frozenset()
         self.ledger.first_calls, self.ledger.claims = position.first_calls.copy(), self._excuses.claimed_in_given.copy()
         self.stage.held, self.harness.drained_to = True, 0
         if boundary := self.stage.boundary:

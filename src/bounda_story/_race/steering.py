@@ -16,9 +16,10 @@ from random import Random
 
 from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.moves import RELEASE, Move, Strike, clock
+from bounda_story._race.outlook import TICK
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness
-from bounda_story._race.run import TICK, Run
+from bounda_story._race.run import Run
 
 __tracebackhide__ = True
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from attrs import frozen
 
@@ -39,11 +39,16 @@ class Tally:
         self.struck: set[int] = set()
 
     def finished(self, run: Run) -> None:
-        self.runs += 1
-        self.reached.update(run.reached)
-        self.sent.update(index for index in range(len(run.plan.attempts)) if index not in run.left.attempts)
-        self.struck.update(index for index in range(len(run.plan.faults)) if index not in run.left.faults)
+        sent = [index for index in range(len(run.plan.attempts)) if index not in run.left.attempts]
+        struck = [index for index in range(len(run.plan.faults)) if index not in run.left.faults]
+        self.count(1, run.reached, sent, struck)
         self.tick()
+
+    def count(self, runs: int, reached: Iterable[type], sent: Iterable[int], struck: Iterable[int]) -> None:
+        self.runs += runs
+        self.reached.update(dict.fromkeys(reached, runs))
+        self.sent.update(sent)
+        self.struck.update(struck)
 
     def tick(self) -> None:
         if self._show and time.monotonic() >= self._next_line:

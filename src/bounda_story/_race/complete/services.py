@@ -4,7 +4,7 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from bounda_story._race.images import Image, restore_image, take_image
+from bounda_story._race.complete.images import Image, restore_image, take_image
 from bounda_story._race.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.proxies import Proxy

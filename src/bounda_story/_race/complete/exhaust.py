@@ -1,0 +1,105 @@
+"""Running the two searches: the one that proves a race sound quickly, and the one that finds its shortest failure."""
+
+from contextlib import closing, suppress
+from typing import cast
+
+from bounda_core._testing.snapshots import Detail
+from bounda_story._race.complete.finds import Finds
+from bounda_story._race.complete.graph import Graph, Looked
+from bounda_story._race.complete.growth import cut_short
+from bounda_story._race.complete.proof import NoProof, Proof
+from bounda_story._race.complete.shortest import Shortest
+from bounda_story._race.complete.states import Failed, Space, moves_of
+from bounda_story._race.failure import Broken
+from bounda_story._race.plan import Plan
+from bounda_story._race.replay import Witness, confirm, replay, shrink
+from bounda_story._race.tally import Tally
+
+__tracebackhide__ = True
+
+# The proof may be long in getting to a failure that lies near the start, so the other search has a share of the time.
+_STATES_OF_PROOF_FOR_EACH_OF_SHORTEST = 40
+
+
+def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
+    search = _Search(plan, tally, max_states)
+    while True:
+        tally.restart()
+        with suppress(Looked, _Refuted), closing(Graph(plan, search.details)) as graph:
+            finds = search.run(Space(graph))
+            break
+    if search.failure:
+        raise search.failure
+    tally.restart()
+    for marks, runs in finds.finished.items():
+        names = graph.marks.names(marks)
+        sent, struck = ([cast(tuple[str, int], n)[1] for n in names if _is(n, kind)] for kind in ("sent", "struck"))
+        tally.count(runs, [name for name in names if isinstance(name, type)], sent, struck)
+    witness = Witness()
+    replays = [*[(path, tally) for path in finds.unfinished()], *[(path, None) for path in finds.latest] * 2]
+    for path, counted_in in replays:
+        if broken := replay(plan, moves_of(path), witness, counted_in):
+            raise confirm(plan, broken.run.moves, broken)
+
+
+def _is(name: object, kind: str) -> bool:
+    return isinstance(name, tuple) and name[0] == kind
+
+
+class _Refuted(Exception):
+    """The proof has met a failure, which may have left its run in any condition."""
+
+
+class _Search:
+    def __init__(self, plan: Plan, tally: Tally, max_states: int) -> None:
+        self._plan, self._tally, self._max_states = plan, tally, max_states
+        self.details: set[Detail] = set()
+        # A failure that may not have the fewest moves.
+        self.failure: Broken | None = None
+
+    def run(self, space: Space) -> Finds:
+        shortest = Shortest(space)
+
+        def on_state() -> None:
+            count = proof.seen.count
+            self._show(count, proof.finds)
+            if count > self._max_states:
+                raise NoProof
+            if count % _STATES_OF_PROOF_FOR_EACH_OF_SHORTEST == 0:
+                self._advance(shortest)
+
+        proof = Proof(space, on_state)
+        if self.failure is None:
+            try:
+                proof.run()
+                return proof.finds
+            except NoProof:
+                failed = None
+            except Failed as error:
+                failed = error
+            if failed:
+                self.failure = confirm(self._plan, failed.moves, failed.broken)
+                raise _Refuted
+        while self._advance(shortest):
+            self._show(shortest.seen.count, shortest.finds)
+            if shortest.seen.count > self._max_states:
+                if self.failure is None:
+                    raise cut_short(space, self._max_states, [*proof.seen, *shortest.seen], self._tally.runs)
+                failure = shrink(self._plan, self.failure)
+                failure.details.append(
+                    f"hint: a shorter run may fail too; max_states={self._max_states} ended the search"
+                )
+                raise failure
+        return shortest.finds
+
+    def _advance(self, shortest: Shortest) -> bool:
+        try:
+            return shortest.advance()
+        except Failed as error:
+            failed = error
+        # Outside the `except`, or the errors of the domain would be chained to ours.
+        raise confirm(self._plan, failed.moves, failed.broken)
+
+    def _show(self, states: int, finds: Finds) -> None:
+        self._tally.states, self._tally.runs = states, finds.runs
+        self._tally.tick()

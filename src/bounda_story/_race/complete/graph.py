@@ -1,0 +1,254 @@
+"""Making each move once for each world, and remembering what it did.
+
+Worlds are merged on the assumption that nobody looks at certain details. The first time that a check or a handler
+does, `Looked` is raised and the search starts again with that detail. Until then, all merged worlds gave the same
+answers.
+"""
+
+from bisect import bisect
+from collections.abc import Hashable
+from datetime import datetime
+from typing import Any
+
+from bounda_core._model.handlers import PROJECTION
+from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
+from bounda_core._testing.snapshots import Detail
+from bounda_story._race.complete.footprints import ALWAYS, CLOCK, DEADLINES, EVERYTHING, SERVICES, Bits, Footprint
+from bounda_story._race.complete.keys import Keys
+from bounda_story._race.complete.travel import Traveller
+from bounda_story._race.complete.watch import Watch
+from bounda_story._race.complete.worlds import Edge, Stored, World
+from bounda_story._race.failure import Broken
+from bounda_story._race.judge import ask, check_always
+from bounda_story._race.moves import Move
+from bounda_story._race.outlook import TICK, Outlook
+from bounda_story._race.plan import Plan
+
+__tracebackhide__ = True
+
+_TICKING = Footprint(ALWAYS | DEADLINES, CLOCK)
+
+
+class Looked(Exception):
+    """Something was read that the search had assumed nobody reads."""
+
+
+class Graph:
+    """Its methods raise Broken, with a run that is of no use. The caller knows the moves that lead there."""
+
+    def __init__(self, plan: Plan, details: set[Detail]) -> None:
+        self.plan, self.details = plan, details
+        self.marks, self._bits = Bits(), Bits()
+        self._watch, self._keys = Watch(), Keys(details)
+        self._traveller = Traveller(plan, self._watch, self._keys.number, self._settle)
+        run = self._traveller.run
+        self.start, self.end, self.wiring = run.harness.clock.now(), run.end, run.harness.wiring
+        self._since = run.harness.last_position()
+        # The times that were read in `given` are likely to be read again, and knowing that now saves a new start.
+        details.update(detail for detail in self._watch.details if isinstance(detail, type))
+        self._produced: set[type] = set()
+        self._worlds: dict[Hashable, World] = {}
+        self._settle_root()
+        stored = self._stored()
+        self.root = self._world(None, None, stored, self._traveller.services.now.number, False)
+
+    def close(self) -> None:
+        self._traveller.run.close()
+
+    @property
+    def projections_move(self) -> bool:
+        return "rows" in self.details or "lag" in self.details
+
+    @property
+    def has_hidden_services(self) -> bool:
+        return self._traveller.services.now.hidden
+
+    def outlook(self, world: World, now: datetime) -> Outlook:
+        phase = bisect(world.stored.retries, now)
+        if phase not in world.outlooks:
+            self._traveller.go_to(world.way, now)
+            self._note_outlook(world)
+        return world.outlooks[phase]
+
+    def _note_outlook(self, world: World) -> None:
+        run = self._traveller.run
+        outlook = run.outlook()
+        # A projection that crashes leaves the store as it was, and has no service to leave a mark on.
+        outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
+        world.outlooks[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(outlook)
+
+    def allows(self, world: World, now: datetime, index: int) -> bool:
+        """Whether the condition of this attempt holds."""
+        if (answer := world.answers.get(index, world.answers.get((index, now)))) is None:
+            run, condition = self._traveller.go_to(world.way, now), self.plan.attempts[index].when
+            assert condition is not None
+            self._begin()
+            answer = bool(ask(run, condition, "when="))
+            self._notice()
+            if self._traveller.services_changed():
+                self._traveller.note_stray_touch(world.way)
+            world.watched |= self._seen_by_checks()
+            world.answers[(index, now) if self._watch.clock else index] = answer
+        return answer
+
+    def edge(self, world: World, now: datetime, move: Move) -> Edge:
+        if move.verb == "clock" and world.is_quiet:
+            return Edge(move, world, 0, (), _TICKING)
+        key = (move, bisect(world.stored.retries, now)) if world.stored.retries else move
+        if (edge := world.edges.get(key) or world.edges.get((move, now))) is None:
+            try:
+                edge = self._make(world, now, move)
+            except Broken:
+                # It may only have failed because of an assumption, or because projections ran early.
+                self._notice()
+                if self.plan.pauses and len(self.wiring.lanes) > 1 and self.wiring.tables:
+                    # While the main lane is paused, how far the others get depends on where the projections stood.
+                    self._learn({"rows"})
+                raise
+            world.edges[(move, now) if self._watch.clock else key] = edge
+        return edge
+
+    def _begin(self, in_handler: bool = False) -> None:
+        self._watch.begin(in_handler)
+        self._traveller.run.stage.instruments.readings.clear()
+
+    def _make(self, world: World, now: datetime, move: Move) -> Edge:
+        traveller, watch = self._traveller, self._watch
+        run = traveller.go_to(world.way, now)
+        boundary = run.stage.boundary
+        injections, first_step = boundary and boundary.injections.pending, len(run.stage.steps)
+        self._begin(in_handler=bool(world.way.tail) and move.verb in ("resume", "abort", "release"))
+        run.act(move)
+        uses = tuple(run.stage.boundary.uses) if run.stage.boundary else ()
+        used = "service" in run.stage.instruments.readings or any(use.service for use in uses)
+        self._settle()
+        self._produced.update(run.produced)
+        struck = [("struck", strike.fault) for strike in move.strikes]
+        marks = self.marks.of([*run.produced, *struck, *[("sent", move.what)] * (move.verb == "send")])
+        read, written = self._footprint([fact for step in run.stage.steps[first_step:] for fact in step.facts])
+        if move.verb == "release":
+            self._finish(world, now, move)
+            return Edge(move, None, marks, uses, Footprint(ALWAYS, 0))
+        # About half of all moves leave the store alone: rejected commands, and most crashes.
+        stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
+        after, changed = self._arrive(world, (now, move), stored, used)
+        read |= SERVICES * used | DEADLINES * (move.verb in ("fire", "clock"))
+        written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
+        written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
+        is_plain = not (world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog)
+        return Edge(move, after, marks, uses, Footprint(read, written) if is_plain else EVERYTHING)
+
+    def _footprint(self, facts: list[Any]) -> Footprint:
+        watch, deadlines = self._watch, 0
+        all_timed = "envelopes" in self.details or "lag" in self.details
+        for fact in facts:
+            if (cls := type(fact)) is Decided:
+                (watch.written if fact.records or fact.by else watch.read).add(fact.ref.key)
+                for recorded in fact.records:
+                    watch.clock |= all_timed or type(recorded.event) in self.details
+            elif cls is Armed and fact.timer and fact.timer.at <= self.end + TICK:
+                deadlines = DEADLINES
+            elif cls is Failed:
+                watch.clock = True
+            elif (cls is Handled or cls is PassedOver) and isinstance(fact.by, Delivery) and fact.by.key is not None:
+                watch.written.add((fact.by.handler.name, fact.by.key))
+        if watch.anything:
+            return EVERYTHING
+        read = ALWAYS | CLOCK * watch.clock | self._bits.of(watch.read)
+        return Footprint(read, deadlines | self._bits.of(watch.written))
+
+    def _finish(self, world: World, now: datetime, move: Move) -> None:
+        run = self._traveller.run
+        check_always(run)
+        self._notice()
+        run.check_at_end()
+        # By now every subscriber has caught up, in every order.
+        run.stage.instruments.readings -= {"rows", "lag"}
+        self._notice()
+        if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
+            self._traveller.note_touch(world.way, (now, move))
+
+    def _arrive(self, source: World, timed: tuple[datetime, Move], stored: Stored, used: bool) -> tuple[World, bool]:
+        """Make the `always` checks, unless they are known to pass. Also says whether the services changed."""
+        traveller, watch, run = self._traveller, self._watch, self._traveller.run
+        guess = None if used else self._worlds.get(self._keys.of_run(run, stored, source.services))
+        if guess and guess.is_quiet:
+            if not traveller.services_changed():
+                self._notice()
+                if source.way.tail_touches:
+                    traveller.note_touch(source.way, timed)
+                return guess, False
+            used = True
+        before, move_saw_clock, watch.clock = traveller.services.now, watch.clock, False
+        changed = bool(guess and guess.is_quiet)
+        watch.read.clear()
+        check_always(run)
+        check_saw_clock, watch.clock = watch.clock, watch.clock or move_saw_clock
+        if traveller.has_services:
+            changed |= traveller.services.look() != before
+        services = traveller.services.now.number if changed else source.services
+        if traveller.services.now.hidden and (used or changed):  # Part of it cannot be seen, so it is like no other.
+            services, changed = object(), True
+        if touched := changed or source.way.tail_touches:
+            traveller.note_touch(source.way, timed)
+        world = self._world(source, timed, stored, services, touched)
+        self._notice()
+        if self.plan.always:
+            world.is_quiet |= not (check_saw_clock or changed)
+            world.watched |= self._seen_by_checks()
+        return world, changed
+
+    def _seen_by_checks(self) -> int:
+        # They often hold a fake themselves, so they count as reading the services in any case.
+        return -1 if self._watch.anything else SERVICES | self._bits.of(self._watch.read)
+
+    def _world(self, source: World | None, timed: Any, stored: Stored, services: Hashable, touched: bool) -> World:
+        run = self._traveller.run
+        key = self._keys.of_run(run, stored, services)
+        if (world := self._worlds.get(key)) is None:
+            if source and run.stage.has_pause():
+                way = source.way._replace(tail=(*source.way.tail, timed), tail_touches=touched)
+                world = World(way, source.base, stored, services)
+            else:
+                world = World(self._traveller.way_here(), stored, stored, services)
+            world.is_quiet = not self.plan.always
+            self._worlds[key] = world
+            self._note_outlook(world)
+        return world
+
+    def _stored(self) -> Stored:
+        return self._keys.of_store(self._traveller.run, self._since)
+
+    def _notice(self) -> None:
+        readings: set[Detail] = {*self._traveller.run.stage.instruments.readings, *self._watch.details}
+        if readings:
+            self._learn(readings - {"service"})
+
+    def _learn(self, details: set[Detail]) -> None:
+        if news := details - self.details:
+            self.details |= news
+            # No world depends on the time of an event of a class that no move has produced.
+            if any(isinstance(detail, str) or detail in self._produced for detail in news):
+                raise Looked
+
+    def _settle_root(self) -> None:
+        """If `given` left events for the projections, a run may begin by delivering those, and is checked then."""
+        run = self._traveller.run
+        self._begin()
+        if not self.projections_move and run.harness.waiting(PROJECTION):
+            self._settle()
+            try:
+                check_always(run)
+            except Broken:
+                self._learn({"rows"})
+            self._notice()
+            self._traveller.services.look()
+
+    def _settle(self) -> None:
+        """While nobody looks at projections, they keep up by themselves."""
+        run = self._traveller.run
+        failures = len(run.ledger.claims.failures)
+        if not (self.projections_move or run.stage.is_paused(None)):
+            run.harness.project()
+            if run.ledger.claims.failures[failures:] or run.ledger.purity.problem:
+                self._learn({"rows"})

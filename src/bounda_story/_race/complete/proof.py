@@ -1,0 +1,97 @@
+"""The search that finds out whether any run fails. It goes depth first, and leaves out two kinds of move.
+
+**Early releases.** A release does what deliveries and timers would do, in one of their orders. So it is only made when
+there are none left.
+
+**Moves that commute with the work in hand.** That work is the deliveries that wait, and those that they lead to. It is
+tried first, in all its orders, followed by everything else. If the two touched nothing in common, each order in which
+something else comes earlier ends as one of those did, and shows the checks nothing new. Otherwise those are tried too.
+"""
+
+from collections.abc import Callable
+
+from bounda_story._race.complete.finds import Finds
+from bounda_story._race.complete.footprints import DEADLINES, EVERYTHING, NOTHING, Footprint
+from bounda_story._race.complete.states import Path, Seen, Space, State
+from bounda_story._race.moves import FIRE, Move
+
+__tracebackhide__ = True
+
+# A release fails if a chain of reactions is more than 100 long. In a run of no more moves than this, none is.
+_MOST_MOVES = 100
+# With one of these details, the order of any two events can be seen.
+_ORDERS = frozenset({"envelopes", "lag", "order", "places", "rows", "timers"})
+# Which timer can fire and where the clock can stop follows from the deadlines, even if no such move is left later.
+_TIME = Footprint(DEADLINES, 0)
+
+
+class NoProof(Exception):
+    """In this race a release may do what no other moves can."""
+
+
+class Below:
+    """The footprints of what can follow a state: of the work in hand, of what comes after that, and of all."""
+
+    __slots__ = ("all", "later", "work")
+
+    def __init__(self) -> None:
+        # Until its visit has ended, they are not known.
+        self.work = self.later = self.all = EVERYTHING
+
+
+class Proof:
+    def __init__(self, space: Space, on_state: Callable[[], None]) -> None:
+        self._space, self._on_state = space, on_state
+        self._reorders = not _ORDERS & space.graph.details
+        self.finds, self.seen = Finds(), Seen[Below]()
+
+    def run(self) -> None:
+        # A release takes a cursor's new events before a retry that has only just come due, and a held story does not.
+        for retry in (handler.retry for handler in self._space.graph.wiring.subscriptions):
+            if retry and retry.attempts > 1 and not (retry.wait and (retry.max_wait is None or retry.max_wait)):
+                raise NoProof
+        self._visit(self._space.first, None, 0, 0)
+
+    def _visit(self, state: State, path: Path, marks: int, depth: int) -> Below:
+        # A release gives each blocked queue a try in turn, and a held story stays with the oldest.
+        if depth >= _MOST_MOVES or state.world.stored.has_blocked_queue:
+            raise NoProof
+        self.seen.add(state, below := Below())
+        self._on_state()
+        space, work, later, everything = self._space, NOTHING, _TIME, NOTHING
+        outlook = space.outlook(state, path)
+        # Mishaps come last, since the states after them are mostly covered by then.
+        mishaps = [*outlook.crashes] if state.budget.crashes else []
+        others_done = False
+        for moves in ([*outlook.work], mishaps):
+            for move in moves:
+                footprint, child = self._try(state, move, path, marks, depth, below, mishaps)
+                work, everything = work.join(footprint), everything.join(footprint)
+                if child:
+                    work, later, everything = work.join(child.work), later.join(child.later), everything.join(child.all)
+            if not others_done and (not (outlook.work and self._reorders) or work.clashes(later)):
+                others_done, by_time = True, space.by_time(outlook, state.now)
+                others = [*space.sends(state, path), *by_time]
+                others += () if outlook.work or FIRE in by_time else space.endings(state)
+                for move in others:
+                    footprint, child = self._try(state, move, path, marks, depth, below, others)
+                    everything = everything.join(footprint).join(child.all if child else NOTHING)
+        below.all = everything.join(Footprint(state.world.watched, 0))
+        below.work, below.later = work, later if outlook.work else below.all.join(_TIME)
+        return below
+
+    def _try(
+        self, state: State, move: Move, before: Path, marks: int, depth: int, own: Below, more: list[Move]
+    ) -> tuple[Footprint, Below | None]:
+        """The variants of the move are added to `more`."""
+        path = move, before
+        edge, after = self._space.follow(state, move, path)
+        self.finds.note_marks(edge.marks, path)
+        more += self._space.variants(state, edge)
+        if after is None:
+            self.finds.note_end(marks | edge.marks, path)
+            return edge.footprint, None
+        if after == state:  # The work would never be done, and so no release would be made.
+            raise NoProof
+        child = self.seen.covering(after) or self._visit(after, path, marks | edge.marks, depth + 1)
+        return edge.footprint, None if child is own else child

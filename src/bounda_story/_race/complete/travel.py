@@ -1,0 +1,93 @@
+"""One real run, which is taken to wherever the search wants to make a move."""
+
+from collections.abc import Callable, Hashable
+from datetime import datetime
+from typing import NamedTuple
+
+from bounda_story._race.complete.services import LiveServices, Look
+from bounda_story._race.complete.watch import Watch
+from bounda_story._race.judge import check_always
+from bounda_story._race.moves import Move
+from bounda_story._race.plan import Plan
+from bounda_story._race.run import Position, Run
+
+__tracebackhide__ = True
+
+Timed = tuple[datetime, Move]
+
+
+class Touch(NamedTuple):
+    """Moves that used or changed a service, with the position that they began in."""
+
+    position: Position
+    moves: tuple[Timed, ...]
+
+
+class Way(NamedTuple):
+    """How to get somewhere."""
+
+    position: Position
+    # A paused delivery cannot be copied. Where there is one, the rest is from before the pause, and these moves lead
+    # on from there. They are one more touch if `tail_touches`.
+    tail: tuple[Timed, ...]
+    tail_touches: bool
+    # The services at `position`. If they cannot be put back in place, they are had again by running `given` and these.
+    look: Look
+    touches: tuple[Touch, ...]
+
+
+class Traveller:
+    def __init__(self, plan: Plan, watch: Watch, number: Callable[[Hashable], int], settle: Callable[[], None]) -> None:
+        self._plan, self._watch, self._number, self._settle = plan, watch, number, settle
+        self.run = Run(plan, watch)
+        self.has_services = bool(self.run.harness.services())
+        self.services = LiveServices(self.run, number, Run(plan, watch) if self.has_services else None)
+        # The touches that the services of the run have had.
+        self._touches: tuple[Touch, ...] = ()
+
+    def way_here(self) -> Way:
+        """Nothing may be paused."""
+        return Way(self.run.position(), (), False, self.services.now, self._touches)
+
+    def services_changed(self) -> bool:
+        return self.has_services and self.services.now != self.services.look()
+
+    def note_touch(self, way: Way, move: Timed) -> None:
+        self._touches = (*way.touches, Touch(way.position, (*way.tail, move)))
+
+    def note_stray_touch(self, way: Way) -> None:
+        """Something changed the services that no way has."""
+        self._touches = (*self._touches, Touch(way.position, ()))
+
+    def go_to(self, way: Way, now: datetime) -> Run:
+        # First, since a paused handler's `finally` may still change a service.
+        if self.run.stage.has_pause():
+            self.run.close()
+            if self.services_changed() or self.services.now.hidden:
+                self.note_stray_touch(way)
+        if self._touches is not way.touches and not self.services.go_to(way.look):
+            self._rebuild_services(way.touches)
+        self._touches = way.touches
+        self._play(way.position, way.tail)
+        if way.tail_touches:
+            self._touches = (*way.touches, Touch(way.position, way.tail))
+            self.services.look()
+        self.run.harness.set_time(now)
+        return self.run
+
+    def _rebuild_services(self, touches: tuple[Touch, ...]) -> None:
+        done = len(self._touches)
+        if self.services.is_spoiled or done > len(touches) or (done and self._touches[-1] is not touches[done - 1]):
+            self.run, done = Run(self._plan, self._watch), 0
+            self.services = LiveServices(self.run, self._number, None)
+        for touch in touches[done:]:
+            self._play(*touch)
+        self.services.look()
+
+    def _play(self, position: Position, moves: tuple[Timed, ...]) -> None:
+        self.run.go_to(position)
+        for now, move in moves:
+            self.run.harness.set_time(now)
+            self.run.act(move)
+            self._settle()
+            check_always(self.run)

@@ -1,0 +1,58 @@
+"""A world is a state of a race without its clock and without what the run may still do."""
+
+from collections.abc import Hashable
+from datetime import datetime
+from typing import NamedTuple
+
+from bounda_core._testing.snapshots import Contents
+from bounda_story._race.complete.footprints import Footprint
+from bounda_story._race.complete.travel import Way
+from bounda_story._race.moves import Move
+from bounda_story._race.outlook import Outlook
+from bounda_story._story.outside.boundary import Use
+
+
+class Stored(NamedTuple):
+    """What the search keeps of a store. `parts` has a number for each part of its `Contents`."""
+
+    parts: tuple[int, ...]
+    deadlines: int
+    retries: tuple[datetime, ...]
+    has_backlog: bool
+    has_blocked_queue: bool
+    finished_calls: frozenset[str]
+
+
+PARTS = Contents._fields
+
+
+class Edge(NamedTuple):
+    """What a move does in a world. After a release there is no world."""
+
+    move: Move
+    world: "World | None"
+    # Bits for the classes that it produced, the attempt that it sent and the faults that struck.
+    marks: int
+    uses: tuple[Use, ...]
+    footprint: Footprint
+
+
+class World:
+    """What was found without a look at the clock is kept for all times, and the rest under the time it was found at.
+
+    In between is the *phase*: how many of the retries are due, which decides what a delivery delivers.
+    """
+
+    __slots__ = ("answers", "base", "edges", "is_quiet", "outlooks", "services", "stored", "watched", "way")
+
+    def __init__(self, way: Way, base: Stored, stored: Stored, services: Hashable) -> None:
+        # `base` is the store at the way's position, which differs from `stored` only during a pause.
+        self.way, self.base, self.stored, self.services = way, base, stored, services
+        self.edges: dict[Hashable, Edge] = {}
+        self.outlooks: dict[int, Outlook] = {}
+        # To the conditions of attempts.
+        self.answers: dict[Hashable, bool] = {}
+        # Whether the `always` checks have passed here in a way that holds at any time, and what they and the
+        # conditions read.
+        self.is_quiet = False
+        self.watched = 0
