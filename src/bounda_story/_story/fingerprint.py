@@ -65,6 +65,7 @@ class Fingerprinter:
         if isinstance(value, _STATELESS) or _is_global(value):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)
         if cls is _LOCK:
+            self._seen.setdefault(id(value), (len(self._seen), value))
             return "lock", value.locked()
         if id(value) in self._seen:
             return "again", self._seen[id(value)][0]
@@ -82,7 +83,7 @@ class Fingerprinter:
             local = self._closures and "<locals>" in value.__qualname__
             return value.__module__, value.__qualname__, self._take(_class_attributes(value)) if local else None
         if cls is types.FunctionType:
-            return value.__code__, self._take(_captured(value)) if self._closures else None
+            return value.__code__, self._take(captured_by(value)) if self._closures else None
         if cls is types.MethodType:
             return self._take((value.__func__, value.__self__))
         if cls in (types.BuiltinMethodType, types.MethodWrapperType):
@@ -139,13 +140,22 @@ def _hides_state(cls: Any) -> bool:
     return shape is not None or any(_PICKLE_HOOKS & vars(base).keys() for base in own)
 
 
+@functools.lru_cache(maxsize=4096)
+def shows_all(cls: type, containers: tuple[type, ...]) -> bool:
+    """Whether an instance's fingerprint follows from its attributes, and from its items if it is such a container."""
+    if issubclass(cls, type):
+        return True
+    own = [base for base in cls.__mro__ if base not in containers and base is not object]
+    return not any(base.__flags__ & _IMMUTABLE_TYPE or _PICKLE_HOOKS & vars(base).keys() for base in own)
+
+
 def _without_caches(state: Any, cls: type) -> Any:
     if type(state) is not dict:
         return state
     return {k: v for k, v in state.items() if not isinstance(getattr(cls, str(k), None), functools.cached_property)}
 
 
-def _captured(function: types.FunctionType) -> list[object]:
+def captured_by(function: types.FunctionType) -> list[object]:
     captured: list[object] = [function.__defaults__, function.__kwdefaults__, function.__dict__]
     for cell in function.__closure__ or ():
         try:

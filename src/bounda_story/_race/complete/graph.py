@@ -26,6 +26,7 @@ from bounda_story._race.plan import Plan
 
 __tracebackhide__ = True
 
+_WITHOUT_EFFECT = frozenset({Handled, PassedOver})
 _TICKING = Footprint(ALWAYS | DEADLINES, CLOCK)
 
 
@@ -94,6 +95,10 @@ class Graph:
     def edge(self, world: World, now: datetime, move: Move) -> Edge:
         if move.verb == "clock" and world.is_quiet:
             return Edge(move, world, 0, (), _TICKING)
+        if move.verb == "crash" and world.is_quiet and not move.strikes:
+            whole = self.edge(world, now, Move("deliver", move.what))
+            if whole.is_inert:
+                return Edge(move, world, 0, (), whole.footprint)
         key = (move, bisect(world.stored.retries, now)) if world.stored.retries else move
         if (edge := world.edges.get(key) or world.edges.get((move, now))) is None:
             try:
@@ -125,7 +130,8 @@ class Graph:
         self._produced.update(run.produced)
         struck = [("struck", strike.fault) for strike in move.strikes]
         marks = self.marks.of([*run.produced, *struck, *[("sent", move.what)] * (move.verb == "send")])
-        read, written = self._footprint([fact for step in run.stage.steps[first_step:] for fact in step.facts])
+        facts = [fact for step in run.stage.steps[first_step:] for fact in step.facts]
+        read, written = self._footprint(facts)
         if move.verb == "release":
             self._finish(world, now, move)
             return Edge(move, None, marks, uses, Footprint(ALWAYS, 0))
@@ -135,8 +141,10 @@ class Graph:
         read |= SERVICES * used | DEADLINES * (move.verb in ("fire", "clock"))
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
-        is_plain = not (world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog)
-        return Edge(move, after, marks, uses, Footprint(read, written) if is_plain else EVERYTHING)
+        if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
+            return Edge(move, after, marks, uses, EVERYTHING)
+        acted = used or changed or self.projections_move or not _WITHOUT_EFFECT.issuperset(map(type, facts))
+        return Edge(move, after, marks, uses, Footprint(read, written), is_inert=not (acted or watch.anything))
 
     def _footprint(self, facts: list[Any]) -> Footprint:
         watch, deadlines = self._watch, 0

@@ -5,15 +5,69 @@ state, so whoever restores an image must check that it worked.
 """
 
 import types
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+
+from bounda_story._story.fingerprint import captured_by, shows_all
 
 Image = list[Callable[[], object]]
 
 _CONTAINERS = (dict, list, set, deque, bytearray)
+_TRANSPARENT = (dict, list, set, deque, defaultdict, OrderedDict, frozenset, types.FunctionType, types.MethodType)
+
+
+class Probe:
+    """Tells quickly that objects still hold the very things that they held. It cannot tell that of every object."""
+
+    def __init__(self, objects: list[Any]) -> None:
+        self._readers = [reader for thing in objects for reader in _readers(thing)]
+        # They are kept, so that no id is used again.
+        self._held = self._read()
+        self._ids = [*map(id, self._held)]
+
+    @staticmethod
+    def of(objects: list[Any]) -> "Probe | None":
+        return Probe(objects) if all(shows_all(type(thing), _TRANSPARENT) for thing in objects) else None
+
+    def _read(self) -> list[object]:
+        held: list[object] = []
+        for read, thing in self._readers:
+            held += read(thing)
+            held.append(self)  # Or an item could move to the next object unnoticed.
+        return held
+
+    def is_unchanged(self) -> bool:
+        return [*map(id, self._read())] == self._ids
+
+
+def _readers(thing: Any) -> Iterator[tuple[Callable[[Any], Iterable[object]], Any]]:
+    cls = type(thing)
+    if issubclass(cls, dict):
+        yield _entries, thing
+    elif issubclass(cls, _CONTAINERS):
+        yield iter, thing
+    if cls is types.FunctionType:
+        yield captured_by, thing
+    elif cls.__dictoffset__ or _slots(cls):
+        yield _attributes, thing
+
+
+def _entries(mapping: Any) -> list[object]:
+    return [*mapping, *mapping.values()]
+
+
+def _attributes(thing: Any) -> list[object]:
+    cls = type(thing)
+    held = [cls, *_entries(vars(thing) if cls.__dictoffset__ else {})]
+    for slot in _slots(cls):
+        try:
+            held.append(slot.__get__(thing))
+        except AttributeError:  # Not assigned yet.
+            held.append(slot)
+    return held
 
 
 def take_image(objects: Iterable[Any]) -> Image:
@@ -35,6 +89,7 @@ def take_image(objects: Iterable[Any]) -> Image:
     return image
 
 
+@lru_cache(maxsize=4096)
 def _slots(cls: type) -> list[Any]:
     declaring = [base for base in cls.__mro__ if "__slots__" in vars(base)]
     return [slot for base in declaring for slot in vars(base).values() if type(slot) is types.MemberDescriptorType]

@@ -6,6 +6,7 @@ there are none left.
 **Moves that commute with the work in hand.** That work is the deliveries that wait, and those that they lead to. It is
 tried first, in all its orders, followed by everything else. If the two touched nothing in common, each order in which
 something else comes earlier ends as one of those did, and shows the checks nothing new. Otherwise those are tried too.
+With no delivery waiting, an attempt that every run sends can be that work, together with what it leads to.
 """
 
 from collections.abc import Callable
@@ -76,6 +77,9 @@ class Proof:
                 for move in others:
                     footprint, child = self._try(state, move, path, marks, depth, below, others)
                     everything = everything.join(footprint).join(child.all if child else NOTHING)
+                    leads = child and self._reorders and not outlook.work and space.is_certain(move)
+                    if leads and child and not footprint.join(child.work).clashes(child.later):
+                        break
         below.all = everything.join(Footprint(state.world.watched, 0))
         below.work, below.later = work, later if outlook.work else below.all.join(_TIME)
         return below

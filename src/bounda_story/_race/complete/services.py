@@ -4,7 +4,7 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from bounda_story._race.complete.images import Image, restore_image, take_image
+from bounda_story._race.complete.images import Image, Probe, restore_image, take_image
 from bounda_story._race.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.proxies import Proxy
@@ -36,16 +36,23 @@ class LiveServices:
         # What both runs reach is the test's own, such as a list that logs every run, and must be left alone.
         self._shared = {id(thing): thing for thing in _walk(other)[1].mutables()} if other else {}
         self._shared.update((id(cell), cell) for thing in [*self._shared.values()] for cell in _cells(thing))
-        self.now = self.look()
+        # For the state that they are in, and for each that there is an image of.
+        self._probe: Probe | None = None
+        self._probes: dict[Look, Probe | None] = {}
+        self.now: Look = self.look()
         # Whether putting a state back has failed, and left them in one that no run has.
         self.is_spoiled = False
 
     def look(self) -> Look:
+        if self._probe and self._probe.is_unchanged():
+            return self.now
         state, fingerprinter = _walk(self._run)
         self.now = look = Look(self._number(state), bool(fingerprinter.opaque))
+        self._probe = None if look.hidden else Probe.of([*fingerprinter.mutables(), self._run.harness.services()])
         if self._images is not None and not look.hidden and look not in self._images:
             own = [thing for thing in fingerprinter.mutables() if id(thing) not in self._shared]
             self._images[look] = take_image(t for t in own if not any(id(cell) in self._shared for cell in _cells(t)))
+            self._probes[look] = self._probe
         return look
 
     def go_to(self, look: Look) -> bool:
@@ -54,6 +61,7 @@ class LiveServices:
             return False
         if look != self.now:
             restore_image(self._images[look])
+            self.now, self._probe = look, self._probes[look]
             self.is_spoiled = self.look() != look
         return not self.is_spoiled
 

@@ -79,6 +79,10 @@ class Space:
             found = self._by_time[outlook, now] = outlook.by_time(now, self.graph.end, self._plan.times)
         return found
 
+    def is_certain(self, move: Move) -> bool:
+        """Whether it is an attempt that every run sends."""
+        return move.verb == "send" and move.what not in self._optional
+
     def endings(self, state: State) -> list[Move]:
         return [RELEASE] if state.now == self.graph.end and self._optional.issuperset(state.attempts) else []
 

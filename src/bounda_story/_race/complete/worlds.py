@@ -35,6 +35,8 @@ class Edge(NamedTuple):
     marks: int
     uses: tuple[Use, ...]
     footprint: Footprint
+    # Whether its handlers did nothing that a crash would leave behind.
+    is_inert: bool = False
 
 
 class World:

@@ -1,0 +1,213 @@
+"""Seeded random races, whose parts are sometimes independent and sometimes joined by one thin thread."""
+
+from random import Random
+
+from attrs import frozen
+
+from bounda_core import Aggregate, Command, Event, ProcessManager, Projection, Rejection, Retry, Service, policy
+from bounda_story import Attempt, Fault, Race
+from tests.lab import START, lab
+
+TICK = START.resolution
+
+
+@frozen
+class Put(Command):
+    # 0 comes from an attempt, 1 from a reaction to that, and 2 from a timer. Nothing answers a 1 or a 2 with a command.
+    round: int
+    note: object = None
+
+
+@frozen
+class PutOnce(Command):
+    pass
+
+
+@frozen
+class Stamp(Command):
+    pass
+
+
+@frozen
+class Got(Event):
+    round: int
+    note: object
+
+
+@frozen
+class Taken(Rejection):
+    pass
+
+
+Box = Aggregate("Box", initial=int)
+BOXES = [Box.ref(name) for name in "abc"]
+
+
+@Box.decide
+def put(state, command: Put) -> Got:
+    return Got(command.round, command.note)
+
+
+@Box.decide
+def put_once(state, command: PutOnce) -> Got | Taken:
+    return Taken() if state else Got(0, "once")
+
+
+@Box.decide
+def stamp(state, command: Stamp, ctx) -> Got:
+    return Got(0, ctx.now.microsecond)
+
+
+@Box.evolve
+def got(state, event: Got):
+    return state + 1
+
+
+class Log:
+    def __init__(self, clock):
+        self.lines, self.clock = [], clock
+
+    def write(self, line):
+        if line not in self.lines:
+            self.lines.append(line)
+
+    def time(self):
+        return self.clock.now().microsecond
+
+
+Outside = Service("Outside", Log)
+
+
+def cancel(ctx, box, seen):
+    try:
+        ctx.unschedule(box, "t")
+    except Rejection as rejection:
+        return type(rejection).__name__
+
+
+READS = [
+    lambda ctx, box, seen: None,
+    lambda ctx, box, seen: ctx.state(box),
+    lambda ctx, box, seen: ctx.state(box),
+    lambda ctx, box, seen: ctx.now.microsecond,
+    lambda ctx, box, seen: ctx.at.microsecond,
+    lambda ctx, box, seen: ctx[Outside].time(),
+    lambda ctx, box, seen: len(ctx[Outside].lines),
+    cancel,
+]
+WRITES = [
+    lambda ctx, box, seen: None,
+    lambda ctx, box, seen: ctx.send(box, Put(1, seen)),
+    lambda ctx, box, seen: ctx.send(box, Put(1, seen)),
+    lambda ctx, box, seen: ctx[Outside].write((box.id, seen)),
+    lambda ctx, box, seen: ctx.schedule(box, Put(2, seen), after=TICK, command_id="t"),
+    lambda ctx, box, seen: ctx.schedule(box, Put(2, seen), at=START, command_id="t"),
+    lambda ctx, box, seen: ctx.schedule(box, Put(2, seen), after="1 hour", command_id="t"),
+]
+PROJECTIONS = [
+    lambda rows, recorded: rows.update({recorded.source.id: recorded.version}),
+    lambda rows, recorded: rows.__setitem__(recorded.source.id, recorded.version),
+    lambda rows, recorded: rows.__setitem__("last", recorded.source.id),
+    lambda rows, recorded: rows.__setitem__(recorded.source.id, len(rows)),
+    lambda rows, recorded: rows.__setitem__(recorded.source.id, rows.get("a")),
+    lambda rows, recorded: rows.__setitem__(recorded.source.id, recorded.at.microsecond),
+    lambda rows, recorded: rows.__setitem__(recorded.source.id, recorded.position),
+]
+
+
+def random_reaction(random, name, has_faults):
+    read, write = random.choice(READS), WRITES[3] if has_faults else random.choice(WRITES)
+    reads_from, writes_to = (random.choice([None, None, None, *BOXES]) for _ in range(2))
+    sources, rounds = random.choice([BOXES, BOXES, BOXES[:1]]), random.choice([(0,), (0,), (0, 1, 2)])
+    retry = random.choice([None, Retry(2, TICK), Retry(2, "1 hour"), Retry(2, "0s")]) if has_faults else None
+    options = {"retry": retry, "lane": random.choice([None, None, "side"])}
+
+    def handle(event: Got, ctx):
+        if ctx.source in sources and event.round in rounds:
+            seen = read(ctx, reads_from or ctx.source, None)
+            if event.round == 0:
+                write(ctx, writes_to or ctx.source, seen)
+            return seen
+
+    if random.random() < 0.5:
+        return policy(handle, name=name, **options), retry
+    manager = ProcessManager(name, initial=tuple, **options)
+
+    @manager.on(key=random.choice([None, None, lambda recorded: "a"]))
+    def remember(state, event: Got, ctx):
+        return (*state, ctx.source.id, handle(event, ctx))
+
+    return manager, retry
+
+
+def random_projection(random):
+    table, work = Projection("Table", row=object), random.choice(PROJECTIONS)
+
+    @table.on
+    def project(rows, event: Got, recorded):
+        work(rows, recorded)
+
+    @table.query
+    def whole(rows) -> dict:
+        return dict(rows)
+
+    return table, whole
+
+
+class RandomRace:
+    """Its checks hand what they see to `look`, with the word "always" or "end", and return what that returns."""
+
+    def __init__(self, seed):
+        self._random = random = Random(seed)
+        has_faults = random.random() < 0.2
+        reactions = [random_reaction(random, name, has_faults and name == "x") for name in "xy"[: random.randint(1, 2)]]
+        parts = [part for part, _ in reactions]
+        self._views = [lambda app, box=box: (app.events(box), app.timers(box)) for box in BOXES]
+        self._views += [
+            lambda app, part=part: [app.process(part, box.id) for box in BOXES]
+            for part in parts
+            if isinstance(part, ProcessManager)
+        ]
+        self._views.append(lambda app: app.services[Outside].lines)
+        rare = [lambda app: app.clock.now(), lambda app: app.timers(), lambda app: app.events(), _failures]
+        if random.random() < 0.4:
+            table, whole = random_projection(random)
+            parts.append(table)
+            self._views.append(lambda app: app.query(whole))
+        self._always = random.sample([*self._views, *rare], random.choice([0, 0, 1, 1, 2]))
+        self._views += random.sample(rare, random.choice([0, 0, 0, 1]))
+        self._domain = lab(Box, *parts)
+        boxes = random.choice([BOXES[:2], BOXES[:2], BOXES[:1] * 2, BOXES[1:]])
+        self._held = random.random() < 0.4
+        self._options = {
+            "attempts": [self._attempt(box) for box in boxes[: 1 if self._held and has_faults else 2]],
+            "within": random.choice([0, 0, 1, 2]) * TICK,
+            "redeliveries": random.choice([0, 0, 1]),
+            "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * has_faults * 2,
+            "may_park": [part for part, retry in reactions if retry],
+        }
+
+    def _attempt(self, box):
+        random = self._random
+        other, count = random.choice(BOXES), random.randint(0, 1)
+        conditions = [lambda app: app.state(other) == count, lambda app: app.clock.now() > START]
+        commands = [Put(0), Put(0), PutOnce(), Stamp(), lambda app: Put(0, app.state(other))]
+        return Attempt(box, random.choice(commands), when=random.choice([*[None] * 8, *conditions]))
+
+    def _scene(self, story):
+        story.provide(Outside, Log(story.app.clock))
+        if self._held:
+            story.hold().given(BOXES[0], Put(0))
+
+    def race(self, look):
+        def check(when, views):
+            return [lambda app: look(when, repr([view(app) for view in views]))] if views else []
+
+        checks = {"always": check("always", self._always), "at_end": check("end", self._views)}
+        race = Race(self._domain, given=self._scene, **checks, **self._options)
+        race._unrun.started()
+        return race
+
+
+def _failures(app):
+    return [(failure.handler, failure.source, failure.status, failure.next_at) for failure in app.failures()]
