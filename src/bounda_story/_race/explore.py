@@ -1,7 +1,7 @@
 """The random search, under Hypothesis.
 
-Hypothesis draws one seed for each run, which `steering` turns into an order. A seed cannot be made simpler, so
-`replay.shrink` works on the moves instead.
+Hypothesis draws one seed for each run, which `steering` turns into an order, with the memory of the runs before it.
+A seed cannot be made simpler, so `replay.shrink` works on the moves instead.
 """
 
 import re
@@ -16,8 +16,10 @@ from hypothesis.errors import Flaky
 
 from bounda_core._model.signatures import name_of
 from bounda_story._race.failure import Broken, Unrepeatable
+from bounda_story._race.memory import Memory
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness, confirm, shrink
+from bounda_story._race.saved import Saved
 from bounda_story._race.steering import random_run
 from bounda_story._race.tally import Tally
 from bounda_story._story.failure import Problem
@@ -29,20 +31,26 @@ _ORDERS = st.binary(min_size=_SEED_BYTES, max_size=_SEED_BYTES).map(bytes.hex)
 
 
 def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) -> None:
-    witness = Witness()
+    witness, memory, key = Witness(), Memory(), _key(plan, test_id)
+    saved = Saved(None if currently_in_test_context() else settings().database, key)
     problems: list[Problem] = []
 
     def one_run(order: str) -> None:
+        if problems:  # Hypothesis plays a failing example again, and the memory would now steer it elsewhere.
+            raise problems[0]
+        random = Random(order)
         try:
-            tally.finished(random_run(plan, Random(order), witness))
+            tally.finished(random_run(plan, random, witness, memory, saved.take(order) or memory.lead(random)))
         except Problem as problem:
             problems.append(problem)
+            if isinstance(problem, Broken):
+                saved.put(order, problem.run.moves)
             raise
 
     draw_orders = _draw_from_key if currently_in_test_context() else _draw_with_hypothesis
     try:
         with suppress(Problem):
-            draw_orders(one_run, _key(plan, test_id), max_examples)
+            draw_orders(one_run, key, max_examples)
     except Flaky as flaky:
         if not problems:
             raise Unrepeatable(["given failed in one run and not in another"]) from flaky

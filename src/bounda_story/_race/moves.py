@@ -27,6 +27,10 @@ class Move(NamedTuple):
     def plain(self) -> "Move":
         return Move(self.verb, self.what) if self.strikes or self.pause_after else self
 
+    @property
+    def is_mishap(self) -> bool:
+        return bool(self.verb in ("crash", "abort") or self.strikes or self.pause_after)
+
 
 class Told(NamedTuple):
     """A step of the story that a run is."""

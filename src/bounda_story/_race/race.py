@@ -11,8 +11,8 @@ from bounda_core._model.domain import wiring_of
 from bounda_core._model.policy import Policy
 from bounda_core._model.signatures import check_plain_function, name_of
 from bounda_core._model.times import Duration, Time, to_duration, to_time
-from bounda_story._race.counterexample import as_story
 from bounda_story._race.complete.exhaust import exhaust
+from bounda_story._race.counterexample import as_story
 from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source

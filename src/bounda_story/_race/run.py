@@ -73,6 +73,8 @@ class Run:
         self.moves: list[Move] = []
         self.produced: list[type] = []
         self.told: list[Told] = []
+        # As of the last `outlook`, the position of the event that each cursor would deliver.
+        self.waiting: dict[str, int] = {}
         wiring = self.harness.wiring
         self._cursors: dict[str, str | None] = {PROJECTION: None} if wiring.tables else {}
         self._cursors.update((cursor.name, cursor.lane) for cursor in wiring.cursors.values() if cursor.subscribers)
@@ -148,11 +150,11 @@ class Run:
 
     def outlook(self) -> Outlook:
         harness, paused = self.harness, self.stage.pauses.by_lane if self.stage.pauses else {}
-        waiting = []
+        self.waiting = waiting = {}
         for cursor, lane in self._cursors.items():
             unit = None if lane in paused else harness.waiting(cursor)
             if unit and (None not in paused or harness.is_projected(unit.position)):
-                waiting.append(cursor)
+                waiting[cursor] = unit.position
         held = [entry.pause.cursor for entry in paused.values()]
         timer = None if None in paused else harness.timer_after(None)
         return Outlook(

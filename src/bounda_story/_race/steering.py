@@ -1,4 +1,4 @@
-"""Choosing the moves of one random run.
+"""Choosing the moves of one random run, where `novelty` has none to suggest.
 
 An even choice among the possible moves mostly gives tame orders: a subscriber seldom stays behind for long, and
 the clock soon jumps to the end. So each run first draws a temperament, a weight for each actor over several orders
@@ -9,13 +9,15 @@ Such orders seldom get to the end of a chain of deadlines, such as the third ret
 open calmly, up to one of the later deadlines if there are any.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from datetime import datetime
 from itertools import zip_longest
 from random import Random
 
 from bounda_core._model.handlers import PROJECTION
+from bounda_story._race.memory import Memory
 from bounda_story._race.moves import RELEASE, Move, Strike, clock
+from bounda_story._race.novelty import Guide
 from bounda_story._race.outlook import TICK
 from bounda_story._race.plan import Plan
 from bounda_story._race.replay import Witness
@@ -78,7 +80,7 @@ class _Temperament:
     def with_choices(self, run: Run, move: Move) -> Move:
         """They are drawn blind, and `Run` leaves out those for which the move makes too few calls."""
         random = self._random
-        if move.verb not in ("deliver", "resume", "release") or move.what == PROJECTION:
+        if move.verb not in ("deliver", "crash", "resume", "release") or move.what == PROJECTION:
             return move
         faults = [fault for fault in run.left.faults if random.random() < self._fault_chance]
         random.shuffle(faults)
@@ -120,21 +122,25 @@ def _calm_opening(plan: Plan, random: Random) -> list[Move]:
     return run.moves if random.random() < 0.1 else run.moves[: random.choice(stops[1:])]
 
 
-def random_run(plan: Plan, random: Random, witness: Witness | None = None) -> Run:
-    opening = iter(_calm_opening(plan, random) if random.random() < 0.6 else ())
+def random_run(
+    plan: Plan, random: Random, witness: Witness | None = None, memory: Memory | None = None, lead: Sequence[Move] = ()
+) -> Run:
+    """With a `memory` it prefers new moves. It begins with those of the `lead` that are possible."""
+    opening = iter(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
     with Run(plan) as run:
-        temperament = _Temperament(random, plan)
+        temperament, guide = _Temperament(random, plan), memory and Guide(memory, run, random)
         for _ in range(_MOST_CHOSEN_MOVES):
             possible = run.possible()
             if witness:
                 witness.see(run, possible)
+            choice = guide.look(possible) if guide else possible
             move = next(opening, None)
-            if move is None or move not in possible:
-                move = temperament.choose(run, possible)
-                if move is RELEASE:
-                    break
-                move = temperament.with_choices(run, move)
-            run.make(move)
+            if move is None or move.plain not in possible:
+                move = guide.newest(choice) if guide else None
+                move = move or temperament.with_choices(run, temperament.choose(run, choice))
+            (guide or run).make(move)
+            if move.verb == "release":
+                return run
         for move in run.closing_moves(temperament.with_choices(run, RELEASE)):
             run.make(move)
     return run

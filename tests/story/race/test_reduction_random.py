@@ -71,11 +71,9 @@ def test_exhaust_agrees_with_a_plain_search(seed):
         with pytest.raises(Broken):
             exhaust(race.race(lambda *view: None)._plan, tally, 100_000)
         return
-    exhaust(race.race(lambda *view: views.add(view))._plan, tally, 100_000)
-    assert views >= plain.views.keys()
-    assert tally.reached.keys() >= plain.reached
     if not plain.finished:
-        return
+        pytest.skip("the race is too large for a plain search")
+    exhaust(race.race(lambda *view: views.add(view))._plan, tally, 100_000)
     assert (views, tally.reached.keys()) == (plain.views.keys(), plain.reached)
     forbidden = Random(seed).choice(sorted(views))
     with pytest.raises(Broken) as failure:

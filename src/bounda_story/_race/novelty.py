@@ -1,0 +1,121 @@
+"""Steering a run towards what no earlier run of the search has tried.
+
+A move has *traits*: what it is about, and that paired with each thing around it, such as an instance's history or a move
+that it overtakes. A run takes the move with the most untried traits, and leaves a *lead* to each other new one.
+"""
+
+from collections.abc import Hashable
+from random import Random
+
+from bounda_story._race.choices import variants
+from bounda_story._race.memory import LUCK, Memory, Traits
+from bounda_story._race.moves import Move
+from bounda_story._race.run import Left, Run
+from bounda_story._race.situation import Situation
+from bounda_story._story.outside.boundary import Use
+
+__tracebackhide__ = True
+
+_WORK = ("deliver", "resume", "fire")
+# In this share of runs, one cursor only moves when nothing else can.
+_SHARE_WITH_A_LAGGARD = 0.3
+# The clock cannot go back, so while other moves are new, a jump is better left to a later run.
+_RELUCTANCE_TO_JUMP = 0.05
+
+
+class Guide:
+    """For each move of a run, call `look`, perhaps `newest`, and then `make`."""
+
+    def __init__(self, memory: Memory, run: Run, random: Random) -> None:
+        self._memory, self._run, self._random = memory, run, random
+        self._situation = Situation(run)
+        cursors = [cursor.name for cursor in run.harness.wiring.cursors.values() if cursor.subscribers]
+        self._laggard = random.choice(cursors) if cursors and random.random() < _SHARE_WITH_A_LAGGARD else None
+
+    def look(self, possible: list[Move]) -> list[Move]:
+        """Gives those of the moves that the run is to choose from."""
+        number, situation = self._memory.number, self._situation
+        self._subjects = subjects = {move: situation.subject(move) for move in possible}
+        self._streams = [number(entry) for entry in situation.streams.items()]
+        self._waiting = [number(subjects[move]) for move in possible if move.verb in _WORK or move.verb == "send"]
+        self._past, self._time = number(tuple(sorted(self._streams))), number(("time", situation.time))
+        self._known: dict[Move, Traits] = {}
+        if self._laggard is None:
+            return possible
+        return [move for move in possible if move.what != self._laggard and move.verb != "release"] or possible
+
+    def _traits(self, move: Move) -> Traits:
+        if move not in self._known:
+            self._known[move] = self._traits_of(move)
+        return self._known[move]
+
+    def _traits_of(self, move: Move) -> Traits:
+        number, subject, streams = self._memory.number, self._subjects[move.plain], self._streams
+        exact = number((subject, self._situation.mishaps(subject), move.verb, move.strikes, move.pause_after))
+        in_history: list[Hashable] = [(exact, stream) for stream in streams]
+        if move.is_mishap:
+            # A fault may lead to other events, for which there must be time left.
+            in_time: list[Hashable] = [(number((subject, move.strikes)), self._time)] if move.strikes else []
+            return [(8, [exact]), (4, in_time), (0.3, in_history)]
+        rough = number(subject)
+        others = [other for other in self._waiting if other != rough]
+        overtaken: list[Hashable] = [(rough, other) for other in others]
+        if self._situation.is_just_before(subject):
+            return [(8, [exact]), (0.5, overtaken)]
+        return [
+            (8, [exact]),
+            (5, [(rough, stream) for stream in streams]),
+            (4, overtaken),
+            (1, [(rough, self._time)]),
+            (0.5, [(rough, other, stream) for other in others for stream in streams]),
+            (0.3, in_history),
+            (0.1, [(rough, other, self._past, self._time) for other in others]),
+        ]
+
+    def newest(self, moves: list[Move]) -> Move | None:
+        memory, best, most = self._memory, None, 0.0
+        for move in self._with_choices(moves):
+            if novelty := memory.novelty(traits := self._traits(move)):
+                memory.offer(self._run.moves, move, traits, self._random)
+                novelty *= self._random.uniform(1, LUCK)
+                novelty *= _RELUCTANCE_TO_JUMP if move.verb == "clock" and self._waiting else 1
+                if novelty > most:
+                    best, most = move, novelty
+        return best
+
+    def _with_choices(self, moves: list[Move]) -> list[Move]:
+        """The faults and pauses that a move allows are known from the calls that it made in earlier runs."""
+        memory, left, is_busy = self._memory, self._run.left, any(move.verb in _WORK for move in moves)
+        options = [move for move in moves if move.verb != "crash" or self._subjects[move] in memory.acting]
+        options = [move for move in options if move.verb != "release" or not is_busy]
+        for move in options if left.faults or left.pauses else ():
+            first_time = memory.uses.get((self._subjects[move.plain], (), move.strikes), ())
+            options += self._variants(move, memory.uses.get(self._kind(move), first_time), left)
+        return options
+
+    def _kind(self, move: Move) -> Hashable:
+        subject = self._subjects[move.plain]
+        return subject, self._situation.mishaps(subject), move.strikes
+
+    def _variants(self, move: Move, uses: tuple[Use, ...], left: Left) -> list[Move]:
+        if not uses:
+            return []
+        faults = [index for index in left.faults if index not in dict(move.strikes)]
+        return list(variants(move, uses, self._run.plan.faults, faults, move.verb == "deliver" and left.pauses > 0))
+
+    def make(self, move: Move) -> None:
+        memory, run, subject = self._memory, self._run, self._subjects[move.plain]
+        left, first_step = run.left, len(run.stage.steps)
+        run.stage.instruments.readings.clear()
+        run.make(move)
+        made, others = run.moves[-1], []
+        memory.note(self._traits(move) + self._traits(made))
+        if run.stage.boundary and not made.pause_after:
+            memory.uses[self._kind(made)] = uses = tuple(run.stage.boundary.uses)
+            others = self._variants(made, uses, left)
+        if made.verb == "deliver" and self._situation.has_acted(first_step):
+            memory.acting.add(subject)
+            others += [made._replace(verb="crash")] if left.crashes and not made.pause_after else []
+        for other in others:
+            memory.offer(run.moves[:-1], other, self._traits(other), self._random)
+        self._situation.note(subject, first_step)
