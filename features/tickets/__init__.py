@@ -9,6 +9,7 @@ from .mail import Mail, mail_offer, mail_ticket
 from .payments import Payment
 from .seat_map import SeatMap
 from .seats import Seat
+from .upcasters import price_in_cents
 
 Tickets = Domain(
     "Tickets",
@@ -17,4 +18,5 @@ Tickets = Domain(
     policies=[hold_deadline, cancel_hold_deadline, offer_to_next, charge_card, refund_card, mail_offer, mail_ticket],
     process_managers=[Checkout],
     services=[Gateway, Mail],
+    upcasters=[price_in_cents],
 )

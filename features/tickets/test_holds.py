@@ -1,5 +1,7 @@
 from unittest.mock import ANY, call
 
+from bounda_story import Stored
+
 from .mail import Mail
 from .messages import (
     AlreadyListed,
@@ -31,6 +33,11 @@ def test_a_seat_is_on_sale_once_it_is_listed(story):
     story.when(seat, ListSeat(4_500)).then(seat, SeatListed(4_500)).query(spot, Spot(4_500, "free"), "A1")
     story.when(seat, ListSeat(1)).rejected(AlreadyListed)
     story.when(seat, JoinWaitingList("ada")).rejected(NoNeedToWait)
+
+
+def test_a_seat_from_when_prices_were_whole_euros_can_be_held(story):
+    story.given(seat, Stored("SeatListed", {"euros": 45}, version=1))
+    story.when(seat, HoldSeat("ada")).then(seat, SeatHeld("A1-1", "ada")).query(spot, Spot(4_500, "held"), "A1")
 
 
 def test_a_hold_keeps_others_out_for_ten_minutes(story):

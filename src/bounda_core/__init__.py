@@ -10,13 +10,16 @@ from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.retry import Retry
+from bounda_core._model.rows import Rows
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.upcasters import upcast
 from bounda_core._runtime.app import App
 from bounda_core._runtime.clock import ManualClock, SystemClock
 from bounda_core._runtime.lag import HandlerFailed
 from bounda_core._runtime.loops import NotIdle
 from bounda_core._runtime.reaction import Reaction
 from bounda_core._stores.memory.store import MemoryStore
+from bounda_core._stores.postgres.store import PostgresStore
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.sqlite.store import SQLiteStore
 
@@ -37,6 +40,7 @@ __all__ = [
     "NotIdle",
     "NotProvided",
     "NotScheduled",
+    "PostgresStore",
     "ProcessManager",
     "Projection",
     "Reaction",
@@ -44,10 +48,12 @@ __all__ = [
     "Ref",
     "Rejection",
     "Retry",
+    "Rows",
     "SQLiteStore",
     "ScheduleReceipt",
     "Service",
     "StoreError",
     "SystemClock",
     "policy",
+    "upcast",
 ]

@@ -2,6 +2,8 @@
 
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import hypothesis.core
@@ -9,7 +11,7 @@ from hypothesis import settings
 
 from bounda_story import RaceFailure
 
-from .planted import BUGS, SOUND, planted
+from .planted import GROUPS, SOUND, planted
 
 
 def finds_a_run_to_blame(search):
@@ -20,19 +22,35 @@ def finds_a_run_to_blame(search):
     return "no"
 
 
-def main(seeds):
+def verdicts(seeds, bug):
+    """That of `exhaust`, and those of `explore`."""
     settings.register_profile("detection", settings.get_profile("default"), database=None, derandomize=False)
     settings.load_profile("detection")
-    print(f"| Planted bug | `exhaust` fails | `explore` fails, of {seeds} seeds |\n| --- | --- | --- |")
-    for bug in [*BUGS, *SOUND]:
-        with tempfile.TemporaryDirectory() as folder, planted(bug, Path(folder)) as race:
-            verdicts = []
-            for seed in range(seeds):
-                hypothesis.core.global_force_seed = seed  # What --hypothesis-seed sets.
-                verdicts.append(finds_a_run_to_blame(race().explore))
-            odd = len(verdicts) - verdicts.count("yes") - verdicts.count("no")
-            found = f"{verdicts.count('yes')}" + f", and {odd} alarms with no run" * bool(odd)
-            print(f"| {bug.name} | {finds_a_run_to_blame(race().exhaust)} | {found} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder, planted(bug, Path(folder)) as race:
+        found = []
+        for seed in range(seeds):
+            hypothesis.core.global_force_seed = seed  # What --hypothesis-seed sets.
+            found.append(finds_a_run_to_blame(race().explore))
+        return finds_a_run_to_blame(race().exhaust), found
+
+
+def main(seeds):
+    with ProcessPoolExecutor() as pool:
+        for title, bugs in {**GROUPS, "No bug": SOUND}.items():
+            print(
+                f"\n{title}\n\n| Planted bug | `exhaust` fails | `explore` fails, of {seeds} seeds |\n| --- | --- | --- |"
+            )
+            counts = []
+            for bug, (exhausted, explored) in zip(bugs, pool.map(partial(verdicts, seeds), bugs), strict=True):
+                counts.append(explored.count("yes"))
+                odd = seeds - counts[-1] - explored.count("no")
+                print(
+                    f"| {bug.name} | {exhausted} | {counts[-1]}{f', and {odd} alarms with no run' * bool(odd)} |",
+                    flush=True,
+                )
+            if bugs is not SOUND:
+                often = sum(count >= 0.95 * seeds for count in counts)
+                print(f"\n`explore` finds {often} of these {len(bugs)} with at least 95% of the seeds (target: all)")
 
 
 if __name__ == "__main__":

@@ -101,17 +101,17 @@ def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
     if not listeners:
         return
     [blocked] = events.between(blocker.position - 1, blocker.position)
-    yield _after(blocker, blocked.name, listeners.get(blocked.name, ()))
+    yield _after(blocker, wiring.events.get(blocked.name), listeners.get(blocked.name, ()))
     for after in range(blocker.position, events.last(), BATCH):
         for record in events.between(after, after + BATCH):
             if blocker.cursor == PROJECTION or not record.history:
                 yield len(listeners.get(record.name, ()))
 
 
-def _after(blocker: Setback, event: str, handlers: Sequence[Subscription]) -> int:
+def _after(blocker: Setback, event: type | None, handlers: Sequence[Subscription]) -> int:
     """How many of an event's handlers come after the one that failed."""
     for done, handler in enumerate(handlers, 1):
-        parts = [part for cls, part in handler.events.items() if cls.__name__ == event]
+        parts = [part for cls, part in handler.events.items() if cls is event]
         if handler.name == blocker.subscriber and blocker.part in parts:
             return len(handlers) - done
     return 0
@@ -120,6 +120,10 @@ def _after(blocker: Setback, event: str, handlers: Sequence[Subscription]) -> in
 def _find(environment: Environment, id: int) -> Setback:
     is_number = isinstance(id, int) and not isinstance(id, bool) and 0 < id < 2**63
     setback = environment.storage.backlog.get(id) if is_number else None
+    if setback and setback.cursor == TIMER:
+        # Getting the timer waits for whoever is firing or cancelling it, which ends its failure too.
+        environment.storage.timers.get(setback.key or "", setback.subscriber)
+        setback = environment.storage.backlog.get(id)
     if setback is None or not (setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)):
         raise LookupError(
             f"There is no failure with the id {brief(id)}. It may have been mended or skipped: see app.failures()."

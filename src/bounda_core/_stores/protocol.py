@@ -4,19 +4,37 @@ A method that changes something is only called inside `Storage.write`, unless it
 One that reads may be called anywhere.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from bounda_core._stores.records import CallId, Ending, EventRecord, Overview, Positions, Setback, Status, TimerRecord
+from bounda_core._model.excerpts import brief
+from bounda_core._stores.records import (
+    NO_TERMS,
+    CallId,
+    Ending,
+    EventRecord,
+    Filing,
+    Origin,
+    Overview,
+    Positions,
+    Setback,
+    Status,
+    Terms,
+    TimerRecord,
+)
 
 T = TypeVar("T")
 
 
 class StoreError(Exception):
-    """The store cannot be opened, read or written. Nothing of the failed call was kept."""
+    """The store cannot be opened, read or written. Nothing of the failed call was kept, unless it says otherwise."""
 
     __module__ = "bounda_core"
+
+
+# Gives an error whose sentence starts with the store's name, and goes on with this text.
+MakeError = Callable[[str], StoreError]
 
 
 class Events(Protocol):
@@ -26,9 +44,19 @@ class Events(Protocol):
     def between(self, after: int, upto: int) -> Sequence[EventRecord]: ...
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]: ...
     def append(
-        self, ref: str, version: int, events: Sequence[tuple[str, Any]], at: datetime, command_id: str, history: bool
+        self,
+        ref: str,
+        version: int,
+        events: Sequence[tuple[str, Any]],
+        at: datetime,
+        command_id: str,
+        history: bool,
+        origin: Origin | None = None,
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
+
+    def kinds(self) -> Collection[tuple[str, str]]:
+        """Each aggregate with each name that its events have, without a look at every event. Call it in a read."""
 
 
 class Outcomes(Protocol):
@@ -71,14 +99,37 @@ class Rows(Protocol):
         """In the order of `sorted`."""
 
     def count(self, table: str) -> int: ...
-    def change(self, table: str, changes: Mapping[str, Any]) -> None:
-        """Put each key's data, or delete the key where that is ABSENT."""
+    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+        """The keys after this one, in order, each with its data. Finish with it before the transaction ends."""
 
-    def clear(self, table: str) -> None: ...
+    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+        """As `scan`, for the rows that an index has under this term. The other rows cost it no time."""
+
+    def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
+        """Put each key's data, or delete the key where that is ABSENT.
+
+        `terms` has those of the rows that are put. An index that it lacks would go stale, and is dropped.
+        """
+
+    def indexes(self, table: str) -> Mapping[str, Filing]: ...
+    def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
+        """Put stored rows in an index, which is made if it is new, and note how far it has got."""
+
+    def swap(self, one: str, other: str) -> None:
+        """Give each table the rows and indexes of the other, in a time that does not depend on their size."""
+
+    def clear(self, table: str) -> None:
+        """Its indexes go too."""
+
+    def clear_some(self, table: str) -> bool:
+        """As much of `clear` as makes a short write. True if there is more to do."""
 
 
 class Timers(Protocol):
     def last_serial(self) -> int: ...
+    def new_serial(self) -> int:
+        """For a timer that is about to be armed: higher than any that is stored."""
+
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None: ...
     def arm(self, timer: TimerRecord) -> None:
         """It takes the place of whatever has its ref and id."""
@@ -141,6 +192,10 @@ class Storage(Protocol):
     def keeps_objects(self) -> bool:
         """Whether `data` may be any object. Otherwise it must be text."""
 
+    @property
+    def longest_key(self) -> int:
+        """In bytes, of an id or of the key of a row or a process."""
+
     def error(self, cause: str) -> StoreError:
         """An error whose sentence starts with the store's name, and goes on with `cause`."""
 
@@ -149,8 +204,11 @@ class Storage(Protocol):
     def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
         """Run `work` on a store that does not change meanwhile. It may be inside another read, or a write."""
 
-    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
         """Run `work` while nobody else writes, and keep all of its changes or, if it raises, none.
+
+        If it only changes one `instance` (its events, outcomes and timers, and the setbacks of those timers), a store
+        may let other writes go on meanwhile. One of those that gets a timer of that instance waits for it.
 
         A power cut may undo a write that is not `durable`, but only together with all that came after it.
         """
@@ -164,6 +222,9 @@ class Storage(Protocol):
     def lane_lock(self, lane: str | None) -> LaneLock:
         """For one thread, of any process, at a time. It keeps nobody from reading or writing."""
 
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        """If the store can, it calls `wake` after each write of another app. Gives what ends that."""
+
 
 class Store(Protocol):
     def _open(self) -> Storage: ...
@@ -172,7 +233,7 @@ class Store(Protocol):
 
 def open_store(store: Store) -> Storage:
     if isinstance(store, type) or not hasattr(store, "_open"):
-        raise TypeError(f"store= takes MemoryStore() or SQLiteStore(path), not {store!r}.")
+        raise TypeError(f"store= takes MemoryStore(), SQLiteStore(path) or PostgresStore(url), not {store!r}.")
     return store._open()
 
 
@@ -184,3 +245,13 @@ NESTED_WRITE = (
 
 def out_of_step(ref: str, expected: int, found: int) -> str:
     return f"has {found} events of {ref}, but this app has seen {expected}. Make a new App on it."
+
+
+def too_long(key: str, longest: int) -> str:
+    return f"cannot keep {brief(key)} as an id or a key, since that may have at most {longest} bytes. Use a hash of it."
+
+
+def check_timeout(timeout: float) -> float:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
+        raise ValueError(f"timeout is a number of seconds, from 0, not {timeout!r}.")
+    return timeout

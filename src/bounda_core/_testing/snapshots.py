@@ -130,7 +130,11 @@ def contents(
             outcomes.append((not call[0], call[1], call[2], digest(data)))
         else:
             finished.append(call[2])
-    timers = [(t.at, t.ref, t.id, digest(t.data), digest(t.context)) for t in storage.timers.pending(None)]
+    sees_causes = sees_all or "places" in details
+    timers = [
+        (t.at, t.ref, t.id, digest(t.data), digest(t.context), sees_causes and t.origin)
+        for t in storage.timers.pending(None)
+    ]
     later = [timer for timer in timers if timer[0] > horizon]
     found = Contents(
         past,
@@ -151,4 +155,4 @@ def contents(
 
 
 def _place(record: EventRecord) -> tuple[Hashable, ...]:
-    return record.ref, record.version, record.position, record.command_id
+    return record.ref, record.version, record.position, record.command_id, record.origin

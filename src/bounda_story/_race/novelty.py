@@ -1,7 +1,7 @@
 """Steering a run towards what no earlier run of the search has tried.
 
-A move has *traits*: what it is about, and that paired with each thing around it, such as an instance's history or a move
-that it overtakes. A run takes the move with the most untried traits, and leaves a *lead* to each other new one.
+A move has *traits*: what it is about, and that paired with each thing around it, such as an instance's history or a
+move that it overtakes. A run takes the move with the most untried traits, and leaves a *lead* to each other new one.
 """
 
 from collections.abc import Hashable

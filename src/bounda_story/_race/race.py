@@ -8,6 +8,7 @@ from typing import Any
 
 from bounda_core import Command, Domain, Event, ProcessManager, Rejection
 from bounda_core._model.domain import wiring_of
+from bounda_core._model.excerpts import error_text
 from bounda_core._model.policy import Policy
 from bounda_core._model.signatures import check_plain_function, name_of
 from bounda_core._model.times import Duration, Time, to_duration, to_time
@@ -18,7 +19,7 @@ from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.source import Source
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
 from bounda_story._race.thoroughness import check_thoroughness
-from bounda_story._scope import UNRUN, Scope, Verdict, scopes
+from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.operating import Named
@@ -73,6 +74,8 @@ class Race:
         )
         for attempt in self._plan.attempts:
             _check_attempt(domain, attempt)
+        if on_domain := scopes[-1].options.on_domain:
+            on_domain(domain)
         maker = sys._getframe(1)
         self._unrun = _Unrun(scopes[-1], domain.name, maker)
 
@@ -108,9 +111,12 @@ class Race:
             if search != "play":
                 check_thoroughness(self._plan, tally, search)
         except Problem as problem:
-            failure = self._failure(problem, verdict, sys._getframe(2))
-        except Exception as error:
-            verdict.problem = [f"{type(error).__name__}: {error}".partition("\n")[0]]
+            verdict.error = failure = self._failure(problem, verdict, sys._getframe(2))
+        except BaseException as error:
+            verdict.error = error
+            # Hypothesis stops an example with a BaseException, which says nothing about the race.
+            if isinstance(error, Exception):
+                verdict.problem = error_text(error).splitlines()
             raise
         else:
             verdict.complete = search == "exhaust"
@@ -130,7 +136,7 @@ class Race:
         if isinstance(problem, Broken):
             namespace = scopes[-1].namespace() or caller.f_globals
             local_names = {} if caller.f_locals is caller.f_globals else caller.f_locals
-            verdict.source = as_story(problem, Source(namespace, local_names))
+            verdict.source = as_story(problem, Source(namespace, local_names, wiring_of(self._plan.domain).types))
             parts += ["To replay it, paste this into a test:", textwrap.indent(verdict.source, "    ").rstrip()]
         failure = RaceFailure("\n\n".join(parts))
         failure.story = verdict.source
@@ -151,8 +157,9 @@ class _Unrun:
 
     def end_with_test(self, error: BaseException | None) -> None:
         if error is None:
-            self._scope.race_finished(Verdict(self._domain, "none", problem=[UNRUN]))
-            failure = RaceFailure(f"{UNRUN}\n  hint: call its explore(), exhaust() or play(data)")
+            problem = [UNRUN, UNRUN_HINT]
+            failure = RaceFailure("\n  ".join(problem))
+            self._scope.race_finished(Verdict(self._domain, "none", problem=problem, error=failure))
             raise failure.with_traceback(TracebackType(None, *self._origin))
 
 

@@ -1,23 +1,25 @@
 """Outcome coverage: what a domain declares, against what its passing stories showed."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from bounda_core._model.wiring import Wiring
 from bounda_core._testing.facts import Decided, Handled, SetAside
 from bounda_story._story.display import printable
+from bounda_story._story.notes import Note
 from bounda_story._story.runner import Runner
+from bounda_story._story.stored import upcasts_of
 
 NOTHING, PARKED, RETRIED = "nothing", "parked", "retried"
 
 
 class Outcome(NamedTuple):
-    """A way for a command to end, an event that a subscriber takes, or a way for its retries to end."""
+    """A way for a command to end, an event that a subscriber or an upcaster takes, or a way for retries to end."""
 
     subject: str
     message: str
-    # "event", "rejection" or "nothing" for a command, "retry" for a retry rule, and otherwise the subscriber's kind.
+    # "event", "rejection" or "nothing" for a command, "retry" for a retry rule, "upcaster", or the subscriber's kind.
     kind: str
     aggregate: str = ""
 
@@ -41,6 +43,8 @@ def declared(wiring: Wiring) -> list[Outcome]:
     for handler in wiring.subscriptions:
         ends = () if handler.retry is None else (PARKED, RETRIED)[: handler.retry.attempts]
         found += [Outcome(printable(handler.name), end, "retry") for end in ends]
+    for cls in wiring.evolvers:
+        found += [Outcome(*ends, "upcaster") for ends in upcasts_of(wiring, cls)]
     return list(dict.fromkeys(found))
 
 
@@ -49,6 +53,9 @@ def shown(story: Runner) -> Iterator[str]:
     if story.problem is not None or not story.stage.ledger.strict:
         return
     for step in story.steps():
+        for note in step.facts if step.kind == "given" else ():
+            if type(note) is Note:
+                yield from (_label(upcaster, "<-", read) for upcaster, read in note.upcasts)
         for fact in step.facts if step.kind != "given" else ():
             if type(fact) is Handled:
                 yield _label(fact.by.handler.name, "<-", type(fact.by.recorded.event).__name__)
@@ -62,19 +69,28 @@ def shown(story: Runner) -> Iterator[str]:
                     yield _label(type(fact.command).__name__, "->", ending)
 
 
+def percent_text(percent: float) -> str:
+    """Rounded down, so that only the whole is 100%."""
+    return f"{math.floor(round(percent * 10, 6)) / 10:g}%"
+
+
 class Coverage:
     def __init__(self, name: str, outcomes: Iterable[Outcome], covered: list[str], missed: list[str]) -> None:
         self.name = name
         self.outcomes = list(outcomes)
         self.covered, self.missed = covered, missed
+        # The ids of the tests that showed each covered outcome of one domain.
+        self.shown_by: dict[str, list[str]] = {}
         self.total = len(covered) + len(missed)
         self.percent = 100 * len(covered) / self.total if self.total else 100.0
 
     @classmethod
-    def of_domain(cls, name: str, outcomes: Iterable[Outcome], seen: set[str]) -> "Coverage":
+    def of_domain(cls, name: str, outcomes: Iterable[Outcome], seen: Mapping[str, list[str]]) -> "Coverage":
         labels = {outcome: outcome.label for outcome in outcomes}
         covered = [label for label in labels.values() if label in seen]
-        return cls(name, labels, covered, [label for label in labels.values() if label not in seen])
+        domain = cls(name, labels, covered, [label for label in labels.values() if label not in seen])
+        domain.shown_by = {label: seen[label] for label in covered}
+        return domain
 
     @classmethod
     def of_all(cls, domains: list["Coverage"]) -> "Coverage":
@@ -85,8 +101,7 @@ class Coverage:
 
     @property
     def percent_text(self) -> str:
-        """Rounded down, so that only the whole is 100%."""
-        return f"{math.floor(round(self.percent * 10, 6)) / 10:g}%"
+        return percent_text(self.percent)
 
     @property
     def summary(self) -> str:

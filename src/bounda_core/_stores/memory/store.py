@@ -1,5 +1,6 @@
 """The store in memory, and its transactions."""
 
+import sys
 from collections.abc import Callable, Mapping
 from threading import RLock
 from typing import Any, NamedTuple, TypeVar, cast
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
 from bounda_core._stores.memory.progress import MemoryProgress
-from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes, MemoryRows
+from bounda_core._stores.memory.rows import MemoryRows
+from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes
 from bounda_core._stores.memory.timers import MemoryTimers
 from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError, open_store
@@ -53,6 +55,7 @@ class MemoryStorage:
     __slots__ = ("_lanes", "_lock", "_saved", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
 
     keeps_objects = True
+    longest_key = sys.maxsize
 
     def __init__(self) -> None:
         self._lock = lock = RLock()
@@ -101,7 +104,7 @@ class MemoryStorage:
     def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
         return work(*arguments) if is_held(self._lock) else self.write(work, *arguments)
 
-    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T:
+    def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
         lock = self._lock
         if is_held(lock):
             raise self.error(NESTED_WRITE)
@@ -143,6 +146,9 @@ class MemoryStorage:
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)
+
+    def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
+        return lambda: None
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return self._lanes.get(lane) or self._lanes.setdefault(lane, RLock())

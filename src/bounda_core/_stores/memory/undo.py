@@ -27,5 +27,5 @@ class Undo(list[tuple[Any, Any, Any]]):
                 target[key] = value
 
 
-def copy_of_each(containers: dict[str, Any]) -> dict[str, Any]:
+def copy_of_each(containers: dict[Any, Any]) -> dict[Any, Any]:
     return {key: container.copy() for key, container in containers.items()}

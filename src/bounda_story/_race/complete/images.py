@@ -30,7 +30,8 @@ class Probe:
 
     @staticmethod
     def of(objects: list[Any]) -> "Probe | None":
-        return Probe(objects) if all(shows_all(type(thing), _TRANSPARENT) for thing in objects) else None
+        classes: Iterable[Any] = map(type, objects)
+        return Probe(objects) if all(shows_all(cls, _TRANSPARENT) for cls in classes) else None
 
     def _read(self) -> list[object]:
         held: list[object] = []
@@ -44,7 +45,7 @@ class Probe:
 
 
 def _readers(thing: Any) -> Iterator[tuple[Callable[[Any], Iterable[object]], Any]]:
-    cls = type(thing)
+    cls: Any = type(thing)
     if issubclass(cls, dict):
         yield _entries, thing
     elif issubclass(cls, _CONTAINERS):
@@ -60,7 +61,7 @@ def _entries(mapping: Any) -> list[object]:
 
 
 def _attributes(thing: Any) -> list[object]:
-    cls = type(thing)
+    cls: Any = type(thing)
     held = [cls, *_entries(vars(thing) if cls.__dictoffset__ else {})]
     for slot in _slots(cls):
         try:
@@ -73,7 +74,7 @@ def _attributes(thing: Any) -> list[object]:
 def take_image(objects: Iterable[Any]) -> Image:
     image: Image = []
     for thing in objects:
-        cls = type(thing)
+        cls: Any = type(thing)
         if issubclass(cls, _CONTAINERS):
             image.append(partial(_refill, thing, [*thing.items()] if issubclass(cls, dict) else [*thing]))
         if cls is types.FunctionType:
@@ -90,7 +91,7 @@ def take_image(objects: Iterable[Any]) -> Image:
 
 
 @lru_cache(maxsize=4096)
-def _slots(cls: type) -> list[Any]:
+def _slots(cls: Any) -> list[Any]:
     declaring = [base for base in cls.__mro__ if "__slots__" in vars(base)]
     return [slot for base in declaring for slot in vars(base).values() if type(slot) is types.MemberDescriptorType]
 
