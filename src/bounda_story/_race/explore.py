@@ -38,9 +38,9 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
     def one_run(order: str) -> None:
         if problems:  # Hypothesis plays a failing example again, and the memory would now steer it elsewhere.
             raise problems[0]
-        random = Random(order)
+        random, moves = Random(order), saved.take(order)
         try:
-            tally.finished(random_run(plan, random, witness, memory, saved.take(order) or memory.lead(random)))
+            tally.finished(random_run(plan, random, witness, None if moves else memory, moves or memory.lead(random)))
         except Problem as problem:
             problems.append(problem)
             if isinstance(problem, Broken):

@@ -34,6 +34,8 @@ class Memory:
         # What each kind of move was last seen to call, and the deliveries that a crash could make a difference to.
         self.uses: dict[Hashable, tuple[Use, ...]] = {}
         self.acting: set[Hashable] = set()
+        # Whether a delivery has never recorded an event or armed a timer.
+        self.dead_ends: dict[Hashable, bool] = {}
 
     def number(self, thing: Hashable) -> int:
         return self._numbers.setdefault(thing, len(self._numbers))

@@ -7,6 +7,7 @@ move that it overtakes. A run takes the move with the most untried traits, and l
 from collections.abc import Hashable
 from random import Random
 
+from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.choices import variants
 from bounda_story._race.memory import LUCK, Memory, Traits
 from bounda_story._race.moves import Move
@@ -19,6 +20,8 @@ __tracebackhide__ = True
 _WORK = ("deliver", "resume", "fire")
 # In this share of runs, one cursor only moves when nothing else can.
 _SHARE_WITH_A_LAGGARD = 0.3
+# In this share, so do the deliveries that lead to no other move: the run gets as far without them, and all overtakes them.
+_SHARE_IN_WHICH_DEAD_ENDS_LAG = 0.5
 # The clock cannot go back, so while other moves are new, a jump is better left to a later run.
 _RELUCTANCE_TO_JUMP = 0.05
 
@@ -31,6 +34,7 @@ class Guide:
         self._situation = Situation(run)
         cursors = [cursor.name for cursor in run.harness.wiring.cursors.values() if cursor.subscribers]
         self._laggard = random.choice(cursors) if cursors and random.random() < _SHARE_WITH_A_LAGGARD else None
+        self._dead_ends_lag = random.random() < _SHARE_IN_WHICH_DEAD_ENDS_LAG
 
     def look(self, possible: list[Move]) -> list[Move]:
         """Gives those of the moves that the run is to choose from."""
@@ -40,9 +44,18 @@ class Guide:
         self._waiting = [number(subjects[move]) for move in possible if move.verb in _WORK or move.verb == "send"]
         self._past, self._time = number(tuple(sorted(self._streams))), number(("time", situation.time))
         self._known: dict[Move, Traits] = {}
-        if self._laggard is None:
-            return possible
-        return [move for move in possible if move.what != self._laggard and move.verb != "release"] or possible
+        late = [move for move in possible if self._lags(move)]
+        return (late and [move for move in possible if move not in late and move.verb != "release"]) or possible
+
+    def _lags(self, move: Move) -> bool:
+        if move.verb != "deliver" and move.verb != "crash":
+            return self._laggard is not None and move.what == self._laggard
+        return move.what == self._laggard or (self._dead_ends_lag and self._memory.dead_ends.get(self._subjects[move], False))
+
+    def can_wait(self, move: Move, rest: list[Move]) -> bool:
+        """Whether this move of a lead lags in this run, and the rest of the lead can do without it."""
+        is_dead_end = move.verb == "deliver" and self._memory.dead_ends.get(self._subjects.get(move), False)
+        return is_dead_end and self._lags(move) and all(other.what != move.what for other in rest)
 
     def _traits(self, move: Move) -> Traits:
         if move not in self._known:
@@ -66,7 +79,8 @@ class Guide:
             (8, [exact]),
             (5, [(rough, stream) for stream in streams]),
             (4, overtaken),
-            (1, [(rough, self._time)]),
+            # Before the clock has moved, all the deadlines that a move leads to can still fall within the window.
+            (1 if self._situation.time else 6, [(rough, self._time)]),
             (0.5, [(rough, other, stream) for other in others for stream in streams]),
             (0.3, in_history),
             (0.1, [(rough, other, self._past, self._time) for other in others]),
@@ -116,6 +130,9 @@ class Guide:
         if made.verb == "deliver" and self._situation.has_acted(first_step):
             memory.acting.add(subject)
             others += [made._replace(verb="crash")] if left.crashes and not made.pause_after else []
+        if made == move.plain and made.verb == "deliver" and made.what != PROJECTION:
+            is_dead_end = not self._situation.has_led_on(first_step)
+            memory.dead_ends[subject] = is_dead_end and memory.dead_ends.get(subject, True)
         for other in others:
             memory.offer(run.moves[:-1], other, self._traits(other), self._random)
         self._situation.note(subject, first_step)

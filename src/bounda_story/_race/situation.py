@@ -65,6 +65,11 @@ class Situation:
         facts = {type(fact) for step in stage.steps[first_step:] for fact in step.facts}
         return "service" in stage.instruments.readings or not facts <= _WITHOUT_EFFECT
 
+    def has_led_on(self, first_step: int) -> bool:
+        """Whether the last move recorded an event or armed a timer."""
+        facts = [fact for step in self._run.stage.steps[first_step:] for fact in step.facts]
+        return any(type(fact) is Armed or (type(fact) is Decided and fact.records) for fact in facts)
+
     def note(self, subject: Hashable, first_step: int) -> None:
         """The run has made a move, which began with that step."""
         run = self._run

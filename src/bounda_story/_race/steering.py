@@ -126,7 +126,7 @@ def random_run(
     plan: Plan, random: Random, witness: Witness | None = None, memory: Memory | None = None, lead: Sequence[Move] = ()
 ) -> Run:
     """With a `memory` it prefers new moves. It begins with those of the `lead` that are possible."""
-    opening = iter(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
+    opening = list(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
     with Run(plan) as run:
         temperament, guide = _Temperament(random, plan), memory and Guide(memory, run, random)
         for _ in range(_MOST_CHOSEN_MOVES):
@@ -134,7 +134,10 @@ def random_run(
             if witness:
                 witness.see(run, possible)
             choice = guide.look(possible) if guide else possible
-            move = next(opening, None)
+            move = opening.pop(0) if opening else None
+            # Many leads share their first moves, and so a delivery among those would never be overtaken.
+            while guide and move and opening and guide.can_wait(move, opening):
+                move = opening.pop(0)
             if move is None or move.plain not in possible:
                 move = guide.newest(choice) if guide else None
                 move = move or temperament.with_choices(run, temperament.choose(run, choice))
