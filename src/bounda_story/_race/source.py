@@ -164,6 +164,8 @@ class Source:
         return self._lambda(value) or self._local(value)
 
     def _import(self, module: str, name: str, value: object) -> str:
+        if module == "builtins" and name not in self._names and name not in self._local_names:
+            return name
         alias = name
         while alias in self._names or alias in self._local_names or alias == "story":
             alias += "_"
