@@ -37,9 +37,8 @@ def verdicts(seeds, bug):
 def main(seeds):
     with ProcessPoolExecutor() as pool:
         for title, bugs in {**GROUPS, "No bug": SOUND}.items():
-            print(
-                f"\n{title}\n\n| Planted bug | `exhaust` fails | `explore` fails, of {seeds} seeds |\n| --- | --- | --- |"
-            )
+            print(f"\n{title}\n\n| Planted bug | `exhaust` fails | `explore` fails, of {seeds} seeds |")
+            print("| --- | --- | --- |")
             counts = []
             for bug, (exhausted, explored) in zip(bugs, pool.map(partial(verdicts, seeds), bugs), strict=True):
                 counts.append(explored.count("yes"))

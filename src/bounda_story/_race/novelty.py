@@ -20,7 +20,7 @@ __tracebackhide__ = True
 _WORK = ("deliver", "resume", "fire")
 # In this share of runs, one cursor only moves when nothing else can.
 _SHARE_WITH_A_LAGGARD = 0.3
-# In this share, so do the deliveries that lead to no other move: the run gets as far without them, and all overtakes them.
+# In this share, so do the deliveries that lead to no other move, since a run gets as far without them.
 _SHARE_IN_WHICH_DEAD_ENDS_LAG = 0.5
 # The clock cannot go back, so while other moves are new, a jump is better left to a later run.
 _RELUCTANCE_TO_JUMP = 0.05
@@ -48,9 +48,10 @@ class Guide:
         return (late and [move for move in possible if move not in late and move.verb != "release"]) or possible
 
     def _lags(self, move: Move) -> bool:
-        if move.verb != "deliver" and move.verb != "crash":
-            return self._laggard is not None and move.what == self._laggard
-        return move.what == self._laggard or (self._dead_ends_lag and self._memory.dead_ends.get(self._subjects[move], False))
+        if self._laggard is not None and move.what == self._laggard:
+            return True
+        is_delivery = move.verb in ("deliver", "crash")
+        return is_delivery and self._dead_ends_lag and self._memory.dead_ends.get(self._subjects[move], False)
 
     def can_wait(self, move: Move, rest: list[Move]) -> bool:
         """Whether this move of a lead lags in this run, and the rest of the lead can do without it."""
