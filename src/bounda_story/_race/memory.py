@@ -11,8 +11,8 @@ from bounda_story._story.outside.boundary import Use
 # What is said of a move, in groups. A group's weight counts towards the move's novelty while any of it is untried.
 Traits = list[tuple[float, list[Hashable]]]
 
-# Runs come across most mishaps by themselves, whereas an order needs the right moves before it.
-_SHARE_OF_MISHAPS = 0.2
+# Runs come across most crashes by themselves, whereas an order needs the right moves before it.
+_SHARE_OF_CRASHES = 0.2
 LUCK = 1.5
 
 
@@ -30,12 +30,10 @@ class Memory:
         self._tried: set[Hashable] = set()
         self._offered: set[Hashable] = set()
         self._orders: list[_Lead] = []
-        self._mishaps: list[_Lead] = []
+        self._crashes: list[_Lead] = []
         # What each kind of move was last seen to call, and the deliveries that a crash could make a difference to.
         self.uses: dict[Hashable, tuple[Use, ...]] = {}
         self.acting: set[Hashable] = set()
-        # Whether a delivery has never recorded an event or armed a timer.
-        self.dead_ends: dict[Hashable, bool] = {}
 
     def number(self, thing: Hashable) -> int:
         return self._numbers.setdefault(thing, len(self._numbers))
@@ -57,13 +55,13 @@ class Memory:
         ticks = sum(other.verb == "clock" for other in before)
         appeal = random.uniform(1, LUCK) / (1 + len(before)) ** 0.3 / (1 + ticks) ** 0.5
         lead = _Lead(-novelty * appeal, len(self._offered), appeal, [*before, move], traits)
-        heapq.heappush(self._mishaps if move.is_mishap else self._orders, lead)
+        heapq.heappush(self._crashes if move.verb in ("crash", "abort") else self._orders, lead)
 
     def lead(self, random: Random) -> list[Move]:
         """Moves that end in the newest one, if any is still new."""
-        if random.random() < _SHARE_OF_MISHAPS:
-            return self._best(self._mishaps) or self._best(self._orders)
-        return self._best(self._orders) or self._best(self._mishaps)
+        if random.random() < _SHARE_OF_CRASHES:
+            return self._best(self._crashes) or self._best(self._orders)
+        return self._best(self._orders) or self._best(self._crashes)
 
     def _best(self, leads: list[_Lead]) -> list[Move]:
         while leads:

@@ -7,8 +7,8 @@ move that it overtakes. A run takes the move with the most untried traits, and l
 from collections.abc import Hashable
 from random import Random
 
-from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.choices import variants
+from bounda_story._race.dead_ends import DeadEnds
 from bounda_story._race.memory import LUCK, Memory, Traits
 from bounda_story._race.moves import Move
 from bounda_story._race.run import Left, Run
@@ -20,21 +20,19 @@ __tracebackhide__ = True
 _WORK = ("deliver", "resume", "fire")
 # In this share of runs, one cursor only moves when nothing else can.
 _SHARE_WITH_A_LAGGARD = 0.3
-# In this share, so do the deliveries that lead to no other move, since a run gets as far without them.
-_SHARE_IN_WHICH_DEAD_ENDS_LAG = 0.5
 # The clock cannot go back, so while other moves are new, a jump is better left to a later run.
 _RELUCTANCE_TO_JUMP = 0.05
 
 
 class Guide:
-    """For each move of a run, call `look`, perhaps `newest`, and then `make`."""
+    """For each move of a run, call `look`, `newest` and `make`."""
 
     def __init__(self, memory: Memory, run: Run, random: Random) -> None:
         self._memory, self._run, self._random = memory, run, random
         self._situation = Situation(run)
         cursors = [cursor.name for cursor in run.harness.wiring.cursors.values() if cursor.subscribers]
         self._laggard = random.choice(cursors) if cursors and random.random() < _SHARE_WITH_A_LAGGARD else None
-        self._dead_ends_lag = random.random() < _SHARE_IN_WHICH_DEAD_ENDS_LAG
+        self._dead_ends = DeadEnds()
 
     def look(self, possible: list[Move]) -> list[Move]:
         """Gives those of the moves that the run is to choose from."""
@@ -48,15 +46,10 @@ class Guide:
         return (late and [move for move in possible if move not in late and move.verb != "release"]) or possible
 
     def _lags(self, move: Move) -> bool:
-        if self._laggard is not None and move.what == self._laggard:
+        """The laggard does, and so does a delivery that has only just paused, or nothing would land inside it."""
+        if move.verb == "resume" and (last := self._run.moves[-1]).pause_after and last.what == move.what:
             return True
-        is_delivery = move.verb in ("deliver", "crash")
-        return is_delivery and self._dead_ends_lag and self._memory.dead_ends.get(self._subjects[move], False)
-
-    def can_wait(self, move: Move, rest: list[Move]) -> bool:
-        """Whether this move of a lead lags in this run, and the rest of the lead can do without it."""
-        is_dead_end = move.verb == "deliver" and self._memory.dead_ends.get(self._subjects.get(move), False)
-        return is_dead_end and self._lags(move) and all(other.what != move.what for other in rest)
+        return self._laggard is not None and move.what == self._laggard
 
     def _traits(self, move: Move) -> Traits:
         if move not in self._known:
@@ -67,12 +60,17 @@ class Guide:
         number, subject, streams = self._memory.number, self._subjects[move.plain], self._streams
         exact = number((subject, self._situation.mishaps(subject), move.verb, move.strikes, move.pause_after))
         in_history: list[Hashable] = [(exact, stream) for stream in streams]
-        if move.is_mishap:
-            # A fault may lead to other events, for which there must be time left.
-            in_time: list[Hashable] = [(number((subject, move.strikes)), self._time)] if move.strikes else []
-            return [(8, [exact]), (4, in_time), (0.3, in_history)]
         rough = number(subject)
         others = [other for other in self._waiting if other != rough]
+        # Before the clock has moved, all the deadlines that a move leads to can still fall within the window.
+        of_time = 1 if self._situation.time else 6
+        if move.is_mishap:
+            # A fault changes what a handler does, so it counts like a new delivery. A second mishap counts little.
+            is_second = move.verb == "abort" or self._situation.mishaps(subject)
+            in_time: list[Hashable] = [(exact, self._time)] if move.strikes and move.verb != "crash" else []
+            landing: list[Hashable] = [(exact, other) for other in others] if move.pause_after else []
+            alone = 8 if move.strikes else 2 if is_second else 6
+            return [(alone, [exact]), (of_time, in_time), (4, landing), (0.3, in_history)]
         overtaken: list[Hashable] = [(rough, other) for other in others]
         if self._situation.is_just_before(subject):
             return [(8, [exact]), (0.5, overtaken)]
@@ -80,14 +78,14 @@ class Guide:
             (8, [exact]),
             (5, [(rough, stream) for stream in streams]),
             (4, overtaken),
-            # Before the clock has moved, all the deadlines that a move leads to can still fall within the window.
-            (1 if self._situation.time else 6, [(rough, self._time)]),
+            (of_time, [(rough, self._time)]),
             (0.5, [(rough, other, stream) for other in others for stream in streams]),
             (0.3, in_history),
             (0.1, [(rough, other, self._past, self._time) for other in others]),
         ]
 
     def newest(self, moves: list[Move]) -> Move | None:
+        """It also leaves the leads, so call it even where the move is already chosen."""
         memory, best, most = self._memory, None, 0.0
         for move in self._with_choices(moves):
             if novelty := memory.novelty(traits := self._traits(move)):
@@ -131,9 +129,9 @@ class Guide:
         if made.verb == "deliver" and self._situation.has_acted(first_step):
             memory.acting.add(subject)
             others += [made._replace(verb="crash")] if left.crashes and not made.pause_after else []
-        if made == move.plain and made.verb == "deliver" and made.what != PROJECTION:
-            is_dead_end = not self._situation.has_led_on(first_step)
-            memory.dead_ends[subject] = is_dead_end and memory.dead_ends.get(subject, True)
         for other in others:
             memory.offer(run.moves[:-1], other, self._traits(other), self._random)
+        has_led_on, rough = self._situation.has_led_on(first_step), memory.number(subject)
+        for before, overtaken in self._dead_ends.note(run.moves, rough, has_led_on):
+            memory.offer(before, made, [(12, [(rough, overtaken)])], self._random)
         self._situation.note(subject, first_step)

@@ -135,12 +135,9 @@ def random_run(
                 witness.see(run, possible)
             choice = guide.look(possible) if guide else possible
             move = opening.pop(0) if opening else None
-            # Many leads share their first moves, and so a delivery among those would never be overtaken.
-            while guide and move and opening and guide.can_wait(move, opening):
-                move = opening.pop(0)
+            newest = guide.newest(choice) if guide else None
             if move is None or move.plain not in possible:
-                move = guide.newest(choice) if guide else None
-                move = move or temperament.with_choices(run, temperament.choose(run, choice))
+                move = newest or temperament.with_choices(run, temperament.choose(run, choice))
             (guide or run).make(move)
             if move.verb == "release":
                 return run
