@@ -58,7 +58,8 @@ class Guide:
 
     def _traits_of(self, move: Move) -> Traits:
         number, subject, streams = self._memory.number, self._subjects[move.plain], self._streams
-        exact = number((subject, self._situation.mishaps(subject), move.verb, move.strikes, move.pause_after))
+        how = move.verb, move.strikes, move.pause_after, self._situation.landed(move)
+        exact = number((subject, self._situation.mishaps(subject), how))
         in_history: list[Hashable] = [(exact, stream) for stream in streams]
         rough = number(subject)
         others = [other for other in self._waiting if other != rough]

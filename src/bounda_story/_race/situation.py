@@ -24,6 +24,7 @@ class Situation:
         # The crashes, faults and pauses that each delivery has had, and the delivery that each cursor has paused.
         self._mishaps: dict[Hashable, tuple[Hashable, ...]] = {}
         self._paused: dict[str, tuple[Hashable, int]] = {}
+        self._streams_at_pause: dict[str, dict[str, tuple[str, ...]]] = {}
 
     def subject(self, move: Move) -> Hashable:
         """What a possible move is about. It is the same for a delivery and for its crash."""
@@ -39,6 +40,13 @@ class Situation:
 
     def mishaps(self, subject: Hashable) -> tuple[Hashable, ...]:
         return self._mishaps.get(subject, ())
+
+    def landed(self, move: Move) -> Hashable:
+        """For a move that resumes a delivery, the events that were recorded during its pause."""
+        if move.verb != "resume":
+            return None
+        then = self._streams_at_pause[move.what]
+        return frozenset((key, now[len(then.get(key, ())) :]) for key, now in self.streams.items())
 
     def _timer(self, after: datetime | None) -> Hashable:
         timer = self._run.harness.timer_after(after)
@@ -91,5 +99,5 @@ class Situation:
         elif verb == "crash" or strikes or pause_after:
             self._mishaps[subject] = (*self.mishaps(subject), (verb, strikes, pause_after))
             if pause_after:
-                self._paused[what] = subject, pause_after
+                self._paused[what], self._streams_at_pause[what] = (subject, pause_after), dict(self.streams)
                 self._mishaps["paused", subject, pause_after] = self._mishaps[subject]
