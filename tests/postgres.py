@@ -7,10 +7,7 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
-NO_SERVER = (
-    "no PostgreSQL: install Debian's or conda-forge's `postgresql`, "
-    "or set BOUNDA_TEST_POSTGRES to the URL of a server of your own"
-)
+NO_SERVER = "no PostgreSQL: install its server, or set BOUNDA_TEST_POSTGRES to the URL of a server of your own"
 
 
 def programs():

@@ -12,19 +12,13 @@ from typing import TextIO
 
 import click
 
+from bounda_core._model.excerpts import printable
 from bounda_core._model.times import iso
 
 _NARROWEST_WRAP = 30
 # rich takes milliseconds for a row, and an outage leaves thousands of failures.
 _MOST_DRAWN = 300
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
-
-
-def printable(text: str) -> str:
-    """One line, with each control character, and each that hides or reorders text, spelled as Python would."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 
 def printable_lines(text: str) -> str:

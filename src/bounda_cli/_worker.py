@@ -10,7 +10,8 @@ from datetime import timedelta
 from queue import Empty, SimpleQueue
 
 from bounda_cli._loading import IN_MEMORY, environment_of, load
-from bounda_cli._terminal import note, printable, printable_lines
+from bounda_cli._terminal import note, printable_lines
+from bounda_core._model.excerpts import printable
 from bounda_core._runtime.failure_log import log
 
 

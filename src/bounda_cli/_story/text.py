@@ -20,10 +20,9 @@ from bounda_cli._story.names import (
     is_importable,
 )
 from bounda_cli._story.scene import Scene, replayed
-from bounda_cli._terminal import printable
 from bounda_core import App, Domain, Ref
 from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.excerpts import brief, printable, shorten
 from bounda_core._model.shapes import field_names
 from bounda_core._model.times import iso
 from bounda_core._model.upcasters import name_and_version

@@ -34,7 +34,7 @@ def tags_meant(stored: str, tags: list[str]) -> list[str]:
     # Format 1 wrote metadata with its `repr`, whose brackets need not pair up.
     if "Annotated[" in stored or not has_arguments:
         return [tag for tag in tags if tag.partition("[")[0] == name]
-    # It also wrote the name of a generic alias, where the state of a process now has that of its value.
+    # It also wrote the name of a generic alias, where format 2 tags the state of a process with that of its value.
     return [] if name in _CONTAINERS else [tag for tag in tags if tag.partition("[")[0] in _CONTAINERS and "[" in tag]
 
 

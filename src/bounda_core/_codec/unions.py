@@ -12,7 +12,7 @@ from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import Late, is_tagged, read_back, tagged
 from bounda_core._codec.tags import tag_of, tags_meant
-from bounda_core._model.annotations import class_of, is_alias, is_union, underlying, unqualified, unwrap
+from bounda_core._model.annotations import alternatives, class_of, is_alias, underlying, unqualified, unwrap
 from bounda_core._model.equality import same_value
 from bounda_core._model.excerpts import brief, shorten
 
@@ -45,14 +45,12 @@ def union(converter: Converter, annotation: Any) -> Spelling:
 
 def stored_members(annotation: Any) -> Iterator[Any]:
     """Like `alternatives`, but a generic alias stays one member, since it is stored under its own name."""
+    return alternatives(annotation, _unwrap_unless_generic)
+
+
+def _unwrap_unless_generic(annotation: Any) -> Any:
     annotation = unqualified(annotation)
-    if not (is_alias(annotation) and typing.get_args(annotation)):
-        annotation = unwrap(annotation)
-    if is_union(annotation):
-        for member in typing.get_args(annotation):
-            yield from stored_members(member)
-    else:
-        yield annotation
+    return annotation if is_alias(annotation) and typing.get_args(annotation) else unwrap(annotation)
 
 
 class OneOf:

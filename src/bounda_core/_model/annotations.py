@@ -99,12 +99,12 @@ def underlying(annotation: Any) -> Any:
     return annotation
 
 
-def alternatives(annotation: Any) -> Iterator[Any]:
+def alternatives(annotation: Any, look_through: Callable[[Any], Any] = unwrap) -> Iterator[Any]:
     """The members of a union, through aliases and `Annotated`. Any other annotation is its own only member."""
-    annotation = unwrap(annotation)
+    annotation = look_through(annotation)
     if is_union(annotation):
         for member in typing.get_args(annotation):
-            yield from alternatives(member)
+            yield from alternatives(member, look_through)
     else:
         yield annotation
 

@@ -10,6 +10,13 @@ def shorten(text: str, most: int = _LONGEST) -> str:
     return f"{text[: most - tail]}...({len(text) - most} more characters)...{text[-tail:]}"
 
 
+def printable(text: str) -> str:
+    """One line, with each control character, and each that hides or reorders text, spelled as Python would."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+
+
 def brief(value: object) -> str:
     """Like `repr`, but short, and it never raises."""
     try:

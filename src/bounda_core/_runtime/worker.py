@@ -17,6 +17,7 @@ from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.scheduler import Scheduler
 from bounda_core._runtime.setbacks import Place, place_of
 from bounda_core._runtime.subscribers import slowest
+from bounda_core._stores.protocol import AFTER_EVERY_SERIAL
 from bounda_core._stores.records import Setback
 
 # In seconds. The pause before a blocking failure is tried again doubles from the first to the longest.
@@ -27,7 +28,6 @@ _LONGEST_STANDBY = 0.1
 _LONGEST_ABSENCE = 1.0
 # The longest that the projections wait for a run of reactions, besides the reaction that is running.
 _MOST_PROJECTION_DELAY = 0.1
-_AFTER_EVERY_SERIAL = 2**62
 
 
 class Worker:
@@ -159,7 +159,7 @@ class _Lane(Pace):
         storage, cursors = self._environment.storage, self._environment.wiring.cursors.values()
         due = []
         if None in self.lanes:
-            due += [timer.at for timer in storage.timers.following((self.now, _AFTER_EVERY_SERIAL), 1)]
+            due += [timer.at for timer in storage.timers.following((self.now, AFTER_EVERY_SERIAL), 1)]
         for cursor in () if storage.backlog.is_empty() else cursors:
             # One that was due and did not run is waiting for the projections, which wake this lane when they move.
             setback = cursor.lane in self.lanes and storage.backlog.next_due(cursor.name, cursor.subscribers, self.now)

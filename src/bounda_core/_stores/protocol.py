@@ -26,6 +26,9 @@ from bounda_core._stores.records import (
 
 T = TypeVar("T")
 
+# With a time, it asks `following` for the timers that are later than that time.
+AFTER_EVERY_SERIAL = 2**62
+
 
 class StoreError(Exception):
     """The store cannot be opened, read or written. Nothing of the failed call was kept, unless it says otherwise."""

@@ -26,14 +26,12 @@ from bounda_core._runtime.queues import delivery_of, try_queued
 from bounda_core._runtime.setbacks import BLOCKING, TIMER, is_queued, place_of
 from bounda_core._runtime.subscribers import position_of
 from bounda_core._stores.postgres.store import drop
-from bounda_core._stores.protocol import Store
+from bounda_core._stores.protocol import AFTER_EVERY_SERIAL, Store
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
 from bounda_core._testing.unread import next_for_projections, next_for_reactions, projections_have
 
 __all__ = ["Harness", "Store", "Trouble", "drop", "file_of"]
-
-_AFTER_EVERY_SERIAL = 2**62
 
 
 class Trouble(NamedTuple):
@@ -112,7 +110,7 @@ class Harness:
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""
-        timers = self._storage.timers.following(None if time is None else (time, _AFTER_EVERY_SERIAL), 1)
+        timers = self._storage.timers.following(None if time is None else (time, AFTER_EVERY_SERIAL), 1)
         return timers[0] if timers else None
 
     def first_timer(self) -> Timer:

@@ -8,13 +8,12 @@ from typing import Any
 
 import pytest
 
-from bounda_core._model.excerpts import shorten
+from bounda_core._model.excerpts import printable, shorten
 from bounda_story._gherkin.document import Feature, Scenario, read_feature
 from bounda_story._gherkin.interpreter import possible_steps
 from bounda_story._gherkin.scenario import Place, run_scenario
 from bounda_story._gherkin.steps import Steps
 from bounda_story._scope import Heading, Script
-from bounda_story._story.display import printable
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True

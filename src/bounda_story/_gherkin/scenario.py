@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from bounda_core._model.domain import wiring_of
+from bounda_core._model.excerpts import printable
 from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
@@ -12,7 +13,6 @@ from bounda_story._gherkin.patterns import Action, Exact, Meaning
 from bounda_story._gherkin.registered import reading_cells_of
 from bounda_story._gherkin.steps import Steps
 from bounda_story._scope import Reading, scopes
-from bounda_story._story.display import printable
 from bounda_story._story.failure import StoryFailure
 from bounda_story._story.story import Story, runner_of, then_each_at
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from bounda_core._model.excerpts import printable
 from bounda_core._model.wiring import Wiring
 from bounda_core._testing.facts import Decided, Handled, SetAside
-from bounda_story._story.display import printable
 from bounda_story._story.notes import Note
 from bounda_story._story.runner import Runner
 from bounda_story._story.stored import upcasts_of

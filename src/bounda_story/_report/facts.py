@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
+from bounda_core._model.excerpts import printable
 from bounda_core._model.times import iso
 from bounda_story._report.scenarios import ScenarioFacts
 from bounda_story._scope import Verdict
-from bounda_story._story.display import line, printable
+from bounda_story._story.display import line
 from bounda_story._story.failure import capped
 from bounda_story._story.runner import Runner
 from bounda_story._story.timeline import effects

@@ -6,7 +6,7 @@ from types import FrameType
 
 import pytest
 
-from bounda_story._story.display import printable
+from bounda_core._model.excerpts import printable
 from bounda_story._story.runner import Runner
 
 _MACHINERY = ("bounda_core", "bounda_story", "_pytest", "pluggy")

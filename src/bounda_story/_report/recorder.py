@@ -8,11 +8,10 @@ from weakref import WeakKeyDictionary
 import pytest
 
 from bounda_core._model.domain import wiring_of
-from bounda_core._model.excerpts import error_text
+from bounda_core._model.excerpts import error_text, printable
 from bounda_core._model.wiring import Wiring
 from bounda_story._report import coverage, facts, places, scenarios, titles
 from bounda_story._scope import scopes
-from bounda_story._story.display import printable
 from bounda_story._story.runner import Runner
 from bounda_story._story.story import Story, runner_of
 

@@ -2,8 +2,7 @@
 
 import unicodedata
 
-from bounda_core._model.excerpts import shorten
-from bounda_story._story.display import printable
+from bounda_core._model.excerpts import printable, shorten
 from bounda_story._story.failure import capped
 
 _LONGEST_LINE = 2000

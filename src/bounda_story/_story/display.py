@@ -9,7 +9,7 @@ from typing import Any
 
 from bounda_core import Command, Event, Rejection
 from bounda_core._model.equality import has_own_equality
-from bounda_core._model.excerpts import error_text, shorten
+from bounda_core._model.excerpts import error_text, printable, shorten
 from bounda_core._model.shapes import shape_of
 
 _LONGEST_VALUE = 240
@@ -87,7 +87,3 @@ def show_error(error: BaseException) -> str:
 def line(text: str) -> str:
     """Text that stays on one line and cannot steer a terminal."""
     return printable(shorten(text, _LONGEST_LINE))
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from bounda_core import Ref, StoreError
-from bounda_core._model.excerpts import brief
+from bounda_core._model.excerpts import brief, printable
 from bounda_core._model.upcasters import name_and_version, stored_name
 from bounda_core._model.wiring import Wiring
 from bounda_core._testing.harness import Harness
-from bounda_story._story.display import printable, show
+from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger import Ledger
 from bounda_story._story.notes import Note
