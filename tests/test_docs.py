@@ -22,6 +22,7 @@ from markdown_it import MarkdownIt
 
 from bounda_core._model.domain import wiring_of
 from bounda_story._gherkin import interpreter, patterns
+from bounda_story._pytest import hookspecs
 from features.bank import Bank
 from tests.lab import ROOT
 
@@ -128,10 +129,13 @@ def test_the_table_of_sentences_has_every_sentence_and_no_other():
     assert [pattern for pattern, *_ in patterns.PATTERNS if not any(map(pattern.fullmatch, listed))] == []
 
 
-def test_every_option_is_on_the_api_page(pytester):
-    options = set(re.findall(r"(?:--)?bounda[-_][\w-]+", pytester.runpytest("--help").stdout.str()))
-    assert {"--bounda-chaos", "bounda_freeze"} <= options
-    assert {option for option in options if f"`{option}`" not in read("docs/api.md")} == set()
+def test_every_option_fixture_and_hook_is_on_the_api_page(pytester):
+    names = set(re.findall(r"(?:--)?bounda[-_][\w-]+", pytester.runpytest("--help").stdout.str()))
+    fixtures = pytester.runpytest("--fixtures").stdout.str()
+    names |= set(re.findall(r"(?m)^(\w+) .*bounda_story.plugin\.py", fixtures))
+    names |= {name for name in vars(hookspecs) if name.startswith("pytest_")}
+    assert {"--bounda-chaos", "bounda_freeze", "story", "pytest_bounda_step_finished"} <= names
+    assert {name for name in names if not re.search(f"`{name}[`=(]", read("docs/api.md"))} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
