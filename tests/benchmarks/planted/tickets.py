@@ -1,4 +1,4 @@
-"""The bugs of the ticket sales. Half of them are held out: never look at those while you tune `explore`."""
+"""The bugs of the ticket sales. Never look at those that are held out while you tune `explore`."""
 
 from hashlib import sha256
 
@@ -17,6 +17,12 @@ _REFUND = "    ctx[Gateway].refund(ctx.source.id, key=ctx.idempotency_key)\n"
 _NOTE = "    ctx.send(ctx.source, NoteRefund())\n"
 _IF_UNREFUNDED = '    if ctx.state(ctx.source).status == "refunded":\n        return\n'
 _MAIL_TICKET = 'ctx[Mail].send(event.customer, f"Your ticket {event.booking}", key=ctx.idempotency_key)'
+_CHARGE = "    try:\n        charge_id = ctx[Gateway]"
+_ON_EXPIRED = """@Checkout.on(starts=False, key=booking_of)
+def on_expired(state: Sale, event: HoldExpired, ctx: Reaction) -> Sale:
+    ctx.complete()
+    return state
+"""
 
 BUGS = [
     bug("a sold seat can expire", "two_buyers", (_SAME_BOOKING_UNSOLD, "state.booking == command.booking")),
@@ -113,3 +119,65 @@ BUGS = [
 _SHUFFLED = sorted(BUGS, key=lambda bug: sha256(bug.name.encode()).digest())
 TUNING = [bug for bug in BUGS if bug in _SHUFFLED[::2]]
 HELD_OUT = [bug for bug in BUGS if bug not in TUNING]
+
+
+# These are all held out, too.
+MORE = [
+    bug(
+        "each try of a charge has a fresh key",
+        "a_gateway_that_times_out",
+        ("event.cents, key=ctx.idempotency_key", f"event.cents, {_FRESH_KEY}"),
+    ),
+    bug(
+        "the last timeout is taken for a decline",
+        "a_gateway_that_times_out",
+        ("ctx.send(ctx.source, AbandonCharge())", "ctx.send(ctx.source, NoteDecline())"),
+    ),
+    bug(
+        "a decline after a crash undoes a noted charge",
+        "a_declined_card",
+        ('ChargeFailed() if state.status == "charging" else None', "ChargeFailed()"),
+    ),
+    bug(
+        "a charge is noted before it is made",
+        "a_declined_card",
+        (_CHARGE, '    ctx.send(ctx.source, NoteCharge("ch"))\n' + _CHARGE),
+    ),
+    bug(
+        "a released hold is offered to nobody",
+        "a_declined_card",
+        ("(event: HoldExpired | HoldReleased | TicketReturned, ctx", "(event: HoldExpired | TicketReturned, ctx"),
+    ),
+    bug(
+        "the mail of a ticket goes to whoever has the seat now",
+        "a_change_of_mind",
+        ('send(event.customer, f"Your', 'send(ctx.state(ctx.source).customer, f"Your'),
+    ),
+    bug(
+        "a late payment is kept while the next customer pays",
+        "two_buyers",
+        (
+            "HoldLapsed:\n        pay_back(ctx)",
+            'HoldLapsed:\n        ctx.state(Seat.ref(state.seat)).status == "paying" or pay_back(ctx)',
+        ),
+    ),
+    bug(
+        "an offer that is paid for at once is never mailed",
+        "two_buyers",
+        (
+            'ctx[Mail].send(event.customer, f"Seat',
+            'ctx.state(ctx.source).status == "held" and ctx[Mail].send(event.customer, f"Seat',
+        ),
+    ),
+    bug(
+        "a return is not paid back once the seat is taken again",
+        "a_return_and_a_rush",
+        ("-> Sale:\n    pay_back(ctx)", '-> Sale:\n    ctx.state(ctx.source).status == "free" and pay_back(ctx)'),
+    ),
+    bug(
+        "a checkout ends with its hold, and so misses a late charge",
+        "two_buyers",
+        ("CheckoutStarted, HoldLapsed, IssueTicket", "CheckoutStarted, HoldExpired, HoldLapsed, IssueTicket"),
+        ("def pay_back(", _ON_EXPIRED + "def pay_back("),
+    ),
+]
