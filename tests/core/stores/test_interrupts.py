@@ -54,7 +54,9 @@ class Interrupter:
         gc.disable()
         sys.settrace(self.enter)
         try:
-            function(*arguments, **options)
+            # A strike on the way out of an `except` leaves its error set, as the context of all later ones. A generator
+            # has that state to itself.
+            [*(function(*arguments, **options) for _ in range(1))]
         except (self.error, HandlerFailed, StoreError):
             # Inside a handler or a converter, an Exception cannot be told from one of their own.
             if self.exhausted:
