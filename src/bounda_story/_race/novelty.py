@@ -41,6 +41,8 @@ class Guide:
         self._streams = [number(entry) for entry in situation.streams.items()]
         self._waiting = [number(subjects[move]) for move in possible if move.verb in _WORK or move.verb == "send"]
         self._past, self._time = number(tuple(sorted(self._streams))), number(("time", situation.time))
+        # What a fault has left in a service shows in no history, so until the clock moves it makes all moves new.
+        self._era = self._time if situation.time else number(("faults", self._run.left.faults))
         self._known: dict[Move, Traits] = {}
         late = [move for move in possible if self._lags(move)]
         return (late and [move for move in possible if move not in late and move.verb != "release"]) or possible
@@ -68,7 +70,8 @@ class Guide:
         if move.is_mishap:
             # A fault changes what a handler does, so it counts like a new delivery. A second mishap counts little.
             is_second = move.verb == "abort" or self._situation.mishaps(subject)
-            in_time: list[Hashable] = [(exact, self._time)] if move.strikes and move.verb != "crash" else []
+            is_fault_or_crash_alone = bool(move.strikes) != (move.verb == "crash")
+            in_time: list[Hashable] = [(exact, self._time)] if is_fault_or_crash_alone else []
             landing: list[Hashable] = [(exact, other) for other in others] if move.pause_after else []
             alone = 8 if move.strikes else 2 if is_second else 6
             return [(alone, [exact]), (of_time, in_time), (4, landing), (0.3, in_history)]
@@ -79,7 +82,7 @@ class Guide:
             (8, [exact]),
             (5, [(rough, stream) for stream in streams]),
             (4, overtaken),
-            (of_time, [(rough, self._time)]),
+            (of_time, [(rough, self._era)]),
             (0.5, [(rough, other, stream) for other in others for stream in streams]),
             (0.3, in_history),
             (0.1, [(rough, other, self._past, self._time) for other in others]),

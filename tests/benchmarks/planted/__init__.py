@@ -9,7 +9,7 @@ GROUPS = {
     "The bank, the help desk and the shop, used for tuning": examples.BUGS,
     "Tickets, the tuning half": tickets.TUNING,
     "Tickets, the held-out half": tickets.HELD_OUT,
-    "Tickets, more that are held out": tickets.MORE,
+    "Tickets, more for tuning": tickets.MORE,
 }
 BUGS = [bug for group in GROUPS.values() for bug in group]
 SOUND = [Bug(f"no bug, {race}", package, race) for package, race in dict.fromkeys(bug[1:3] for bug in BUGS)]

@@ -121,7 +121,7 @@ TUNING = [bug for bug in BUGS if bug in _SHUFFLED[::2]]
 HELD_OUT = [bug for bug in BUGS if bug not in TUNING]
 
 
-# These are all held out, too.
+# These are used for tuning, too.
 MORE = [
     bug(
         "each try of a charge has a fresh key",
