@@ -41,7 +41,11 @@ class Traveller:
         self._plan, self._watch, self._number, self._settle = plan, watch, number, settle
         self.run = Run(plan, watch)
         self.has_services = bool(self.run.harness.services())
-        self.services = LiveServices(self.run, number, Run(plan, watch) if self.has_services else None)
+        other = None
+        if self.has_services:
+            # The run in use must be the latest, since a check may hold whatever `given` built last.
+            other, self.run = self.run, Run(plan, watch)
+        self.services = LiveServices(self.run, number, other)
         # The touches that the services of the run have had.
         self._touches: tuple[Touch, ...] = ()
 
