@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from datetime import datetime
 from typing import Any
 
+from bounda_core import Command
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
 from bounda_core._testing.snapshots import Detail
@@ -138,7 +139,9 @@ class Graph:
         # About half of all moves leave the store alone: rejected commands, and most crashes.
         stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
         after, changed = self._arrive(world, (now, move), stored, used)
-        read |= SERVICES * used | DEADLINES * (move.verb in ("fire", "clock"))
+        # As a check may, the function that gives an attempt's command may hold a fake itself.
+        is_computed = move.verb == "send" and not isinstance(self.plan.attempts[move.what].command, Command)
+        read |= SERVICES * (used or is_computed) | DEADLINES * (move.verb in ("fire", "clock"))
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
         if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
