@@ -51,8 +51,7 @@ class Graph:
         self._produced: set[type] = set()
         self._worlds: dict[Hashable, World] = {}
         self._settle_root()
-        stored = self._stored()
-        self.root = self._world(None, None, stored, self._traveller.services.now.number, False)
+        self.root = self._world(None, None, self._stored(), self._traveller.services.now.number, False)
 
     def close(self) -> None:
         self._traveller.run.close()
@@ -75,8 +74,10 @@ class Graph:
     def _note_outlook(self, world: World) -> None:
         run = self._traveller.run
         outlook = run.outlook()
-        # A projection that crashes leaves the store as it was, and has no service to leave a mark on.
-        outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
+        # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
+        # can do is show the checks the first world, which no other move may lead to.
+        if not (self.plan.always and world is next(iter(self._worlds.values()))):
+            outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
         world.outlooks[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(outlook)
 
     def allows(self, world: World, now: datetime, index: int) -> bool:
