@@ -1,7 +1,7 @@
 """What the user's code looks at while a move is made. What nobody looks at need not tell two states apart."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, MutableMapping
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -136,6 +136,7 @@ def _forward(name: str) -> Any:
     return lambda self, *args: self.__getattr__(name)(*args)
 
 
+@MutableMapping.register  # For `match`, which does not ask for `__class__`.
 class _Rows(Proxy):
     __slots__ = ()
     __getitem__, __setitem__, __delitem__ = map(_forward, ("__getitem__", "__setitem__", "__delitem__"))
