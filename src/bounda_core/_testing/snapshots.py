@@ -15,7 +15,8 @@ from bounda_core._stores.records import EventRecord
 
 # What somebody looks at, and so what must tell two stores apart. Besides the runtime's readings, these are the
 # positions and causes of events, the list of failures, the order of all timers, and the times of one class of event.
-Detail = Reading | Literal["places", "failures", "timers"] | type
+# With "clock", somebody moves the clock, so any timer may come due.
+Detail = Reading | Literal["places", "failures", "timers", "clock"] | type
 
 
 class Snapshot(NamedTuple):
@@ -146,7 +147,7 @@ def contents(
             [(name, key, digest(row)) for name, rows in storage.rows.tables.items() for key, row in rows.items()]
         ),
         tuple(timers[: len(timers) - len(later)]),
-        tuple(later if "timers" in details else sorted(later, key=lambda timer: timer[1])),
+        tuple(later if "timers" in details or "clock" in details else sorted(later, key=lambda timer: timer[1])),
         frozenset(storage.timers.ended.items()),
     )
     retries = tuple(sorted([setback.due for setback in backlog if setback.due]))

@@ -145,6 +145,8 @@ class Graph:
         read |= SERVICES * (used or is_computed) | DEADLINES * (move.verb in ("fire", "clock"))
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
+        if "clock" in watch.details:
+            return Edge(move, after, marks, uses, EVERYTHING, now=run.harness.clock.now())
         if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
             return Edge(move, after, marks, uses, EVERYTHING)
         acted = used or changed or self.projections_move or not _WITHOUT_EFFECT.issuperset(map(type, facts))

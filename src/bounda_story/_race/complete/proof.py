@@ -47,6 +47,9 @@ class Proof:
         self.finds, self.seen = Finds(), Seen[Below]()
 
     def run(self) -> None:
+        # A release leaves the timers that come due while it runs, and a held story can fire them.
+        if "clock" in self._space.graph.details:
+            raise NoProof
         # A release takes a cursor's new events before a retry that has only just come due, and a held story does not.
         for retry in (handler.retry for handler in self._space.graph.wiring.subscriptions):
             if retry and retry.attempts > 1 and not (retry.wait and (retry.max_wait is None or retry.max_wait)):

@@ -84,7 +84,7 @@ class Space:
         return move.verb == "send" and move.what not in self._optional
 
     def endings(self, state: State) -> list[Move]:
-        return [RELEASE] if state.now == self.graph.end and self._optional.issuperset(state.attempts) else []
+        return [RELEASE] if state.now >= self.graph.end and self._optional.issuperset(state.attempts) else []
 
     def follow(self, state: State, move: Move, path: Path) -> tuple[Edge, State | None]:
         """`path` ends with the move. There is no state after a release."""
@@ -103,7 +103,7 @@ class Space:
         elif strikes or pause_after or verb == "crash" or verb == "abort":
             faults = tuple([index for index in budget.faults if index not in dict(strikes)])
             budget = Budget(faults, budget.crashes - (verb in ("crash", "abort")), budget.pauses - bool(pause_after))
-        return edge, State(edge.world, now, attempts, budget)
+        return edge, State(edge.world, edge.now or now, attempts, budget)
 
     def variants(self, state: State, edge: Edge) -> list[Move]:
         faults, _, pauses = state.budget

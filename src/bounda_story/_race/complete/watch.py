@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from bounda_core import App, Context, Reaction, Recorded, Ref
+from bounda_core import App, Context, ManualClock, Reaction, Recorded, Ref
 from bounda_core._model.handlers import PROJECTION, Handler
 from bounda_core._testing.facts import Effects, delivery_in, invoke
 from bounda_core._testing.snapshots import Detail
@@ -46,6 +46,7 @@ class Watch:
         stage.ledger.purity.call = self._call
         clock, app = stage.harness.clock, stage.harness.app
         vars(clock)["now"] = partial(self._now, partial(type(clock).now, clock))
+        vars(clock).update({name: partial(self._move_clock, clock, name) for name in ("set", "advance")})
         vars(app).update({name: partial(self._use_app, app, name) for name in _METHODS_OF_APP})
 
     def consult(self, function: Callable[[App], Any], app: App) -> Any:
@@ -61,6 +62,11 @@ class Watch:
     def _now(self, now: Callable[[], datetime]) -> datetime:
         self.clock |= self._in_user_code
         return now()
+
+    def _move_clock(self, clock: ManualClock, name: str, /, *args: Any, **kwargs: Any) -> None:
+        self.details.add("clock")
+        self.clock = True
+        getattr(ManualClock, name)(clock, *args, **kwargs)
 
     def _use_app(self, app: App, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if self._in_user_code:

@@ -37,6 +37,8 @@ class Edge(NamedTuple):
     footprint: Footprint
     # Whether its handlers did nothing that a crash would leave behind.
     is_inert: bool = False
+    # The time after it, if a handler or a fake moved the clock.
+    now: datetime | None = None
 
 
 class World:
