@@ -17,7 +17,7 @@ from bounda_core._runtime.facts import (
     Reading,
     SetAside,
 )
-from bounda_core._runtime.invocation import Effects, Invoke, invoke, running
+from bounda_core._runtime.invocation import Effects, Invoke, Raised, invoke, running
 from bounda_core._runtime.rows import ReadOnlyRows, Rows
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "Handled",
     "Invoke",
     "PassedOver",
+    "Raised",
     "ReadOnlyRows",
     "Reading",
     "Receipt",

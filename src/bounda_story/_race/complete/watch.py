@@ -8,8 +8,9 @@ from typing import Any
 
 from bounda_core import App, Context, ManualClock, Reaction, Recorded, Ref
 from bounda_core._model.handlers import PROJECTION, Handler
-from bounda_core._testing.facts import Effects, delivery_in, invoke
+from bounda_core._testing.facts import Effects, Raised, delivery_in, invoke
 from bounda_core._testing.snapshots import Detail
+from bounda_story._story.outside.pause import note_seen
 from bounda_story._story.outside.proxies import Proxy, proxy
 from bounda_story._story.stage import Stage
 
@@ -43,8 +44,8 @@ class Watch:
 
     def attach(self, stage: Stage) -> None:
         """Before `given`, which may hand the clock or the app to a fake, and after it, since it may restart the app."""
-        stage.ledger.purity.call = self._call
         clock, app = stage.harness.clock, stage.harness.app
+        stage.ledger.purity.call = partial(self._call, clock)
         vars(clock)["now"] = partial(self._now, partial(type(clock).now, clock))
         vars(clock).update({name: partial(self._move_clock, clock, name) for name in ("set", "advance")})
         vars(app).update({name: partial(self._use_app, app, name) for name in _METHODS_OF_APP})
@@ -60,7 +61,9 @@ class Watch:
             self._in_user_code = outer
 
     def _now(self, now: Callable[[], datetime]) -> datetime:
-        self.clock |= self._in_user_code
+        if self._in_user_code:
+            self.clock = True
+            note_seen(now())
         return now()
 
     def _move_clock(self, clock: ManualClock, name: str, /, *args: Any, **kwargs: Any) -> None:
@@ -81,9 +84,11 @@ class Watch:
                     pass  # The runtime reports these readings.
                 case _:
                     self.anything = self.clock = True
+            note_seen(answer := getattr(App, name)(app, *args, **kwargs))
+            return answer
         return getattr(App, name)(app, *args, **kwargs)
 
-    def _call(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def _call(self, clock: ManualClock, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
         last: Any = arguments[-1] if arguments else None
         if (cls := last.__class__) is Reaction and effects is not None:
             last = proxy(Reaction, last, partial(self._of_reaction, last, effects))
@@ -97,7 +102,11 @@ class Watch:
             arguments = _Rows(type(rows), rows, partial(self._of_rows, rows, name)), *arguments[1:]
         outer, self._in_user_code = self._in_user_code, True
         try:
-            return invoke(handler, effects, *arguments)
+            result = invoke(handler, effects, *arguments)
+            if effects is not None and type(result) is Raised:
+                # Its retry counts from now, which the store does not know until the event's other handlers are done.
+                clock.now()
+            return result
         finally:
             self._in_user_code = outer
 

@@ -29,6 +29,12 @@ def check_not_crashed() -> None:
         pause.check_alive()
 
 
+def note_seen(value: Any) -> None:
+    """If this is the thread of a delivery that is to pause, what it goes on to do may depend on this value."""
+    if pause := _running.get():
+        pause.saw(value)
+
+
 class Pause:
     def __init__(self, cursor: str, lane: str | None, after: int, work: Callable[[], None]) -> None:
         self.cursor, self.lane, self._after = cursor, lane, after
