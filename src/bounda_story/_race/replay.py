@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
+from bounda_core._model.handlers import PROJECTION
 from bounda_story._race.failure import Broken, Unrepeatable
-from bounda_story._race.moves import RELEASE, Move
+from bounda_story._race.moves import RELEASE, Move, deliver
 from bounda_story._race.plan import Plan
 from bounda_story._race.run import Run
 from bounda_story._race.tally import Tally
@@ -39,12 +40,22 @@ class Witness:
 
 
 def replay(
-    plan: Plan, moves: Sequence[Move], witness: Witness | None = None, tally: Tally | None = None
+    plan: Plan,
+    moves: Sequence[Move],
+    witness: Witness | None = None,
+    tally: Tally | None = None,
+    *,
+    projected: bool = False,
 ) -> Broken | None:
-    """Make those of the moves that are possible, then end the run."""
+    """Make those of the moves that are possible, then end the run.
+
+    With `projected`, the projections catch up before each pause, so that no lane has to wait for them during it.
+    """
     try:
         with Run(plan) as run:
             for move in moves:
+                while projected and move.pause_after and deliver(PROJECTION) in run.outlook().work:
+                    run.make(deliver(PROJECTION))
                 possible = run.possible()
                 if witness:
                     witness.see(run, possible)

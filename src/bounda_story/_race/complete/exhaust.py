@@ -38,7 +38,7 @@ def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
     witness = Witness()
     replays = [*[(path, tally) for path in finds.unfinished()], *[(path, None) for path in finds.latest] * 2]
     for path, counted_in in replays:
-        if broken := replay(plan, moves_of(path), witness, counted_in):
+        if broken := replay(plan, moves_of(path), witness, counted_in, projected=not graph.projections_move):
             raise confirm(plan, broken.run.moves, broken)
 
 
