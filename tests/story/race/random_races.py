@@ -24,6 +24,11 @@ class PutOnce(Command):
 
 
 @frozen
+class Claim(Command):
+    pass
+
+
+@frozen
 class Stamp(Command):
     pass
 
@@ -54,6 +59,11 @@ def put_once(state, command: PutOnce) -> Got | Taken:
 
 
 @Box.decide
+def claim(state, command: Claim) -> Taken | None:
+    return Taken() if state == 1 else None
+
+
+@Box.decide
 def stamp(state, command: Stamp, ctx) -> Got:
     return Got(0, ctx.now.microsecond)
 
@@ -64,15 +74,17 @@ def got(state, event: Got):
 
 
 class Log:
-    def __init__(self, clock):
-        self.lines, self.clock = [], clock
+    def __init__(self, app, lines, hidden):
+        self.lines, self.app, self.hidden = lines, app, hidden
 
     def write(self, line):
         if line not in self.lines:
             self.lines.append(line)
 
     def time(self):
-        return self.clock.now().microsecond
+        return self.app.clock.now().microsecond
+
+    now = property(time)
 
 
 Outside = Service("Outside", Log)
@@ -85,6 +97,13 @@ def cancel(ctx, box, seen):
         return type(rejection).__name__
 
 
+def take(ctx, box, seen):
+    try:
+        return ctx.send(box, Claim()).version
+    except Taken:
+        return "taken"
+
+
 READS = [
     lambda ctx, box, seen: None,
     lambda ctx, box, seen: ctx.state(box),
@@ -93,7 +112,12 @@ READS = [
     lambda ctx, box, seen: ctx.at.microsecond,
     lambda ctx, box, seen: ctx[Outside].time(),
     lambda ctx, box, seen: len(ctx[Outside].lines),
+    lambda ctx, box, seen: ctx[Outside].now,
+    lambda ctx, box, seen: ctx[Outside].app.state(box),
+    lambda ctx, box, seen: len(ctx[Outside].app.timers(box)),
+    lambda ctx, box, seen: (ctx.attempt, ctx.state(box), ctx.state(box)),
     cancel,
+    take,
 ]
 WRITES = [
     lambda ctx, box, seen: None,
@@ -115,8 +139,17 @@ PROJECTIONS = [
 ]
 
 
-def random_reaction(random, name, has_faults):
-    read, write = random.choice(READS), WRITES[3] if has_faults else random.choice(WRITES)
+KEYS = [
+    *[None] * 3,
+    lambda recorded: "a",
+    lambda recorded: ["a", "b"],
+    lambda recorded: "ab"[recorded.at.microsecond % 2],
+    lambda recorded: "ab"[recorded.position % 2],
+]
+
+
+def random_reaction(random, name, has_faults, reads):
+    read, write = random.choice(reads), WRITES[3] if has_faults else random.choice(WRITES)
     reads_from, writes_to = (random.choice([None, None, None, *BOXES]) for _ in range(2))
     sources, rounds = random.choice([BOXES, BOXES, BOXES[:1]]), random.choice([(0,), (0,), (0, 1, 2)])
     retry = random.choice([None, Retry(2, TICK), Retry(2, "1 hour"), Retry(2, "0s")]) if has_faults else None
@@ -133,8 +166,12 @@ def random_reaction(random, name, has_faults):
         return policy(handle, name=name, **options), retry
     manager = ProcessManager(name, initial=tuple, **options)
 
-    @manager.on(key=random.choice([None, None, lambda recorded: "a"]))
+    completes = random.random() < 0.2
+
+    @manager.on(key=random.choice(KEYS))
     def remember(state, event: Got, ctx):
+        if completes:
+            ctx.complete()
         return (*state, ctx.source.id, handle(event, ctx))
 
     return manager, retry
@@ -160,7 +197,10 @@ class RandomRace:
     def __init__(self, seed):
         self._random = random = Random(seed)
         has_faults = random.random() < 0.2
-        reactions = [random_reaction(random, name, has_faults and name == "x") for name in "xy"[: random.randint(1, 2)]]
+        table, whole = random_projection(random) if random.random() < 0.4 else (None, None)
+        reads = READS + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 2 * bool(table)
+        names = "xy"[: random.randint(1, 2)]
+        reactions = [random_reaction(random, name, has_faults and name == "x", reads) for name in names]
         parts = [part for part, _ in reactions]
         self._views = [lambda app, box=box: (app.events(box), app.timers(box)) for box in BOXES]
         self._views += [
@@ -168,34 +208,51 @@ class RandomRace:
             for part in parts
             if isinstance(part, ProcessManager)
         ]
-        self._views.append(lambda app: app.services[Outside].lines)
+        self._views.append(random.choice([lambda app: app.services[Outside].lines, lambda app: self.lines]))
         rare = [lambda app: app.clock.now(), lambda app: app.timers(), lambda app: app.events(), _failures]
-        if random.random() < 0.4:
-            table, whole = random_projection(random)
+        rare.append(lambda app: [(r.at, r.position, r.caused_by) for r in app.history(BOXES[0])])
+        if table:
             parts.append(table)
             self._views.append(lambda app: app.query(whole))
         self._always = random.sample([*self._views, *rare], random.choice([0, 0, 1, 1, 2]))
         self._views += random.sample(rare, random.choice([0, 0, 0, 1]))
         self._domain = lab(Box, *parts)
-        boxes = random.choice([BOXES[:2], BOXES[:2], BOXES[:1] * 2, BOXES[1:]])
+        boxes = random.choice([BOXES[:2], BOXES[:2], BOXES[:1] * 2, BOXES[1:], BOXES])
         self._held = random.random() < 0.4
+        pauses = random.random() < 0.15
+        self._held |= pauses
+        # A search can put the first kind of fake back in place. For the others it has to run `given` again.
+        self._fake, self.lines = random.choice(["new", "new", "new", "cleared", "hidden"]), []
+        self._stubs, self._armed = random.random() < 0.2, random.random() < 0.2
         self._options = {
-            "attempts": [self._attempt(box) for box in boxes[: 1 if self._held and has_faults else 2]],
+            "attempts": [self._attempt(box) for box in boxes[: 1 if self._held and (has_faults or pauses) else 3]],
+            "interruptions": int(pauses),
             "within": random.choice([0, 0, 1, 2]) * TICK,
             "redeliveries": random.choice([0, 0, 1]),
             "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * has_faults * 2,
             "may_park": [part for part, retry in reactions if retry],
         }
+        if self._fake == "hidden":  # No two orders that use it are merged, so there must be few.
+            self._options.update(
+                attempts=self._options["attempts"][:2], redeliveries=0, faults=self._options["faults"][:1]
+            )
 
     def _attempt(self, box):
         random = self._random
         other, count = random.choice(BOXES), random.randint(0, 1)
         conditions = [lambda app: app.state(other) == count, lambda app: app.clock.now() > START]
+        conditions += [lambda app: len(self.lines) == count, lambda app: len(app.timers(other)) == count]
         commands = [Put(0), Put(0), PutOnce(), Stamp(), lambda app: Put(0, app.state(other))]
-        return Attempt(box, random.choice(commands), when=random.choice([*[None] * 8, *conditions]))
+        commands += [lambda app: Put(0, len(self.lines)), Claim()]
+        return Attempt(box, random.choice(commands), when=random.choice([*[None] * 12, *conditions]))
 
     def _scene(self, story):
-        story.provide(Outside, Log(story.app.clock))
+        self.lines = self.lines if self._fake == "cleared" else []
+        self.lines.clear()
+        log = Log(story.app, self.lines, (line for line in ()) if self._fake == "hidden" else None)
+        (story.stub if self._stubs else story.provide)(Outside, log)
+        if self._armed:
+            story.app.schedule(BOXES[1], Put(2), after=TICK, command_id="t")
         if self._held:
             story.hold().given(BOXES[0], Put(0))
 

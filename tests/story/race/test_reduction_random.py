@@ -17,19 +17,23 @@ from bounda_story._race.moves import Strike
 from bounda_story._race.run import Run
 from bounda_story._race.tally import Tally
 
-from .random_races import Outside, RandomRace
+from .random_races import RandomRace
 
-# For a longer trial: RACE_SEEDS=1000 pytest tests/story/race/test_reduction_random.py
+# For a longer trial: RACE_SEEDS=1000 RACE_MOVES=20000 pytest tests/story/race/test_reduction_random.py
 SEEDS = int(os.environ.get("RACE_SEEDS", "80"))
-MOST_MOVES = 3_000
+MOST_MOVES = int(os.environ.get("RACE_MOVES", "3000"))
 
 
 def with_every_strike(run, move):
-    if move.verb not in ("deliver", "crash", "release") or move.what == "projection":
+    if move.verb not in ("deliver", "crash", "resume", "release") or move.what == "projection":
         return [move]
     sizes = range(len(run.left.faults) + 1)
     afters = [chosen for size in sizes for chosen in itertools.combinations_with_replacement(range(3), size)]
     return [move._replace(strikes=tuple(map(Strike, run.left.faults, chosen))) for chosen in afters]
+
+
+def bits(position, *others):
+    return position.snapshot.storage, position.snapshot.now, position.first_calls, others
 
 
 class Plain:
@@ -37,25 +41,37 @@ class Plain:
 
     def __init__(self, random_race):
         self.views, self.reached, self._length = {}, set(), 0
-        run = Run(random_race.race(self._look)._plan)
-        lines, lengths = run.harness.services()[Outside].lines, {}
-        frontier = deque([(run.position(), run.left, [], 0, None)])
-        for _ in range(MOST_MOVES):
-            if not frontier:
-                break
-            position, left, lines[:], length, move = entry = frontier.popleft()
-            run.go_to(position)
-            run.left = left
+        with Run(random_race.race(self._look)._plan) as run:
+            self._search(run, random_race.lines)
+
+    def _search(self, run, lines):
+        # A paused delivery cannot be copied, so its state is an earlier one and the moves since.
+        frontier, lengths = deque([((run.position(), run.left, []), (), 0, None)]), {}
+        budget = MOST_MOVES
+        while frontier and budget > 0:
+            start, since, length, move = frontier.popleft()
+            budget -= 1 + 2 * len(since)
+            run.go_to(start[0])
+            run.left, lines[:] = start[1:]
+            for earlier in since:
+                run.act(earlier)
             if move is None:
-                frontier += [(*entry[:4], m) for plain in run.possible() for m in with_every_strike(run, plain)]
+                frontier += [(start, since, length, m) for p in run.possible() for m in with_every_strike(run, p)]
                 continue
             self._length = length + 1 + len(move.strikes)
             run.make(move)
             self.reached |= run.reached
-            key = repr((run.position()[0][::3], run.position()[1], run.left, lines))
-            if move.verb != "release" and self._length < lengths.get(key, 999):
+            may_pause = move.verb == "deliver" and move.what != "projection" and start[1].pauses
+            if may_pause and run.moves[-1].pause_after == move.pause_after:
+                frontier.appendleft((start, since, length, move._replace(pause_after=(move.pause_after or 0) + 1)))
+            if move.verb == "release" or run.moves[-1] != move:
+                continue
+            here = run.position(), run.left, lines[:]
+            start, since = (start, (*since, move)) if run.stage.has_pause() else (here, ())
+            key = repr((bits(*here), since and (bits(*start), since[0])))
+            if self._length < lengths.get(key, 999):
                 lengths[key] = self._length
-                frontier.append((run.position(), run.left, lines[:], self._length, None))
+                frontier.append((start, since, self._length, None))
         self.finished = not frontier
 
     def _look(self, when, view):
