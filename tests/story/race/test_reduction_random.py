@@ -80,7 +80,11 @@ class Plain:
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_exhaust_agrees_with_a_plain_search(seed):
-    race, views, tally = RandomRace(seed), set(), Tally(None)
+    compare(RandomRace(seed), lambda views: [Random(seed).choice(views)])
+
+
+def compare(race, to_forbid):
+    views, tally = set(), Tally(None)
     try:
         plain = Plain(race)
     except Broken:
@@ -91,7 +95,7 @@ def test_exhaust_agrees_with_a_plain_search(seed):
         pytest.skip("the race is too large for a plain search")
     exhaust(race.race(lambda *view: views.add(view))._plan, tally, 100_000)
     assert (views, tally.reached.keys()) == (plain.views.keys(), plain.reached)
-    forbidden = Random(seed).choice(sorted(views))
-    with pytest.raises(Broken) as failure:
-        exhaust(race.race(lambda *view: view != forbidden)._plan, tally, 100_000)
-    assert sum(1 + len(move.strikes) for move in failure.value.run.moves) == plain.views[forbidden]
+    for forbidden in to_forbid(sorted(views)):
+        with pytest.raises(Broken) as failure:
+            exhaust(race.race(lambda *view, forbidden=forbidden: view != forbidden)._plan, tally, 100_000)
+        assert sum(1 + len(move.strikes) for move in failure.value.run.moves) == plain.views[forbidden]
