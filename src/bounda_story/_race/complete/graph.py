@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from datetime import datetime
 from typing import Any
 
+from bounda_core import Command
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
 from bounda_core._testing.snapshots import Detail
@@ -50,8 +51,7 @@ class Graph:
         self._produced: set[type] = set()
         self._worlds: dict[Hashable, World] = {}
         self._settle_root()
-        stored = self._stored()
-        self.root = self._world(None, None, stored, self._traveller.services.now.number, False)
+        self.root = self._world(None, None, self._stored(), self._traveller.services.now.number, False)
 
     def close(self) -> None:
         self._traveller.run.close()
@@ -74,8 +74,10 @@ class Graph:
     def _note_outlook(self, world: World) -> None:
         run = self._traveller.run
         outlook = run.outlook()
-        # A projection that crashes leaves the store as it was, and has no service to leave a mark on.
-        outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
+        # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
+        # can do is show the checks the first world, which no other move may lead to.
+        if not (self.plan.always and world is next(iter(self._worlds.values()))):
+            outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
         world.outlooks[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(outlook)
 
     def allows(self, world: World, now: datetime, index: int) -> bool:
@@ -138,9 +140,13 @@ class Graph:
         # About half of all moves leave the store alone: rejected commands, and most crashes.
         stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
         after, changed = self._arrive(world, (now, move), stored, used)
-        read |= SERVICES * used | DEADLINES * (move.verb in ("fire", "clock"))
+        # As a check may, the function that gives an attempt's command may hold a fake itself.
+        is_computed = move.verb == "send" and not isinstance(self.plan.attempts[move.what].command, Command)
+        read |= SERVICES * (used or is_computed) | DEADLINES * (move.verb in ("fire", "clock"))
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
+        if "clock" in watch.details:
+            return Edge(move, after, marks, uses, EVERYTHING, now=run.harness.clock.now())
         if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
             return Edge(move, after, marks, uses, EVERYTHING)
         acted = used or changed or self.projections_move or not _WITHOUT_EFFECT.issuperset(map(type, facts))
