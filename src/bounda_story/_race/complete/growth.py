@@ -15,6 +15,7 @@ _READERS = {
     "lag": "calls app.get_lag",
     "timers": "calls app.timers() with no ref",
     "places": "reads the position, the command_id or the cause of a Recorded",
+    "clock": "moves the clock",
     "rows": "runs a query before the end of a run",
 }
 
