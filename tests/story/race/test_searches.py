@@ -53,7 +53,12 @@ def test_explore_makes_as_many_runs_as_asked():
     assert (top_up().explore().runs, top_up().explore(max_examples=7).runs) == (100, 7)
 
 
-@both_searches
+def explore_at_length(race):
+    """How often the default is enough is for `make detection` to say."""
+    return race.explore(max_examples=1_000)
+
+
+@pytest.mark.parametrize("search", [explore_at_length, Race.exhaust])
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
 def test_each_planted_bug_is_found_and_its_story_fails(bug, search, tmp_path):
     with planted(bug, tmp_path) as race:
