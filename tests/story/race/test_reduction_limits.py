@@ -6,6 +6,7 @@ import pytest
 
 from bounda_core import ProcessManager, Projection, Retry, policy
 from bounda_story import Attempt, Fault, Race
+from bounda_story._race.complete.states import Budget, Seen, State
 from tests.lab import START, Fill, Tank, lab
 
 from .random_races import BOXES, TICK, Box, Got, Log, Outside, Put, Stamp, _failures, cancel
@@ -191,3 +192,19 @@ RACES = {
 @pytest.mark.parametrize("name", RACES)
 def test_exhaust_agrees_with_a_plain_search(name):
     compare(RACES[name], lambda views: views[:8])
+
+
+@pytest.mark.parametrize(
+    ("left", "is_covered"),
+    [
+        (Budget((0, 1), 1, 1), True),
+        (Budget((1,), 0, 0), True),
+        (Budget((2,), 0, 0), False),
+        (Budget((), 2, 0), False),
+        (Budget((), 0, 2), False),
+    ],
+)
+def test_a_state_is_visited_again_if_it_has_any_mishap_left_that_the_first_visit_lacked(left, is_covered):
+    seen = Seen()
+    seen.add(State("world", START, (), Budget((0, 1), 1, 1)), "visited")
+    assert (seen.covering(State("world", START, (), left)) == "visited") == is_covered
