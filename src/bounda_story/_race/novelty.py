@@ -9,6 +9,7 @@ from random import Random
 
 from bounda_story._race.choices import variants
 from bounda_story._race.dead_ends import DeadEnds
+from bounda_story._race.effects import facts_since, has_acted, has_led_on
 from bounda_story._race.memory import LUCK, Memory, Traits
 from bounda_story._race.moves import Move
 from bounda_story._race.run import Left, Run
@@ -125,17 +126,17 @@ class Guide:
         left, first_step = run.left, len(run.stage.steps)
         run.stage.instruments.readings.clear()
         run.make(move)
-        made, others = run.moves[-1], []
+        made, facts, others = run.moves[-1], facts_since(run.stage, first_step), []
         memory.note(self._traits(move) + self._traits(made))
         if run.stage.boundary and not made.pause_after:
             memory.uses[self._kind(made)] = uses = tuple(run.stage.boundary.uses)
             others = self._variants(made, uses, left)
-        if made.verb == "deliver" and self._situation.has_acted(first_step):
+        if made.verb == "deliver" and ("service" in run.stage.instruments.readings or has_acted(facts)):
             memory.acting.add(subject)
             others += [made._replace(verb="crash")] if left.crashes and not made.pause_after else []
         for other in others:
             memory.offer(run.moves[:-1], other, self._traits(other), self._random)
-        has_led_on, rough = self._situation.has_led_on(first_step), memory.number(subject)
-        for before, overtaken in self._dead_ends.note(run.moves, rough, has_led_on):
+        rough = memory.number(subject)
+        for before, overtaken in self._dead_ends.note(run.moves, rough, has_led_on(facts)):
             memory.offer(before, made, [(12, [(rough, overtaken)])], self._random)
-        self._situation.note(subject, first_step)
+        self._situation.note(subject, facts)

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable
 from datetime import datetime
+from typing import Any
 
-from bounda_core._testing.facts import Armed, Decided, Handled, PassedOver
+from bounda_core._testing.facts import Armed, Decided
 from bounda_story._race.moves import Move
 from bounda_story._race.outlook import TICK
 from bounda_story._race.run import Run
-
-_WITHOUT_EFFECT = frozenset({Handled, PassedOver})
 
 
 class Situation:
@@ -67,30 +66,17 @@ class Situation:
             isinstance(subject, tuple) and subject[0] == "clock" and (subject[1] == 1 or subject[2] == ("retry", True))
         )
 
-    def has_acted(self, first_step: int) -> bool:
-        """Whether the handlers of the last move did anything that a crash would leave behind."""
-        stage = self._run.stage
-        facts = {type(fact) for step in stage.steps[first_step:] for fact in step.facts}
-        return "service" in stage.instruments.readings or not facts <= _WITHOUT_EFFECT
-
-    def has_led_on(self, first_step: int) -> bool:
-        """Whether the last move recorded an event or armed a timer."""
-        facts = [fact for step in self._run.stage.steps[first_step:] for fact in step.facts]
-        return any(type(fact) is Armed or (type(fact) is Decided and fact.records) for fact in facts)
-
-    def note(self, subject: Hashable, first_step: int) -> None:
-        """The run has made a move, which began with that step."""
-        run = self._run
-        verb, what, strikes, pause_after = run.moves[-1]
-        for step in run.stage.steps[first_step:]:
-            for fact in step.facts:
-                if type(fact) is Decided:
-                    for recorded in fact.records:
-                        key, name = fact.ref.key, type(recorded.event).__name__
-                        self.streams[key] = stream = (*self.streams.get(key, ()), name)
-                        self._events[recorded.position] = key, name, stream.count(name)
-                elif type(fact) is Armed and fact.timer:
-                    self._armings[fact.timer.ref.key, fact.timer.command_id] += 1
+    def note(self, subject: Hashable, facts: list[Any]) -> None:
+        """The run has made a move, with these facts."""
+        verb, what, strikes, pause_after = self._run.moves[-1]
+        for fact in facts:
+            if type(fact) is Decided:
+                for recorded in fact.records:
+                    key, name = fact.ref.key, type(recorded.event).__name__
+                    self.streams[key] = stream = (*self.streams.get(key, ()), name)
+                    self._events[recorded.position] = key, name, stream.count(name)
+            elif type(fact) is Armed and fact.timer:
+                self._armings[fact.timer.ref.key, fact.timer.command_id] += 1
         if verb == "clock":
             self.time = subject
         elif verb in ("resume", "abort"):

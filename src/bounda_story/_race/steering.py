@@ -126,7 +126,7 @@ def random_run(
     plan: Plan, random: Random, witness: Witness | None = None, memory: Memory | None = None, lead: Sequence[Move] = ()
 ) -> Run:
     """With a `memory` it prefers new moves. It begins with those of the `lead` that are possible."""
-    opening = list(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
+    opening = iter(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
     with Run(plan) as run:
         temperament, guide = _Temperament(random, plan), memory and Guide(memory, run, random)
         for _ in range(_MOST_CHOSEN_MOVES):
@@ -134,7 +134,7 @@ def random_run(
             if witness:
                 witness.see(run, possible)
             choice = guide.look(possible) if guide else possible
-            move = opening.pop(0) if opening else None
+            move = next(opening, None)
             newest = guide.newest(choice) if guide else None
             if move is None or move.plain not in possible:
                 move = newest or temperament.with_choices(run, temperament.choose(run, choice))

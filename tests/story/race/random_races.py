@@ -177,8 +177,8 @@ def random_reaction(random, name, has_faults, reads):
     return manager, retry
 
 
-def random_projection(random):
-    table, work = Projection("Table", row=object), random.choice(PROJECTIONS)
+def projection_that(work):
+    table = Projection("Table", row=object)
 
     @table.on
     def project(rows, event: Got, recorded):
@@ -197,7 +197,7 @@ class RandomRace:
     def __init__(self, seed):
         self._random = random = Random(seed)
         has_faults = random.random() < 0.2
-        table, whole = random_projection(random) if random.random() < 0.4 else (None, None)
+        table, whole = projection_that(random.choice(PROJECTIONS)) if random.random() < 0.4 else (None, None)
         reads = READS + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 2 * bool(table)
         names = "xy"[: random.randint(1, 2)]
         reactions = [random_reaction(random, name, has_faults and name == "x", reads) for name in names]

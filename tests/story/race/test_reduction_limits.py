@@ -4,12 +4,12 @@ from contextlib import suppress
 
 import pytest
 
-from bounda_core import ProcessManager, Projection, Retry, policy
+from bounda_core import ProcessManager, Retry, policy
 from bounda_story import Attempt, Fault, Race
 from bounda_story._race.complete.states import Budget, Seen, State
 from tests.lab import START, Fill, Tank, lab
 
-from .random_races import BOXES, TICK, Box, Got, Log, Outside, Put, Stamp, _failures, cancel
+from .random_races import BOXES, TICK, Box, Got, Log, Outside, Put, Stamp, _failures, cancel, projection_that
 from .test_reduction_random import compare
 
 a, b, c = BOXES
@@ -48,16 +48,7 @@ def on(boxes, work, name="x", **options):
 
 
 def table(work):
-    projection = Projection("Table", row=object)
-
-    @projection.on
-    def project(rows, event: Got, recorded):
-        work(rows, recorded)
-
-    @projection.query
-    def whole(rows) -> dict:
-        return dict(rows)
-
+    projection, whole = projection_that(work)
     return lambda app: app.query(whole), projection
 
 

@@ -19,6 +19,7 @@ from bounda_story._race.complete.keys import Keys
 from bounda_story._race.complete.travel import Traveller
 from bounda_story._race.complete.watch import Watch
 from bounda_story._race.complete.worlds import Edge, Stored, World
+from bounda_story._race.effects import facts_since, has_acted
 from bounda_story._race.failure import Broken
 from bounda_story._race.judge import ask, check_always
 from bounda_story._race.moves import Move
@@ -27,7 +28,6 @@ from bounda_story._race.plan import Plan
 
 __tracebackhide__ = True
 
-_WITHOUT_EFFECT = frozenset({Handled, PassedOver})
 _TICKING = Footprint(ALWAYS | DEADLINES, CLOCK)
 
 
@@ -132,7 +132,7 @@ class Graph:
         self._produced.update(run.produced)
         struck = [("struck", strike.fault) for strike in move.strikes]
         marks = self.marks.of([*run.produced, *struck, *[("sent", move.what)] * (move.verb == "send")])
-        facts = [fact for step in run.stage.steps[first_step:] for fact in step.facts]
+        facts = facts_since(run.stage, first_step)
         read, written = self._footprint(facts)
         if move.verb == "release":
             self._finish(world, now, move)
@@ -149,7 +149,7 @@ class Graph:
             return Edge(move, after, marks, uses, EVERYTHING, now=run.harness.clock.now())
         if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
             return Edge(move, after, marks, uses, EVERYTHING)
-        acted = used or changed or self.projections_move or not _WITHOUT_EFFECT.issuperset(map(type, facts))
+        acted = used or changed or self.projections_move or has_acted(facts)
         return Edge(move, after, marks, uses, Footprint(read, written), is_inert=not (acted or watch.anything))
 
     def _footprint(self, facts: list[Any]) -> Footprint:

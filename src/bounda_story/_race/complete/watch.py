@@ -61,10 +61,11 @@ class Watch:
             self._in_user_code = outer
 
     def _now(self, now: Callable[[], datetime]) -> datetime:
+        time = now()
         if self._in_user_code:
             self.clock = True
-            note_seen(now())
-        return now()
+            note_seen(time)
+        return time
 
     def _move_clock(self, clock: ManualClock, name: str, /, *args: Any, **kwargs: Any) -> None:
         self.details.add("clock")
