@@ -120,7 +120,7 @@ class Commands:
                 environment.remember(call, known._replace(command=None))
             return self._repeat(ref, known)
         named = chosen or call
-        result = self.decide(decider, ref, command, context, named and named.id, effects, by and by.origin)
+        result = self.decide(decider, ref, command, context, named and named.id, effects, by.origin if by else None)
         if chosen:
             environment.remember(
                 chosen, Decision(detached(command), result.version, len(result.events), result.rejection)
@@ -149,10 +149,8 @@ class Commands:
         environment = self._environment
         loaded = _, version, state = self._states.load(ref)
         now = environment.clock.now()
-        if decider.takes_context:
-            outcome = environment.invoke(decider, None, state, command, Context(ref.id, now, context))
-        else:
-            outcome = environment.invoke(decider, None, state, command)
+        arguments = (state, command, Context(ref.id, now, context)) if decider.takes_context else (state, command)
+        outcome = environment.invoke(decider, None, arguments)
         if outcome.__class__ is Raised:
             if not isinstance(outcome.error, Rejection):
                 raise outcome.error

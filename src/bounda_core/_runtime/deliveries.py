@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from attrs import define
+from attrs import define, evolve
 
 from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
@@ -58,7 +58,7 @@ def process_deliveries(reach: Reach, usual: Delivery) -> list[Delivery]:
     environment, handler, recorded = reach.environment, usual.handler, usual.recorded
     if handler.key is None:
         return [Delivery(handler, recorded, recorded.source.id)]
-    found = unwrap(environment.invoke(handler.key, None, recorded))
+    found = unwrap(environment.invoke(handler.key, None, (recorded,)))
     keys = [found] if isinstance(found, str) else () if found is None else found
     if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
         raise TypeError(f"{handler.key.label} must return a str, a list of them or None, not {brief(found)}.")
@@ -69,7 +69,7 @@ def process_deliveries(reach: Reach, usual: Delivery) -> list[Delivery]:
     if not keys and environment.instruments:
         environment.instruments.note(PassedOver(usual, False))
     return [
-        usual._replace(key=key, identity=f"{usual.idempotency_key}/{quote(key, safe='', errors='surrogatepass')}")
+        evolve(usual, key=key, identity=f"{usual.idempotency_key}/{quote(key, safe='', errors='surrogatepass')}")
         for key in dict.fromkeys(keys)
     ]
 
@@ -91,13 +91,11 @@ def run_delivery(
     try:
         if handler.kind != POLICY:
             processes, fact = _step_process(reach, calls, (newer, older))
-        elif handler.takes_context:
-            if (
-                returned := environment.invoke(handler, calls, delivery.recorded.event, Reaction(reach, calls))
-            ) is not None:
+        else:
+            event = delivery.recorded.event
+            arguments = (event, Reaction(reach, calls)) if handler.takes_context else (event,)
+            if (returned := environment.invoke(handler, calls, arguments)) is not None:
                 _check_returned(handler, unwrap(returned))
-        elif (returned := environment.invoke(handler, calls, delivery.recorded.event)) is not None:
-            _check_returned(handler, unwrap(returned))
         ran = Ran(None, calls.acted, processes) if calls.acted or processes else UNMARKED
     except BaseException as error:
         if not is_failure(error):
@@ -129,11 +127,11 @@ def _step_process(
         if completed:
             return NO_PROCESSES, PassedOver(delivery, True)
     elif handler.starts:
-        state = unwrap(environment.invoke(handler.initial, None))
+        state = unwrap(environment.invoke(handler.initial, None, ()))
     else:
         return NO_PROCESSES, PassedOver(delivery, False)
     ctx = [Reaction(reach, calls)] if handler.takes_context else []
-    state = unwrap(environment.invoke(handler, calls, state, delivery.recorded.event, *ctx))
+    state = unwrap(environment.invoke(handler, calls, (state, delivery.recorded.event, *ctx)))
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     data = environment.codec.write_process(handler.table, Process(state, calls.completed))

@@ -78,7 +78,7 @@ def _codec_for(wiring: Wiring, storage: Storage) -> Codec:
 
 
 def _call(handler: Handler, *arguments: Any) -> Any:
-    return unwrap(invoke(handler, None, *arguments))
+    return unwrap(invoke(handler, None, arguments))
 
 
 class Services:

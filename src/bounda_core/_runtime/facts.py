@@ -1,7 +1,12 @@
-"""What the runtime tells a test about what it did, and the points at which a test may step in."""
+"""What the runtime tells a test about what it did, and the points at which a test may step in.
+
+Nothing changes a fact. They are not frozen only because those take three times as long to make.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
+
+from attrs import define
 
 from bounda_core._model.aggregate import Ref
 from bounda_core._model.handlers import PROCESS_MANAGER, Handler, Subscription
@@ -12,7 +17,8 @@ from bounda_core._runtime.invocation import Effects
 from bounda_core._stores.records import Origin, Setback
 
 
-class Delivery(NamedTuple):
+@define(unsafe_hash=True)
+class Delivery:
     """One handler getting one event. For a process manager, `key` is the instance's."""
 
     handler: Subscription
@@ -43,7 +49,8 @@ class Delivery(NamedTuple):
         return f"{handler.name}{number}:{recorded.source.key}@{recorded.version}"
 
 
-class Decided(NamedTuple):
+@define
+class Decided:
     """A command ended. If `repeated`, its id was known: this is the first outcome again, and `records` is empty."""
 
     by: Delivery | Timer | None
@@ -56,7 +63,8 @@ class Decided(NamedTuple):
     call: str | None = None
 
 
-class Armed(NamedTuple):
+@define
+class Armed:
     """A call to `schedule`. With no `timer` it was a repeat, and changed nothing."""
 
     by: Delivery | None
@@ -67,7 +75,8 @@ class Armed(NamedTuple):
     call: str | None
 
 
-class Cancelled(NamedTuple):
+@define
+class Cancelled:
     """A call to `unschedule`."""
 
     by: Delivery | None
@@ -75,28 +84,32 @@ class Cancelled(NamedTuple):
     rejection: Rejection | None
 
 
-class Handled(NamedTuple):
+@define
+class Handled:
     """A handler returned."""
 
     by: Delivery
     completed: bool = False
 
 
-class PassedOver(NamedTuple):
+@define
+class PassedOver:
     """A process manager had no open instance for an event. If `by` has no key, the key function gave none."""
 
     by: Delivery
     completed: bool
 
 
-class Failed(NamedTuple):
+@define
+class Failed:
     """A handler, or the `decide` of a timer, raised."""
 
     by: Delivery | Timer
     error: BaseException
 
 
-class SetAside(NamedTuple):
+@define
+class SetAside:
     """A delivery is now in a queue of the backlog. If it waits there, `behind` names the subscriber at the front."""
 
     by: Delivery
@@ -121,7 +134,7 @@ E = TypeVar("E", bound=Ending)
 class Instruments(Protocol):
     """An app in production has none."""
 
-    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...], /) -> Any:
         """Stands in for `invocation.invoke`, which it must call."""
 
     def take_turn(self, turn: Callable[[], E], /) -> E:

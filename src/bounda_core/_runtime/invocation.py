@@ -30,7 +30,7 @@ class Raised(NamedTuple):
 
 
 class Invoke(Protocol):
-    def __call__(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any: ...
+    def __call__(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...], /) -> Any: ...
 
 
 class _Running(threading.local):
@@ -43,7 +43,7 @@ class _Running(threading.local):
 running = _Running()
 
 
-def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+def invoke(handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
     """Gives what the function returned, or Raised. Only a reaction has `effects`: any other must have none."""
     # Each use of a thread-local's attribute looks the thread up again, so its attributes are fetched once.
     here = running.__dict__
@@ -51,7 +51,7 @@ def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any
     try:
         try:
             here["inside"] = effects or handler
-            result = handler.function(*arguments)
+            return handler.function(*arguments)
         finally:
             here["inside"] = outer
     except BaseException as error:
@@ -60,7 +60,6 @@ def invoke(handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any
         if not is_failure(error):
             raise
         return Raised(error)
-    return result
 
 
 def unwrap(result: Any) -> Any:

@@ -48,10 +48,8 @@ class Projecting:
             for handler in handlers or ():
                 if self.known and self._is_skipped(Delivery(handler, recorded)):
                     continue
-                if handler.takes_context:
-                    result = environment.invoke(handler, None, rows, recorded.event, recorded)
-                else:
-                    result = environment.invoke(handler, None, rows, recorded.event)
+                arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
+                result = environment.invoke(handler, None, arguments)
                 if result.__class__ is Raised:
                     rows.take_back()
                     return self._fail(Delivery(handler, recorded), result.error)

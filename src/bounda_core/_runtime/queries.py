@@ -39,7 +39,7 @@ def run_query(
 
 def _answer(environment: Environment, table: Table, query: Handler) -> Any:
     rows = ReadOnlyRows(environment, table)
-    answer, lent = unwrap(environment.invoke(query, None, rows)), weakref.ref(rows)
+    answer, lent = unwrap(environment.invoke(query, None, (rows,))), weakref.ref(rows)
     del rows
     if (kept := lent()) is not None:
         # The answer still reads the rows, as `rows.values()` does, so from now on it gets a copy of them.

@@ -55,7 +55,8 @@ class _Rebuild:
             for record in storage.events.between(self._reached, min(last, self._reached + BATCH)):
                 projecting.take(record)
             if projecting.failure:
-                (handler, recorded, *_), error = projecting.failure
+                delivery, error = projecting.failure
+                handler, recorded = delivery.handler, delivery.recorded
                 raise HandlerFailed(
                     f"{handler.name} failed on {brief(recorded.event)} from {recorded.source}: {error_text(error)}. "
                     "The rebuild is given up, and the old rows stay."

@@ -39,7 +39,7 @@ class States:
         environment = self._environment
         loaded = self.cache.get(ref.key)
         if loaded is None:
-            loaded = ref, 0, unwrap(environment.invoke(environment.wiring.initials[ref.aggregate], None))
+            loaded = ref, 0, unwrap(environment.invoke(environment.wiring.initials[ref.aggregate], None, ()))
             environment.codec.keep(ref)
             if len(self.cache) >= _MOST_CACHED:
                 self.cache.clear()
@@ -54,7 +54,7 @@ class States:
         if evolver is None:
             domain = environment.wiring.name
             raise StoreError(f"{ref} has recorded {brief(event)}, which the domain {domain} no longer has.")
-        state = environment.invoke(evolver, None, state, event)
+        state = environment.invoke(evolver, None, (state, event))
         if state.__class__ is Raised:
             raise state.error
         if state is None:
@@ -64,8 +64,8 @@ class States:
     def replay(self, ref: Ref, invoke: Invoke) -> Any:
         """The state from the first event on, past the cache and the instruments. The instance must be loaded."""
         environment = self._environment
-        state = unwrap(invoke(environment.wiring.initials[ref.aggregate], None))
+        state = unwrap(invoke(environment.wiring.initials[ref.aggregate], None, ()))
         for record in environment.storage.events.of(ref.key, 0):
             event = environment.codec.read_message(record.ref, record.name, record.data)
-            state = unwrap(invoke(environment.wiring.evolvers[event.__class__], None, state, event))
+            state = unwrap(invoke(environment.wiring.evolvers[event.__class__], None, (state, event)))
         return state

@@ -100,7 +100,7 @@ class Turns:
         except StoreError as error:
             return self._unreadable(handlers[0], record, error)
         for handler in handlers:
-            delivery = tuple.__new__(Delivery, (handler, recorded, None, "", 1, 0))
+            delivery = Delivery(handler, recorded)
             if handler.kind == POLICY:
                 turn = self._deliver(turn, delivery, pace)
             else:
@@ -146,7 +146,7 @@ class Turns:
             if (waiting := self._wait(turn, delivery)) is not None:
                 return waiting
             if known and delivery.handler.retry is None:
-                delivery = delivery._replace(attempt=known.attempts + 1, failures=known.failures)
+                delivery = evolve(delivery, attempt=known.attempts + 1, failures=known.failures)
             asked_for = known is not None and known.status == "nudged"
         ran = run_delivery(self._reach, delivery, pace, asked_for, turn.processes, self.processes)
         return turn if ran is UNMARKED else self._after(turn, delivery, ran)

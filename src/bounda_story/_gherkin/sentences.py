@@ -192,7 +192,8 @@ class Vocabulary:
             names = classes("exception", raised)
             cls = (names if name in names else classes("exception that was raised", [*raised, *others])).find(name)
             story.failed(cls)
-            if who.lower() == "timer" and not any(isinstance(by, Timer) and isinstance(e, cls) for by, e in failures):
+            of_timers = [failed.error for failed in failures if isinstance(failed.by, Timer)]
+            if who.lower() == "timer" and not any(isinstance(error, cls) for error in of_timers):
                 raise Mistake(f"no timer failed with {cls.__name__}, but a handler did. Write: a handler fails with")
 
         return plain(sentence, check)

@@ -26,18 +26,18 @@ class Handlers:
         self._step = 0
         self._evolved: dict[int, tuple[Any, list[set[str]]]] = {}
 
-    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
         if not isinstance(handler, Decider | Evolver | Subscription):
-            return invoke(handler, effects, *arguments)
+            return invoke(handler, effects, arguments)
         if (site := self._sites.get(handler)) is None:
             site = self._sites[handler] = site_of(handler, self._stage.harness.wiring.name)
         concerned = self._trial.concerns(site)
         # Any reaction may be led to a service by what a mutant did elsewhere.
         if not (concerned or (effects and self._stage.harness.services())):
-            return invoke(handler, effects, *arguments)
+            return invoke(handler, effects, arguments)
         meeting = Meeting(self._stage, self._trial, site, concerned)
         altered: Callable[..., Any] = self._evolve if isinstance(handler, Evolver) else _ALTERED[type(handler)]
-        return invoke(Handler(lambda *given: altered(meeting, handler, *given), handler.label), effects, *arguments)
+        return invoke(Handler(lambda *given: altered(meeting, handler, *given), handler.label), effects, arguments)
 
     def _evolve(self, meeting: Meeting, handler: Evolver, state: Any, event: Event) -> Any:
         evolved = handler.function(state, event)

@@ -95,8 +95,8 @@ class Claims:
             raise Problem(
                 f"{who(parking.by)} was parked in {name(step)}, and nothing claimed that",
                 [
-                    f"{who(by)} gave up on {show(by.recorded.event)} of {by.recorded.source}: {setback.error}"
-                    for (by, setback, _), _ in self._parkings
+                    f"{who(p.by)} gave up on {show(p.by.recorded.event)} of {p.by.recorded.source}: {p.setback.error}"
+                    for p, _ in self._parkings
                 ],
                 [f"if that is meant, follow the step with parked({names}), naming all that is parked by then"],
                 blame=step,

@@ -77,7 +77,7 @@ def deliveries(count: int) -> str:
 
 
 def _set_aside(fact: SetAside) -> str:
-    by, setback, behind = fact
+    by, setback = fact.by, fact.setback
     if setback.status == "retrying" and setback.due:
         return f"{who(by)} tries again at {iso(setback.due)}"
     if setback.status == "parked":
@@ -85,7 +85,7 @@ def _set_aside(fact: SetAside) -> str:
         why = "" if retry and setback.attempts >= retry.attempts else ", since its rule does not cover that error"
         return f"{who(by)} is parked on {event_of(by)}{why}"
     if setback.status == "waiting":
-        return f"{who(by)} waits with {event_of(by)} behind {behind}"
+        return f"{who(by)} waits with {event_of(by)} behind {fact.behind}"
     return f"{who(by)} blocks its queue on {event_of(by)}"
 
 

@@ -35,7 +35,7 @@ class Purity:
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
-    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
         outer = self.watched
         self.watched = watched = []
         for value in arguments:
@@ -44,7 +44,7 @@ class Purity:
             if self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
-            return self.call(handler, effects, *arguments)
+            return self.call(handler, effects, arguments)
         finally:
             self.watched = outer
             if watched:

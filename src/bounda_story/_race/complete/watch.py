@@ -89,7 +89,7 @@ class Watch:
             return answer
         return getattr(App, name)(app, *args, **kwargs)
 
-    def _call(self, clock: ManualClock, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def _call(self, clock: ManualClock, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
         last: Any = arguments[-1] if arguments else None
         if (cls := last.__class__) is Reaction and effects is not None:
             last = proxy(Reaction, last, partial(self._of_reaction, last, effects))
@@ -103,7 +103,7 @@ class Watch:
             arguments = _Rows(type(rows), rows, partial(self._of_rows, rows, name)), *arguments[1:]
         outer, self._in_user_code = self._in_user_code, True
         try:
-            result = invoke(handler, effects, *arguments)
+            result = invoke(handler, effects, arguments)
             if effects is not None and type(result) is Raised:
                 # Its retry counts from now, which the store does not know until the event's other handlers are done.
                 clock.now()

@@ -70,10 +70,10 @@ class Boundary:
         self.unchecked.clear()
         self.runs = []
 
-    def invoke(self, handler: Handler, effects: Effects | None, /, *arguments: Any) -> Any:
+    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
         invoke = self._ledger.purity.invoke
         if effects is None:
-            return invoke(handler, effects, *arguments)
+            return invoke(handler, effects, arguments)
         delivery, repeating = delivery_in(effects), self._ledger.repeating
         earlier, pause = self._latest.get(identity(delivery)), self.pause
         run = Run(delivery, earlier.history if earlier else History(), earlier if repeating else None)
@@ -83,7 +83,7 @@ class Boundary:
         if isinstance(ctx := arguments[-1], Reaction):
             arguments = *arguments[:-1], proxy(Reaction, ctx, lambda name: self._of_ctx(ctx, name))
         try:
-            result = invoke(handler, effects, *arguments)
+            result = invoke(handler, effects, arguments)
         finally:
             self.run = None
         if pause:
