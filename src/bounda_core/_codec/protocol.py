@@ -8,7 +8,7 @@ from bounda_core._codec.stored import Decision, Process, Unreadable
 from bounda_core._model.aggregate import Aggregate, Ref
 from bounda_core._model.context import ContextValues
 from bounda_core._model.cursors import Table
-from bounda_core._model.recorded import Cause, Recorded
+from bounda_core._model.recorded import Cause, Envelope, Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.upcasters import name_and_version
 from bounda_core._model.wiring import Wiring
@@ -51,7 +51,7 @@ class Codec(ABC):
             return latest[1]
         position, ref, version, name, data, at, command_id, _, origin = record
         event, cause = self.read_message(ref, name, data), origin and Cause(*origin)
-        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, cause)
+        recorded = Envelope(event, self._refs.get(ref) or self.ref(ref), version, position, at, command_id, cause)
         self._latest = record, recorded
         return recorded
 

@@ -31,6 +31,8 @@ class Handler:
 
     function: Callable[..., Any]
     label: str
+    # Which of its arguments are states or events, which the app still holds.
+    lent: tuple[int, ...] = field(default=(), kw_only=True)
 
 
 @frozen(eq=False)
@@ -120,12 +122,14 @@ def read_decider(aggregate: Aggregate, function: Callable[..., Any]) -> Decider:
         rejections=tuple(cls for cls in dict.fromkeys(outcomes) if issubclass(cls, Rejection)),
         may_be_none=types.NoneType in declared,
         may_be_list=may_be_list,
+        lent=(0,),
     )
 
 
 def read_evolver(aggregate: Aggregate, function: Callable[..., Any]) -> Evolver:
     label = f"{name_of(function)} (an evolve of {aggregate.name})"
-    return Evolver(function, label, aggregate, Signature(function, label, "state", "event").messages(1, Event))
+    events = Signature(function, label, "state", "event").messages(1, Event)
+    return Evolver(function, label, aggregate, events, lent=(0, 1))
 
 
 def read_projection(projection: Projection[Any]) -> list[Subscription]:
@@ -133,16 +137,16 @@ def read_projection(projection: Projection[Any]) -> list[Subscription]:
     for function in projection.declared.handlers:
         label = f"{name_of(function)} (a handler of the projection {name})"
         signature = Signature(function, label, "rows", "event", optional="recorded")
-        events = signature.messages(1, Event, bases=True)
-        found.append(Subscription(function, label, signature.takes_optional, PROJECTION, name, events, table=table))
+        events, takes_context = signature.messages(1, Event, bases=True), signature.takes_optional
+        found.append(Subscription(function, label, takes_context, PROJECTION, name, events, table=table, lent=(1,)))
     return found
 
 
 def read_policy(policy: Policy) -> Subscription:
     function, name, label = policy.function, policy.name, f"{policy.name} (a policy)"
     signature = Signature(function, label, "event", optional="ctx")
-    events = signature.messages(0, Event, bases=True)
-    return Subscription(function, label, signature.takes_optional, POLICY, name, events, policy.retry, policy.lane)
+    events, takes_context = signature.messages(0, Event, bases=True), signature.takes_optional
+    return Subscription(function, label, takes_context, POLICY, name, events, policy.retry, policy.lane, lent=(0,))
 
 
 def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
@@ -165,6 +169,7 @@ def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
                 starts=starts,
                 key=None if key is None else Handler(key, f"The key= of {label}"),
                 returns=signature.returns(),
+                lent=(0, 1),
             )
         )
     return found

@@ -30,3 +30,17 @@ class Recorded(Generic[E_co]):
     command_id: str
     # None if its command came from outside.
     caused_by: Cause | None = field(default=None, eq=False, repr=False)
+
+
+class Envelope(Recorded):
+    """Makes a `Recorded` in a third of the time, by filling it in before it is frozen."""
+
+    __slots__ = ()
+    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
+    def __init__(
+        self: Any, event: Any, source: Ref, version: int, position: int, at: datetime, id: str, cause: Cause | None
+    ) -> None:
+        self.event, self.source, self.version = event, source, version
+        self.position, self.at, self.command_id = position, at, id
+        self.caused_by, self.__class__ = cause, Recorded

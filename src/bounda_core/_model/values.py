@@ -5,11 +5,9 @@ import functools
 import types
 from array import array
 from collections import UserDict, UserList, deque
-from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -26,26 +24,28 @@ SCALARS = PLAIN | {bool, float, complex, Decimal, datetime, time}
 
 
 @functools.lru_cache(maxsize=4096)
-def frozen_fields(cls: Any) -> Callable[[Any], tuple[Any, ...]] | None:
-    """What reads the fields of a frozen class; None for any other class."""
+def frozen_fields(cls: Any) -> tuple[str, ...] | None:
+    """The names of the fields of a frozen class; None for any other class."""
     shape = shape_of(cls)
     if shape is None or cls in PLAIN or not shape.frozen or (shape.positional and cls.__dictoffset__):
         return None
-    # attrgetter only gives a tuple for two names or more.
-    return attrgetter(*shape.names, *("__class__.__name__",) * (2 - len(shape.names)))
+    return shape.names
 
 
 def is_immutable(value: Any) -> bool:
     """True only if nothing inside can change."""
     cls = value.__class__
     try:
-        if getter := frozen_fields(cls):
-            value = getter(value)
-        elif cls is not tuple and cls is not frozenset:
+        if (names := frozen_fields(cls)) is not None:
+            for name in names:
+                if type(item := getattr(value, name)) not in SCALARS and not is_immutable(item):
+                    return False
+        elif cls is tuple or cls is frozenset:
+            for item in value:
+                if type(item) not in SCALARS and not is_immutable(item):
+                    return False
+        else:
             return cls in SCALARS or isinstance(value, Enum)
-        for item in value:
-            if item.__class__ not in SCALARS and not is_immutable(item):
-                return False
     except (AttributeError, RecursionError):  # A field is not set yet, or the value is too deep to tell.
         return False
     return True

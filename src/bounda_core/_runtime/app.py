@@ -90,7 +90,7 @@ class App(Generic[C]):
 
         A `command_id` that the instance has seen gives the first outcome again, without deciding.
         """
-        return self._reach.commands.send(ref, command, context, command_id)
+        return self._reach.commands.send(ref, command, context, command_id).receipt()
 
     def schedule(
         self,

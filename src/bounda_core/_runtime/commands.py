@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice
-from typing import Any
 
 from attrs import frozen
 
@@ -46,6 +46,12 @@ class Result:
         self.records: Sequence[EventRecord] = ()
         self.loaded: Loaded | None = None
 
+    def receipt(self) -> Receipt:
+        """Or raise the rejection."""
+        if self.rejection is not None:
+            raise fresh(detached(self.rejection))
+        return Receipt(self.events, self.version)
+
 
 class Commands:
     __slots__ = ("_environment", "_states")
@@ -62,29 +68,28 @@ class Commands:
         command_id: str | None,
         by: Delivery | None = None,
         call: CallId | None = None,
-    ) -> Receipt:
+    ) -> Result:
         environment = self._environment
         decider = environment.wiring.decider(ref, command)
-        effects = running.inside and effects_allowed("send", environment.store)
+        effects = effects_allowed("send", environment.store) if running.inside else None
         values = check_context(context) if context else NO_CONTEXT
         if command_id is None and call is None:
-            result = self.write(ref, self.decide, decider, ref, command, values, None, effects)
+            result = self.write(ref, partial(self.decide, decider, ref, command, values, None, effects))
         else:
             chosen = None if command_id is None else CallId(0, ref.key, check_id(command_id, "command_id"))
-            result = self.write(ref, self._decide_once, decider, ref, command, values, chosen, call, effects, by)
+            work = partial(self._decide_once, decider, ref, command, values, chosen, call, effects, by)
+            result = self.write(ref, work)
         if environment.instruments:
             records = [*map(environment.codec.recorded, result.records)]
             fact = Decided(by, ref, command, records, result.rejection, result.repeated, call and call.id)
             environment.instruments.note(fact)
-        if result.rejection is not None:
-            raise fresh(detached(result.rejection))
-        return Receipt(result.events, result.version)
+        return result
 
-    def write(self, ref: Ref, work: Callable[..., Result], /, *arguments: Any) -> Result:
+    def write(self, ref: Ref, work: Callable[[], Result]) -> Result:
         """Commit work that may append to this instance, and only then cache its new state."""
         environment = self._environment
         try:
-            result = environment.storage.write(work, *arguments, instance=ref.key)
+            result = environment.storage.write(work, instance=ref.key)
         except BaseException:
             # An `evolve` that works in place has changed the cached state, by events that were not kept.
             self._states.cache.pop(ref.key, None)
@@ -151,7 +156,7 @@ class Commands:
         now = environment.clock.now()
         arguments = (state, command, Context(ref.id, now, context)) if decider.takes_context else (state, command)
         outcome = environment.invoke(decider, None, arguments)
-        if outcome.__class__ is Raised:
+        if type(outcome) is Raised:
             if not isinstance(outcome.error, Rejection):
                 raise outcome.error
             outcome = fresh(outcome.error)

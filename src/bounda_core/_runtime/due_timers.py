@@ -1,6 +1,5 @@
 """One pass over the timers that are due."""
 
-from collections import deque
 from datetime import datetime
 
 from bounda_core._model.timer import Timer
@@ -30,21 +29,21 @@ class DueTimers:
 
     def fire_next(self, *, once: bool) -> bool:
         """False if none is left. Unless `once`, a timer that fails for the first time gets a second try."""
-        timers, pace = self._reach.environment.storage.timers, self._pace
-        size, page = 1, deque(timers.following(self._passed, 1))
-        while page and page[0].at <= pace.now and not pace.stopping:
-            record = page.popleft()
-            if not (pace.is_worker and self._rests(record)) and (self.fire(record) or self._fire_again(record, once)):
-                self.save()
-                self.fired, self.fired_after_failure = True, self._passed is not None
-                return True
-            self._passed = record.at, record.serial
-            if not page:
-                self.save()
-                pace.between_reactions()
-                size = min(BATCH, 2 * size)
-                page.extend(timers.following(self._passed, size))
-        self.save()
+        timers, pace, size = self._reach.environment.storage.timers, self._pace, 1
+        while page := timers.following(self._passed, size):
+            for record in page:
+                if record.at > pace.now or pace.stopping:
+                    self.save()
+                    return False
+                rests = pace.is_worker and self._rests(record)
+                if not rests and (self.fire(record) or self._fire_again(record, once)):
+                    self.save()
+                    self.fired, self.fired_after_failure = True, self._passed is not None
+                    return True
+                self._passed = record.at, record.serial
+            self.save()
+            pace.between_reactions()
+            size = min(BATCH, 2 * size)
         return False
 
     def _fire_again(self, record: TimerRecord, once: bool) -> bool:

@@ -14,7 +14,7 @@ from bounda_core._model.messages import Command, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._runtime.invocation import Effects
-from bounda_core._stores.records import Origin, Setback
+from bounda_core._stores.records import Origin, Setback, TimerRecord
 
 
 @define(unsafe_hash=True)
@@ -69,7 +69,7 @@ class Armed:
 
     by: Delivery | None
     receipt: ScheduleReceipt
-    timer: Timer | None
+    timer: TimerRecord | None
     replaced: bool
     command: Command
     call: str | None
@@ -131,14 +131,20 @@ class Ending(Protocol):
 E = TypeVar("E", bound=Ending)
 
 
+class TakeTurn(Protocol):
+    def __call__(self, turn: Callable[[], E], /) -> E:
+        """`turn` gives one event to the reactions of one cursor. Only the result that is returned gets committed."""
+
+
 class Instruments(Protocol):
     """An app in production has none."""
 
     def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...], /) -> Any:
         """Stands in for `invocation.invoke`, which it must call."""
 
-    def take_turn(self, turn: Callable[[], E], /) -> E:
-        """`turn` gives one event to the reactions of one cursor. Only the result that is returned gets committed."""
+    @property
+    def take_turn(self) -> TakeTurn | None:
+        """What wraps each turn, if anything does."""
 
     def note(self, fact: Fact) -> None:
         """Something was done."""

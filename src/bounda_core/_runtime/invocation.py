@@ -64,7 +64,7 @@ def invoke(handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]
 
 def unwrap(result: Any) -> Any:
     """What the function returned, or raise what it raised."""
-    if result.__class__ is Raised:
+    if type(result) is Raised:
         raise result.error
     return result
 

@@ -13,7 +13,6 @@ from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reactor import BATCH
 from bounda_core._runtime.rows import Rows
 from bounda_core._runtime.setbacks import after_failure, block, for_delivery, place_of
-from bounda_core._runtime.standing import Standing
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import EventRecord, Setback
 
@@ -50,7 +49,7 @@ class Projecting:
                     continue
                 arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
                 result = environment.invoke(handler, None, arguments)
-                if result.__class__ is Raised:
+                if type(result) is Raised:
                     rows.take_back()
                     return self._fail(Delivery(handler, recorded), result.error)
                 if environment.instruments:
@@ -83,41 +82,38 @@ class Projecting:
 class Projector:
     """Only whoever holds the main lane may use it."""
 
-    __slots__ = ("_environment", "_indexed", "_log", "_storage", "standing")
+    __slots__ = ("_environment", "_log", "_storage", "_wiring", "standing")
 
     def __init__(self, environment: Environment, log: FailureLog) -> None:
-        self._environment, self._log, self._storage = environment, log, environment.storage
-        self.standing = Standing(self._storage, PROJECTION, environment.wiring.tracked[PROJECTION])
-        self._indexed = environment.wiring.indexed
+        self._environment, self._log = environment, log
+        self._storage, self._wiring = environment.storage, environment.wiring
+        self.standing = self._storage.progress.standing(PROJECTION, self._wiring.tracked[PROJECTION])
 
-    def advance(self, tables: Sequence[Table], upto: int, pace: Pace, has_backlog: bool) -> bool:
-        """Bring these to a position, event by event, from where `standing` was last read. False if one fell short."""
+    def advance(self, upto: int, pace: Pace, has_backlog: bool) -> bool:
+        """Bring them to a position, event by event, from where `standing` was last read. False if one fell short."""
         storage, standing, finished = self._storage, self.standing, True
+        tables: Sequence[Table] = self._wiring.tables
         while not pace.stopping:
-            work, after = [], upto
-            for table in tables:
-                reached = standing.slowest if standing.apart is None else standing.apart.get(table.projection, upto)
-                if reached < upto:
-                    projecting = Projecting(self._environment, table, reached)
-                    if has_backlog and self._rests(projecting, pace):
-                        finished = False
-                        continue
-                    work.append(projecting)
-                    if reached < after:
-                        after = reached
-            if not work:
+            if together := standing.apart is None and not has_backlog:
+                work, after = [], standing.slowest
+                for table in tables:
+                    work.append(Projecting(self._environment, table, after))
+            else:
+                behind = self._behind(tables, upto)
+                work = self._awake(behind, pace) if has_backlog else behind
+                finished, after = finished and len(work) == len(behind), _slowest(work, upto)
+            if after >= upto:
                 return finished
             end = upto if upto - after < BATCH else after + BATCH
-            usual = not has_backlog and standing.apart is None and len(work) == len(standing.tracked)
             for record in storage.events.between(after, end):
                 for projecting in work:
                     if not projecting.take(record):
-                        usual = finished = False
-            if usual and storage.write(self._save_together, work, end, durable=False):
+                        together = finished = False
+            if together and storage.write(self._save_together, work, end, durable=False):
                 standing.slowest = end
-            elif usual or not self._save_apart(work, pace):
+            elif together or not self._save_apart(work, pace):
                 return False
-            for table in self._indexed:
+            for table in self._wiring.indexed:
                 extend_indexes(self._environment, table)
             if pace.is_worker:
                 pace.projected()
@@ -126,15 +122,21 @@ class Projector:
             tables = _healthy(work)
         return False
 
-    def _rests(self, projecting: Projecting, pace: Pace) -> bool:
-        projecting.known = self._storage.backlog.queue(PROJECTION, projecting.table.projection)
-        return any(setback.status != "skipped" and pace.rests(setback) for setback in projecting.known)
+    def _behind(self, tables: Sequence[Table], upto: int) -> list[Projecting]:
+        positions = self.standing.positions()
+        reached = {table: positions.get(table.projection, upto) for table in tables}
+        return [Projecting(self._environment, table, at) for table, at in reached.items() if at < upto]
+
+    def _awake(self, work: list[Projecting], pace: Pace) -> list[Projecting]:
+        """Those that no failure keeps resting. Each is told what it has in the backlog."""
+        for projecting in work:
+            projecting.known = self._storage.backlog.queue(PROJECTION, projecting.table.projection)
+        return [each for each in work if not any(s.status != "skipped" and pace.rests(s) for s in each.known)]
 
     # Both give False, and keep nothing, if another dispatcher has moved a projection meanwhile.
 
     def _save_together(self, work: list[Projecting], end: int) -> bool:
-        standing = self.standing
-        if not self._storage.progress.advance_together(PROJECTION, standing.tracked, standing.slowest, end):
+        if not self.standing.advance(end):
             return False
         for projecting in work:
             projecting.rows.save()
@@ -162,3 +164,7 @@ class Projector:
 
 def _healthy(work: list[Projecting]) -> list[Table]:
     return [projecting.table for projecting in work if not projecting.failure]
+
+
+def _slowest(work: list[Projecting], upto: int) -> int:
+    return min((projecting.reached for projecting in work), default=upto)

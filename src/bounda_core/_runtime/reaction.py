@@ -97,7 +97,7 @@ class Reaction:
         """As `App.send`."""
         call = self._calls.next_id("send", str(ref), type(command).__name__)
         try:
-            return self._reach.commands.send(ref, command, context, command_id, self._calls.delivery, call)
+            return self._reach.commands.send(ref, command, context, command_id, self._calls.delivery, call).receipt()
         except Rejection as rejection:
             self._calls.refused(rejection, call)
             if command_id is not None:

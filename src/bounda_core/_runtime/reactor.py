@@ -10,7 +10,6 @@ from bounda_core._runtime.failure_log import FailureLog
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.setbacks import FRONT, block, place_of, promote
-from bounda_core._runtime.standing import Standing
 from bounda_core._runtime.turn import QUIET, Held, Turn, Turns
 from bounda_core._stores.records import EventRecord
 
@@ -27,7 +26,7 @@ class Reactor:
     def __init__(self, reach: Reach, log: FailureLog, cursor: Cursor) -> None:
         self._reach, self._log, self.cursor = reach, log, cursor
         self._storage = reach.environment.storage
-        self.standing = Standing(self._storage, cursor.name, cursor.tracked)
+        self.standing = self._storage.progress.standing(cursor.name, cursor.tracked)
         # Kept from one pass to the next only while it holds nothing, which is the usual case.
         self._turns: Turns | None = None
         self._save_at = 0.0
@@ -82,10 +81,9 @@ class Reactor:
         storage, standing = self._storage, self.standing
         if standing.apart is None and not (turns.processes or turns.held or turns.front or turn.blocker):
             if turn.acted:
-                before, standing.slowest = standing.slowest, reached
-                return storage.write(
-                    storage.progress.advance_together, standing.cursor, standing.tracked, before, reached
-                )
+                if moved := storage.write(standing.advance, reached):
+                    standing.slowest = reached
+                return moved
             # This also fails if another subscriber has only joined the cursor. The slow way then succeeds.
             if standing.pass_over(reached):
                 return True

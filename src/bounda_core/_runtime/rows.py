@@ -15,7 +15,7 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.indexes import term_in
 from bounda_core._runtime.selection import Conditions, Where, check_page, matches
 from bounda_core._stores.protocol import Rows as StoredRows
-from bounda_core._stores.records import ABSENT
+from bounda_core._stores.records import ABSENT, NO_TERMS, Terms
 
 _UNTOUCHED: Any = object()
 _KEY = itemgetter(0)
@@ -163,13 +163,12 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
 
     def save(self) -> None:
         """Call it in a write."""
-        table, changes = self._table, self.changes
-        if not table.indexes:
-            self._stored.change(table.name, changes)
-            return
-        rows = {key: self._row_for(key, data) for key, data in changes.items() if data is not ABSENT}
-        terms = {index.name: {key: term_in(index, row) for key, row in rows.items()} for index in table.indexes}
-        self._stored.change(table.name, changes, terms)
+        table = self._table
+        self._stored.change(table.name, self.changes, self._terms() if table.indexes else NO_TERMS)
+
+    def _terms(self) -> Terms:
+        rows = {key: self._row_for(key, data) for key, data in self.changes.items() if data is not ABSENT}
+        return {index.name: {key: term_in(index, row) for key, row in rows.items()} for index in self._table.indexes}
 
     def _row_for(self, key: str, data: Any) -> Any:
         # What a handler wrote may have been taken back since, which leaves none of those rows.

@@ -3,10 +3,9 @@
 Whoever calls a method that does work holds the lanes of its `Pace`.
 """
 
-from collections.abc import Sequence
 from datetime import datetime
 
-from bounda_core._model.cursors import Cursor, Listeners, Table
+from bounda_core._model.cursors import Cursor, Listeners
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.due_timers import DueTimers
 from bounda_core._runtime.failure_log import FailureLog
@@ -17,10 +16,10 @@ from bounda_core._runtime.queues import run_queued
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.reactor import BATCH, Reactor
 from bounda_core._runtime.setbacks import BLOCKING, is_queued
-from bounda_core._runtime.standing import Standing
 from bounda_core._runtime.subscribers import strays
 from bounda_core._runtime.turn import Turns
 from bounda_core._stores.records import EventRecord, Setback
+from bounda_core._stores.standing import Standing
 
 
 class Scheduler:
@@ -43,16 +42,15 @@ class Scheduler:
 
     def sweep(self, pace: Pace, drained_to: int | None = None) -> bool:
         """Settle, and then fire each due timer and settle again. True if others' events are left over."""
-        if drained_to is not None and (seen := self._storage.overview())[:2] == (drained_to, False):
-            pace.seen, unsettled = seen, False
-        else:
-            unsettled = self._settle(pace)
+        pace.seen = last, has_backlog, _ = self._storage.overview()
+        unsettled = (last != drained_to or has_backlog) and self._settle(pace)
         _, has_backlog, timer = pace.seen
         again = has_backlog or (timer is not None and timer <= pace.now)
         while again and not pace.stopping:
             freed = pace.seen[1] and self._retry_blocked_queues(pace, settling=True)
             timers = DueTimers(self._reach, self.failures, pace)
             while None in pace.lanes and timers.fire_next(once=False):
+                pace.seen = self._storage.overview()
                 unsettled = self._settle(pace)
             # What failed gets another try if something has happened since, which may have mended the cause.
             pace.seen = self._storage.overview()
@@ -67,6 +65,7 @@ class Scheduler:
         pace.logs = True
         self.mend_layout(pace)
         self._retry_blocked_queues(pace, settling=False)
+        pace.seen = self._storage.overview()
         self.cycle(pace)
         pace.now = self._environment.clock.now()
         # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
@@ -80,7 +79,7 @@ class Scheduler:
         self.failures.prune()
 
     def _settle(self, pace: Pace) -> bool:
-        """Run cycles until the events that exist now, and all that they cause, are handled.
+        """Run cycles until the events that `pace` has just seen, and all that they cause, are handled.
 
         True if it stopped with work left, which is then that of commands from outside. Under load there always is
         some, and waiting for a quiet moment would keep the timers from firing.
@@ -94,19 +93,19 @@ class Scheduler:
         return False
 
     def cycle(self, pace: Pace) -> bool:
-        """Give the events that exist now to every subscriber. True if another cycle may get further."""
+        """Give the events that `pace` has just seen to every subscriber. True if another cycle may get further."""
         storage = self._storage
-        last, has_backlog, _ = storage.overview()
+        last, has_backlog, _ = pace.seen
         # A blocked cursor gets another cycle only if something moved in this one, which may have mended the cause.
         before = storage.progress.positions() if has_backlog else None
         news, caused, upto, finished, more = self.failures.news, pace.caused, last, True, False
         if None not in pace.lanes:
             upto = self._projected(last, has_backlog)
-        elif tables := self._wiring.tables:
+        elif self._wiring.tables:
             if not (standing := self._projector.standing).read():
                 self._regroup(standing, pace)
             if (start := standing.slowest) < last:
-                finished = self._projector.advance(tables, last, pace, has_backlog)
+                finished = self._projector.advance(last, pace, has_backlog)
                 if start < pace.started_at:
                     pace.started_at = start
         for reactor in self._reactors.values():
@@ -180,6 +179,7 @@ class Scheduler:
             caused = pace.caused
             freed |= (done := self.run_queued(setback, pace))
             if settling and (done or pace.caused > caused):
+                pace.seen = self._storage.overview()
                 self._settle(pace)
         return freed
 
@@ -214,11 +214,11 @@ class Scheduler:
     def run_queued(self, setback: Setback, pace: Pace) -> bool:
         return run_queued(self._reach, self.failures, setback, pace)
 
-    def project(self, upto: int | None, pace: Pace, tables: Sequence[Table] = ()) -> bool:
-        """Bring these projections, or all, to a position or to the last event."""
+    def project(self, upto: int | None, pace: Pace) -> bool:
+        """Bring the projections to a position or to the last event."""
         last, has_backlog, _ = self._storage.overview()
         self._projector.standing.read()
-        return self._projector.advance(tables or self._wiring.tables, last if upto is None else upto, pace, has_backlog)
+        return self._projector.advance(last if upto is None else upto, pace, has_backlog)
 
     def react(self, cursor: Cursor, upto: int, pace: Pace) -> bool:
         """Bring one cursor to a position."""

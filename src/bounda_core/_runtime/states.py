@@ -55,7 +55,7 @@ class States:
             domain = environment.wiring.name
             raise StoreError(f"{ref} has recorded {brief(event)}, which the domain {domain} no longer has.")
         state = environment.invoke(evolver, None, (state, event))
-        if state.__class__ is Raised:
+        if type(state) is Raised:
             raise state.error
         if state is None:
             raise DefinitionError(f"{evolver.label} returned None for {brief(event)}. It must return the next state.")

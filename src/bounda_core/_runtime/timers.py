@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from bounda_core._codec.stored import Decision
@@ -61,8 +62,7 @@ class Timers:
         if environment.wake:
             environment.wake()
         if environment.instruments:
-            timer = record and environment.codec.timer(record)
-            environment.instruments.note(Armed(by, receipt, timer, replaced, command, call and call.id))
+            environment.instruments.note(Armed(by, receipt, record, replaced, command, call and call.id))
         return receipt
 
     def _arm(
@@ -145,7 +145,7 @@ class Timers:
         """Decide the timer's command and end the timer, in one write, inside which `caused` hears of the events."""
         environment = self._environment
         timer = environment.codec.timer(record)
-        result = self._commands.write(timer.ref, self._fire, record, timer, caused)
+        result = self._commands.write(timer.ref, partial(self._fire, record, timer, caused))
         if environment.instruments and not result.repeated:
             records = [*map(environment.codec.recorded, result.records)]
             environment.instruments.note(Decided(timer, timer.ref, timer.command, records, None, False))

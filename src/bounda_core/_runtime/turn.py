@@ -14,9 +14,9 @@ from bounda_core._runtime.invocation import is_failure
 from bounda_core._runtime.pace import Pace
 from bounda_core._runtime.reaction import Reach
 from bounda_core._runtime.setbacks import FRONT, Place, after_failure, for_delivery, place_of, queue_of
-from bounda_core._runtime.standing import Standing
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import EventRecord, Setback
+from bounda_core._stores.standing import Standing
 
 
 class Held(NamedTuple):
@@ -82,16 +82,17 @@ class Turns:
 
     def take(self, record: EventRecord, pace: Pace) -> Turn:
         """Give one event to those who still need it."""
-        handlers, give = self._cursor.listeners.get(record.name), self._give
-        if handlers is None:
-            handlers, give = self._cursor.subscriptions, self._read_unknown
+        listeners = self._cursor.listeners.get(record.name)
+        handlers = self._cursor.subscriptions if listeners is None else listeners
         if (apart := self._standing.apart) is not None:
             handlers = _behind(handlers, apart, record.position)
         if not handlers or record.history:
             return QUIET
-        if instruments := self._reach.environment.instruments:
-            return instruments.take_turn(partial(give, handlers, record, pace))
-        return give(handlers, record, pace)
+        if listeners is None:
+            return self._read_unknown(handlers[0], record)
+        if (instruments := self._reach.environment.instruments) and instruments.take_turn:
+            return instruments.take_turn(partial(self._give, handlers, record, pace))
+        return self._give(handlers, record, pace)
 
     def _give(self, handlers: Sequence[Subscription], record: EventRecord, pace: Pace) -> Turn:
         turn, reach = QUIET, self._reach
@@ -109,12 +110,12 @@ class Turns:
                 return _blocked(turn, handlers[: handlers.index(handler)], handler.name)
         return turn
 
-    def _read_unknown(self, handlers: Sequence[Subscription], record: EventRecord, pace: Pace) -> Turn:
+    def _read_unknown(self, first: Subscription, record: EventRecord) -> Turn:
         """The domain does not have this event. If it cannot read it either, it cannot tell that nobody wants it."""
         try:
             self._reach.environment.codec.recorded(record)
         except StoreError as error:
-            return self._unreadable(handlers[0], record, error)
+            return self._unreadable(first, record, error)
         return QUIET
 
     def _unreadable(self, first: Subscription, record: EventRecord, error: StoreError) -> Turn:

@@ -23,6 +23,7 @@ from bounda_core._stores.records import (
     Terms,
     TimerRecord,
 )
+from bounda_core._stores.standing import Standing
 
 T = TypeVar("T")
 
@@ -82,13 +83,7 @@ class Progress(Protocol):
     def together(self, cursor: str, names: frozenset[str]) -> int | None:
         """The position of these subscribers, if they all have the same, and the cursor has no others."""
 
-    def advance_together(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
-        """As `advance`, for subscribers that `together` gave a position for."""
-
-    def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
-        """As `advance_together`, for events that left nothing to keep. It is called outside a write. If one changes
-        this cursor at the same moment it gives False, whether or not the position was set."""
-
+    def standing(self, cursor: str, names: frozenset[str]) -> Standing: ...
     def remove(self, cursor: str, subscriber: str) -> None: ...
 
 

@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import Service
+from bounda_core._model.context import ContextValues, Service
 from bounda_core._model.cursors import Cursor
 from bounda_core._model.domain import Domain, wiring_of
 from bounda_core._model.handlers import POLICY, PROJECTION
-from bounda_core._model.messages import Event
+from bounda_core._model.messages import Command, Event, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
 from bounda_core._runtime.app import MAX_ITERATIONS, App, parts_of
@@ -88,6 +88,12 @@ class Harness:
         """Backwards too."""
         wind(self.clock, time)
 
+    def send(self, ref: Ref, command: Command, context: ContextValues, command_id: str | None) -> Rejection | None:
+        try:
+            return self._reach.commands.send(ref, command, context, command_id).rejection
+        except Rejection as rejection:  # An `evolve` raised it.
+            return rejection.with_traceback(None)
+
     def record_history(self, ref: Ref, event: Event) -> Recorded:
         return self._reach.commands.record_history(ref, event)
 
@@ -103,10 +109,10 @@ class Harness:
     def last_position(self) -> int:
         return self._storage.events.last()
 
-    def has_work(self, by: datetime | None = None) -> bool:
-        """False only if a drain would do nothing, now or at any time up to `by`."""
+    def ready_at(self) -> datetime | None:
+        """Before this time a drain would do nothing. None if it never would."""
         last, has_backlog, timer = self._storage.overview()
-        return last != self.drained_to or has_backlog or (timer is not None and timer <= (by or self.clock.now()))
+        return self.clock.now() if last != self.drained_to or has_backlog else timer
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""

@@ -76,7 +76,7 @@ class Situation:
                     self.streams[key] = stream = (*self.streams.get(key, ()), name)
                     self._events[recorded.position] = key, name, stream.count(name)
             elif type(fact) is Armed and fact.timer:
-                self._armings[fact.timer.ref.key, fact.timer.command_id] += 1
+                self._armings[fact.timer.ref, fact.timer.id] += 1
         if verb == "clock":
             self.time = subject
         elif verb in ("resume", "abort"):

@@ -58,8 +58,8 @@ class Fingerprinter:
             return cls, repr(value)
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
             return cls, *map(self._take, value)
-        if (getter := frozen_fields(cls)) and not self._closures:
-            return cls, *map(self._take, getter(value))
+        if (names := frozen_fields(cls)) is not None and not self._closures:
+            return cls, *[self._take(getattr(value, name)) for name in names]
         if issubclass(cls, self._stop_at):
             return cls.__name__, None
         if isinstance(value, _STATELESS) or _is_global(value):

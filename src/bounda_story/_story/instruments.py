@@ -1,6 +1,7 @@
 """How a story steps into the runtime."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from bounda_core._testing.facts import Ending, Invoke, Reading
@@ -13,23 +14,24 @@ class Instruments:
     """Facts go to the ledger, every call of a handler is watched for impurity, and chaos repeats turns."""
 
     def __init__(self, ledger: Ledger, chaos: bool) -> None:
-        self._ledger, self._chaos = ledger, chaos
         self.readings: set[Reading] = set()
         # Bound here, since a story spends much of its time in these.
         self.note, self.read = ledger.note, self.readings.add
         self.invoke: Invoke = ledger.purity.invoke
         self.lend = ledger.purity.lend
+        self.take_turn = partial(_take_twice, ledger) if chaos else None
 
-    def take_turn(self, turn: Callable[[], E], /) -> E:
-        first = turn()
-        if not self._chaos or first.failed:
-            return first
-        # As if the process had died just before it could commit the first.
-        self._ledger.repeating = True
-        try:
-            return turn()
-        finally:
-            self._ledger.repeating = False
+
+def _take_twice(ledger: Ledger, turn: Callable[[], E], /) -> E:
+    first = turn()
+    if first.failed:
+        return first
+    # As if the process had died just before it could commit the first.
+    ledger.repeating = True
+    try:
+        return turn()
+    finally:
+        ledger.repeating = False
 
 
 def what_chaos_did(ledger: Ledger) -> str:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from attrs import define
+
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._model.timer import Timer
 from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, SetAside
@@ -14,7 +16,8 @@ from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step, name
 
 
-class Sent(NamedTuple):
+@define
+class Sent:
     """A `when`, and its rejection if it had one."""
 
     step: Step
@@ -109,7 +112,7 @@ class Ledger:
     def check_claims(self) -> None:
         self.claims.check()
         if self.rejection_unclaimed and self.last_when:
-            step, ref, rejection = self.last_when
+            step, ref, rejection = self.last_when.step, self.last_when.ref, self.last_when.rejection
             raise Problem(
                 f"the command of {name(step)} was rejected, and nothing claimed that",
                 [f"{ref} rejected it with {show(rejection)}"],

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from bounda_core import Command, Context, Event, Reaction, Recorded
+from bounda_core import Event, Recorded
 from bounda_core._model.handlers import Handler
 from bounda_core._model.values import is_immutable
 from bounda_core._model.wiring import Wiring
-from bounda_core._testing.facts import Effects, Invoke, ReadOnlyRows, Rows, invoke
+from bounda_core._testing.facts import Effects, Invoke, invoke
 from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
@@ -16,7 +16,6 @@ from bounda_story._story.matching import differences
 
 __tracebackhide__ = True
 
-_NOT_DATA = frozenset({Context, Reaction, ReadOnlyRows, Recorded, Rows})
 _MOST_REMEMBERED = 64
 _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, and hold tuples rather than lists"
 
@@ -38,10 +37,8 @@ class Purity:
     def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
         outer = self.watched
         self.watched = watched = []
-        for value in arguments:
-            if id(value) in self._immutable or value.__class__ in _NOT_DATA or isinstance(value, Command):
-                continue
-            if self._can_change(value):
+        for index in handler.lent:
+            if id(value := arguments[index]) not in self._immutable and self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
             return self.call(handler, effects, arguments)

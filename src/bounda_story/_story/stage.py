@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from bounda_core import Command, ContextKey, Domain, Event, Ref, Rejection, Service
+from bounda_core import Command, ContextKey, Domain, Event, Ref, Service
 from bounda_core._model.context import ContextValues
 from bounda_core._model.domain import wiring_of
 from bounda_core._model.times import Duration, Time, iso, later, to_time
@@ -44,8 +44,9 @@ class Stage:
         self._context: dict[ContextKey[Any], object] = {}
 
     def drain(self) -> None:
-        if not self.held and self.harness.has_work():
-            self.harness.drain()
+        harness = self.harness
+        if not self.held and (ready := harness.ready_at()) and ready <= harness.clock.now():
+            harness.drain()
 
     def provide(self, key: ContextKey[Any] | Service[Any], value: object) -> None:
         if isinstance(key, ContextKey):
@@ -68,7 +69,7 @@ class Stage:
                     self.ledger.note_history(self.harness.record_history(ref, message))
                 elif isinstance(message, Stored):
                     record_stored(self.harness, self.ledger, ref, message, index)
-                elif (rejection := self._send(ref, message, None, None)) is not None:
+                elif (rejection := self.harness.send(ref, message, self._context, None)) is not None:
                     raise Problem(
                         f"{ref} rejected a command of given, which must be accepted",
                         [f"{show(message)} was rejected with {show(rejection)}"],
@@ -82,18 +83,11 @@ class Stage:
     def when(self, ref: Ref, command: Command, command_id: str | None, context: ContextValues | None) -> None:
         ledger = self.ledger
         ledger.last_when = None
-        rejection = self._send(ref, command, command_id, context)
+        context = {**self._context, **context} if context else self._context
+        rejection = self.harness.send(ref, command, context, command_id)
         ledger.last_when = Sent(self.steps[-1], ref, rejection)
         ledger.rejection_unclaimed = rejection is not None and ledger.strict
         self.drain()
-
-    def _send(self, ref: Ref, command: Command, id: str | None, context: ContextValues | None) -> Rejection | None:
-        context = {**self._context, **context} if context else self._context
-        try:
-            self.harness.app.send(ref, command, context=context, command_id=id)
-        except Rejection as rejection:
-            return rejection.with_traceback(None)
-        return None
 
     def advance(self, duration: Duration) -> None:
         self.clock(later(self.harness.clock.now(), duration))
@@ -106,17 +100,17 @@ class Stage:
                 f"the clock cannot go back from {iso(now)} to {iso(target)}",
                 hints=["it may only go back before anything is recorded or scheduled: set it in the first step"],
             )
-        if self.held or not harness.has_work(target):
-            self._set_time(target)
-            return
-        # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
-        if now < target:
-            self.drain()
-        while (deadline := harness.deadline_after(now)) and deadline < target:
-            self._set_time(now := deadline)
-            harness.drain()
+        ready = None if self.held else harness.ready_at()
+        if ready and ready < target:
+            # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
+            if ready <= now < target:
+                harness.drain()
+            while (deadline := harness.deadline_after(now)) and deadline < target:
+                self._set_time(now := deadline)
+                harness.drain()
         self._set_time(target)
-        self.drain()
+        if ready and ready <= target:
+            self.drain()
 
     def _set_time(self, time: datetime) -> None:
         self.harness.set_time(time)

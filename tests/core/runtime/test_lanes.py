@@ -284,10 +284,11 @@ def test_in_memory_a_lane_keeps_its_progress_at_whichever_line_another_thread_ch
     for moment in count():
         progress, lines, passed = open_store(MemoryStore()).progress, count(), []
         progress.advance("policy", {}, dict.fromkeys(names, 0))
+        standing = progress.standing("policy", names)
 
-        def trace(frame, event, argument, moment=moment, progress=progress, lines=lines, passed=passed):
+        def trace(frame, event, argument, moment=moment, standing=standing, lines=lines, passed=passed):
             if next(lines) == moment:
-                passed.append(progress.pass_over("policy", names, 0, 1))
+                passed.append(standing.pass_over(1))
             return trace
 
         usual = sys.gettrace()

@@ -119,28 +119,50 @@ def test_subscribers_are_together_if_they_are_all_there_are_and_at_one_position(
     assert [progress.together("policy", frozenset(names)) for names in ("xy", "x", "xyz")] == [0, None, None]
 
 
-@pytest.mark.parametrize("method", ["advance_together", "pass_over"])
-def test_subscribers_that_are_together_move_as_one(storage, method):
-    def move(*positions):
-        arguments = getattr(storage.progress, method), "policy", BOTH, *positions
-        return storage.write(*arguments) if method == "advance_together" else arguments[0](*arguments[1:])
+def standing_of(storage):
+    standing = storage.progress.standing("policy", BOTH)
+    standing.read()
+    return standing
 
-    assert not move(0, 1)
+
+def test_a_standing_follows_its_subscribers_as_they_part_and_meet(storage):
+    standing, seen = storage.progress.standing("policy", BOTH), []
+    for positions in ({"x": 1}, {"y": 1}, {"y": 3}, {"x": 3}, {"other": 3}):
+        storage.write(storage.progress.advance, "policy", {}, positions)
+        seen.append((standing.read(), standing.slowest, standing.apart))
+    assert seen == [
+        (False, 1, {"x": 1}),
+        (True, 1, None),
+        (False, 1, {"x": 1, "y": 3}),
+        (True, 3, None),
+        (False, 3, {"x": 3, "y": 3}),
+    ]
+    assert not standing.pass_over(4)
+
+
+@pytest.mark.parametrize("method", ["advance", "pass_over"])
+def test_subscribers_that_are_together_move_as_one(storage, method):
+    def move(standing, position):
+        return storage.write(standing.advance, position) if method == "advance" else standing.pass_over(position)
+
+    assert not move(storage.progress.standing("policy", BOTH), 1)
     storage.write(storage.progress.advance, "policy", {}, {"x": 1, "y": 1})
-    earlier = storage.progress.positions()
-    assert (move(1, 4), move(1, 9)) == (True, False)
-    assert (earlier, storage.progress.together("policy", BOTH)) == ({"policy": {"x": 1, "y": 1}}, 4)
+    earlier, ours, theirs = storage.progress.positions(), standing_of(storage), standing_of(storage)
+    assert (move(ours, 4), move(theirs, 9)) == (True, False)
+    assert (earlier, theirs.read(), theirs.slowest) == ({"policy": {"x": 1, "y": 1}}, True, 4)
     storage.write(storage.progress.advance, "policy", {}, {"y": 5})
-    assert not move(4, 9)
+    assert not move(theirs, 9)
     assert storage.progress.positions() == {"policy": {"x": 4, "y": 5}}
 
 
 def test_a_subscriber_that_joined_meanwhile_is_not_moved_with_the_others(storage):
-    progress = storage.progress
-    storage.write(progress.advance, "policy", {}, {"x": 1, "y": 1, "new": 1})
-    assert storage.write(progress.advance_together, "policy", BOTH, 1, 2)
-    reached = 3 if progress.pass_over("policy", BOTH, 2, 3) else 2
-    assert progress.positions() == {"policy": {"x": reached, "y": reached, "new": 1}}
+    storage.write(storage.progress.advance, "policy", {}, {"x": 1, "y": 1})
+    standing = standing_of(storage)
+    storage.write(storage.progress.advance, "policy", {}, {"new": 1})
+    reached = 2 if standing.pass_over(2) else 1
+    assert storage.progress.positions() == {"policy": {"x": reached, "y": reached, "new": 1}}
+    assert storage.write(standing.advance, 3)
+    assert storage.progress.positions() == {"policy": {"x": 3, "y": 3, "new": 1}}
 
 
 def test_a_cursor_goes_with_its_last_subscriber(storage):

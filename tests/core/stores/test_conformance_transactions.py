@@ -8,7 +8,7 @@ import pytest
 from bounda_core import StoreError
 from bounda_core._stores.protocol import open_store
 from bounda_core._stores.records import ABSENT
-from tests.core.stores.test_conformance import BOTH, CALL, append, arm, put, setback, timer
+from tests.core.stores.test_conformance import BOTH, CALL, append, arm, put, setback, standing_of, timer
 from tests.lab import HOUR, START, raises
 
 
@@ -48,7 +48,7 @@ CHANGES = {
     "put an outcome": lambda s: s.outcomes.put(CALL._replace(id="new"), "new"),
     "replace an outcome": lambda s: s.outcomes.put(CALL, "new"),
     "remove an outcome": lambda s: s.outcomes.remove(CALL),
-    "advance together": lambda s: s.progress.advance_together("policy", BOTH, 1, 2),
+    "advance together": lambda s: standing_of(s).advance(2),
     "advance": lambda s: s.progress.advance("policy", {}, {"x": 3}),
     "add a cursor": lambda s: s.progress.advance("new", {}, {"x": 2}),
     "remove a subscriber": lambda s: s.progress.remove("policy", "x"),

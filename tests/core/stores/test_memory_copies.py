@@ -5,7 +5,7 @@ import pytest
 from bounda_core import App, MemoryStore
 from bounda_core._runtime.app import parts_of
 from bounda_core._stores.protocol import open_store
-from tests.core.stores.test_conformance import BOTH
+from tests.core.stores.test_conformance import standing_of
 from tests.core.stores.test_conformance_rows import found, indexed
 from tests.core.stores.test_conformance_transactions import CHANGES, contents, filled  # noqa: F401
 from tests.core.stores.test_interrupts import Busy
@@ -37,10 +37,11 @@ def test_every_change_is_noticed_and_can_be_taken_back_again_and_again(storage, 
 
 
 def test_a_cursor_that_moves_outside_a_write_is_a_change_too(storage, saved):
-    assert storage.progress.pass_over("policy", BOTH, 1, 2)
+    standing = standing_of(storage)
+    assert standing.pass_over(2)
     assert not storage.is_as(saved)
     storage.restore(saved)
-    assert storage.progress.together("policy", BOTH) == 1
+    assert (standing.pass_over(3), standing.read(), standing.slowest) == (False, True, 1)
 
 
 def test_indexes_are_restored_with_their_rows(storage):

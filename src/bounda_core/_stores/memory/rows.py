@@ -1,7 +1,7 @@
 """Rows and their indexes, in dicts."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from bounda_core._stores.memory.undo import Undo, copy_of_each
@@ -67,11 +67,14 @@ class MemoryRows:
         for key in changes:
             self._undo.put(rows, key, changes[key])
         if table in self._filings and changes:
-            for index in self._filings[table]:
-                if index in terms:
-                    self._put_terms((table, index), {key: terms[index].get(key, ABSENT) for key in changes})
-                else:
-                    self._drop_index(table, index)
+            self._refile(table, changes, terms)
+
+    def _refile(self, table: str, keys: Iterable[str], terms: Terms) -> None:
+        for index in self._filings[table]:
+            if index in terms:
+                self._put_terms((table, index), {key: terms[index].get(key, ABSENT) for key in keys})
+            else:
+                self._drop_index(table, index)
 
     def _put_terms(self, place: _Place, terms: Mapping[str, int]) -> None:
         self._undo.append((self._keys, place, ABSENT))

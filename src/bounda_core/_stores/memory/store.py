@@ -65,7 +65,7 @@ class MemoryStorage:
         self._saved: Saved | None = None
         self.events = MemoryEvents(undo)
         self.outcomes = MemoryOutcomes(undo)
-        self.progress = MemoryProgress(undo)
+        self.progress = MemoryProgress(undo, lock)
         self.rows = MemoryRows(undo)
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)

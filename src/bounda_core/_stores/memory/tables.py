@@ -58,7 +58,8 @@ class MemoryEvents:
         if len(stream) != version:
             raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
         position, records = len(log), []
-        self._undo += (log, slice(position, None), ()), (stream, slice(version, None), ())
+        self._undo.append((log, position, ABSENT))
+        self._undo.append((stream, version, ABSENT))
         for name, data in events:
             position += 1
             version += 1

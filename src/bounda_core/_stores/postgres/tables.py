@@ -9,7 +9,8 @@ from bounda_core._stores.postgres.session import Seen, Session
 from bounda_core._stores.protocol import too_long
 from bounda_core._stores.records import Ending, EventRecord, Origin, TimerRecord
 from bounda_core._stores.sql.database import stamp
-from bounda_core._stores.sql.tables import SqlEvents, SqlProgress, SqlTimers
+from bounda_core._stores.sql.progress import SqlProgress
+from bounda_core._stores.sql.tables import SqlEvents, SqlTimers
 
 # In bytes. An entry of an index may have about 2,700, and some hold three ids or keys.
 LONGEST_KEY = 800

@@ -1,11 +1,11 @@
 """Events, outcomes, progress and timers."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from bounda_core._stores.protocol import out_of_step
-from bounda_core._stores.records import CallId, Ending, EventRecord, Origin, Positions, TimerRecord
+from bounda_core._stores.records import CallId, Ending, EventRecord, Origin, TimerRecord
 from bounda_core._stores.sql.database import PAGE, Table, stamp
 
 _EVENTS = "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at FROM events"
@@ -80,41 +80,6 @@ class SqlOutcomes(Table):
 
     def remove(self, call: CallId) -> None:
         self._execute("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
-
-
-class SqlProgress(Table):
-    def positions(self) -> Positions:
-        found: dict[str, dict[str, int]] = {}
-        for cursor, subscriber, position in self._execute("SELECT cursor, subscriber, position FROM progress"):
-            found.setdefault(cursor, {})[subscriber] = position
-        return found
-
-    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
-        if not before.items() <= self._of(cursor).items():
-            return False
-        self._database.execute_many(
-            "INSERT INTO progress VALUES (?, ?, ?) "
-            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
-            [(cursor, *entry) for entry in after.items()],
-        )
-        return True
-
-    def _of(self, cursor: str) -> dict[str, int]:
-        return dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
-
-    def together(self, cursor: str, names: frozenset[str]) -> int | None:
-        stored = self._of(cursor)
-        positions = set(stored.values())
-        return positions.pop() if len(positions) == 1 and stored.keys() == names else None
-
-    def advance_together(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
-        return self.advance(cursor, dict.fromkeys(names, before), dict.fromkeys(names, after))
-
-    def pass_over(self, cursor: str, names: frozenset[str], before: int, after: int) -> bool:
-        return self._database.write(self.advance_together, cursor, names, before, after, durable=False)
-
-    def remove(self, cursor: str, subscriber: str) -> None:
-        self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
 
 
 _TIMERS = "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at FROM timers"

@@ -12,8 +12,9 @@ from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.database import FORMAT_VERSION
+from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
-from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlProgress, SqlTimers
+from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlTimers
 from bounda_core._stores.sqlite import schema
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code
