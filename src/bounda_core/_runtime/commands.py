@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import islice
+from typing import Any
 
-from attrs import frozen
+from attrs import Factory, define, frozen
 
 from bounda_core._codec.stored import Decision
 from bounda_core._model.aggregate import Ref, check_id
@@ -35,16 +36,16 @@ class Receipt:
     version: int
 
 
+@define(eq=False)
 class Result:
     """What one write made of a command. If it was `repeated`, nothing is new and `events` are the first ones again."""
 
-    __slots__ = ("events", "loaded", "records", "rejection", "repeated", "version")
-
-    def __init__(self, version: int, rejection: Rejection | None = None) -> None:
-        self.version, self.rejection, self.repeated = version, rejection, False
-        self.events: list[Event] = []
-        self.records: Sequence[EventRecord] = ()
-        self.loaded: Loaded | None = None
+    version: int
+    rejection: Rejection | None = None
+    events: list[Event] = Factory(list)
+    records: Sequence[EventRecord] = ()
+    loaded: Loaded | None = None
+    repeated: bool = False
 
     def receipt(self) -> Receipt:
         """Or raise the rejection."""
@@ -135,10 +136,10 @@ class Commands:
         return result
 
     def _repeat(self, ref: Ref, known: Decision) -> Result:
-        environment, result = self._environment, Result(known.version, known.rejection)
+        environment = self._environment
         records = islice(environment.storage.events.of(ref.key, known.version - known.recorded), known.recorded)
-        result.events, result.repeated = [detached(environment.codec.recorded(r).event) for r in records], True
-        return result
+        events = [detached(environment.codec.recorded(record).event) for record in records]
+        return Result(known.version, known.rejection, events, repeated=True)
 
     def decide(
         self,
@@ -152,53 +153,58 @@ class Commands:
     ) -> Result:
         """Decide and append. Call it inside `write`."""
         environment = self._environment
-        loaded = _, version, state = self._states.load(ref)
+        _, version, state = self._states.load(ref)
         now = environment.clock.now()
         arguments = (state, command, Context(ref.id, now, context)) if decider.takes_context else (state, command)
         outcome = environment.invoke(decider, None, arguments)
-        if type(outcome) is Raised:
-            if not isinstance(outcome.error, Rejection):
-                raise outcome.error
-            outcome = fresh(outcome.error)
-        if outcome.__class__ in decider.rejections:
-            return Result(version, detached(outcome))
-        events = (outcome,) if outcome.__class__ in decider.events else _listed_events(decider, outcome)
-        if not events:
-            return Result(version)
-        result = self._append(loaded, events, now, command_id, False, origin if effects is None else effects.origin)
-        if effects is not None:
-            effects.recorded(result.records)
+        events: Sequence[Event] = (outcome,)
+        if outcome.__class__ not in decider.events:
+            if type(outcome) is Raised:
+                if not isinstance(outcome.error, Rejection):
+                    raise outcome.error
+                outcome = fresh(outcome.error)
+            if outcome.__class__ in decider.rejections:
+                return Result(version, detached(outcome))
+            if not (events := _listed_events(decider, outcome)):
+                return Result(version)
+        if effects is None:
+            return self._append(ref, version, state, events, now, command_id, origin)
+        result = self._append(ref, version, state, events, now, command_id, effects.origin)
+        effects.recorded(result.records)
         return result
 
     def _append(
         self,
-        loaded: Loaded,
+        ref: Ref,
+        version: int,
+        state: Any,
         events: Sequence[Event],
         at: datetime,
-        id: str | None,
-        history: bool,
-        origin: Origin | None,
+        id: str | None = None,
+        origin: Origin | None = None,
+        history: bool = False,
     ) -> Result:
         environment = self._environment
-        ref, version, state = loaded
-        result, written = Result(version + len(events)), []
+        given, written = [], []
         for event in events:
-            # The sender may still hold a list that is in the event, and may change one that is in the receipt.
-            kept, given = (event, event) if is_immutable(event) else (detached(event), detached(event))
-            result.events.append(given)
-            state = self._states.evolve(ref, state, kept)
-            written.append(environment.codec.write_message(kept))
+            if is_immutable(event):
+                given.append(event)
+            else:  # The sender may still hold a list that is in the event, and may change one that is in the receipt.
+                given.append(detached(event))
+                event = detached(event)
+            state = self._states.evolve(ref, state, event)
+            written.append(environment.codec.write_message(event))
         id = id or f"{ref.key}@{version + 1}"
-        result.records = environment.storage.events.append(ref.key, version, written, at, id, history, origin)
-        result.loaded = ref, result.version, state
-        return result
+        records = environment.storage.events.append(ref.key, version, written, at, id, history, origin)
+        version += len(records)
+        return Result(version, None, given, records, (ref, version, state))
 
     def record_history(self, ref: Ref, event: Event) -> Recorded:
         """Append an event that no command decided, and that nothing will react to."""
         environment = self._environment
         environment.wiring.check_event(ref, event)
         result = self.write(
-            ref, lambda: self._append(self._states.load(ref), [event], environment.clock.now(), None, True, None)
+            ref, lambda: self._append(*self._states.load(ref), [event], environment.clock.now(), history=True)
         )
         return environment.codec.recorded(result.records[0])
 
@@ -209,12 +215,9 @@ class Commands:
 
         def append() -> Result:
             _, version, state = self._states.load(ref)
-            result, id = Result(version + 1), f"{ref.key}@{version + 1}"
-            result.loaded = ref, result.version, self._states.evolve(ref, state, event)
-            result.records = environment.storage.events.append(
-                ref.key, version, [written], environment.clock.now(), id, True
-            )
-            return result
+            loaded, id = (ref, version + 1, self._states.evolve(ref, state, event)), f"{ref.key}@{version + 1}"
+            records = environment.storage.events.append(ref.key, version, [written], environment.clock.now(), id, True)
+            return Result(version + 1, records=records, loaded=loaded)
 
         return environment.codec.recorded(self.write(ref, append).records[0])
 

@@ -10,7 +10,7 @@ from bounda_core._model.errors import NotProvided
 from bounda_core._model.handlers import Handler
 from bounda_core._model.wiring import Wiring
 from bounda_core._runtime.clock import Clock
-from bounda_core._runtime.facts import Instruments, Reading
+from bounda_core._runtime.facts import Instruments, Reading, TakeTurn
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._stores.protocol import Storage, Store, open_store
 from bounda_core._stores.records import CallId
@@ -19,7 +19,18 @@ T = TypeVar("T")
 
 
 class Environment:
-    __slots__ = ("clock", "codec", "instruments", "invoke", "services", "storage", "store", "wake", "wiring")
+    __slots__ = (
+        "clock",
+        "codec",
+        "instruments",
+        "invoke",
+        "services",
+        "storage",
+        "store",
+        "take_turn",
+        "wake",
+        "wiring",
+    )
 
     def __init__(self, wiring: Wiring, store: Store, clock: Clock) -> None:
         self.wiring = wiring
@@ -30,11 +41,12 @@ class Environment:
         self.services: dict[Service[Any], object] = {}
         self.instruments: Instruments | None = None
         self.invoke: Invoke = invoke
+        self.take_turn: TakeTurn | None = None
         # While a worker runs, this tells it that there is work.
         self.wake: Callable[[], None] | None = None
 
     def attach(self, instruments: Instruments) -> None:
-        self.instruments, self.invoke = instruments, instruments.invoke
+        self.instruments, self.invoke, self.take_turn = instruments, instruments.invoke, instruments.take_turn
 
     def reads(self, what: Reading) -> None:
         if self.instruments:

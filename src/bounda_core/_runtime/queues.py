@@ -40,8 +40,7 @@ def try_queued(reach: Reach, delivery: Delivery, setback: Setback, pace: Pace) -
                 environment.instruments.note(Failed(delivery, error))
             return Ran(error, False)
     turn = partial(run_delivery, reach, delivery, pace, setback.status == "nudged")
-    take_turn = environment.instruments.take_turn if environment.instruments else None
-    return take_turn(turn) if take_turn else turn()
+    return environment.take_turn(turn) if environment.take_turn else turn()
 
 
 def run_queued(reach: Reach, failures: FailureLog, setback: Setback, pace: Pace) -> bool:

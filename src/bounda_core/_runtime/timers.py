@@ -155,9 +155,7 @@ class Timers:
     ) -> Result:
         storage = self._environment.storage
         if not is_pending(storage, record):  # Another thread or process cancelled or replaced it just now.
-            result = Result(0)
-            result.repeated = True
-            return result
+            return Result(0, repeated=True)
         decider = self._environment.wiring.decider(timer.ref, timer.command)
         result = self._commands.decide(
             decider, timer.ref, timer.command, timer.context, timer.command_id, None, record.origin

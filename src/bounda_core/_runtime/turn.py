@@ -50,11 +50,13 @@ QUIET = Turn()
 class Turns:
     """Takes turns for one cursor, on top of what its earlier turns left uncommitted."""
 
-    __slots__ = ("_cursor", "_reach", "_standing", "front", "has_backlog", "held", "occupied", "processes")
+    __slots__ = ("_cursor", "_reach", "_standing", "front", "has_backlog", "held", "is_clean", "occupied", "processes")
 
     def __init__(self, reach: Reach, cursor: Cursor, standing: Standing, has_backlog: bool) -> None:
         self._reach, self._cursor, self._standing = reach, cursor, standing
         self.has_backlog = has_backlog
+        # With no backlog and nothing uncommitted, it is as good as a new one.
+        self.is_clean = not has_backlog
         # The records of what blocks this cursor, or did until it was skipped.
         self.front: Mapping[Place, Setback] = {}
         if has_backlog:
@@ -64,14 +66,16 @@ class Turns:
         self.occupied: set[str] = set()
 
     def keep(self, turn: Turn) -> None:
-        self.processes.update(turn.processes)
-        if turn.set_aside:
+        if turn.processes or turn.set_aside:
+            self.is_clean = False
+            self.processes.update(turn.processes)
             self.held += turn.set_aside
             self.occupied.update(held.setback.queue for held in turn.set_aside)
 
     def committed(self, set_aside: bool) -> None:
         self.processes, self.held, self.occupied = {}, [], set()
         self.has_backlog |= set_aside
+        self.is_clean = not self.has_backlog
 
     def first_resting(self, pace: Pace, upto: int) -> int:
         """The position before the first blocking failure that is to be left alone, or else `upto`."""
@@ -80,43 +84,31 @@ class Turns:
                 upto = min(upto, setback.position - 1)
         return upto
 
-    def take(self, record: EventRecord, pace: Pace) -> Turn:
+    def take(self, record: EventRecord, pace: Pace, is_wrapped: bool = False) -> Turn:
         """Give one event to those who still need it."""
+        environment = self._reach.environment
+        if environment.take_turn and not is_wrapped:
+            return environment.take_turn(partial(self.take, record, pace, True))
         listeners = self._cursor.listeners.get(record.name)
         handlers = self._cursor.subscriptions if listeners is None else listeners
-        if (apart := self._standing.apart) is not None:
-            handlers = _behind(handlers, apart, record.position)
+        if self._standing.apart is not None:
+            handlers = _behind(handlers, self._standing.apart, record.position)
         if not handlers or record.history:
             return QUIET
-        if listeners is None:
-            return self._read_unknown(handlers[0], record)
-        if (instruments := self._reach.environment.instruments) and instruments.take_turn:
-            return instruments.take_turn(partial(self._give, handlers, record, pace))
-        return self._give(handlers, record, pace)
-
-    def _give(self, handlers: Sequence[Subscription], record: EventRecord, pace: Pace) -> Turn:
-        turn, reach = QUIET, self._reach
         try:
-            recorded = reach.environment.codec.recorded(record)
+            # An event that the domain does not have is read all the same: if that fails, it may well have been wanted.
+            recorded = environment.codec.recorded(record)
         except StoreError as error:
             return self._unreadable(handlers[0], record, error)
-        for handler in handlers:
-            delivery = Delivery(handler, recorded)
+        turn = QUIET
+        for handler in handlers if listeners else ():
             if handler.kind == POLICY:
-                turn = self._deliver(turn, delivery, pace)
+                turn = self._deliver(turn, Delivery(handler, recorded), pace)
             else:
-                turn = self._deliver_to_processes(turn, delivery, pace)
-            if turn is not QUIET and turn.blocker:
+                turn = self._deliver_to_processes(turn, Delivery(handler, recorded), pace)
+            if turn.blocker:
                 return _blocked(turn, handlers[: handlers.index(handler)], handler.name)
         return turn
-
-    def _read_unknown(self, first: Subscription, record: EventRecord) -> Turn:
-        """The domain does not have this event. If it cannot read it either, it cannot tell that nobody wants it."""
-        try:
-            self._reach.environment.codec.recorded(record)
-        except StoreError as error:
-            return self._unreadable(first, record, error)
-        return QUIET
 
     def _unreadable(self, first: Subscription, record: EventRecord, error: StoreError) -> Turn:
         # One skip passes it for the whole cursor, whichever handler it was listed under.
@@ -140,7 +132,7 @@ class Turns:
 
     def _deliver(self, turn: Turn, delivery: Delivery, pace: Pace) -> Turn:
         asked_for = False
-        if self.has_backlog or self.held or turn.set_aside:
+        if turn.set_aside or self.has_backlog or self.held:
             known = self._known(delivery)
             if known and known.status == "skipped":
                 return turn

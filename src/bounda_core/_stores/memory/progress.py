@@ -5,121 +5,139 @@ from threading import RLock
 from typing import Any
 
 from bounda_core._stores.interrupts import locked
-from bounda_core._stores.memory.undo import Undo, copy_of_each
+from bounda_core._stores.memory.undo import Undo
 from bounda_core._stores.records import ABSENT, Positions
 from bounda_core._stores.standing import Standing
 
-_NOBODY: list[Any] = [None, None, {}]
+_NO_POSITIONS: Mapping[str, int] = {}
+
+
+class _Cursor:
+    """Its subscribers have these `names` and one `position`, or else they are `apart`.
+
+    Only that position is ever changed in place. Any other change retires this object and makes a new one, so a standing
+    needs no lock: it only has to notice that the one it has is no longer `current`.
+    """
+
+    __slots__ = ("apart", "current", "names", "position")
+
+    def __init__(self, names: frozenset[str] | None, position: int, apart: Mapping[str, int] = _NO_POSITIONS) -> None:
+        self.names, self.position, self.apart = names, position, apart
+        self.current = True
+
+    def __setitem__(self, attribute: str, value: object) -> None:
+        """For `Undo`."""
+        setattr(self, attribute, value)
+
+    def positions(self) -> Mapping[str, int]:
+        return self.apart if self.names is None else dict.fromkeys(self.names, self.position)
+
+
+_NOBODY = _Cursor(None, -1)
+_NOBODY.current = False
 
 
 class MemoryProgress:
-    """Each cursor is a list: `[names, position, None]` if all stand together, and else `[None, None, positions]`.
-
-    Only that position is ever changed in place. Any other change makes a new list, so a standing needs no lock: it
-    only has to notice that its list is being replaced, or has been.
-    """
-
-    __slots__ = ("cursors", "lock", "replacing", "undo")
+    __slots__ = ("cursors", "lock", "undo")
 
     def __init__(self, undo: Undo, lock: RLock) -> None:
         self.undo, self.lock = undo, lock
-        self.cursors: dict[str, list[Any]] = {}
-        # The list that a write is copying, or copied last.
-        self.replacing: list[Any] | None = None
+        self.cursors: dict[str, _Cursor] = {}
 
     def begin(self, subscribers: Mapping[str, frozenset[str]]) -> None:
         """Put each cursor's subscribers before the first event. Only for a store that nobody else has seen yet."""
         for cursor, names in subscribers.items():
             if names:
-                self.cursors[cursor] = [names, 0, None]
+                self.cursors[cursor] = _Cursor(names, 0)
 
     def save(self) -> Any:
-        return copy_of_each(self.cursors)
+        return {name: (cursor.names, cursor.position, cursor.apart) for name, cursor in self.cursors.items()}
 
     def restore(self, saved: Any) -> None:
-        self.cursors = copy_of_each(saved)
+        for cursor in self.cursors.values():
+            cursor.current = False
+        self.cursors = {name: _Cursor(*fields) for name, fields in saved.items()}
 
     def is_as(self, saved: object) -> bool:
-        return self.cursors == saved
+        return bool(self.save() == saved)
 
     def positions(self) -> Positions:
-        return {cursor: _spelled_out(entry) for cursor, entry in self.cursors.copy().items()}
+        return {name: cursor.positions() for name, cursor in self.cursors.copy().items()}
 
     @locked
     def committed(self, cursor: str) -> Mapping[str, int]:
-        return _spelled_out(self.cursors.get(cursor, _NOBODY))
+        return self.cursors.get(cursor, _NOBODY).positions()
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
-        stored = self._to_replace(cursor)
-        if before and not before.items() <= stored.items():
-            return False
-        self._put(cursor, {**stored, **after})
-        return True
+        stored = self._retire(cursor)
+        is_as_before = before.items() <= stored.items()
+        self._put(cursor, {**stored, **after} if is_as_before else stored)
+        return is_as_before
 
     def together(self, cursor: str, names: frozenset[str]) -> int | None:
-        entry = self.cursors.get(cursor, _NOBODY)
-        return entry[1] if entry[0] == names else None
+        found = self.cursors.get(cursor, _NOBODY)
+        return found.position if found.names == names else None
 
     def standing(self, cursor: str, names: frozenset[str]) -> Standing:
         return _MemoryStanding(self, cursor, names)
 
     def remove(self, cursor: str, subscriber: str) -> None:
-        stored = self._to_replace(cursor)
+        stored = self._retire(cursor)
         self._put(cursor, {name: position for name, position in stored.items() if name != subscriber})
 
-    def _to_replace(self, cursor: str) -> Mapping[str, int]:
-        self.replacing = entry = self.cursors.get(cursor, _NOBODY)
-        return _spelled_out(entry)
+    def _retire(self, cursor: str) -> Mapping[str, int]:
+        old = self.cursors.get(cursor, _NOBODY)
+        self.undo.append((old, "current", old.current))
+        old.current = False
+        return old.positions()
 
-    def _put(self, cursor: str, positions: dict[str, int]) -> None:
+    def _put(self, cursor: str, positions: Mapping[str, int]) -> None:
         distinct = {*positions.values()}
-        entry = [frozenset(positions), *distinct, None] if len(distinct) == 1 else [None, None, positions]
-        self.undo.put(self.cursors, cursor, entry if positions else ABSENT)
-
-
-def _spelled_out(entry: list[Any]) -> Mapping[str, int]:
-    names, position, positions = entry
-    return positions if names is None else dict.fromkeys(names, position)
+        new = _Cursor(frozenset(positions), distinct.pop()) if len(distinct) == 1 else _Cursor(None, -1, positions)
+        self.undo.append((new, "current", False))
+        self.undo.put(self.cursors, cursor, new if positions else ABSENT)
 
 
 class _MemoryStanding(Standing):
-    """Keeps the list in which it last saw them together. While the store has that list, they still are."""
+    """Keeps the cursor in which it last saw them together. While that is current, they still are."""
 
-    __slots__ = ("_entry", "_progress")
+    __slots__ = ("_progress", "_seen")
 
     def __init__(self, progress: MemoryProgress, cursor: str, tracked: frozenset[str]) -> None:
         self._progress, self.cursor, self.tracked = progress, cursor, tracked
         self.slowest, self.apart = 0, None
-        entry = progress.cursors.get(cursor, _NOBODY)
-        self._entry = entry if entry[0] == tracked else _NOBODY
+        found = progress.cursors.get(cursor, _NOBODY)
+        self._seen = found if found.names == tracked else _NOBODY
 
     def read(self) -> bool:
-        entry = self._progress.cursors.get(self.cursor)
-        if entry is not self._entry:
-            if entry is None or entry[0] != self.tracked:
+        if not self._seen.current:
+            found = self._progress.cursors.get(self.cursor, _NOBODY)
+            if found.names != self.tracked:
                 # Or it might see only some of those that are arriving together, and let them overtake the others.
                 self.moved(self._progress.committed(self.cursor))
-                self._entry = _NOBODY
                 return False
             self.apart = None
-            self._entry = entry
-        self.slowest = entry[1]
+            self._seen = found
+        self.slowest = self._seen.position
         return True
 
+    def moved(self, stored: Mapping[str, int]) -> None:
+        self._seen = _NOBODY
+        super().moved(stored)
+
     def advance(self, position: int) -> bool:
-        progress, entry = self._progress, self._entry
-        if entry[1] != self.slowest or progress.cursors.get(self.cursor) is not entry:
-            return progress.advance(self.cursor, self.positions(), dict.fromkeys(self.tracked, position))
-        progress.undo.append((entry, 1, self.slowest))
-        entry[1] = position
+        seen = self._seen
+        if not seen.current or seen.position != self.slowest:
+            return self._progress.advance(self.cursor, self.positions(), dict.fromkeys(self.tracked, position))
+        self._progress.undo.append((seen, "position", seen.position))
+        seen.position = position
         return True
 
     def pass_over(self, position: int) -> bool:
-        progress, entry = self._progress, self._entry
-        if entry[1] != self.slowest or entry is progress.replacing:
-            return False
-        entry[1] = position
-        if entry is progress.replacing or progress.cursors.get(self.cursor) is not entry:
-            return False
-        self.slowest = position
-        return True
+        seen = self._seen
+        if seen.current and seen.position == self.slowest:
+            seen.position = position
+            if seen.current:  # Or a write may have copied the old position.
+                self.slowest = position
+                return True
+        return False

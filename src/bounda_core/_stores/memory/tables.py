@@ -57,17 +57,14 @@ class MemoryEvents:
         log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
             raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
-        position, records = len(log), []
-        self._undo.append((log, position, ABSENT))
+        self._undo.append((log, len(log), ABSENT))
         self._undo.append((stream, version, ABSENT))
         for name, data in events:
-            position += 1
-            version += 1
-            fields = position, ref, version, name, data, at, command_id, history, origin
-            records.append(tuple.__new__(EventRecord, fields))
-        stream += records
-        log += records
-        return records
+            fields = len(log) + 1, ref, len(stream) + 1, name, data, at, command_id, history, origin
+            record = tuple.__new__(EventRecord, fields)
+            stream.append(record)
+            log.append(record)
+        return stream[version:]
 
 
 class MemoryOutcomes:
