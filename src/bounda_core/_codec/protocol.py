@@ -51,7 +51,7 @@ class Codec(ABC):
             return latest[1]
         position, ref, version, name, data, at, command_id, _, origin = record
         event, cause = self.read_message(ref, name, data), origin and Cause(*origin)
-        recorded = Envelope(event, self._refs.get(ref) or self.ref(ref), version, position, at, command_id, cause)
+        recorded = Envelope(event, self.ref(ref), version, position, at, command_id, cause)
         self._latest = record, recorded
         return recorded
 

@@ -33,7 +33,7 @@ class Recorded(Generic[E_co]):
 
 
 class Envelope(Recorded):
-    """Makes a `Recorded` in a third of the time, by filling it in before it is frozen."""
+    """Makes a `Recorded` in a third of the time, by filling it in and only then giving it that frozen class."""
 
     __slots__ = ()
     __setattr__, __delattr__ = object.__setattr__, object.__delattr__
@@ -43,4 +43,5 @@ class Envelope(Recorded):
     ) -> None:
         self.event, self.source, self.version = event, source, version
         self.position, self.at, self.command_id = position, at, id
-        self.caused_by, self.__class__ = cause, Recorded
+        self.caused_by = cause
+        self.__class__ = Recorded

@@ -48,7 +48,7 @@ class Result:
     repeated: bool = False
 
     def receipt(self) -> Receipt:
-        """Or raise the rejection."""
+        """What the sender gets. A rejection is raised."""
         if self.rejection is not None:
             raise fresh(detached(self.rejection))
         return Receipt(self.events, self.version)

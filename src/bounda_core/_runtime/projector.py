@@ -82,12 +82,14 @@ class Projecting:
 class Projector:
     """Only whoever holds the main lane may use it."""
 
-    __slots__ = ("_environment", "_log", "_storage", "_wiring", "standing")
+    __slots__ = ("_environment", "_log", "_saved", "_storage", "_wiring", "standing")
 
     def __init__(self, environment: Environment, log: FailureLog) -> None:
         self._environment, self._log = environment, log
         self._storage, self._wiring = environment.storage, environment.wiring
         self.standing = self._storage.progress.standing(PROJECTION, self._wiring.tracked[PROJECTION])
+        # The work of the last batch, if all of it was saved. It is as good as new for the next.
+        self._saved: list[Projecting] = []
 
     def advance(self, upto: int, pace: Pace, has_backlog: bool) -> bool:
         """Bring them to a position, event by event, from where `standing` was last read. False if one fell short."""
@@ -95,9 +97,9 @@ class Projector:
         tables: Sequence[Table] = self._wiring.tables
         while not pace.stopping:
             if together := standing.apart is None and not has_backlog:
-                work, after = [], standing.slowest
-                for table in tables:
-                    work.append(Projecting(self._environment, table, after))
+                work, after, self._saved = self._saved, standing.slowest, []
+                if not work or work[0].reached != after:
+                    work = self._all_at(after)
             else:
                 behind = self._behind(tables, upto)
                 work = self._awake(behind, pace) if has_backlog else behind
@@ -110,7 +112,7 @@ class Projector:
                     if not projecting.take(record):
                         together = finished = False
             if together and storage.write(self._save_together, work, end, durable=False):
-                standing.slowest = end
+                standing.slowest, self._saved = end, work
             elif together or not self._save_apart(work, pace):
                 return False
             for table in self._wiring.indexed:
@@ -121,6 +123,9 @@ class Projector:
                 return finished
             tables = _healthy(work)
         return False
+
+    def _all_at(self, position: int) -> list[Projecting]:
+        return [Projecting(self._environment, table, position) for table in self._wiring.tables]
 
     def _behind(self, tables: Sequence[Table], upto: int) -> list[Projecting]:
         positions = self.standing.positions()

@@ -84,11 +84,12 @@ class Turns:
                 upto = min(upto, setback.position - 1)
         return upto
 
-    def take(self, record: EventRecord, pace: Pace, is_wrapped: bool = False) -> Turn:
+    def take(self, record: EventRecord, pace: Pace) -> Turn:
         """Give one event to those who still need it."""
-        environment = self._reach.environment
-        if environment.take_turn and not is_wrapped:
-            return environment.take_turn(partial(self.take, record, pace, True))
+        take_turn = self._reach.environment.take_turn
+        return take_turn(partial(self._give, record, pace)) if take_turn else self._give(record, pace)
+
+    def _give(self, record: EventRecord, pace: Pace) -> Turn:
         listeners = self._cursor.listeners.get(record.name)
         handlers = self._cursor.subscriptions if listeners is None else listeners
         if self._standing.apart is not None:
@@ -97,7 +98,7 @@ class Turns:
             return QUIET
         try:
             # An event that the domain does not have is read all the same: if that fails, it may well have been wanted.
-            recorded = environment.codec.recorded(record)
+            recorded = self._reach.environment.codec.recorded(record)
         except StoreError as error:
             return self._unreadable(handlers[0], record, error)
         turn = QUIET
@@ -132,7 +133,7 @@ class Turns:
 
     def _deliver(self, turn: Turn, delivery: Delivery, pace: Pace) -> Turn:
         asked_for = False
-        if turn.set_aside or self.has_backlog or self.held:
+        if self.has_backlog or self.held or turn.set_aside:
             known = self._known(delivery)
             if known and known.status == "skipped":
                 return turn

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Hashable
 from datetime import date, tzinfo
 from enum import Enum
+from itertools import repeat
 from typing import Any
 
 from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Service
@@ -59,7 +60,7 @@ class Fingerprinter:
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
             return cls, *map(self._take, value)
         if (names := frozen_fields(cls)) is not None and not self._closures:
-            return cls, *[self._take(getattr(value, name)) for name in names]
+            return cls, *map(self._take, map(getattr, repeat(value), names))
         if issubclass(cls, self._stop_at):
             return cls.__name__, None
         if isinstance(value, _STATELESS) or _is_global(value):

@@ -3,8 +3,9 @@
 from contextlib import suppress
 
 import pytest
+from attrs.exceptions import FrozenInstanceError
 
-from bounda_core import DefinitionError, HandlerFailed, ProcessManager, Projection, policy
+from bounda_core import DefinitionError, HandlerFailed, ProcessManager, Projection, Recorded, policy
 from tests.lab import (
     HOUR,
     START,
@@ -158,6 +159,31 @@ def test_what_a_projection_may_not_do(boot, write, message):
     with raises(HandlerFailed, message):
         app.process_until_idle()
     assert app.events() == [Filled()]
+
+
+def test_a_projection_sees_what_another_app_projected_since_its_own_last_batch(boot):
+    fills, seen = Projection("Fills", row=int), []
+
+    @fills.on
+    def count(rows, event: Filled, recorded):
+        seen.append((len(rows), rows.get("all")))
+        rows["all"], rows[str(recorded.position)] = rows.get("all", 0) + 1, event.litres
+
+    ours, theirs = boot(fills), boot(fills)
+    for app in (ours, ours, theirs, ours, ours):
+        app.send(a, Drip((1,)))
+        app.process_until_idle()
+    assert seen == [(0, None), (2, 1), (3, 2), (4, 3), (5, 4)]
+
+
+def test_an_envelope_is_a_plain_frozen_recorded(boot):
+    app = boot()
+    app.send(a, Drip((7,)))
+    [recorded] = app.history(a)
+    assert type(recorded) is Recorded
+    assert recorded == Recorded(Filled(7), a, 1, 1, recorded.at, f"{a}@1")
+    with pytest.raises(FrozenInstanceError):
+        recorded.position = 2
 
 
 def test_a_query_cannot_write_and_needs_its_projection(boot):

@@ -317,6 +317,32 @@ def test_an_event_or_a_lent_state_changed_by_a_policy():
     assert packing(bag(), spoil_state)[0] == "step 1: spoil_state (a policy) changed a state in place"
 
 
+def test_an_event_changed_by_an_evolve_or_a_projection():
+    contents = Projection("Contents", row=BagState)
+
+    @contents.on
+    def spoil(rows, event: Packed):
+        event.items.clear()
+
+    by_evolve = packing(bag(lambda state, event: event.items.clear() or state))
+    assert by_evolve[0] == "step 1: packed (an evolve of Bag) changed a recorded event in place"
+    by_projection = packing(bag(), contents)
+    assert by_projection[0] == "step 1: spoil (a handler of the projection Contents) changed a recorded event in place"
+
+
+@pytest.mark.parametrize("what", ["a state", "a recorded event"])
+def test_a_state_or_an_event_changed_by_a_process_manager(what):
+    porter = ProcessManager("Porter", initial=lambda: BagState([]))
+
+    @porter.on
+    def carry(state, event: Packed):
+        (state if what == "a state" else event).items.append(0)
+        return state
+
+    heading = packing(bag(), porter)
+    assert heading[0] == f"step 1: carry (a handler of the process manager Porter) changed {what} in place"
+
+
 def test_a_row_changed_in_place():
     contents = Projection("Contents", row=BagState)
 

@@ -113,7 +113,7 @@ class _MemoryStanding(Standing):
         if not self._seen.current:
             found = self._progress.cursors.get(self.cursor, _NOBODY)
             if found.names != self.tracked:
-                # Or it might see only some of those that are arriving together, and let them overtake the others.
+                # Under the lock, or it might see only some of those that arrive together, and let them overtake.
                 self.moved(self._progress.committed(self.cursor))
                 return False
             self.apart = None
@@ -137,7 +137,7 @@ class _MemoryStanding(Standing):
         seen = self._seen
         if seen.current and seen.position == self.slowest:
             seen.position = position
-            if seen.current:  # Or a write may have copied the old position.
+            if seen.current:  # Otherwise a write may have copied the old position.
                 self.slowest = position
                 return True
         return False

@@ -6,7 +6,10 @@ from bounda_core._stores.records import ABSENT
 
 
 class Undo(list[tuple[Any, Any, Any]]):
-    """Each entry is a container, a key or an index, and what was there. It is noted before the change is made."""
+    """Each entry is a container, a key or an index, and what was there. It is noted before the change is made.
+
+    ABSENT in a list means that the list ended there.
+    """
 
     __slots__ = ()
 
