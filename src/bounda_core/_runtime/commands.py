@@ -157,20 +157,19 @@ class Commands:
         now = environment.clock.now()
         arguments = (state, command, Context(ref.id, now, context)) if decider.takes_context else (state, command)
         outcome = environment.invoke(decider, None, arguments)
-        events: Sequence[Event] = (outcome,)
-        if outcome.__class__ not in decider.events:
-            if type(outcome) is Raised:
-                if not isinstance(outcome.error, Rejection):
-                    raise outcome.error
-                outcome = fresh(outcome.error)
-            if outcome.__class__ in decider.rejections:
-                return Result(version, detached(outcome))
-            if not (events := _listed_events(decider, outcome)):
-                return Result(version)
-        if effects is None:
-            return self._append(ref, version, state, events, now, command_id, origin)
-        result = self._append(ref, version, state, events, now, command_id, effects.origin)
-        effects.recorded(result.records)
+        if type(outcome) is Raised:
+            if not isinstance(outcome.error, Rejection):
+                raise outcome.error
+            outcome = fresh(outcome.error)
+        if outcome.__class__ in decider.rejections:
+            return Result(version, detached(outcome))
+        events = (outcome,) if outcome.__class__ in decider.events else _listed_events(decider, outcome)
+        if not events:
+            return Result(version)
+        origin = origin if effects is None else effects.origin
+        result = self._append(ref, version, state, events, now, command_id, origin)
+        if effects is not None:
+            effects.recorded(result.records)
         return result
 
     def _append(

@@ -82,38 +82,40 @@ class Projecting:
 class Projector:
     """Only whoever holds the main lane may use it."""
 
-    __slots__ = ("_environment", "_log", "_saved", "_storage", "_wiring", "standing")
+    __slots__ = ("_environment", "_log", "_storage", "_wiring", "standing")
 
     def __init__(self, environment: Environment, log: FailureLog) -> None:
         self._environment, self._log = environment, log
         self._storage, self._wiring = environment.storage, environment.wiring
         self.standing = self._storage.progress.standing(PROJECTION, self._wiring.tracked[PROJECTION])
-        # The work of the last batch, if all of it was saved. It is as good as new for the next.
-        self._saved: list[Projecting] = []
 
     def advance(self, upto: int, pace: Pace, has_backlog: bool) -> bool:
         """Bring them to a position, event by event, from where `standing` was last read. False if one fell short."""
         storage, standing, finished = self._storage, self.standing, True
         tables: Sequence[Table] = self._wiring.tables
         while not pace.stopping:
-            if together := standing.apart is None and not has_backlog:
-                work, after, self._saved = self._saved, standing.slowest, []
-                if not work or work[0].reached != after:
-                    work = self._all_at(after)
-            else:
-                behind = self._behind(tables, upto)
-                work = self._awake(behind, pace) if has_backlog else behind
-                finished, after = finished and len(work) == len(behind), _slowest(work, upto)
-            if after >= upto:
+            work, after = [], upto
+            for table in tables:
+                reached = standing.slowest if standing.apart is None else standing.apart.get(table.projection, upto)
+                if reached < upto:
+                    projecting = Projecting(self._environment, table, reached)
+                    if has_backlog and self._rests(projecting, pace):
+                        finished = False
+                        continue
+                    work.append(projecting)
+                    if reached < after:
+                        after = reached
+            if not work:
                 return finished
             end = upto if upto - after < BATCH else after + BATCH
+            usual = not has_backlog and standing.apart is None and len(work) == len(standing.tracked)
             for record in storage.events.between(after, end):
                 for projecting in work:
                     if not projecting.take(record):
-                        together = finished = False
-            if together and storage.write(self._save_together, work, end, durable=False):
-                standing.slowest, self._saved = end, work
-            elif together or not self._save_apart(work, pace):
+                        usual = finished = False
+            if usual and storage.write(self._save_together, work, end, durable=False):
+                standing.slowest = end
+            elif usual or not self._save_apart(work, pace):
                 return False
             for table in self._wiring.indexed:
                 extend_indexes(self._environment, table)
@@ -124,19 +126,9 @@ class Projector:
             tables = _healthy(work)
         return False
 
-    def _all_at(self, position: int) -> list[Projecting]:
-        return [Projecting(self._environment, table, position) for table in self._wiring.tables]
-
-    def _behind(self, tables: Sequence[Table], upto: int) -> list[Projecting]:
-        positions = self.standing.positions()
-        reached = {table: positions.get(table.projection, upto) for table in tables}
-        return [Projecting(self._environment, table, at) for table, at in reached.items() if at < upto]
-
-    def _awake(self, work: list[Projecting], pace: Pace) -> list[Projecting]:
-        """Those that no failure keeps resting. Each is told what it has in the backlog."""
-        for projecting in work:
-            projecting.known = self._storage.backlog.queue(PROJECTION, projecting.table.projection)
-        return [each for each in work if not any(s.status != "skipped" and pace.rests(s) for s in each.known)]
+    def _rests(self, projecting: Projecting, pace: Pace) -> bool:
+        projecting.known = self._storage.backlog.queue(PROJECTION, projecting.table.projection)
+        return any(setback.status != "skipped" and pace.rests(setback) for setback in projecting.known)
 
     # Both give False, and keep nothing, if another dispatcher has moved a projection meanwhile.
 
@@ -169,7 +161,3 @@ class Projector:
 
 def _healthy(work: list[Projecting]) -> list[Table]:
     return [projecting.table for projecting in work if not projecting.failure]
-
-
-def _slowest(work: list[Projecting], upto: int) -> int:
-    return min((projecting.reached for projecting in work), default=upto)

@@ -27,6 +27,7 @@ class Reactor:
         self._reach, self._log, self.cursor = reach, log, cursor
         self._storage = reach.environment.storage
         self.standing = self._storage.progress.standing(cursor.name, cursor.tracked)
+        # Kept from one pass to the next only while it holds nothing, which is the usual case.
         self._turns: Turns | None = None
         self._save_at = 0.0
 
@@ -35,9 +36,9 @@ class Reactor:
         standing = self.standing
         if not self.cursor.subscriptions:
             return self._commit(Turns(self._reach, self.cursor, standing, False), upto, pace)
-        turns, end = self._turns, upto
-        if has_backlog or not (turns and turns.is_clean):
-            turns = self._turns = Turns(self._reach, self.cursor, standing, has_backlog)
+        turns, self._turns, end = self._turns, None, upto
+        if turns is None or has_backlog:
+            turns = Turns(self._reach, self.cursor, standing, has_backlog)
             if has_backlog:
                 end = turns.first_resting(pace, upto)
         while (after := standing.slowest) < end:
@@ -54,9 +55,10 @@ class Reactor:
                     raise
                 if (turn is not QUIET or record.position < reached) and not self._keep(turns, turn, record, pace):
                     return False
-            is_saved = standing.slowest >= reached or (turns.is_clean and standing.pass_over(reached))
-            if not (is_saved or self._commit(turns, reached, pace)):
+            if standing.slowest < reached and not self._commit(turns, reached, pace):
                 return False
+        if not turns.has_backlog:
+            self._turns = turns
         return end == upto
 
     def _keep(self, turns: Turns, turn: Turn, record: EventRecord, pace: Pace) -> bool:

@@ -162,10 +162,9 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
             del self[key]
 
     def save(self) -> None:
-        """Call it in a write. It then holds nothing, and may take the next batch."""
+        """Call it in a write."""
         table = self._table
         self._stored.change(table.name, self.changes, self._terms() if table.indexes else NO_TERMS)
-        self._size, self._written, self.changes = None, {}, {}
 
     def _terms(self) -> Terms:
         rows = {key: self._row_for(key, data) for key, data in self.changes.items() if data is not ABSENT}

@@ -42,15 +42,16 @@ class Scheduler:
 
     def sweep(self, pace: Pace, drained_to: int | None = None) -> bool:
         """Settle, and then fire each due timer and settle again. True if others' events are left over."""
-        pace.seen = last, has_backlog, _ = self._storage.overview()
-        unsettled = (last != drained_to or has_backlog) and self._settle(pace)
+        if drained_to is not None and (seen := self._storage.overview())[:2] == (drained_to, False):
+            pace.seen, unsettled = seen, False
+        else:
+            unsettled = self._settle(pace)
         _, has_backlog, timer = pace.seen
         again = has_backlog or (timer is not None and timer <= pace.now)
         while again and not pace.stopping:
             freed = pace.seen[1] and self._retry_blocked_queues(pace, settling=True)
             timers = DueTimers(self._reach, self.failures, pace)
             while None in pace.lanes and timers.fire_next(once=False):
-                pace.seen = self._storage.overview()
                 unsettled = self._settle(pace)
             # What failed gets another try if something has happened since, which may have mended the cause.
             pace.seen = self._storage.overview()
@@ -79,11 +80,12 @@ class Scheduler:
         self.failures.prune()
 
     def _settle(self, pace: Pace) -> bool:
-        """Run cycles until the events that `pace` has just seen, and all that they cause, are handled.
+        """Run cycles until the events that exist now, and all that they cause, are handled.
 
         True if it stopped with work left, which is then that of commands from outside. Under load there always is
         some, and waiting for a quiet moment would keep the timers from firing.
         """
+        pace.seen = self._storage.overview()
         cycles, pace.deepest, pace.outsiders = 1, 0, False
         while self.cycle(pace) and not pace.stopping:
             # Each cycle takes a chain one step further, so the chains that began before the first are this deep.
@@ -179,7 +181,6 @@ class Scheduler:
             caused = pace.caused
             freed |= (done := self.run_queued(setback, pace))
             if settling and (done or pace.caused > caused):
-                pace.seen = self._storage.overview()
                 self._settle(pace)
         return freed
 

@@ -50,13 +50,11 @@ QUIET = Turn()
 class Turns:
     """Takes turns for one cursor, on top of what its earlier turns left uncommitted."""
 
-    __slots__ = ("_cursor", "_reach", "_standing", "front", "has_backlog", "held", "is_clean", "occupied", "processes")
+    __slots__ = ("_cursor", "_reach", "_standing", "front", "has_backlog", "held", "occupied", "processes")
 
     def __init__(self, reach: Reach, cursor: Cursor, standing: Standing, has_backlog: bool) -> None:
         self._reach, self._cursor, self._standing = reach, cursor, standing
         self.has_backlog = has_backlog
-        # With no backlog and nothing uncommitted, it is as good as a new one.
-        self.is_clean = not has_backlog
         # The records of what blocks this cursor, or did until it was skipped.
         self.front: Mapping[Place, Setback] = {}
         if has_backlog:
@@ -66,16 +64,14 @@ class Turns:
         self.occupied: set[str] = set()
 
     def keep(self, turn: Turn) -> None:
-        if turn.processes or turn.set_aside:
-            self.is_clean = False
-            self.processes.update(turn.processes)
+        self.processes.update(turn.processes)
+        if turn.set_aside:
             self.held += turn.set_aside
             self.occupied.update(held.setback.queue for held in turn.set_aside)
 
     def committed(self, set_aside: bool) -> None:
         self.processes, self.held, self.occupied = {}, [], set()
         self.has_backlog |= set_aside
-        self.is_clean = not self.has_backlog
 
     def first_resting(self, pace: Pace, upto: int) -> int:
         """The position before the first blocking failure that is to be left alone, or else `upto`."""

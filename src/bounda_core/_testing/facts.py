@@ -1,4 +1,4 @@
-"""What the runtime tells a test's instruments, and what it hands to a handler."""
+"""What the runtime tells a test's instruments, and what a send gives back."""
 
 from typing import cast
 
@@ -18,7 +18,6 @@ from bounda_core._runtime.facts import (
     SetAside,
 )
 from bounda_core._runtime.invocation import Effects, Invoke, Raised, invoke, running
-from bounda_core._runtime.rows import ReadOnlyRows, Rows
 
 __all__ = [
     "Armed",
@@ -33,10 +32,8 @@ __all__ = [
     "Invoke",
     "PassedOver",
     "Raised",
-    "ReadOnlyRows",
     "Reading",
     "Receipt",
-    "Rows",
     "SetAside",
     "delivery_in",
     "invoke",

@@ -109,10 +109,10 @@ class Harness:
     def last_position(self) -> int:
         return self._storage.events.last()
 
-    def ready_at(self) -> datetime | None:
-        """Before this time a drain would do nothing. None if it never would."""
+    def has_work(self, by: datetime | None = None) -> bool:
+        """False only if a drain would do nothing, now or at any time up to `by`."""
         last, has_backlog, timer = self._storage.overview()
-        return self.clock.now() if last != self.drained_to or has_backlog else timer
+        return last != self.drained_to or has_backlog or (timer is not None and timer <= (by or self.clock.now()))
 
     def timer_after(self, time: datetime | None) -> TimerRecord | None:
         """The first pending timer, of those for a later time than this."""

@@ -21,8 +21,8 @@ def of_failure(item: pytest.Item, error: BaseException | None, story: Runner | N
     """The deepest line in the test's own file, or else in the project."""
     frames = list(walk_tb(error.__traceback__ if error else None))
     # A `with` block that ends with something unchecked fails at its first line, which says less than the step's.
-    if story and story.problem and (blame := story.problem.blame) and _failed_at_its_end(story):
-        frames += walk_tb(blame.traceback())
+    if story and story.problem and (blame := story.problem.blame) and blame.origin and _failed_at_its_end(story):
+        frames.append((blame.origin[0], blame.origin[2]))
     places = [(Path(frame.f_code.co_filename), line) for frame, line in frames if _is_users(frame)]
     in_the_test = [place for place in places if place[0] == item.path]
     in_the_project = [place for place in places if place[0].is_relative_to(item.config.rootpath)]

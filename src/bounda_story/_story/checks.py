@@ -75,7 +75,7 @@ def rejected(stage: Stage, expected: Rejection | type[Rejection]) -> None:
         raise Problem(f"rejected takes a rejection or its class, not {show(expected)}")
     if ledger.last_when is None:
         raise Problem("rejected needs a when before it")
-    step, ref, actual = ledger.last_when.step, ledger.last_when.ref, ledger.last_when.rejection
+    step, ref, actual = ledger.last_when
     if actual is None:
         raise Problem(
             f"{ref} accepted the command of {name(step)}", [f"expected it to be rejected with {show(expected)}"]

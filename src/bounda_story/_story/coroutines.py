@@ -1,14 +1,13 @@
 """Hearing of a coroutine that a handler made and never awaited."""
 
 import warnings
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from bounda_core._testing.facts import running
 
 # Who is told, with the handler's label and the coroutine's name: the stories whose steps are running.
-listeners: deque[Callable[[str, str], None]] = deque()
+listeners: list[Callable[[str, str], None]] = []
 
 
 def _listen() -> None:

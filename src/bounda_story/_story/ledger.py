@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from attrs import define
-
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._model.timer import Timer
 from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, SetAside
@@ -16,8 +14,7 @@ from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step, name
 
 
-@define
-class Sent:
+class Sent(NamedTuple):
     """A `when`, and its rejection if it had one."""
 
     step: Step
@@ -112,7 +109,7 @@ class Ledger:
     def check_claims(self) -> None:
         self.claims.check()
         if self.rejection_unclaimed and self.last_when:
-            step, ref, rejection = self.last_when.step, self.last_when.ref, self.last_when.rejection
+            step, ref, rejection = self.last_when
             raise Problem(
                 f"the command of {name(step)} was rejected, and nothing claimed that",
                 [f"{ref} rejected it with {show(rejection)}"],

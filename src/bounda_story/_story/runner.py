@@ -75,7 +75,7 @@ class Runner:
         try:
             if acts:
                 caller = sys._getframe(2)
-                step.origin = caller, caller.f_lasti
+                step.origin = caller, caller.f_lasti, caller.f_lineno
                 ledger.begin_acting()
             if self._freeze:
                 with self._frozen():

@@ -44,9 +44,8 @@ class Stage:
         self._context: dict[ContextKey[Any], object] = {}
 
     def drain(self) -> None:
-        harness = self.harness
-        if not self.held and (ready := harness.ready_at()) and ready <= harness.clock.now():
-            harness.drain()
+        if not self.held and self.harness.has_work():
+            self.harness.drain()
 
     def provide(self, key: ContextKey[Any] | Service[Any], value: object) -> None:
         if isinstance(key, ContextKey):
@@ -100,17 +99,17 @@ class Stage:
                 f"the clock cannot go back from {iso(now)} to {iso(target)}",
                 hints=["it may only go back before anything is recorded or scheduled: set it in the first step"],
             )
-        ready = None if self.held else harness.ready_at()
-        if ready and ready < target:
-            # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
-            if ready <= now < target:
-                harness.drain()
-            while (deadline := harness.deadline_after(now)) and deadline < target:
-                self._set_time(now := deadline)
-                harness.drain()
-        self._set_time(target)
-        if ready and ready <= target:
+        if self.held or not harness.has_work(target):
+            self._set_time(target)
+            return
+        # Work that is left over belongs to the present, and may arm a timer that the jump must stop at.
+        if now < target:
             self.drain()
+        while (deadline := harness.deadline_after(now)) and deadline < target:
+            self._set_time(now := deadline)
+            harness.drain()
+        self._set_time(target)
+        self.drain()
 
     def _set_time(self, time: datetime) -> None:
         self.harness.set_time(time)

@@ -27,8 +27,7 @@ class Step:
         self._arguments = arguments
         self.at = at
         self.facts: list[Fact | Note] = []
-        # The frame that called it, and the instruction.
-        self.origin: tuple[FrameType, int] | None = None
+        self.origin: tuple[FrameType, int, int] | None = None
 
     @property
     def text(self) -> str:
@@ -36,11 +35,7 @@ class Step:
 
     def traceback(self) -> TracebackType | None:
         """Shows the user's line for a step that is long over."""
-        if self.origin is None:
-            return None
-        frame, instruction = self.origin
-        line = next(line for start, end, line in frame.f_code.co_lines() if start <= instruction < end)
-        return TracebackType(None, frame, instruction, line or frame.f_code.co_firstlineno)
+        return self.origin and TracebackType(None, *self.origin)
 
     def __repr__(self) -> str:
         return f"<Step {self.number} {self.kind} {self.text} ({self.outcome})>"

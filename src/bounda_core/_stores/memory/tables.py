@@ -57,14 +57,16 @@ class MemoryEvents:
         log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
             raise StoreError(f"The store in memory {out_of_step(ref, version, len(stream))}")
-        self._undo.append((log, len(log), ABSENT))
-        self._undo.append((stream, version, ABSENT))
+        position, records = len(log), []
+        self._undo += (log, slice(position, None), ()), (stream, slice(version, None), ())
         for name, data in events:
-            fields = len(log) + 1, ref, len(stream) + 1, name, data, at, command_id, history, origin
-            record = tuple.__new__(EventRecord, fields)
-            stream.append(record)
-            log.append(record)
-        return stream[version:]
+            position += 1
+            version += 1
+            fields = position, ref, version, name, data, at, command_id, history, origin
+            records.append(tuple.__new__(EventRecord, fields))
+        stream += records
+        log += records
+        return records
 
 
 class MemoryOutcomes:

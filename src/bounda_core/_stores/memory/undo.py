@@ -6,10 +6,7 @@ from bounda_core._stores.records import ABSENT
 
 
 class Undo(list[tuple[Any, Any, Any]]):
-    """Each entry is a container, a key or an index, and what was there. It is noted before the change is made.
-
-    ABSENT in a list means that the list ended there.
-    """
+    """Each entry is a container, a key or a slice, and what was there. It is noted before the change is made."""
 
     __slots__ = ()
 
@@ -24,12 +21,10 @@ class Undo(list[tuple[Any, Any, Any]]):
     def roll_back(self) -> None:
         """The entries stay, so this can be done again if it is cut short."""
         for target, key, value in reversed(self):
-            if value is not ABSENT:
-                target[key] = value
-            elif isinstance(target, list):
-                del target[key:]
-            else:
+            if value is ABSENT:
                 target.pop(key, None)
+            else:
+                target[key] = value
 
 
 def copy_of_each(containers: dict[Any, Any]) -> dict[Any, Any]:

@@ -1,4 +1,4 @@
-"""Events, outcomes, progress and timers."""
+"""Events, outcomes and timers."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
