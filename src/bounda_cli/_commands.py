@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import click
 
 from bounda_cli import _failures, _instances, _status, _whole_store, _worker
-from bounda_cli._loading import IN_MEMORY, environment_of, visiting
+from bounda_cli._loading import IN_MEMORY, visiting
 from bounda_cli._mistakes import Mistake
 from bounda_cli._terminal import say_json
-from bounda_core._model.times import to_duration
+from bounda_core._operator import Operator, to_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,7 +107,7 @@ def status(name: str | None, check: bool, max_delay: timedelta | None, max_lag: 
     """
     check = check or max_delay is not None or max_lag is not None
     with visiting(name) as app:
-        if check and environment_of(app).storage.keeps_objects:
+        if check and Operator(app).in_memory:
             raise Mistake(f"{IN_MEMORY} A check of it would always pass.")
         found = _status.measure(app, max_lag, max_delay)
         (say_json if as_json else _status.show)(found)

@@ -1,30 +1,20 @@
 """Seeing failures, and dealing with them."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
-from bounda_cli._loading import environment_of
 from bounda_cli._mistakes import Mistake, choices
 from bounda_cli._terminal import counted, say, say_json, say_table, when
 from bounda_core import App
-from bounda_core._codec.stored import Unreadable
-from bounda_core._model.cursors import NEWCOMERS
-from bounda_core._model.excerpts import brief, shorten
-from bounda_core._runtime import failures, subscribers
-from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.failures import Failure
-from bounda_core._runtime.setbacks import TIMER
-from bounda_core._stores.records import Setback
+from bounda_core._operator import Failure, Operator, Setback, Unreadable, brief, is_of_a_timer, shorten
 
-# So many are retried in one write, so that commands get their turns in between.
-_BATCH = 500
 _LONGEST_CELL = 200
 
 
 def show_all(app: App, handler: str | None, as_json: bool) -> None:
     found = app.failures()
     if handler is not None:
-        _check_handler(environment_of(app), handler, (failure.handler for failure in found))
+        _check_handler(Operator(app), handler, (failure.handler for failure in found))
         found = [failure for failure in found if failure.handler == handler]
     if as_json:
         say_json([*map(_as_json, found)])
@@ -80,82 +70,61 @@ def _no_such(id: int) -> Mistake:
     return Mistake(f"There is no failure {id}. It may have been mended or skipped: see 'bounda failures'.")
 
 
-def _check_handler(environment: Environment, name: str, failing: Iterable[str]) -> None:
-    cursors = [*environment.wiring.tracked.values(), *environment.storage.progress.positions().values()]
-    known = {*failing, *(name for names in cursors for name in names)} - {NEWCOMERS}
+def _check_handler(operator: Operator, name: str, failing: Iterable[str]) -> None:
+    known = {*failing, *operator.handlers()}
     if name not in known:
         raise Mistake(f"The app has no handler {name!r}. {choices(name, known)}")
 
 
-def _act(environment: Environment, action: Callable[[Environment, int], None], ids: Sequence[int]) -> list[Setback]:
-    """On all of them or, if one is wrong, on none. Gives them as they were."""
-
-    def act_on(id: int) -> Setback:
-        setback = environment.storage.backlog.get(id) if 0 < id < 2**63 else None
-        try:
-            action(environment, id)
-        except LookupError:
-            raise _no_such(id) from None
-        assert setback is not None
-        return setback
-
-    return environment.storage.write(lambda: [*map(act_on, dict.fromkeys(ids))])
+def _act(operator: Operator, verb: Literal["retry", "skip"], ids: Sequence[int]) -> list[Setback]:
+    try:
+        return operator.act(verb, ids)
+    except LookupError as error:
+        raise _no_such(*error.args) from None
 
 
-def _subject(environment: Environment, setback: Setback) -> str:
-    if setback.cursor == TIMER:
+def _subject(operator: Operator, setback: Setback) -> str:
+    if is_of_a_timer(setback):
         return f"the timer {setback.subscriber!r} of {setback.key}"
-    event, source = failures.subject_of(environment, setback)
+    event, source = operator.subject_of(setback)
     return f"{setback.subscriber} on {brief(event)} from {source}"
 
 
 def retry(app: App, ids: Sequence[int]) -> None:
-    environment = environment_of(app)
-    for setback in _act(environment, failures.retry, ids):
-        say(f"Failure {setback.id} is due now: {_subject(environment, setback)}. {_who_runs(environment, setback)}")
+    operator = Operator(app)
+    for setback in _act(operator, "retry", ids):
+        say(f"Failure {setback.id} is due now: {_subject(operator, setback)}. {_who_runs(operator, setback)}")
 
 
 def retry_all(app: App, handler: str) -> None:
-    environment, storage = environment_of(app), environment_of(app).storage
-    setbacks = storage.read(failures.failing, environment)
-    _check_handler(environment, handler, (setback.subscriber for setback in setbacks))
+    operator = Operator(app)
+    setbacks = operator.failing()
+    _check_handler(operator, handler, (setback.subscriber for setback in setbacks))
     own = [setback for setback in setbacks if setback.subscriber == handler]
-
-    def is_retried(setback: Setback) -> bool:
-        try:
-            failures.retry(environment, setback.id)
-        except LookupError:  # A worker has got it through meanwhile.
-            return False
-        return True
-
-    batches = (own[start : start + _BATCH] for start in range(0, len(own), _BATCH))
-    if count := sum(storage.write(sum, map(is_retried, batch)) for batch in batches):
-        say(f"Due now: {counted(count, 'failure')} of {handler}. {_who_runs(environment, own[0])}")
+    if count := operator.retry_those_left([setback.id for setback in own]):
+        say(f"Due now: {counted(count, 'failure')} of {handler}. {_who_runs(operator, own[0])}")
     else:
         say(f"{handler} has no failures.")
 
 
-def _who_runs(environment: Environment, setback: Setback) -> str:
-    if setback.cursor == TIMER or any(setback.subscriber in names for names in environment.wiring.tracked.values()):
+def _who_runs(operator: Operator, setback: Setback) -> str:
+    if is_of_a_timer(setback) or any(setback.subscriber in names for names in operator.wiring.tracked.values()):
         return "A worker does the retry."
     return f"This domain lacks {setback.subscriber}, so only a worker that has it can do the retry."
 
 
 def skip(app: App, ids: Sequence[int]) -> None:
-    environment = environment_of(app)
-    for setback in _act(environment, failures.skip, ids):
-        verb = "cancelled" if setback.cursor == TIMER else "gave up"
-        say(f"Skipped failure {setback.id}: {verb} {_subject(environment, setback)}.")
+    operator = Operator(app)
+    for setback in _act(operator, "skip", ids):
+        verb = "cancelled" if is_of_a_timer(setback) else "gave up"
+        say(f"Skipped failure {setback.id}: {verb} {_subject(operator, setback)}.")
 
 
 def retire(app: App, name: str) -> None:
-    storage, wiring = environment_of(app).storage, environment_of(app).wiring
-
-    def set_aside() -> int:
-        gone = subscribers.absent(wiring, storage.progress.positions())
-        return sum(len(storage.backlog.of(cursor, name)) for other, cursor in gone if other == name)
-
-    count = storage.read(set_aside)
+    operator = Operator(app)
+    count = operator.read(
+        lambda: sum(operator.count_set_aside(it) for it in operator.absent_handlers() if it.name == name)
+    )
     try:
         app.retire(name)
     except LookupError as error:

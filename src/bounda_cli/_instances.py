@@ -3,41 +3,33 @@
 import json
 from typing import Any
 
-from bounda_cli._loading import environment_of
 from bounda_cli._mistakes import Mistake, choices
 from bounda_cli._terminal import say, say_json, say_table, span, when
 from bounda_core import App, Ref
-from bounda_core._codec.stored import Unreadable
-from bounda_core._model.excerpts import brief
-from bounda_core._runtime.environment import Environment
-from bounda_core._stores.records import EventRecord, Origin, TimerRecord
+from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Unreadable, brief
 
 
-def ref_of(environment: Environment, text: str) -> Ref:
+def ref_of(operator: Operator, text: str) -> Ref:
     """One of an aggregate that the domain has lost is found too, if the store has events of it."""
-    wiring, (name, _, id) = environment.wiring, text.partition("/")
+    wiring, (name, _, id) = operator.wiring, text.partition("/")
     if not (name and id):
         example = name if name in wiring.aggregates else next(iter(wiring.aggregates), "Transfer")
         raise Mistake(f"{text!r} does not name an instance. Write its aggregate and its id, as in {example}/some-id.")
-    if name not in wiring.aggregates and not any(environment.storage.events.of(text, 0)):
+    if name not in wiring.aggregates and not operator.has_events(text):
         raise Mistake(f"The domain {wiring.name} has no aggregate {name!r}. {choices(name, wiring.aggregates)}")
-    return environment.codec.ref(text)
-
-
-def records_of(environment: Environment, key: str) -> list[EventRecord]:
-    return environment.storage.read(lambda: [*environment.storage.events.of(key, 0)])
+    return operator.ref(text)
 
 
 def name_of(message: object) -> str:
     return message.name if isinstance(message, Unreadable) else type(message).__name__
 
 
-def cause_of(environment: Environment, origin: Origin | None) -> dict[str, Any] | None:
+def cause_of(operator: Operator, origin: Origin | None) -> dict[str, Any] | None:
     if origin is None:
         return None
     handler, position = origin
-    [record] = environment.storage.events.between(position - 1, position)
-    name = environment.wiring.events[record.name].__name__ if record.name in environment.wiring.events else record.name
+    record = operator.event_at(position)
+    name = operator.wiring.events[record.name].__name__ if record.name in operator.wiring.events else record.name
     return {"handler": handler, "position": position, "name": name, "source": record.ref, "version": record.version}
 
 
@@ -48,29 +40,29 @@ def cause_text(cause: dict[str, Any] | None, own: str) -> str:
     return f"{cause['handler']} on {cause['name']} ({where})"
 
 
-def _stored(environment: Environment, record: EventRecord | TimerRecord) -> dict[str, Any] | None:
-    return None if environment.storage.keeps_objects else {"name": record.name, "data": json.loads(record.data)}
+def _stored(operator: Operator, record: EventRecord | TimerRecord) -> dict[str, Any] | None:
+    return None if operator.in_memory else {"name": record.name, "data": json.loads(record.data)}
 
 
 def show_history(app: App, text: str, as_json: bool) -> None:
-    environment = environment_of(app)
-    ref = ref_of(environment, text)
+    operator = Operator(app)
+    ref = ref_of(operator, text)
 
     # Not `app.history`, which would refuse the whole instance for one event that this domain cannot read.
     def entry(record: EventRecord) -> dict[str, Any]:
-        event = environment.codec.recorded_to_show(record).event
+        event = operator.event_to_show(record)
         return {
             "version": record.version,
             "position": record.position,
             "at": record.at,
             "name": name_of(event),
             "event": brief(event),
-            "stored": _stored(environment, record),
+            "stored": _stored(operator, record),
             "command_id": record.command_id,
-            "caused_by": cause_of(environment, record.origin),
+            "caused_by": cause_of(operator, record.origin),
         }
 
-    entries = environment.storage.read(lambda: [*map(entry, records_of(environment, ref.key))])
+    entries = operator.read(lambda: [*map(entry, operator.events_of(ref.key))])
     if as_json:
         say_json(entries)
     elif entries:
@@ -81,11 +73,11 @@ def show_history(app: App, text: str, as_json: bool) -> None:
 
 
 def show_timers(app: App, text: str | None, as_json: bool) -> None:
-    environment, now = environment_of(app), app.clock.now()
-    key = None if text is None else ref_of(environment, text).key
+    operator, now = Operator(app), app.clock.now()
+    key = None if text is None else ref_of(operator, text).key
 
     def entry(record: TimerRecord) -> dict[str, Any]:
-        command = environment.codec.timer_to_show(record).command
+        command = operator.timer_to_show(record).command
         return {
             "at": record.at,
             "overdue": record.at <= now,
@@ -93,15 +85,15 @@ def show_timers(app: App, text: str | None, as_json: bool) -> None:
             "command_id": record.id,
             "name": name_of(command),
             "command": brief(command),
-            "stored": _stored(environment, record),
-            "caused_by": cause_of(environment, record.origin),
+            "stored": _stored(operator, record),
+            "caused_by": cause_of(operator, record.origin),
         }
 
     def row(it: dict[str, Any]) -> list[object]:
         due = f"{span(now - it['at'])} overdue" if it["overdue"] else f"in {span(it['at'] - now)}"
         return [when(it["at"]), due, it["ref"], it["command_id"], it["command"], cause_text(it["caused_by"], it["ref"])]
 
-    entries = environment.storage.read(lambda: [*map(entry, environment.storage.timers.pending(key))])
+    entries = operator.read(lambda: [*map(entry, operator.pending_timers(key))])
     if as_json:
         say_json(entries)
     elif entries:

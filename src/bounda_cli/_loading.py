@@ -10,37 +10,21 @@ from typing import Any
 from bounda_cli._mistakes import Mistake, place_of
 from bounda_cli._terminal import note
 from bounda_core import App, Domain, StoreError
-from bounda_core._model.excerpts import error_text
-from bounda_core._runtime.app import parts_of
-from bounda_core._runtime.environment import Environment
-from bounda_core._stores.opening import only_looking
+from bounda_core._operator import Operator, error_text, looking
 
 _FORM = "package.module:name, where name is an App or a function that returns one"
 IN_MEMORY = "The app has no store=, or one in memory, so it shares nothing with any other process."
-
-
-def environment_of(app: App) -> Environment:
-    return parts_of(app)[0].environment
-
-
-@contextmanager
-def looking(only: bool) -> Iterator[None]:
-    token = only_looking.set(only)
-    try:
-        yield
-    finally:
-        only_looking.reset(token)
 
 
 @contextmanager
 def visiting(name: str | None) -> Iterator[App]:
     """The app, on a store that is not made, migrated or told of its handlers, and with no dispatcher."""
     # What the module prints must not end up in the JSON.
-    with looking(True), redirect_stdout(sys.stderr):
+    with looking(), redirect_stdout(sys.stderr):
         app = load(name)
     with app:
         yield app
-    if environment_of(app).storage.keeps_objects:
+    if Operator(app).in_memory:
         note(f"bounda: {IN_MEMORY}")
 
 

@@ -5,71 +5,49 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from bounda_cli._loading import environment_of
 from bounda_cli._terminal import counted, say, say_table, span
 from bounda_core import App
-from bounda_core._model.cursors import NEWCOMERS
-from bounda_core._runtime import subscribers
-from bounda_core._runtime.failures import failing
-from bounda_core._stores.protocol import Storage
+from bounda_core._operator import Operator
 
-_PAGE = 1000
 # As `--json` prints it.
 Status = dict[str, Any]
 
 
 def measure(app: App, max_lag: int | None, max_delay: timedelta | None) -> Status:
-    status = environment_of(app).storage.read(_measure, app)
+    status = Operator(app).read(_measure, app)
     problems = [*_problems(status, max_lag, max_delay)]
     return {"ok": not problems, "problems": problems, **status}
 
 
 def _measure(app: App) -> Status:
-    environment, lag, now = environment_of(app), app.get_lag(), app.clock.now()
-    storage, wiring, last = environment.storage, environment.wiring, lag.last_global_position
-    positions = storage.progress.positions()
-    # Not `app.failures()`, which reads every event that waits behind a blocked cursor.
-    setbacks = failing(environment)
+    operator = Operator(app)
+    lag = app.get_lag()
+    now = app.clock.now()
+    last = lag.last_global_position
+    setbacks = operator.failing()
     counts = Counter(found.status if found.status in ("retrying", "parked") else "blocking" for found in setbacks)
     retries = (found.due for found in setbacks if found.status == "retrying" and found.due and found.due <= now)
     return {
-        "domain": wiring.name,
+        "domain": operator.wiring.name,
         "last_position": last,
         "cursors": {
             name: {
                 "position": cursor.current_position,
                 "lag": cursor.lag,
-                "delay": _delay(now, _time_of_next(storage, cursor.current_position)),
+                "delay": _delay(now, operator.event_at(cursor.current_position + 1).at if cursor.lag else None),
                 "blocked_by": [*dict.fromkeys(failure.handler for failure in cursor.failures)],
             }
             for name, cursor in lag.subscribers.items()
         },
         "failures": {status: counts[status] for status in ("blocking", "retrying", "parked")},
-        "overdue_timers": _overdue(now, _due_timers(storage, now)),
+        "overdue_timers": _overdue(now, operator.times_of_due_timers(now)),
         "overdue_retries": _overdue(now, retries),
         "absent_handlers": [
-            {"name": name, "cursor": cursor, "lag": last - positions[cursor][name]}
-            for name, cursor in subscribers.absent(wiring, positions)
+            {"name": name, "cursor": cursor, "lag": last - position}
+            for name, cursor, position in operator.absent_handlers()
         ],
-        "new_handlers": [
-            stray.name
-            for stray in subscribers.strays(wiring, positions)
-            if stray.found_in is None and stray.name != NEWCOMERS
-        ],
+        "new_handlers": operator.new_handlers(),
     }
-
-
-def _time_of_next(storage: Storage, position: int) -> datetime | None:
-    return next((record.at for record in storage.events.between(position, position + 1)), None)
-
-
-def _due_timers(storage: Storage, now: datetime) -> Iterator[datetime]:
-    after = None
-    while page := storage.timers.following(after, _PAGE):
-        yield from (timer.at for timer in page if timer.at <= now)
-        if page[-1].at > now:
-            return
-        after = page[-1].at, page[-1].serial
 
 
 def _overdue(now: datetime, times: Iterator[datetime]) -> Status:

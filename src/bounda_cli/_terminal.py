@@ -12,8 +12,7 @@ from typing import TextIO
 
 import click
 
-from bounda_core._model.excerpts import printable
-from bounda_core._model.times import iso
+from bounda_core._operator import iso, printable
 
 _NARROWEST_WRAP = 30
 # rich takes milliseconds for a row, and an outage leaves thousands of failures.

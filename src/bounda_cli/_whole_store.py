@@ -4,13 +4,11 @@ import os
 import re
 from contextlib import closing
 
-from bounda_cli._loading import IN_MEMORY, environment_of, looking
+from bounda_cli._loading import IN_MEMORY
 from bounda_cli._mistakes import Mistake, choices
 from bounda_cli._terminal import counted, note, progress, say
 from bounda_core import App, PostgresStore, SQLiteStore
-from bounda_core._runtime import rebuild as rebuilding
-from bounda_core._stores.protocol import Store, open_store
-from bounda_core._stores.sql.copying import copy_store
+from bounda_core._operator import Operator, Store, looking
 
 _POSTGRES = ("postgresql://", "postgres://")
 # Another kind of URL, a mistyped one, or libpq's `host=... password=...`. Each would make a file of that name.
@@ -18,30 +16,25 @@ _NOT_A_PATH = re.compile(r"[a-z][a-z0-9+.-]+:/|postgres(ql)?:|.*\b(host|dbname|p
 
 
 def rebuild(app: App, name: str) -> None:
-    environment = environment_of(app)
-    tables = {table.projection: table for table in environment.wiring.tables}
-    if name not in tables:
-        raise Mistake(f"The domain {environment.wiring.name} has no projection {name!r}. {choices(name, tables)}")
+    operator = Operator(app)
+    names = operator.wiring.projection_cursor.subscribers
+    if name not in names:
+        raise Mistake(f"The domain {operator.wiring.name} has no projection {name!r}. {choices(name, names)}")
     with progress(f"Rebuilding {name}") as on_progress:
-        rebuilding.rebuild(environment, tables[name], on_progress)
-    rows = environment.storage.read(environment.storage.rows.count, tables[name].name)
+        rows = operator.rebuild(name, on_progress)
     say(f"Rebuilt {name}: {counted(rows, 'row')}.")
 
 
 def copy(app: App, target: str, schema: str | None) -> None:
-    source = environment_of(app).storage
-    if source.keeps_objects:
+    source = Operator(app)
+    if source.in_memory:
         raise Mistake(f"{IN_MEMORY} There is nothing to copy.")
-
-    def mark() -> object:
-        return source.overview(), source.timers.last_serial(), source.progress.positions()
-
-    before = source.read(mark)
+    before = source.mark()
     with closing(_target(target.strip(), schema)) as store, progress("Copying") as on_progress:
-        rows = copy_store(source, open_store(store), on_progress)
+        rows = source.copy_to(store, on_progress)
     events, in_all = counted(rows["events"], "event"), counted(sum(rows.values()), "row")
     say(f"Copied {events} ({in_all} in all) to {store!r}, and verified the copy.")
-    if source.read(mark) != before:
+    if source.mark() != before:
         note("bounda: The store changed meanwhile. The copy is a sound backup, but a move to it would lose that work.")
 
 
@@ -58,6 +51,6 @@ def _target(target: str, schema: str | None) -> Store:
     path = os.path.expanduser(target)
     if os.path.isfile(path) and os.path.getsize(path):
         # Opening it as usual would migrate an older store, only to refuse it then.
-        with looking(True):
+        with looking():
             SQLiteStore(path).close()
     return SQLiteStore(path)

@@ -9,10 +9,9 @@ from contextlib import suppress
 from datetime import timedelta
 from queue import Empty, SimpleQueue
 
-from bounda_cli._loading import IN_MEMORY, environment_of, load
+from bounda_cli._loading import IN_MEMORY, load
 from bounda_cli._terminal import note, printable_lines
-from bounda_core._model.excerpts import printable
-from bounda_core._runtime.failure_log import log
+from bounda_core._operator import Operator, log, printable
 
 
 def work(name: str | None, poll_interval: timedelta | None) -> None:
@@ -30,8 +29,8 @@ def work(name: str | None, poll_interval: timedelta | None) -> None:
         # Signals after the first change nothing: `timeout` and other wrappers pass one on twice.
         _on_signals(lambda number, frame: signals.put(number))
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")  # Unless the module has set logging up.
-        environment = environment_of(app)
-        if environment.storage.keeps_objects:
+        operator = Operator(app)
+        if operator.in_memory:
             _tell(f"bounda: {IN_MEMORY}")
         if signals.empty():
             if poll_interval is None:
@@ -39,8 +38,8 @@ def work(name: str | None, poll_interval: timedelta | None) -> None:
             else:
                 app.stop()
                 app.start(poll_interval)
-            lanes = ", ".join(lane or "main" for lane in environment.wiring.lanes)
-            _tell(f"Running {environment.wiring.name} on {environment.store!r} as process {os.getpid()}: {lanes}.")
+            lanes = ", ".join(lane or "main" for lane in operator.wiring.lanes)
+            _tell(f"Running {operator.wiring.name} on {operator.store!r} as process {os.getpid()}: {lanes}.")
         _tell(f"Got {_wait_for(signals).name}. Stopping once the running handlers have finished.")
     # Python puts the default handlers back as it shuts down, and a repeated signal would then spoil the exit status.
     _on_signals(signal.SIG_IGN)

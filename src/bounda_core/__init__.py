@@ -12,12 +12,12 @@ from bounda_core._model.recorded import Recorded
 from bounda_core._model.retry import Retry
 from bounda_core._model.rows import Rows
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.times import ManualClock, SystemClock
 from bounda_core._model.upcasters import upcast
 from bounda_core._runtime.app import App
-from bounda_core._runtime.clock import ManualClock, SystemClock
-from bounda_core._runtime.lag import HandlerFailed
-from bounda_core._runtime.loops import NotIdle
-from bounda_core._runtime.reaction import Reaction
+from bounda_core._runtime.dispatch.loops import NotIdle
+from bounda_core._runtime.dispatch.reaction import Reaction
+from bounda_core._runtime.operations.lag import HandlerFailed
 from bounda_core._stores.memory.store import MemoryStore
 from bounda_core._stores.postgres.store import PostgresStore
 from bounda_core._stores.protocol import StoreError

@@ -11,7 +11,7 @@ if _TYPE_CHECKING:
     from bounda_story._race.plan import Attempt
     from bounda_story._race.race import Race
     from bounda_story._story.failure import StoryFailure
-    from bounda_story._story.outside.fault import Fault
+    from bounda_story._story.outside.faults import Fault
     from bounda_story._story.stored import Stored
     from bounda_story._story.story import Story
 else:
@@ -20,7 +20,7 @@ else:
     # rest of its package: either would otherwise leave old and new copies of a class side by side.
     _HOMES = {
         "Attempt": "_race.plan",
-        "Fault": "_story.outside.fault",
+        "Fault": "_story.outside.faults",
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
         "Steps": "_gherkin.collection",

@@ -9,8 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from bounda_cli import _whole_store
-from bounda_core import SQLiteStore
+from bounda_core import SQLiteStore, _operator
 from tests.cli import deployed
 from tests.cli.conftest import dump, on_a_terminal
 from tests.lab import ROOT, Fill, Tank, a, intakes
@@ -97,8 +96,8 @@ def test_a_terminal_gets_a_bar(parked):
 
 
 def test_a_store_that_changes_meanwhile_is_warned_of(bounda, app, monkeypatch):
-    real = _whole_store.copy_store
-    monkeypatch.setattr(_whole_store, "copy_store", lambda *all: (real(*all), app.send(a, Fill()))[0])
+    real = _operator.copy_store
+    monkeypatch.setattr(_operator, "copy_store", lambda *all: (real(*all), app.send(a, Fill()))[0])
     status, out, err = bounda.run("copy", "copy.db")
     assert (status, out.startswith("Copied 0 events"), "The store changed meanwhile." in err) == (0, True, True)
 

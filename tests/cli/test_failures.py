@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bounda_cli import _failures, _status
-from bounda_core import HandlerFailed
+from bounda_core import HandlerFailed, _operator
 from tests.cli.deployed import break_down, calls, wait
 from tests.lab import JAMMED, Empty, Fill, Tank, a, b
 
@@ -76,7 +75,7 @@ def test_limits_notice_that_no_worker_runs(bounda, app):
 
 
 def test_overdue_timers_are_counted_across_pages(bounda, app, monkeypatch):
-    monkeypatch.setattr(_status, "_PAGE", 2)
+    monkeypatch.setattr(_operator, "_TIMERS_IN_A_READ", 2)
     for hours in (1, 1, 1, 2, 2, 3, 3):
         app.schedule(a, Empty(), after=f"{hours}h")
     wait(app, "2h")
@@ -133,7 +132,7 @@ def test_a_retry_is_left_to_the_dispatcher_and_frees_its_queue(bounda, app, park
 
 
 def test_retrying_a_handler_takes_all_of_its_failures_and_no_others(bounda, app, parked, monkeypatch):
-    monkeypatch.setattr(_failures, "_BATCH", 1)
+    monkeypatch.setattr(_operator, "_RETRIES_IN_A_WRITE", 1)
     break_down("audit")
     app.send(a, Empty())
     drain(app)

@@ -4,27 +4,26 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from bounda_cli._instances import records_of, ref_of
-from bounda_cli._loading import environment_of
+from bounda_cli._instances import ref_of
 from bounda_cli._mistakes import Mistake, place_of
 from bounda_cli._story.scene import scene_of
 from bounda_cli._story.text import Text
 from bounda_cli._terminal import note, say_source
 from bounda_core import App, DefinitionError, StoreError
-from bounda_core._model.excerpts import error_text
+from bounda_core._operator import Operator, error_text
 
 
 def tell(app: App, instance: str) -> bool:
     """False if the test that it printed fails."""
-    environment = environment_of(app)
-    ref = ref_of(environment, instance)
-    if not (own := records_of(environment, ref.key)):
+    operator = Operator(app)
+    ref = ref_of(operator, instance)
+    if not (own := operator.events_of(ref.key)):
         raise Mistake(f"{ref} has no events, so there is no story to tell.")
     # A print in an evolve or a projection must not end up in the test.
     with redirect_stdout(sys.stderr):
         try:
-            text = Text(environment, ref, scene_of(environment, own))
-            source = environment.storage.read(text.write)
+            text = Text(operator, ref, scene_of(operator, own))
+            source = operator.read(text.write)
         except (Mistake, StoreError, DefinitionError):
             raise
         except Exception as error:

@@ -5,12 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from bounda_core import DefinitionError, Domain
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.equality import same_value
-from bounda_core._model.part import Part
-from bounda_core._model.policy import Policy
-from bounda_core._model.upcasters import Upcaster
-from bounda_core._model.wiring import Wiring
+from bounda_core._operator import Part, Policy, Upcaster, Wiring, same_value, wiring_of
 from bounda_story._race.source import Source
 
 T = TypeVar("T")

@@ -5,11 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from bounda_cli._instances import records_of
 from bounda_core import App, Domain, HandlerFailed, ManualClock, Recorded, StoreError
-from bounda_core._runtime.app import parts_of
-from bounda_core._runtime.environment import Environment
-from bounda_core._stores.records import EventRecord
+from bounda_core._operator import EventRecord, Operator
 
 # More events of other instances than this would bury the one that the test is about.
 _MOST_OTHERS = 200
@@ -21,16 +18,16 @@ class Scene(NamedTuple):
     broken: dict[str, str]
 
 
-def scene_of(environment: Environment, own: list[EventRecord]) -> Scene:
+def scene_of(operator: Operator, own: list[EventRecord]) -> Scene:
     """Only the instance's own events, unless a projection joins them to those of others."""
-    alone = _broken(environment, own)
+    alone = _broken(operator, own)
     if not alone:
         return Scene(own, {})
-    others = _related(environment, own)
+    others = _related(operator, own)
 
     def scene(keys: Sequence[str]) -> Scene:
         records = sorted([*own, *(record for key in keys for record in others[key])])
-        return Scene(records, _broken(environment, records))
+        return Scene(records, _broken(operator, records))
 
     keys = [*others]
     best = scene(keys)
@@ -41,50 +38,51 @@ def scene_of(environment: Environment, own: list[EventRecord]) -> Scene:
     return best if len(best.broken) < len(alone) else Scene(own, alone)
 
 
-def _related(environment: Environment, own: list[EventRecord]) -> dict[str, list[EventRecord]]:
+def _related(operator: Operator, own: list[EventRecord]) -> dict[str, list[EventRecord]]:
     """The earlier events of the instances that these lead to, and of those that they lead to in turn, nearest first."""
     found: dict[str, list[EventRecord]] = {}
     seen, room, unread = {own[0].ref}, _MOST_OTHERS, [*own]
     for record in unread:
-        for key in _leads(environment, record):
+        for key in _leads(operator, record):
             if key not in seen:
                 seen.add(key)
-                earlier = [other for other in records_of(environment, key) if other.position < own[-1].position]
-                if 0 < len(earlier) <= room and _are_readable(environment, earlier):
+                earlier = [other for other in operator.events_of(key) if other.position < own[-1].position]
+                if 0 < len(earlier) <= room and _are_readable(operator, earlier):
                     found[key], room = earlier, room - len(earlier)
                     unread += earlier
     return found
 
 
-def _leads(environment: Environment, record: EventRecord) -> Iterator[str]:
+def _leads(operator: Operator, record: EventRecord) -> Iterator[str]:
     """The instance that caused an event, and any whose id may be the event's own or one of its values."""
     if record.origin:
-        yield from (cause.ref for cause in environment.storage.events.between(record.origin[1] - 1, record.origin[1]))
-    event = environment.codec.recorded(record).event
+        _, position = record.origin
+        yield operator.event_at(position).ref
+    event = operator.recorded(record).event
     texts = [text for match in re.findall(r"""'([^']+)'|"([^"]+)"|(\d+)""", repr(event)) for text in match if text]
     for id in (record.ref.partition("/")[2], *texts):
-        yield from (f"{aggregate}/{id}" for aggregate in environment.wiring.aggregates)
+        yield from (f"{aggregate}/{id}" for aggregate in operator.wiring.aggregates)
 
 
-def _are_readable(environment: Environment, records: list[EventRecord]) -> bool:
+def _are_readable(operator: Operator, records: list[EventRecord]) -> bool:
     try:
-        return all(map(environment.codec.recorded, records))
+        return all(map(operator.recorded, records))
     except StoreError:
         return False
 
 
-def _broken(environment: Environment, records: list[EventRecord]) -> dict[str, str]:
-    app = replayed(environment, [*map(environment.codec.recorded, records)])
+def _broken(operator: Operator, records: list[EventRecord]) -> dict[str, str]:
+    app = replayed(operator, [*map(operator.recorded, records)])
     with suppress(HandlerFailed):
         app.process_until_idle()
     return {failure.handler: failure.error for failure in app.failures()}
 
 
-def replayed(environment: Environment, history: Sequence[Recorded]) -> App:
+def replayed(operator: Operator, history: Sequence[Recorded]) -> App:
     """An app in memory that has this history. It has no reactions, since those may reach the outside."""
-    wiring, clock = environment.wiring, ManualClock(history[0].at)
+    wiring, clock = operator.wiring, ManualClock(history[0].at)
     app = App(Domain(wiring.name, aggregates=wiring.aggregates.values(), projections=wiring.projections), clock=clock)
     for recorded in history:
         clock.set(max(clock.now(), recorded.at))
-        parts_of(app)[0].commands.record_history(recorded.source, recorded.event)
+        Operator(app).record_history(recorded.source, recorded.event)
     return app

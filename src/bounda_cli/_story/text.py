@@ -21,15 +21,18 @@ from bounda_cli._story.names import (
 )
 from bounda_cli._story.scene import Scene, replayed
 from bounda_core import App, Domain, Ref
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief, printable, shorten
-from bounda_core._model.shapes import field_names
-from bounda_core._model.times import iso
-from bounda_core._model.upcasters import name_and_version
-from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.failures import failing, subject_of
-from bounda_core._runtime.setbacks import TIMER
-from bounda_core._stores.records import EventRecord
+from bounda_core._operator import (
+    EventRecord,
+    Operator,
+    brief,
+    field_names,
+    is_of_a_timer,
+    iso,
+    name_and_version,
+    printable,
+    same_value,
+    shorten,
+)
 
 _WIDTH = 120
 _HOW_TO_GO_ON = (
@@ -43,8 +46,8 @@ def _comment(text: str, indent: int = 0) -> list[str]:
 
 
 class Text:
-    def __init__(self, environment: Environment, ref: Ref, scene: Scene) -> None:
-        self._environment, self._wiring, self._ref, self._scene = environment, environment.wiring, ref, scene
+    def __init__(self, operator: Operator, ref: Ref, scene: Scene) -> None:
+        self._operator, self._wiring, self._ref, self._scene = operator, operator.wiring, ref, scene
         self.test_name = "test_" + re.sub(r"[^a-z0-9]+", "_", ref.key.lower()).strip("_")[:60]
         # Nothing is imported under these names.
         self._source = Spelling({}, dict.fromkeys(["Story", "Stored", "domain", "instance"]), self._wiring.types)
@@ -54,7 +57,7 @@ class Text:
         self.warnings: list[str] = []
 
     def write(self) -> str:
-        for aggregate in dict.fromkeys(self._environment.codec.ref(r.ref).aggregate for r in self._scene.records):
+        for aggregate in dict.fromkeys(self._operator.ref(r.ref).aggregate for r in self._scene.records):
             if not is_importable(aggregate):
                 raise Mistake(f"No test could import {aggregate.name}. Declare it at the top level of a module.")
         domain, definition = self._domain()
@@ -95,7 +98,7 @@ class Text:
         return "domain", [*lines, *(f"    {argument}={of(parts)}," for argument, parts in arguments.items()), ")"]
 
     def _stubs(self) -> Iterator[str]:
-        for service in dict.fromkeys([*self._wiring.services.values(), *self._environment.services]):
+        for service in dict.fromkeys([*self._wiring.services.values(), *self._operator.app.services]):
             if is_importable(service):
                 yield f"story.stub({self._source.of(service)})"
 
@@ -105,16 +108,16 @@ class Text:
             # The clock of the machine that recorded an event may have been behind that of the one before.
             if now is None or record.at > now:
                 yield f"story.clock({iso(now := record.at)!r})"
-            if cause := cause_of(self._environment, record.origin):
+            if cause := cause_of(self._operator, record.origin):
                 yield from _comment(f"Caused by {cause_text(cause, record.ref)}", 8)
-            ref = self._environment.codec.ref(record.ref)
+            ref = self._operator.ref(record.ref)
             yield from self._given("instance" if ref == self._ref else self._source.of(ref), record)
 
     def _given(self, ref: str, record: EventRecord) -> Iterator[str]:
-        event, (name, version) = self._environment.codec.recorded(record).event, name_and_version(record.name)
+        event, (name, version) = self._operator.recorded(record).event, name_and_version(record.name)
         # An old event is given as it was stored, so that the test goes through its upcasters too.
         is_old = type(event) in self._upcast and version < self._wiring.versions.of(type(event))
-        if self._environment.storage.keeps_objects or (not is_old and can_write(self._wiring, event)):
+        if self._operator.in_memory or (not is_old and can_write(self._wiring, event)):
             yield f"story.given({ref}, {self._source.of(event)})"
             return
         self._from_story.add("Stored")
@@ -122,8 +125,8 @@ class Text:
         yield f"story.given({ref}, Stored({name!r}, {self._source.of(json.loads(record.data))}, version={version}))"
 
     def _timers(self) -> Iterator[str]:
-        environment, wiring, of = self._environment, self._wiring, self._source.of
-        for timer in map(environment.codec.timer_to_show, environment.storage.timers.pending(self._ref.key)):
+        operator, wiring, of = self._operator, self._wiring, self._source.of
+        for timer in map(operator.timer_to_show, operator.pending_timers(self._ref.key)):
             decider = wiring.deciders.get(type(timer.command))
             if decider and not decider.rejections and can_write(wiring, [timer.command, dict(timer.context)]):
                 context = f", context={of(dict(timer.context))}" if timer.context else ""
@@ -133,9 +136,9 @@ class Text:
                 yield from _comment(f"Also pending: {brief(timer.command)} at {iso(timer.at)}", 8)
 
     def _state(self) -> Iterator[str]:
-        history, of = [*map(self._environment.codec.recorded, self._scene.records)], self._source.of
+        history, of = [*map(self._operator.recorded, self._scene.records)], self._source.of
         # Twice, since what differs from one replay to the next would fail the test.
-        state, again = (replayed(self._environment, history).state(self._ref) for _ in range(2))
+        state, again = (replayed(self._operator, history).state(self._ref) for _ in range(2))
         fields, others = _fields(state), _fields(again)
         steady = {
             name: value
@@ -151,9 +154,9 @@ class Text:
 
     def _failures(self) -> Iterator[str]:
         own = {record.position for record in self._scene.records if record.ref == self._ref.key}
-        for setback in failing(self._environment):
-            if setback.error and (setback.key == self._ref.key if setback.cursor == TIMER else setback.position in own):
-                message, _ = subject_of(self._environment, setback)
+        for setback in self._operator.failing():
+            if setback.error and (setback.key == self._ref.key if is_of_a_timer(setback) else setback.position in own):
+                message, _ = self._operator.subject_of(setback)
                 what = f"{setback.subscriber} is failing on {type(message).__name__}"
                 yield from _comment(f"In the store, {what} with {shorten(setback.error, 200)}", 8)
 

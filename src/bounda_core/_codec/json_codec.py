@@ -6,7 +6,7 @@ import types
 from datetime import datetime
 from typing import Any
 
-from bounda_core._codec.protocol import Codec, Outcome
+from bounda_core._codec.codec import Codec, Outcome
 from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process
 from bounda_core._codec.text import Unfit, texts_for
@@ -25,12 +25,12 @@ _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonCodec(Codec):
-    __slots__ = ("_call", "_longest_key", "_messages", "_rejections", "_states", "_texts")
+    __slots__ = ("_longest_key", "_messages", "_rejections", "_states", "_texts")
 
     def __init__(self, wiring: Wiring, error: MakeError, call: Call, longest_key: int = sys.maxsize) -> None:
-        super().__init__(wiring, error)
+        super().__init__(wiring, error, call)
         self._longest_key = longest_key
-        self._call, self._texts = call, texts_for(wiring.types)
+        self._texts = texts_for(wiring.types)
         # Under the name of each aggregate.
         self._messages: dict[str, dict[str, Reader]] = {}
         self._rejections: dict[str, dict[str, Reader]] = {}

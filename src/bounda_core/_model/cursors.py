@@ -8,8 +8,11 @@ from attrs import frozen
 from bounda_core._model.handlers import Kind, Subscription
 from bounda_core._model.rows import Index
 
-# Under this name a kind's main cursor keeps a position of its own, which is where a new subscriber starts.
-NEWCOMERS: Final = ""
+# The lane of the projections, the timers and every reaction that names none.
+MAIN_LANE: Final = None
+# The main cursor of each kind of reaction keeps one position that belongs to no subscriber. A reaction that is new to
+# the store starts there. It is stored under the one name that no handler can have.
+NEXT_SUBSCRIBER: Final = ""
 
 # For each name under which an event of the domain may be stored, the handlers that take it, in the order declared.
 Listeners = dict[str, tuple[Subscription, ...]]
@@ -29,20 +32,6 @@ def kind_and_lane(cursor: str) -> tuple[str, str | None]:
 
 
 @frozen(eq=False)
-class Cursor:
-    """The policies, or the process managers, of one lane. They take each event together, in the order declared."""
-
-    name: str
-    kind: Kind
-    lane: str | None
-    subscribers: tuple[str, ...]
-    subscriptions: tuple[Subscription, ...]
-    listeners: Listeners
-    # The names under which the store keeps this cursor's positions: its subscribers', and perhaps NEWCOMERS.
-    tracked: frozenset[str]
-
-
-@frozen(eq=False)
 class Table:
     """A projection: the class and the stored name of its rows, and the handlers that write them."""
 
@@ -52,3 +41,18 @@ class Table:
     subscriptions: tuple[Subscription, ...]
     listeners: Listeners
     indexes: tuple[Index, ...]
+
+
+@frozen(eq=False)
+class Cursor:
+    """The subscribers of one kind in one lane. They take each event together, in the order declared."""
+
+    name: str
+    kind: Kind
+    lane: str | None
+    subscribers: tuple[str, ...]
+    subscriptions: tuple[Subscription, ...]
+    listeners: Listeners
+    # The names under which the store keeps this cursor's positions: its subscribers', and perhaps NEXT_SUBSCRIBER.
+    tracked: frozenset[str]
+    tables: tuple[Table, ...] = ()

@@ -18,7 +18,8 @@ class Cause(NamedTuple):
     position: int
 
 
-@frozen
+# Without slots, a frozen class is made in two thirds of the time.
+@frozen(slots=False)
 class Recorded(Generic[E_co]):
     """An event with where, when and why it was recorded. `version` and `position` count from 1."""
 
@@ -30,18 +31,3 @@ class Recorded(Generic[E_co]):
     command_id: str
     # None if its command came from outside.
     caused_by: Cause | None = field(default=None, eq=False, repr=False)
-
-
-class Envelope(Recorded):
-    """Makes a `Recorded` in a third of the time, by filling it in and only then giving it that frozen class."""
-
-    __slots__ = ()
-    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
-
-    def __init__(
-        self: Any, event: Any, source: Ref, version: int, position: int, at: datetime, id: str, cause: Cause | None
-    ) -> None:
-        self.event, self.source, self.version = event, source, version
-        self.position, self.at, self.command_id = position, at, id
-        self.caused_by = cause
-        self.__class__ = Recorded

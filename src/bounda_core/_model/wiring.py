@@ -9,7 +9,7 @@ from bounda_core._model import handlers
 from bounda_core._model.aggregate import Aggregate, Ref
 from bounda_core._model.annotations import class_of
 from bounda_core._model.context import ContextKey, Service
-from bounda_core._model.cursors import NEWCOMERS, Cursor, Table, cursor_name, listeners_of
+from bounda_core._model.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table, cursor_name, listeners_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import POLICY, PROCESS_MANAGER, PROJECTION, Decider, Evolver, Handler, Kind, table_of
@@ -72,18 +72,23 @@ class Wiring:
             POLICY: {policy.name: policy.lane for policy in policies},
             PROCESS_MANAGER: {manager.name: manager.declared.lane for manager in process_managers},
         }
-        # The main lane, which is None, and then the others in the order first declared.
-        self.lanes = tuple(dict.fromkeys([None, *(lane for lanes in reactors.values() for lane in lanes.values())]))
+        # The main lane, and then the others in the order first declared.
+        self.lanes = tuple(
+            dict.fromkeys([MAIN_LANE, *(lane for lanes in reactors.values() for lane in lanes.values())])
+        )
         self.cursors = {
             cursor_name(kind, lane): self._cursor(kind, lane, tuple(name for name in lanes if lanes[name] == lane))
             for lane in self.lanes
             for kind, lanes in reactors.items()
-            if lane is None or lane in lanes.values()
+            if lane is MAIN_LANE or lane in lanes.values()
         }
         self.cursor_of = {name: cursor for cursor in self.cursors.values() for name in cursor.subscribers}
+        self.projection_cursor = self._cursor(PROJECTION, MAIN_LANE, tuple(table.projection for table in self.tables))
+        # In the order in which a cycle takes them.
+        self.all_cursors = {PROJECTION: self.projection_cursor, **self.cursors}
         # For each stored cursor, the names whose positions this domain moves.
-        self.tracked = {PROJECTION: frozenset(table.projection for table in self.tables)}
-        self.tracked.update((name, cursor.tracked) for name, cursor in self.cursors.items())
+        self.tracked = {name: cursor.tracked for name, cursor in self.all_cursors.items()}
+        self.first_positions = {cursor: dict.fromkeys(names, 0) for cursor, names in self.tracked.items() if names}
 
     def _check_unique(self, what: str, names: Iterable[str]) -> None:
         seen = set()
@@ -177,8 +182,9 @@ class Wiring:
 
     def _cursor(self, kind: Kind, lane: str | None, names: tuple[str, ...]) -> Cursor:
         own = tuple(found for found in self.subscriptions if found.name in names)
-        tracked = frozenset(names if lane else (*names, NEWCOMERS))
-        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.events), tracked)
+        tracked = frozenset(names if lane or kind == PROJECTION else (*names, NEXT_SUBSCRIBER))
+        tables = self.tables if kind == PROJECTION else ()
+        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.events), tracked, tables)
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""

@@ -17,20 +17,21 @@ from bounda_core._model.process_manager import ProcessManager
 from bounda_core._model.projection import Projection, Query
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.times import Duration, Time, to_duration
+from bounda_core._model.times import Clock, Duration, SystemClock, Time, to_duration
 from bounda_core._model.values import detached
-from bounda_core._runtime import failures, subscribers
-from bounda_core._runtime.clock import Clock, SystemClock
-from bounda_core._runtime.commands import Receipt
+from bounda_core._runtime.commands.deciding import Receipt
+from bounda_core._runtime.dispatch.dispatcher import Sweep
+from bounda_core._runtime.dispatch.lanes import holding
+from bounda_core._runtime.dispatch.reaction import Runtime
+from bounda_core._runtime.dispatch.running import Runner
+from bounda_core._runtime.dispatch.worker import Worker
 from bounda_core._runtime.environment import Environment, Services, ServiceValues
 from bounda_core._runtime.invocation import effects_allowed
-from bounda_core._runtime.lag import Lag, measure_lag, raise_if_blocked
-from bounda_core._runtime.lanes import holding
-from bounda_core._runtime.opening import open_domain
-from bounda_core._runtime.queries import run_query
-from bounda_core._runtime.reaction import Reach
-from bounda_core._runtime.scheduler import Scheduler
-from bounda_core._runtime.worker import Worker
+from bounda_core._runtime.operations import failures, retiring
+from bounda_core._runtime.operations.lag import Lag, measure_lag, raise_if_blocked
+from bounda_core._runtime.operations.opening import open_domain
+from bounda_core._runtime.operations.rebuild import rebuild
+from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.memory.store import store_for
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import Store
@@ -61,13 +62,12 @@ class App(Generic[C]):
             raise TypeError(f"clock= takes SystemClock() or ManualClock(time), not {clock!r}.")
         wiring = wiring_of(domain)
         self._environment = environment = Environment(
-            wiring, store_for(wiring.tracked) if store is None else store, clock or SystemClock()
+            wiring, store_for(wiring.first_positions) if store is None else store, clock or SystemClock()
         )
         if services:
             for service, value in services.items():
                 environment.provide(service, value)
-        self._reach = Reach(environment)
-        self._scheduler = Scheduler(self._reach)
+        self._runtime = Runtime(environment)
         self._worker: Worker | None = None
         self._starting = threading.RLock()
         # An operator's command that imports the user's module must not run the dispatcher that the module starts.
@@ -90,7 +90,7 @@ class App(Generic[C]):
 
         A `command_id` that the instance has seen gives the first outcome again, without deciding.
         """
-        return self._reach.commands.send(ref, command, context, command_id).receipt()
+        return self._runtime.commands.send(ref, command, context, command_id).receipt()
 
     def schedule(
         self,
@@ -103,11 +103,11 @@ class App(Generic[C]):
         context: ContextValues | None = None,
     ) -> ScheduleReceipt:
         """Arm a timer that sends the command. It replaces the instance's pending timer of that id."""
-        return self._reach.timers.schedule(ref, command, after, at, command_id, context)
+        return self._runtime.timers.schedule(ref, command, after, at, command_id, context)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """Cancel a pending timer, or raise NotScheduled, AlreadyExecuted or AlreadyCancelled."""
-        if (rejection := self._reach.timers.unschedule(ref, command_id).rejection) is not None:
+        if (rejection := self._runtime.timers.unschedule(ref, command_id).rejection) is not None:
             raise fresh(rejection)
 
     def process_until_idle(self, max_iterations: int = MAX_ITERATIONS) -> int:
@@ -116,32 +116,37 @@ class App(Generic[C]):
         Gives the number of events that were pending or arose. Raises HandlerFailed if a failure still blocks, and
         NotIdle if reactions loop.
         """
-        if not self._dispatches:
+        limit = _limit(max_iterations)
+        if not self._may_dispatch():
             return 0
+        runtime = self._runtime
         environment = self._environment
-        pace = holding(environment, environment.wiring.lanes, True, self._scheduler.drain, _limit(max_iterations))
-        last, has_backlog, _ = pace.seen
-        if has_backlog:
-            environment.storage.read(raise_if_blocked, environment, self._scheduler.failures)
-        return last - pace.started_at if pace.started_at < last else 0
+        sweep = Sweep(runtime, Runner(runtime, limit))
+        holding(environment, sweep.lanes, True, sweep.drain)
+        if sweep.seen.has_backlog:
+            environment.storage.read(raise_if_blocked, environment, runtime.failure_log)
+        return max(0, sweep.seen.last - sweep.started_at)
 
     def poll(self) -> None:
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
-        if self._dispatches:
-            holding(self._environment, self._environment.wiring.lanes, True, self._scheduler.poll)
+        if self._may_dispatch():
+            sweep = Sweep(self._runtime, Runner(self._runtime))
+            holding(self._environment, sweep.lanes, True, sweep.poll)
+
+    def _may_dispatch(self) -> bool:
+        if self._environment.dispatch_refused:
+            raise DefinitionError(self._environment.dispatch_refused)
+        return self._dispatches
 
     def rebuild(self, projection: Projection[Any]) -> None:
         """Build a projection again from the first event. The old rows stay until that is done, and if it fails."""
-        # Imported on use, since few programs ever rebuild.
-        from bounda_core._runtime.rebuild import rebuild
-
         table = self._table(self._environment.wiring.projections, projection, "projections")
         self._environment.reads("envelopes")
-        if self._dispatches:
-            rebuild(self._environment, table)
+        if self._may_dispatch():
+            rebuild(self._runtime, table)
 
     def state(self, ref: Ref[T]) -> T:
-        return cast(T, self._reach.states.current(ref))
+        return cast(T, self._runtime.states.current(ref))
 
     def events(self, ref: Ref | None = None) -> list[Event]:
         """One instance's events, or everyone's, in the order recorded."""
@@ -189,7 +194,7 @@ class App(Generic[C]):
     def get_lag(self) -> Lag:
         """How far each cursor is behind, and which failures block one, a queue or a timer."""
         self._environment.reads("lag")
-        return self._environment.storage.read(measure_lag, self._environment, self._scheduler.failures)
+        return self._environment.storage.read(measure_lag, self._environment, self._runtime.failure_log)
 
     def failures(self) -> list[failures.Failure]:
         """Every delivery and timer in the store that is blocking, retrying or parked, oldest first."""
@@ -205,9 +210,9 @@ class App(Generic[C]):
 
     def retire(self, name: str) -> None:
         """Forget the progress of a handler that the domain no longer has, and all that is set aside for it."""
-        self._operate("retire", subscribers.retire, self._environment.storage, self._environment.wiring, name)
+        self._operate("retire", retiring.retire, self._environment.storage, self._environment.wiring, name)
 
-    def _operate(self, verb: str, work: Callable[..., None], *arguments: Any) -> None:
+    def _operate(self, verb: str, work: Callable[..., object], *arguments: Any) -> None:
         environment = self._environment
         effects_allowed(verb, environment.store)
         environment.storage.write(work, *arguments)
@@ -221,7 +226,7 @@ class App(Generic[C]):
             raise ValueError(f"poll_interval must be longer than {poll_interval!r}.")
         with self._starting:
             if self._dispatches and (self._worker is None or not self._worker.running):
-                self._worker = Worker(self._environment, self._scheduler, seconds, limit)
+                self._worker = Worker(self._runtime, seconds, limit)
                 self._worker.start()
 
     def stop(self) -> None:
@@ -245,8 +250,8 @@ class App(Generic[C]):
         return tables[part]
 
 
-def parts_of(app: App) -> tuple[Reach, Scheduler]:
-    return app._reach, app._scheduler
+def runtime_of(app: App) -> Runtime:
+    return app._runtime
 
 
 def _limit(max_iterations: int) -> int:

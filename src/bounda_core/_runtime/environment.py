@@ -1,63 +1,62 @@
 """What every part of a running app shares."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar, cast
+from operator import methodcaller
+from typing import Any, Protocol, TypeVar, cast
 
-from bounda_core._codec.plain import PlainCodec, UpcastingCodec
-from bounda_core._codec.protocol import Codec, Outcome
+from bounda_core._codec.codec import Codec, KnownCalls
+from bounda_core._codec.versioned import VersionedCodec
 from bounda_core._model.context import Service
 from bounda_core._model.errors import NotProvided
 from bounda_core._model.handlers import Handler
+from bounda_core._model.times import Clock
 from bounda_core._model.wiring import Wiring
-from bounda_core._runtime.clock import Clock
-from bounda_core._runtime.facts import Instruments, Reading, TakeTurn
+from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._stores.protocol import Storage, Store, open_store
-from bounda_core._stores.records import CallId
 
 T = TypeVar("T")
 
+log = logging.getLogger("bounda_core")
+
+make_call = methodcaller("make")
+
+
+class TakeTurn(Protocol):
+    def __call__(self, turn: Callable[[], T], /) -> T: ...
+
 
 class Environment:
-    __slots__ = (
-        "clock",
-        "codec",
-        "instruments",
-        "invoke",
-        "services",
-        "storage",
-        "store",
-        "take_turn",
-        "wake",
-        "wiring",
-    )
-
     def __init__(self, wiring: Wiring, store: Store, clock: Clock) -> None:
         self.wiring = wiring
         self.store = store
         self.storage = open_store(store)
         self.codec = _codec_for(wiring, self.storage)
+        self.known_calls = KnownCalls(self.storage.outcomes, self.codec)
         self.clock = clock
         self.services: dict[Service[Any], object] = {}
-        self.instruments: Instruments | None = None
+        self.log = log
+        self.observers: list[Observer] = []
+        # The three points at which a test's interceptors step in: the runtime calls a function of the user's, a
+        # reaction makes a call, and an event goes to the reactions of one cursor.
         self.invoke: Invoke = invoke
+        self.perform: Callable[[Any], Any] = make_call
         self.take_turn: TakeTurn | None = None
         # While a worker runs, this tells it that there is work.
         self.wake: Callable[[], None] | None = None
+        # Why the dispatcher cannot be run just now, if it cannot.
+        self.dispatch_refused: str | None = None
+        # Whether a cursor may be put back before events that it has had, as by a story's `redeliver`.
+        self.may_redeliver = False
 
-    def attach(self, instruments: Instruments) -> None:
-        self.instruments, self.invoke, self.take_turn = instruments, instruments.invoke, instruments.take_turn
+    def tell(self, fact: Fact) -> None:
+        for observer in self.observers:
+            observer.note(fact)
 
     def reads(self, what: Reading) -> None:
-        if self.instruments:
-            self.instruments.read(what)
-
-    def recall(self, call: CallId) -> Outcome | None:
-        data = self.storage.outcomes.get(call)
-        return None if data is None else self.codec.read_outcome(call.ref, data)
-
-    def remember(self, call: CallId, outcome: Outcome) -> None:
-        self.storage.outcomes.put(call, self.codec.write_outcome(outcome))
+        for observer in self.observers:
+            observer.read(what)
 
     def provide(self, service: Service[Any], value: object) -> None:
         if not isinstance(service, Service):
@@ -82,7 +81,7 @@ class Environment:
 
 def _codec_for(wiring: Wiring, storage: Storage) -> Codec:
     if storage.keeps_objects:
-        return (UpcastingCodec if wiring.versions.chains else PlainCodec)(wiring, storage.error, _call)
+        return (VersionedCodec if wiring.versions.chains else Codec)(wiring, storage.error, _call)
     # Imported on use, so that a program that stays in memory does not load cattrs.
     from bounda_core._codec.json_codec import JsonCodec
 

@@ -1,52 +1,19 @@
-"""What the runtime tells a test about what it did, and the points at which a test may step in.
+"""What the runtime tells its observers.
 
 Nothing changes a fact. They are not frozen only because those take three times as long to make.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Literal, Protocol
 
 from attrs import define
 
 from bounda_core._model.aggregate import Ref
-from bounda_core._model.handlers import PROCESS_MANAGER, Handler, Subscription
 from bounda_core._model.messages import Command, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._runtime.invocation import Effects
-from bounda_core._stores.records import Origin, Setback, TimerRecord
-
-
-@define(unsafe_hash=True)
-class Delivery:
-    """One handler getting one event. For a process manager, `key` is the instance's."""
-
-    handler: Subscription
-    recorded: Recorded
-    key: str | None = None
-    # The idempotency key, where it is not the usual one or was fixed when the delivery was set aside.
-    identity: str = ""
-    attempt: int = 1
-    # Unlike `attempt`, this count does not start again when somebody asks for a retry.
-    failures: int = 0
-
-    @property
-    def part(self) -> int:
-        """The handler's number among those of its subscriber that take this event; 0 if the event is unreadable."""
-        return self.handler.events.get(self.recorded.event.__class__, 0)
-
-    @property
-    def origin(self) -> Origin:
-        return self.handler.name, self.recorded.position
-
-    @property
-    def idempotency_key(self) -> str:
-        # These are stored, here and in other systems: a change in their spelling would repeat what was done before.
-        if self.identity:
-            return self.identity
-        handler, recorded = self.handler, self.recorded
-        number = f"#{part}" if handler.kind == PROCESS_MANAGER and (part := self.part) > 1 else ""
-        return f"{handler.name}{number}:{recorded.source.key}@{recorded.version}"
+from bounda_core._runtime.invocation import Delivery
+from bounda_core._stores.records import Setback, TimerRecord
 
 
 @define
@@ -123,34 +90,14 @@ Fact = Decided | Armed | Cancelled | Handled | PassedOver | Failed | SetAside
 Reading = Literal["rows", "lag", "order", "envelopes", "service"]
 
 
-class Ending(Protocol):
-    @property
-    def failed(self) -> bool: ...
+class Observer(Protocol):
+    """It only listens: the runtime does the same with any number of them, or none."""
 
-
-E = TypeVar("E", bound=Ending)
-
-
-class TakeTurn(Protocol):
-    def __call__(self, turn: Callable[[], E], /) -> E:
-        """`turn` gives one event to the reactions of one cursor. Only the result that is returned gets committed."""
-
-
-class Instruments(Protocol):
-    """An app in production has none."""
-
-    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...], /) -> Any:
-        """Stands in for `invocation.invoke`, which it must call."""
-
-    @property
-    def take_turn(self) -> TakeTurn | None:
-        """What wraps each turn, if anything does."""
-
-    def note(self, fact: Fact) -> None:
+    def note(self, fact: Fact, /) -> None:
         """Something was done."""
 
-    def lend(self, value: object) -> None:
-        """The handler that is running got this state or row, which the store or the app still holds."""
+    def lend(self, value: object, /) -> None:
+        """The function that is running got this state or row, which the store or the app still holds."""
 
-    def read(self, what: Reading) -> None:
+    def read(self, what: Reading, /) -> None:
         """A handler or the app's user looked at something."""

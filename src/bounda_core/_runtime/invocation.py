@@ -1,24 +1,60 @@
-"""The one place where a function of the user's is called."""
+"""The one place where a function of the user's is called, and the record of which one is running."""
 
 import sys
 import threading
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
+from attrs import define
+
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.handlers import Handler
+from bounda_core._model.handlers import PROCESS_MANAGER, Handler, Subscription
+from bounda_core._model.recorded import Recorded
 from bounda_core._stores.records import EventRecord, Origin, TimerRecord
 
 
-class Effects(Protocol):
-    """One run of a reaction. It hears what that causes in its store, even through `app.send`, inside the write."""
+@define(unsafe_hash=True)
+class Delivery:
+    """One handler getting one event. For a process manager, `key` is the instance's."""
+
+    handler: Subscription
+    recorded: Recorded
+    key: str | None = None
+    # The idempotency key, where it is not the usual one or was fixed when the delivery was set aside.
+    identity: str = ""
+    attempt: int = 1
+    # Unlike `attempt`, this count does not start again when somebody asks for a retry.
+    failures: int = 0
+
+    @property
+    def part(self) -> int:
+        """The handler's number among those of its subscriber that take this event; 0 if the event is unreadable."""
+        return self.handler.events.get(self.recorded.event.__class__, 0)
+
+    @property
+    def origin(self) -> Origin:
+        return self.handler.name, self.recorded.position
+
+    @property
+    def idempotency_key(self) -> str:
+        # These are stored, here and in other systems: a change in their spelling would repeat what was done before.
+        if self.identity:
+            return self.identity
+        handler = self.handler
+        number = f"#{self.part}" if handler.kind == PROCESS_MANAGER and self.part > 1 else ""
+        return f"{handler.name}{number}:{self.recorded.source.key}@{self.recorded.version}"
+
+
+class ActiveReaction(Protocol):
+    """One run of a reaction. It hears what it causes in its store, even through `app.send`, inside the write."""
+
+    delivery: Delivery
+    store: object
+    has_ended: bool
 
     @property
     def label(self) -> str: ...
-    @property
-    def store(self) -> object: ...
-    @property
-    def origin(self) -> Origin: ...
     def recorded(self, records: Sequence[EventRecord]) -> None: ...
     def armed(self, timer: TimerRecord) -> None: ...
 
@@ -30,33 +66,29 @@ class Raised(NamedTuple):
 
 
 class Invoke(Protocol):
-    def __call__(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...], /) -> Any: ...
+    def __call__(self, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...], /) -> Any: ...
 
 
-class _Running(threading.local):
-    # The reaction that this thread is in, or the function that must have no effects.
-    inside: Effects | Handler | None = None
-    # A worker's thread has no caller whom a SystemExit could be meant for, and would end without a word.
-    is_worker = False
+class WorkerThread(threading.Thread):
+    """It has no caller whom a SystemExit could be meant for, and would end without a word."""
 
 
-running = _Running()
+# The reaction that is running, or else the function that is running and must have no effects.
+running: ContextVar[ActiveReaction | Handler | None] = ContextVar("bounda_running", default=None)
 
 
-def invoke(handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
-    """Gives what the function returned, or Raised. Only a reaction has `effects`: any other must have none."""
-    # Each use of a thread-local's attribute looks the thread up again, so its attributes are fetched once.
-    here = running.__dict__
-    outer = here.get("inside")
+def invoke(handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]) -> Any:
+    """Gives what the function returned, or Raised. Any function but a `reaction` must have no effects."""
+    outer = running.get()
     try:
         try:
-            here["inside"] = effects or handler
+            running.set(reaction or handler)
             return handler.function(*arguments)
         finally:
-            here["inside"] = outer
+            running.set(outer)
     except BaseException as error:
         # Again, because an exception from a signal may have struck in the `finally`.
-        here["inside"] = outer
+        running.set(outer)
         if not is_failure(error):
             raise
         return Raised(error)
@@ -71,19 +103,32 @@ def unwrap(result: Any) -> Any:
 
 def is_failure(error: BaseException) -> bool:
     """Whether this is a handler's failure, rather than a request to stop the program, such as Ctrl-C."""
-    if isinstance(error, Exception) or running.is_worker:
+    if isinstance(error, Exception) or on_a_worker():
         return True
     # Importing asyncio takes longer than importing all of this package, and nobody raises its errors without it.
     asyncio = sys.modules.get("asyncio")
     return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
-def effects_allowed(verb: str, store: object) -> Effects | None:
+def on_a_worker() -> bool:
+    return isinstance(threading.current_thread(), WorkerThread)
+
+
+def handler_at_work(store: object) -> ActiveReaction | Handler | None:
+    """What the caller is inside of: a reaction to this store's events, or any function that must have no effects."""
+    inside = running.get()
+    if inside is None or isinstance(inside, Handler):
+        return inside
+    # A task that a reaction started has a copy of its context, and may outlive it.
+    return inside if inside.store is store and not inside.has_ended else None
+
+
+def effects_allowed(verb: str, store: object) -> ActiveReaction | None:
     """Refuse a write from a function that must have no effects. Gives the reaction that is to hear of the write."""
-    inside = running.inside
+    inside = handler_at_work(store)
     if isinstance(inside, Handler):
         raise DefinitionError(
             f"{inside.label} tried to {verb}, but it must have no effects. "
             f"Record an event, and {verb} from a policy or a process manager that takes it."
         )
-    return inside if inside is not None and inside.store is store else None
+    return inside

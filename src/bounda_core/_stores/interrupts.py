@@ -26,22 +26,26 @@ def surely(clean_up: Callable[[], None], work: Callable[..., T], /, *arguments: 
         raise
 
 
+def holding_lock(lock: Any, work: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+    """Run `work` under an RLock. A `with` would leave that held if an interrupt struck on the way in or out."""
+    if is_held(lock):
+        return work(*arguments, **options)
+    try:
+        lock.acquire()
+        result = work(*arguments, **options)
+        lock.release()
+        return result
+    except BaseException:
+        if is_held(lock):
+            lock.release()
+        raise
+
+
 def locked(method: Method) -> Method:
-    """Run it under its object's `lock`. A `with` would leave that held if an interrupt struck on the way in or out."""
+    """Run it under its object's `lock`."""
 
     @wraps(method)
     def run(self: Any, /, *arguments: Any, **options: Any) -> Any:
-        lock = self.lock
-        if is_held(lock):
-            return method(self, *arguments, **options)
-        try:
-            lock.acquire()
-            result = method(self, *arguments, **options)
-            lock.release()
-            return result
-        except BaseException:
-            if is_held(lock):
-                lock.release()
-            raise
+        return holding_lock(self.lock, method, self, *arguments, **options)
 
     return cast(Method, run)

@@ -14,7 +14,7 @@ from bounda_core._stores.records import (
     CallId,
     Ending,
     EventRecord,
-    Filing,
+    IndexProgress,
     Origin,
     Overview,
     Positions,
@@ -23,7 +23,6 @@ from bounda_core._stores.records import (
     Terms,
     TimerRecord,
 )
-from bounda_core._stores.standing import Standing
 
 T = TypeVar("T")
 
@@ -80,10 +79,6 @@ class Progress(Protocol):
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
         """Set the positions in `after`, unless one in `before` is no longer so. False if nothing was set."""
 
-    def together(self, cursor: str, names: frozenset[str]) -> int | None:
-        """The position of these subscribers, if they all have the same, and the cursor has no others."""
-
-    def standing(self, cursor: str, names: frozenset[str]) -> Standing: ...
     def remove(self, cursor: str, subscriber: str) -> None: ...
 
 
@@ -109,8 +104,8 @@ class Rows(Protocol):
         `terms` has those of the rows that are put. An index that it lacks would go stale, and is dropped.
         """
 
-    def indexes(self, table: str) -> Mapping[str, Filing]: ...
-    def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
+    def indexes(self, table: str) -> Mapping[str, IndexProgress]: ...
+    def file(self, table: str, index: str, terms: Mapping[str, int], progress: IndexProgress) -> None:
         """Put stored rows in an index, which is made if it is new, and note how far it has got."""
 
     def swap(self, one: str, other: str) -> None:

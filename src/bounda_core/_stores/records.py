@@ -4,15 +4,24 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Final, Literal, NamedTuple
 
+from attrs import define
+
 # Stands for a row or an outcome that is not there, since None may be a row.
 ABSENT: Final[Any] = object()
 
 # For each cursor, the position that each of its subscribers has reached.
 Positions = Mapping[str, Mapping[str, int]]
 
-# All that the scheduler asks in each cycle: the last event's position, whether anything is in the backlog, and the
-# time of the first pending timer.
-Overview = tuple[int, bool, datetime | None]
+
+@define
+class Overview:
+    """One moment of a store: all that the dispatcher needs to know to see whether there is work."""
+
+    # The position of the last event.
+    last: int
+    has_backlog: bool
+    first_timer_at: datetime | None
+    positions: Positions
 
 
 # The name of a reaction, and the position of the event that it was handling.
@@ -23,7 +32,7 @@ Terms = Mapping[str, Mapping[str, int]]
 NO_TERMS: Final[Terms] = {}
 
 
-class Filing(NamedTuple):
+class IndexProgress(NamedTuple):
     """How far an index is built: for the keys up to this one, or for all."""
 
     upto: str | None
@@ -60,10 +69,14 @@ class TimerRecord(NamedTuple):
 Ending = Literal["executed", "cancelled"]
 
 
+# The position under which an id that a caller chose is stored. No event has it, and such a call can always be repeated.
+FROM_A_CALLER: Final = 0
+
+
 class CallId(NamedTuple):
     """Names a call that must not take effect twice."""
 
-    # The event that a reaction was handling, or 0 for a command id that the sender chose.
+    # The event that a reaction was handling, or FROM_A_CALLER.
     position: int
     ref: str
     id: str
@@ -79,6 +92,9 @@ Status = Literal[
     "looping",  # It is blocking, because it is part of a loop that the worker stopped.
     "skipped",  # It was blocking, and somebody gave it up. The record stays until its cursor has passed it.
 ]
+
+
+Place = tuple[str, str, str, int, int, str | None]
 
 
 class Setback(NamedTuple):
@@ -103,3 +119,8 @@ class Setback(NamedTuple):
     first_failed_at: datetime | None = None
     error: str = ""
     traceback: str = ""
+
+    @property
+    def place(self) -> Place:
+        """Names what failed or waits. Unlike the id, it is known before the store has the record."""
+        return self.cursor, self.queue, self.subscriber, self.part, self.position, self.key

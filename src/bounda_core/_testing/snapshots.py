@@ -1,17 +1,18 @@
 """Copying the state of an app on a MemoryStore, and telling two states apart."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, cast
 
 from bounda_core._model.handlers import PROJECTION
-from bounda_core._runtime.app import App, parts_of
-from bounda_core._runtime.clock import wind
+from bounda_core._model.times import wind
+from bounda_core._runtime.app import App, runtime_of
+from bounda_core._runtime.backlog import BLOCKING, is_queued
+from bounda_core._runtime.commands.states import Loaded
 from bounda_core._runtime.facts import Reading
-from bounda_core._runtime.setbacks import BLOCKING, Place, is_queued
-from bounda_core._runtime.states import Loaded
 from bounda_core._stores.memory.store import MemoryStorage, Saved
-from bounda_core._stores.records import EventRecord
+from bounda_core._stores.records import FROM_A_CALLER, EventRecord, Place
 
 # What somebody looks at, and so what must tell two stores apart. Besides the runtime's readings, these are the
 # positions and causes of events, the list of failures, the order of all timers, and the times of one class of event.
@@ -21,7 +22,7 @@ Detail = Reading | Literal["places", "failures", "timers", "clock"] | type
 
 class Snapshot(NamedTuple):
     storage: Saved
-    states: dict[str, Loaded]
+    states: OrderedDict[str, Loaded]
     errors: dict[Place, BaseException]
     now: datetime
 
@@ -30,9 +31,11 @@ class Snapshots:
     """Takes and restores those of one app, which must be on the memory store."""
 
     def __init__(self, app: App) -> None:
-        reach, scheduler = parts_of(app)
-        self._storage = cast(MemoryStorage, reach.environment.storage)
-        self._states, self._failures, self._clock = reach.states, scheduler.failures, app.clock
+        runtime = runtime_of(app)
+        self._storage = cast(MemoryStorage, runtime.environment.storage)
+        self._states = runtime.states
+        self._failures = runtime.failure_log
+        self._clock = app.clock
 
     def take(self) -> Snapshot:
         return Snapshot(
@@ -42,7 +45,8 @@ class Snapshots:
     def restore(self, snapshot: Snapshot) -> None:
         saved, states, errors, now = snapshot
         self._storage.restore(saved)
-        self._states.cache, self._failures.errors = states.copy(), errors.copy()
+        self._states.cache = states.copy()
+        self._failures.errors = errors.copy()
         wind(self._clock, now)
 
     def has_store_of(self, snapshot: Snapshot) -> bool:
@@ -77,7 +81,7 @@ def contents(
     app: App, since: int, horizon: datetime, details: set[Detail], digest: Callable[[Any], Hashable]
 ) -> tuple[Contents, Prospects]:
     """Of the store beyond its first `since` events, for a clock that stays before `horizon`."""
-    environment = parts_of(app)[0].environment
+    environment = runtime_of(app).environment
     storage, wiring = cast(MemoryStorage, environment.storage), environment.wiring
     log, positions = storage.events.log, storage.progress.positions()
     sees_all = "envelopes" in details or "lag" in details
@@ -91,14 +95,14 @@ def contents(
     queues: list[Hashable] = []
     pending: list[EventRecord] = []
     for table in wiring.tables:
-        pending += (
-            unread := [r for r in log[positions[PROJECTION][table.projection] :] if table.listeners.get(r.name)]
-        )
+        unread = [r for r in log[positions[PROJECTION][table.projection] :] if table.listeners.get(r.name)]
+        pending += unread
         queues.append(tuple([(r.ref, r.version) for r in unread]))
     # A delivery takes the projections up to its event, so while they are behind, the order across queues counts.
     sees_places = sees_all or "places" in details or bool(pending)
-    # A reaction's calls can only be repeated while its event is next, or set aside. Those of senders, at 0, any time.
-    repeatable: dict[int, tuple[str, ...]] = {0: ("",)}
+    # By position, how the ids begin that can still be repeated. A caller's `command_id` always can, whatever it is.
+    # A reaction's calls only can while its event is next, or set aside.
+    repeatable: dict[int, tuple[str, ...]] = {FROM_A_CALLER: ("",)}
     for name, cursor in wiring.cursors.items():
         if not cursor.subscribers:
             continue
@@ -127,10 +131,10 @@ def contents(
     outcomes, finished = [], []
     for call, data in storage.outcomes.by_call.items():
         # The id of a reaction's call begins with the subscriber's name.
-        if call[0] in repeatable and call[2].startswith(repeatable[call[0]]):
-            outcomes.append((not call[0], call[1], call[2], digest(data)))
+        if call.id.startswith(repeatable.get(call.position, ())):
+            outcomes.append((call.position == FROM_A_CALLER, call.ref, call.id, digest(data)))
         else:
-            finished.append(call[2])
+            finished.append(call.id)
     sees_causes = sees_all or "places" in details
     timers = [
         (t.at, t.ref, t.id, digest(t.data), digest(t.context), sees_causes and t.origin)

@@ -16,7 +16,7 @@ from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
 from bounda_story._gherkin.patterns import NAME, Exact, Meaning, classes, plain, reads
 from bounda_story._gherkin.wildcard import expecting
-from bounda_story._story.outside.fault import Fault
+from bounda_story._story.outside.faults import Fault
 from bounda_story._story.outside.methods import Method, declared_class, methods_of
 from bounda_story._story.story import Story, runner_of
 
@@ -122,7 +122,7 @@ def _stub(words: Words, sentence: Sentence, name: str) -> Meaning:
     def stub(story: Story) -> None:
         # A feature file cannot make a fake, so it keeps the one that a fixture or an earlier sentence has provided.
         stage = runner_of(story).stage
-        earlier = stage.boundary.stubs.get(service) if stage.boundary else None
+        earlier = stage.boundary.stubs.current.get(service) if stage.boundary else None
         fake = earlier.fake if earlier else stage.harness.services().get(service)
         story.stub(service, fake, **{**(earlier.answers if earlier else {}), **answers})
 

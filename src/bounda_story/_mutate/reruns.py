@@ -12,7 +12,7 @@ import pytest
 
 from bounda_core._model.handlers import Handler
 from bounda_story._mutate import private
-from bounda_story._mutate.handlers import Handlers
+from bounda_story._mutate.handlers import Mutator
 from bounda_story._mutate.mutant import Site
 from bounda_story._mutate.trials import Trial
 from bounda_story._story.runner import Runner
@@ -123,7 +123,8 @@ class Rerunner:
     def story_opened(self, story: Runner) -> None:
         self._stories.append(story)
         if self._trial:
-            story.stage.ledger.purity.call = Handlers(story.stage, self._trial, self._sites).invoke
+            story.stage.open_boundary().stubs.want_all()
+            story.stage.intercept_with(Mutator(story.stage, self._trial, self._sites))
 
     def on_step(self, step: Any) -> None:
         self._steps += 1

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from bounda_story._race.moves import Move, Strike
-from bounda_story._story.outside.boundary import Use
-from bounda_story._story.outside.fault import Fault, kind_of
+from bounda_story._story.outside.faults import Fault, Use, kind_of
 
 
 def distinct(faults: Sequence[Fault], left: Sequence[int]) -> list[int]:

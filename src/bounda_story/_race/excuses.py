@@ -3,7 +3,7 @@
 from bounda_core._testing.facts import Delivery, Failed, SetAside
 from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._story.claims import identity_of
-from bounda_story._story.effects import describe_failure, describe_trouble, who
+from bounda_story._story.effects import describe_failure, describe_stored, who
 from bounda_story._story.step import Step
 
 __tracebackhide__ = True
@@ -41,15 +41,15 @@ class Excuses:
 
 
 def _parked(run: FailedRun, parking: SetAside) -> Broken:
-    name, troubles = parking.by.handler.name, run.runner.stage.harness.troubles()
-    details = [describe_trouble(trouble) for trouble in troubles if trouble.id == parking.setback.id]
+    name, failures = parking.by.handler.name, run.runner.stage.harness.failures()
+    details = [describe_stored(failure) for failure in failures if failure.id == parking.setback.id]
     details.append(f"hint: if that is acceptable, pass may_park=[{name}], and check app.failures() at the end")
     return Broken(run, f"{name} was parked", f"{name} was parked", details)
 
 
 def _claim_parkings(run: FailedRun, any_is_new: bool) -> None:
     stage = run.runner.stage
-    parked = [trouble for trouble in stage.harness.troubles() if trouble.status == "parked"]
-    names, waiting = [who(trouble.by) for trouble in parked], sum(trouble.waiting for trouble in parked)
+    parked = [failure for failure in stage.harness.failures() if failure.status == "parked"]
+    names, waiting = [who(failure.by) for failure in parked], sum(failure.waiting for failure in parked)
     if any_is_new or (waiting != stage.ledger.claims.waiting and run.plan.may_park.issuperset(names)):
         run.tell("parked", *names, **({"waiting": waiting} if waiting else {}))

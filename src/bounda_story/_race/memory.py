@@ -6,7 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from bounda_story._race.moves import Move
-from bounda_story._story.outside.boundary import Use
+from bounda_story._story.outside.faults import Use
 
 # What is said of a move, in groups. A group's weight counts towards the move's novelty while any of it is untried.
 Traits = list[tuple[float, list[Hashable]]]

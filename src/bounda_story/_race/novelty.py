@@ -14,7 +14,7 @@ from bounda_story._race.memory import LUCK, Memory, Traits
 from bounda_story._race.moves import Move
 from bounda_story._race.run import Left, Run
 from bounda_story._race.situation import Situation
-from bounda_story._story.outside.boundary import Use
+from bounda_story._story.outside.faults import Use
 
 __tracebackhide__ = True
 
@@ -124,14 +124,14 @@ class Guide:
     def make(self, move: Move) -> None:
         memory, run, subject = self._memory, self._run, self._subjects[move.plain]
         left, first_step = run.left, len(run.stage.steps)
-        run.stage.instruments.readings.clear()
+        run.ledger.readings.clear()
         run.make(move)
         made, facts, others = run.moves[-1], facts_since(run.stage, first_step), []
         memory.note(self._traits(move) + self._traits(made))
         if run.stage.boundary and not made.pause_after:
-            memory.uses[self._kind(made)] = uses = tuple(run.stage.boundary.uses)
+            memory.uses[self._kind(made)] = uses = tuple(run.stage.boundary.injections.uses)
             others = self._variants(made, uses, left)
-        if made.verb == "deliver" and ("service" in run.stage.instruments.readings or has_acted(facts)):
+        if made.verb == "deliver" and ("service" in run.ledger.readings or has_acted(facts)):
             memory.acting.add(subject)
             others += [made._replace(verb="crash")] if left.crashes and not made.pause_after else []
         for other in others:

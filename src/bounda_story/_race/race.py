@@ -23,7 +23,7 @@ from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.operating import Named
-from bounda_story._story.outside.fault import Fault
+from bounda_story._story.outside.faults import Fault
 
 __tracebackhide__ = True
 

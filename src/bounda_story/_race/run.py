@@ -20,7 +20,7 @@ from bounda_story._scope import Options, Scope
 from bounda_story._story.attempts import FirstCalls
 from bounda_story._story.display import show_error
 from bounda_story._story.failure import Problem, StoryFailure
-from bounda_story._story.outside.injections import Injection
+from bounda_story._story.outside.faults import Injection
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
 from bounda_story._story.stage import Stage
@@ -65,6 +65,7 @@ class Run:
         self.runner = runner_of(self.story)
         self.stage = self.runner.stage
         self.harness, self.ledger = self.stage.harness, self.stage.ledger
+        self.harness.log_nothing()
         self.left = self._all_left = Left(
             tuple(range(len(plan.attempts))), tuple(range(len(plan.faults))), plan.redeliveries, plan.pauses
         )
@@ -114,7 +115,8 @@ class Run:
             check_fault(stage, fault)
             stage.open_boundary().injections.named.add(fault.service)
         if plan.pauses:
-            stage.open_boundary().sees_all, stage.pauses_must_come = True, False
+            stage.open_boundary().stubs.want_all()
+            stage.pauses_must_come = False
         try:
             self.ledger.check_claims()
         except Problem as problem:
@@ -155,7 +157,7 @@ class Run:
             unit = None if lane in paused else harness.waiting(cursor)
             if unit and (None not in paused or harness.is_projected(unit.position)):
                 waiting[cursor] = unit.position
-        held = [entry.pause.cursor for entry in paused.values()]
+        held = [pause.cursor for pause in paused.values()]
         timer = None if None in paused else harness.timer_after(None)
         return Outlook(
             (*[Move("deliver", cursor) for cursor in waiting], *[Move("resume", cursor) for cursor in held]),
@@ -196,7 +198,7 @@ class Run:
         """A choice that does not come to pass is left out, here and in `moves`."""
         self.moves.append(move)
         if self.stage.boundary:
-            self.stage.boundary.uses = []
+            self.stage.boundary.injections.uses = []
         if move.verb == "send":
             self._send(move.what)
         elif move.strikes or move.pause_after:
@@ -298,7 +300,8 @@ class Run:
         self.ledger.first_calls, self.ledger.claims = position.first_calls.copy(), self._excuses.claimed_in_given.copy()
         self.stage.held, self.harness.drained_to = True, 0
         if boundary := self.stage.boundary:
-            boundary.forget()
+            boundary.runs.forget()
+            boundary.stubs.unchecked.clear()
             boundary.injections.pending = position.injections
         for record in (self.stage.steps, self.moves, self.told, self.ledger.unchecked):
             record.clear()

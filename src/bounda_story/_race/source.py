@@ -23,7 +23,7 @@ from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
 from bounda_core._model.equality import same_value
 from bounda_core._model.registered import NO_TYPES, Registered, Types
 from bounda_core._model.shapes import shape_of
-from bounda_story._story.outside.fault import Fault
+from bounda_story._story.outside.faults import Fault
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
 

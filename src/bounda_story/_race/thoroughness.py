@@ -7,7 +7,7 @@ from bounda_story._race.plan import Plan
 from bounda_story._race.tally import Tally
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
-from bounda_story._story.outside.fault import describe_fault, kind_of
+from bounda_story._story.outside.faults import describe_fault, kind_of
 
 __tracebackhide__ = True
 

@@ -20,8 +20,9 @@ def _listen() -> None:
         return
 
     def dropped(coroutine: Any) -> None:
-        if listeners and running.inside is not None:
-            listeners[-1](running.inside.label, coroutine.__qualname__)
+        inside = running.get()
+        if listeners and inside is not None:
+            listeners[-1](inside.label, coroutine.__qualname__)
         else:
             usual(coroutine)
 

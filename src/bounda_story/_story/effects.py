@@ -8,7 +8,7 @@ from bounda_core._model.handlers import PROJECTION
 from bounda_core._model.timer import Timer
 from bounda_core._model.times import iso
 from bounda_core._testing.facts import Armed, Cancelled, Decided, Delivery, Fact, Failed, Handled, PassedOver, SetAside
-from bounda_core._testing.harness import Trouble
+from bounda_core._testing.harness import StoredFailure
 from bounda_story._story.display import show, show_all, show_error
 from bounda_story._story.notes import Note
 
@@ -59,11 +59,11 @@ def describe_failure(failed: Failed) -> str:
     return f"{_failed_on(by)}{attempt}: {show_error(failed.error)}"
 
 
-def describe_trouble(trouble: Trouble) -> str:
-    state = [f"it is due again at {iso(trouble.next_at)}"] if trouble.next_at else []
-    state += ["it is parked"] * (trouble.status == "parked")
-    state += [f"behind it: {deliveries(trouble.waiting)}"] * bool(trouble.waiting)
-    return f"{_failed_on(trouble.by)}: {trouble.text}" + (f" ({'; '.join(state)})" if state else "")
+def describe_stored(failure: StoredFailure) -> str:
+    state = [f"it is due again at {iso(failure.next_at)}"] if failure.next_at else []
+    state += ["it is parked"] * (failure.status == "parked")
+    state += [f"behind it: {deliveries(failure.waiting)}"] * bool(failure.waiting)
+    return f"{_failed_on(failure.by)}: {failure.text}" + (f" ({'; '.join(state)})" if state else "")
 
 
 def _failed_on(by: Delivery | Timer) -> str:

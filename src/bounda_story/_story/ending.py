@@ -2,9 +2,9 @@
 
 from bounda_core._model.handlers import POLICY, PROJECTION
 from bounda_core._testing.facts import Delivery
-from bounda_core._testing.harness import Harness, Trouble
+from bounda_core._testing.harness import Harness, StoredFailure
 from bounda_story._story.display import show
-from bounda_story._story.effects import deliveries, describe_trouble
+from bounda_story._story.effects import deliveries, describe_stored
 from bounda_story._story.failure import Problem
 
 __tracebackhide__ = True
@@ -14,22 +14,22 @@ _MEND = "mend the cause, with provide(...) say, and add a step that acts, so tha
 
 def check_nothing_waits(harness: Harness, claimed: int) -> None:
     """`claimed` is how many deliveries the story said are waiting behind parked ones."""
-    if not (troubles := harness.troubles()):
+    if not (failures := harness.failures()):
         return
-    for trouble in troubles:
-        if not isinstance(by := trouble.by, Delivery) or trouble.status == "parked":
+    for failure in failures:
+        if not isinstance(by := failure.by, Delivery) or failure.status == "parked":
             continue
-        waiting = _behind_a_cursor(harness, by) if not trouble.queued else []
-        if trouble.waiting:
-            waiting.append(f"{deliveries(trouble.waiting)} of the same queue")
+        waiting = _behind_a_cursor(harness, by) if not failure.queued else []
+        if failure.waiting:
+            waiting.append(f"{deliveries(failure.waiting)} of the same queue")
         if waiting:
             raise Problem(
                 f"work is still waiting behind the failure of {by.handler.name}",
-                [describe_trouble(trouble), *(f"waiting: {work}" for work in waiting)],
-                ["advance the clock until the retry succeeds or is parked" if trouble.next_at else _MEND],
-                cause=trouble.error if trouble.status == "blocking" else None,
+                [describe_stored(failure), *(f"waiting: {work}" for work in waiting)],
+                ["advance the clock until the retry succeeds or is parked" if failure.next_at else _MEND],
+                cause=failure.error if failure.status == "blocking" else None,
             )
-    _check_parked([trouble for trouble in troubles if trouble.status == "parked"], claimed)
+    _check_parked([failure for failure in failures if failure.status == "parked"], claimed)
 
 
 def _behind_a_cursor(harness: Harness, by: Delivery) -> list[str]:
@@ -49,12 +49,12 @@ def _behind_a_cursor(harness: Harness, by: Delivery) -> list[str]:
     return waiting
 
 
-def _check_parked(parked: list[Trouble], claimed: int) -> None:
-    waiting = sum(trouble.waiting for trouble in parked)
+def _check_parked(parked: list[StoredFailure], claimed: int) -> None:
+    waiting = sum(failure.waiting for failure in parked)
     if waiting and waiting != claimed:
-        names = ", ".join(trouble.by.handler.name for trouble in parked if isinstance(trouble.by, Delivery))
+        names = ", ".join(failure.by.handler.name for failure in parked if isinstance(failure.by, Delivery))
         raise Problem(
             f"work is still waiting behind what is parked: {deliveries(waiting)}",
-            [describe_trouble(trouble) for trouble in parked if trouble.waiting],
+            [describe_stored(failure) for failure in parked if failure.waiting],
             [f"if that is meant, end with parked({names}, waiting={waiting}); if not, retry(...) or skip(...) it"],
         )

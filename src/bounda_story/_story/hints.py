@@ -8,7 +8,7 @@ from bounda_core._model.times import iso
 from bounda_core._testing.facts import Decided
 from bounda_core._testing.harness import Harness
 from bounda_story._story.display import show
-from bounda_story._story.effects import describe_trouble
+from bounda_story._story.effects import describe_stored
 from bounda_story._story.ledger import Ledger
 from bounda_story._story.step import Step, name
 
@@ -22,7 +22,7 @@ def why_nothing_happened(harness: Harness, ledger: Ledger, held: bool) -> Iterat
         and (ledger.rejection_unclaimed or not ledger.strict)
     ):
         yield f"the command of {name(ledger.last_when.step)} was rejected with {show(ledger.last_when.rejection)}"
-    yield from map(describe_trouble, harness.troubles()[:3])
+    yield from map(describe_stored, harness.failures()[:3])
     if held:
         yield HELD
 

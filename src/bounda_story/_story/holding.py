@@ -28,7 +28,7 @@ def deliver(stage: Stage, kind: Kind, crash: bool, lane: str | None, pause_after
     if cursor != PROJECTION and not stage.is_paused(None):
         harness.project(unit.position)
     if pause_after is not None:
-        pause = stage.open_pauses().start(cursor, lane, pause_after, lambda: harness.react(cursor, unit))
+        pause = stage.open_pauses().start(cursor, lane, pause_after, lambda: harness.do(unit))
         if pause.by is None and stage.pauses_must_come:
             made = "1 call" if pause.calls == 1 else f"{pause.calls} calls"
             raise Problem(
@@ -36,13 +36,11 @@ def deliver(stage: Stage, kind: Kind, crash: bool, lane: str | None, pause_after
                 ["a call is a use of ctx.send, schedule, unschedule, state or query, or of a service's method"],
                 [f"pass a pause_after= of at most {pause.calls}" if pause.calls else "leave pause_after= out"],
             )
-    elif cursor == PROJECTION:
-        harness.deliver(cursor, unit, crash=crash)
     else:
         if stage.boundary:
-            stage.boundary.runs = []
-        harness.react(cursor, unit, crash)
-        for run in stage.boundary.runs if stage.boundary and crash else ():
+            stage.boundary.runs.recent = []
+        harness.do(unit, crash=crash)
+        for run in stage.boundary.runs.recent if stage.boundary and crash else ():
             run.history.crashed = True
 
 
@@ -70,11 +68,11 @@ def _cursor(stage: Stage, kind: Kind, lane: str | None) -> str:
 
 def _nothing_waits(stage: Stage, cursor: str) -> Problem:
     harness, hints = stage.harness, []
-    for other in (PROJECTION, *harness.wiring.cursors):
+    for other in harness.wiring.all_cursors:
         if harness.waiting(other):
             kind, lane = kind_and_lane(other)
             hints.append(f"an event is waiting for {kind!r}" + (f", with lane={lane!r}" if lane else ""))
-    hints += [f"a retry is due later, at {iso(t.next_at)}" for t in harness.troubles() if t.next_at][:1]
+    hints += [f"a retry is due later, at {iso(t.next_at)}" for t in harness.failures() if t.next_at][:1]
     return Problem(f"no event is waiting for the {cursor} subscriber", hints=hints)
 
 

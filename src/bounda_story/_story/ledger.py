@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._model.timer import Timer
-from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, SetAside
+from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, Reading, SetAside
 from bounda_story._story.attempts import FirstCalls, compare_attempts
 from bounda_story._story.claims import Claims
 from bounda_story._story.display import show
@@ -30,9 +30,15 @@ class Given(NamedTuple):
 
 
 class Ledger:
+    """It observes the story's app."""
+
     def __init__(self, purity: Purity, strict: bool) -> None:
         self.strict = strict
         self.purity = purity
+        self.lend = purity.lend
+        # What has been looked at since somebody emptied this.
+        self.readings: set[Reading] = set()
+        self.read = self.readings.add
         self.step: Step | None = None
         # Under the key of each instance.
         self.unchecked: dict[str, list[tuple[Recorded, Step | None]]] = {}

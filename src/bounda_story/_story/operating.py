@@ -8,9 +8,9 @@ from typing import Any
 from bounda_core import ProcessManager, Projection
 from bounda_core._model.policy import Policy
 from bounda_core._model.timer import Timer
-from bounda_core._testing.harness import Trouble
+from bounda_core._testing.harness import StoredFailure
 from bounda_story._story.display import show
-from bounda_story._story.effects import deliveries, describe_trouble
+from bounda_story._story.effects import deliveries, describe_stored
 from bounda_story._story.failure import Problem
 from bounda_story._story.hints import HELD
 from bounda_story._story.stage import Stage
@@ -32,34 +32,34 @@ def _name(stage: Stage, step: str, handler: object, others: Sequence[str] = ()) 
     return name
 
 
-def _name_in(trouble: Trouble) -> str:
-    return trouble.by.command_id if isinstance(trouble.by, Timer) else trouble.by.handler.name
+def _name_in(failure: StoredFailure) -> str:
+    return failure.by.command_id if isinstance(failure.by, Timer) else failure.by.handler.name
 
 
 def parked(stage: Stage, handlers: Sequence[object], waiting: int) -> None:
     if isinstance(waiting, bool) or not isinstance(waiting, int) or waiting < 0:
         raise Problem(f"waiting= is a number of deliveries, not {show(waiting)}")
-    expected, troubles = Counter(_name(stage, "parked", handler) for handler in handlers), stage.harness.troubles()
-    found = [trouble for trouble in troubles if trouble.status == "parked"]
+    expected, failures = Counter(_name(stage, "parked", handler) for handler in handlers), stage.harness.failures()
+    found = [failure for failure in failures if failure.status == "parked"]
     actual = Counter(map(_name_in, found))
     if expected != actual:
         missing, unexpected = expected - actual, actual - expected
-        hints = [describe_trouble(t) for t in troubles if t.status != "parked" and _name_in(t) in missing]
+        hints = [describe_stored(t) for t in failures if t.status != "parked" and _name_in(t) in missing]
         ruled = {handler.name for handler in stage.harness.wiring.subscriptions if handler.retry}
         hints += [f"{name} has no retry=, so it blocks and is never parked" for name in missing if name not in ruled]
         raise Problem(
             "other deliveries are parked than expected" if actual else "nothing is parked",
             [
                 *(f"missing:    a parked delivery of {name}" for name in missing.elements()),
-                *(f"parked:     {describe_trouble(trouble)}" for trouble in found if _name_in(trouble) in unexpected),
+                *(f"parked:     {describe_stored(failure)}" for failure in found if _name_in(failure) in unexpected),
             ],
             [*hints[:3], *[HELD] * stage.held, *["name a handler once for each"] * bool(unexpected.keys() & expected)],
         )
     # With no number, what waits may still be let through. The end of the story sees to it that it was.
-    behind = sum(trouble.waiting for trouble in found)
+    behind = sum(failure.waiting for failure in found)
     if waiting and waiting != behind:
         raise Problem(
-            f"waiting behind what is parked: {deliveries(behind)}, not {waiting}", map(describe_trouble, found)
+            f"waiting behind what is parked: {deliveries(behind)}, not {waiting}", map(describe_stored, found)
         )
     stage.ledger.claims.claim_parkings(waiting)
 
@@ -74,10 +74,10 @@ def skip(stage: Stage, handler: object) -> None:
     stage.drain()
 
 
-def _oldest(stage: Stage, step: str, handler: object) -> Trouble:
-    troubles, tables = stage.harness.troubles(), stage.harness.wiring.tables
-    name = _name(stage, step, handler, [*(table.projection for table in tables), *map(_name_in, troubles)])
-    for trouble in troubles:
-        if _name_in(trouble) == name:
-            return trouble
-    raise Problem(f"{name} has no failure to {step}", [*map(describe_trouble, troubles)] or ["nothing is failing"])
+def _oldest(stage: Stage, step: str, handler: object) -> StoredFailure:
+    failures, tables = stage.harness.failures(), stage.harness.wiring.tables
+    name = _name(stage, step, handler, [*(table.projection for table in tables), *map(_name_in, failures)])
+    for failure in failures:
+        if _name_in(failure) == name:
+            return failure
+    raise Problem(f"{name} has no failure to {step}", [*map(describe_stored, failures)] or ["nothing is failing"])

@@ -7,8 +7,8 @@ from bounda_core import Event, Recorded
 from bounda_core._model.handlers import Handler
 from bounda_core._model.values import is_immutable
 from bounda_core._model.wiring import Wiring
-from bounda_core._testing.facts import Effects, Invoke, invoke
 from bounda_core._testing.harness import Harness
+from bounda_core._testing.interceptors import ActiveReaction, Interceptor, Invoke
 from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import fingerprint
@@ -20,13 +20,9 @@ _MOST_REMEMBERED = 64
 _REMEDY = "build a new value instead, with attrs.evolve or dataclasses.replace, and hold tuples rather than lists"
 
 
-class Purity:
-    __slots__ = ("_immutable", "_sealed", "_wiring", "call", "problem", "watched")
-
+class Purity(Interceptor):
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        # What calls the handler in the end. Mutation puts its own here, inside all that watches.
-        self.call: Invoke = invoke
         # What the running handler was given that could change, as it was then.
         self.watched: list[tuple[Any, Hashable]] | None = None
         self._sealed: list[tuple[Recorded, Hashable]] = []
@@ -34,14 +30,17 @@ class Purity:
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
 
-    def invoke(self, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
+    def invoke(
+        self, proceed: Invoke, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]
+    ) -> Any:
         outer = self.watched
         self.watched = watched = []
         for index in handler.lent:
-            if id(value := arguments[index]) not in self._immutable and self._can_change(value):
+            value = arguments[index]
+            if id(value) not in self._immutable and self._can_change(value):
                 watched.append((value, fingerprint(value)))
         try:
-            return self.call(handler, effects, arguments)
+            return proceed(handler, reaction, arguments)
         finally:
             self.watched = outer
             if watched:
@@ -108,8 +107,8 @@ class Purity:
                     ["it shares a list or a dict with a state or a service: copy that, or hold a tuple"],
                 )
 
-    def check_states(self, harness: Harness) -> None:
-        for ref, live, replayed in harness.loaded_states(self.call):
+    def check_states(self, harness: Harness, invoke: Invoke) -> None:
+        for ref, live, replayed in harness.loaded_states(invoke):
             if live != replayed and fingerprint(live) != fingerprint(replayed):
                 self.check()
                 raise Problem(

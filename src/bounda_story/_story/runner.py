@@ -10,9 +10,9 @@ from bounda_core._model.excerpts import error_text
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope, scopes
 from bounda_story._story import coroutines
+from bounda_story._story.chaos import what_chaos_did
 from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, StoryFailure, without_our_frames
-from bounda_story._story.instruments import what_chaos_did
 from bounda_story._story.stage import Stage
 from bounda_story._story.step import Step, name
 from bounda_story._story.temporary import temporary_store
@@ -85,7 +85,7 @@ class Runner:
             if ledger.purity.problem:
                 ledger.purity.check()
             if self._chaos and not stage.has_pause():
-                ledger.purity.check_states(stage.harness)
+                stage.check_states()
                 stage.harness.restart(keep_failures=True)
         except BaseException as error:
             step.at = clock.now()
@@ -177,7 +177,7 @@ class Runner:
             else:
                 stage.end()
             # Never frozen, so that an `evolve` that reads the wall clock shows up.
-            stage.ledger.purity.check_states(stage.harness)
+            stage.check_states()
         except BaseException as error:
             failure = self._failure(self._ending, error)
             if failure is None:

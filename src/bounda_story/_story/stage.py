@@ -2,24 +2,30 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bounda_core import Command, ContextKey, Domain, Event, Ref, Service
 from bounda_core._model.context import ContextValues
 from bounda_core._model.domain import wiring_of
 from bounda_core._model.times import Duration, Time, iso, later, to_time
 from bounda_core._testing.harness import Harness, Store
+from bounda_core._testing.interceptors import Interceptor, invoke_through
+from bounda_story._story.chaos import take_twice
 from bounda_story._story.display import show
 from bounda_story._story.ending import check_nothing_waits
 from bounda_story._story.failure import Problem
-from bounda_story._story.instruments import Instruments
 from bounda_story._story.ledger import Given, Ledger, Sent
-from bounda_story._story.outside.boundary import Boundary
-from bounda_story._story.outside.pauses import Pauses
-from bounda_story._story.outside.unchecked import check_no_call_is_left
+from bounda_story._story.outside.boundary import Runs
+from bounda_story._story.outside.calls import check_no_call_is_left
+from bounda_story._story.outside.faults import Injections
+from bounda_story._story.outside.stubs import Stubs
 from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step
 from bounda_story._story.stored import Stored, record_stored
+
+if TYPE_CHECKING:
+    from bounda_story._story.outside.pauses import Pauses
 
 __tracebackhide__ = True
 
@@ -28,17 +34,27 @@ _START = datetime(2026, 1, 1, tzinfo=UTC)
 _MOST_EARLY_RETRIES = 10_000
 
 
+class Boundary(NamedTuple):
+    """The interceptors that a story needs once it has a stub, a fault or a pause."""
+
+    runs: Runs
+    stubs: Stubs
+    injections: Injections
+
+
 class Stage:
     def __init__(self, domain: Domain, store: Store | None, strict: bool, chaos: bool) -> None:
         self.ledger = Ledger(Purity(wiring_of(domain)), strict)
-        self.instruments = Instruments(self.ledger, chaos)
-        self.harness = Harness(domain, store, _START, self.instruments)
+        take_turn = partial(take_twice, self.ledger) if chaos else None
+        self.harness = Harness(domain, store, _START, [self.ledger], [self.ledger.purity], take_turn)
         self.steps: list[Step] = []
         self.held = False
         # freezegun's handle, while a step of a freezing story runs.
         self.frozen: Any = None
         self.boundary: Boundary | None = None
         self.pauses: Pauses | None = None
+        # Those next to the user's code: a mutant, or the watch of a search.
+        self._innermost: Sequence[Interceptor] = ()
         # A race tries pauses without knowing how many calls a delivery will make.
         self.pauses_must_come = True
         self._context: dict[ContextKey[Any], object] = {}
@@ -54,7 +70,7 @@ class Stage:
         elif isinstance(key, Service):
             self.harness.provide(key, value)
             if self.boundary:
-                self.boundary.stubs.pop(key, None)
+                self.boundary.stubs.current.pop(key, None)
         else:
             raise TypeError(f"provide takes a ContextKey or a Service, not {key!r}.")
 
@@ -118,7 +134,7 @@ class Stage:
 
     def restart(self) -> None:
         self.crash_pauses()
-        self.ledger.purity.check_states(self.harness)
+        self.check_states()
         self.harness.restart()
         self.drain()
 
@@ -128,12 +144,12 @@ class Stage:
         for lane in self.harness.wiring.lanes:
             self.need_lane(lane, "redeliver")
         if self.boundary:
-            self.boundary.redelivering = True
+            self.boundary.runs.redelivering = True
         try:
             self.harness.redeliver(count)
         finally:
             if self.boundary:
-                self.boundary.redelivering = False
+                self.boundary.runs.redelivering = False
         self.drain()
 
     def hold(self) -> None:
@@ -169,17 +185,36 @@ class Stage:
             raise Problem(f"{step} needs a held story", hints=["call hold() first; otherwise every step drains"])
 
     def open_boundary(self) -> Boundary:
-        """From now on, the calls of reactions go through it. A story that needs none pays nothing for it."""
+        """A story that needs none pays nothing for it."""
         if self.boundary is None:
-            self.boundary = Boundary(self.ledger)
-            self.instruments.invoke = self.boundary.invoke
-            self.harness.attach(self.instruments)
+            runs = Runs(self.ledger)
+            injections = Injections(self.ledger, runs)
+            self.boundary = Boundary(runs, Stubs(self.ledger, self.harness, runs), injections)
+            self.boundary.stubs.wanted.append(injections.named.__contains__)
+            self._intercept()
         return self.boundary
 
-    def open_pauses(self) -> Pauses:
+    def open_pauses(self) -> "Pauses":
         if self.pauses is None:
-            self.pauses = Pauses(self.ledger, self.harness, self.open_boundary())
+            # Imported on use, since few stories need greenlet.
+            from bounda_story._story.outside.pauses import Pauses
+
+            boundary = self.open_boundary()
+            self.pauses = pauses = Pauses(self.ledger, self.harness, boundary.runs)
+            boundary.stubs.wanted.append(lambda service: pauses.current is not None)
+            self._intercept()
         return self.pauses
+
+    def intercept_with(self, innermost: Interceptor) -> None:
+        self._innermost = [innermost]
+        self._intercept()
+
+    def _intercept(self) -> None:
+        pauses = [self.pauses] if self.pauses else []
+        self.harness.intercept([*(self.boundary or ()), *pauses, self.ledger.purity, *self._innermost])
+
+    def check_states(self) -> None:
+        self.ledger.purity.check_states(self.harness, invoke_through(self._innermost))
 
     def is_paused(self, lane: str | None) -> bool:
         return self.pauses is not None and lane in self.pauses.by_lane
@@ -210,4 +245,4 @@ class Stage:
             self.boundary.injections.check_all_struck()
         ledger.check_events()
         if self.boundary and ledger.strict:
-            check_no_call_is_left(self.boundary.unchecked)
+            check_no_call_is_left(self.boundary.stubs.unchecked)

@@ -14,7 +14,7 @@ from bounda_story._story import checks, holding, operating, wording
 from bounda_story._story.display import show
 from bounda_story._story.operating import Named
 from bounda_story._story.outside import steps as outside
-from bounda_story._story.outside.fault import Fault
+from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
 from bounda_story._story.stored import Stored

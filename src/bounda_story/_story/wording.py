@@ -9,7 +9,7 @@ from bounda_core._model.shapes import field_names
 from bounda_core._model.signatures import name_of
 from bounda_core._model.times import iso, to_time
 from bounda_story._story.display import keywords, show, show_all
-from bounda_story._story.outside.fault import Fault, describe_fault
+from bounda_story._story.outside.faults import Fault, describe_fault
 
 
 def time(value: Any) -> str:

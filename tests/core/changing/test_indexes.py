@@ -166,7 +166,7 @@ def test_an_index_is_not_used_after_a_release_without_it_wrote_and_then_comes_ba
     assert (new.ask(lambda rows: list(rows.where(status=1))), indexes("projection:Seats")) == (["b", "c"], {})
     new.put({"d": Seat("x", 1)})
     assert new.ask(lambda rows: list(rows.where(status=1))) == ["b", "c", "d"]
-    assert [filing.complete for filing in indexes("projection:Seats").values()] == [True]
+    assert [progress.complete for progress in indexes("projection:Seats").values()] == [True]
 
 
 def test_an_index_follows_the_default_that_old_rows_read_with(tmp_path):

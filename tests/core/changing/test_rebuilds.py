@@ -9,7 +9,7 @@ import pytest
 from attrs import frozen
 
 from bounda_core import App, HandlerFailed, Projection, SQLiteStore, policy
-from bounda_core._runtime.reactor import BATCH
+from bounda_core._runtime.dispatch.units import BATCH
 from bounda_core._stores.protocol import open_store
 from tests.core.runtime.support import NEVER, drip, wait_until
 from tests.core.stores.processes import exit_code, fork, in_a_new_python, needs_fork

@@ -9,9 +9,9 @@ import psycopg
 import pytest
 
 from bounda_core import ManualClock, StoreError, policy
-from bounda_core._runtime import worker
-from bounda_core._runtime.app import parts_of
-from bounda_core._runtime.lanes import LaneIsTaken, holding
+from bounda_core._runtime.app import runtime_of
+from bounda_core._runtime.dispatch import worker
+from bounda_core._runtime.dispatch.lanes import LaneIsTaken, holding
 from bounda_core._stores.postgres import session
 from bounda_core._stores.postgres.link import Link
 from tests.core.postgres import stress
@@ -23,7 +23,7 @@ from tests.lab import HOUR, START, Drip, Emptied, Empty, Filled, Intake, Lab, a,
 def test_a_server_that_hangs_is_given_up(start, sql, monkeypatch, call):
     app = start(Lab)
     app.send(a, Drip())
-    [link] = parts_of(app)[0].environment.store._connections._idle
+    [link] = runtime_of(app).environment.store._connections._idle
     monkeypatch.setattr(link, "_patience", 0.25)
     os.kill(backend := link.connection.info.backend_pid, signal.SIGSTOP)
     try:
@@ -36,12 +36,12 @@ def test_a_server_that_hangs_is_given_up(start, sql, monkeypatch, call):
 
 def test_a_lane_is_waited_for_longer_than_an_answer(start, sql, monkeypatch):
     holder, waiter = start(Lab), start(Lab)
-    [link] = parts_of(waiter)[0].environment.store._connections._idle
+    [link] = runtime_of(waiter).environment.store._connections._idle
     monkeypatch.setattr(link, "_patience", 1)
     holder.send(a, Drip())
     thread = threading.Thread(target=waiter.process_until_idle)
     waited = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND now() - query_start > '1.2 s'"
-    holding(parts_of(holder)[0].environment, [None], True, lambda: (thread.start(), wait_until(lambda: sql(waited))))
+    holding(runtime_of(holder).environment, [None], True, lambda: (thread.start(), wait_until(lambda: sql(waited))))
     thread.join()
     assert holder.query(intake, "a") == 1
 
@@ -59,7 +59,7 @@ def test_a_server_that_is_read_only_answers_queries_and_runs_no_handler(start, s
         with raises(StoreError, "is read-only on this server, as on a replica"):
             call()
         # Its next connection may reach a new primary.
-        assert parts_of(replica)[0].environment.store._connections._idle == []
+        assert runtime_of(replica).environment.store._connections._idle == []
     assert ran == []
 
 
@@ -69,7 +69,7 @@ def test_a_large_write_goes_in_parts_and_is_kept_whole_or_not_at_all(start, monk
         return send(link, text, parameters, *rest)
 
     app, send, sizes = start(Lab), Link.send, []
-    storage = parts_of(app)[0].environment.storage
+    storage = runtime_of(app).environment.storage
     monkeypatch.setattr(session, "_MOST_WAITING_VALUES", 100)
     monkeypatch.setattr(Link, "send", measure)
     app.send(a, Drip(tuple(range(50))))
@@ -90,7 +90,7 @@ def test_releases_that_disagree_on_a_lane_do_not_wake_each_other(start, postgres
 
     old, new = release(None), release("mail")
     with psycopg.connect(postgres_url, autocommit=True) as listener:
-        listener.execute(f"LISTEN {(channel := parts_of(old)[0].environment.storage.database.channel)}")
+        listener.execute(f"LISTEN {(channel := runtime_of(old).environment.storage.database.channel)}")
         for app in (new, old, new, old):
             app.poll()
         listener.execute(f"NOTIFY {channel}, 'the end'")
@@ -105,12 +105,12 @@ def pauses_of_a_worker(app, monkeypatch, error, count):
 
     def sleep(lane, seconds):
         pauses.append(seconds)
-        lane.stopping = len(pauses) == count
+        lane.runner.stopping = len(pauses) == count
 
     pauses = []
     monkeypatch.setattr(worker, "holding", fail)
     monkeypatch.setattr(worker, "monotonic", lambda: sum(pauses))
-    monkeypatch.setattr(worker._Lane, "_sleep", sleep)
+    monkeypatch.setattr(worker._Lane, "sleep", sleep)
     app.start()
     wait_until(lambda: len(pauses) == count)
     app.stop()
@@ -131,11 +131,11 @@ def take_turns(apps, rounds, limit):
     """Each app's worker sweeps one lane only, so no two steps of a chain in a row are on one machine."""
     lanes = []
     for number, app in enumerate(apps):
-        reach, scheduler = parts_of(app)
-        lanes.append((reach.environment, worker.Worker(reach.environment, scheduler, 1, limit)._lanes[number]))
+        runtime = runtime_of(app)
+        lanes.append((runtime.environment, worker.Worker(runtime, 1, limit)._lanes[number]))
     for _ in range(rounds):
         for environment, lane in lanes:
-            holding(environment, lane.lanes, True, lane._sweep)
+            holding(environment, lane.lanes, True, lane.sweep_once)
 
 
 @policy(lane="pump")

@@ -28,7 +28,7 @@ from bounda_core import (
     SQLiteStore,
     policy,
 )
-from bounda_core._model.handlers import KINDS, POLICY
+from bounda_core._model.handlers import KINDS, POLICY, PROJECTION
 from bounda_core._stores.postgres.store import drop
 from bounda_story._story.stage import Stage
 from tests.lab import HOUR, ROOT, START, Drip, Filled, Tank, a, b, lab
@@ -116,8 +116,10 @@ class Machine(RuleBasedStateMachine):
 
     @rule(kind=st.sampled_from(KINDS), crash=st.booleans())
     def deliver(self, kind, crash):
-        if recorded := self.harness.waiting(kind):
-            self.harness.deliver(kind, recorded, crash=crash)
+        if unit := self.harness.waiting(kind):
+            if kind != PROJECTION:
+                self.harness.project(unit.position)
+            self.harness.do(unit, crash=crash)
 
     @rule(count=st.integers(1, 4))
     def redeliver(self, count):

@@ -1,13 +1,10 @@
 """Named lanes, and deploys that add, remove and move handlers."""
 
-import sys
 import threading
-from itertools import count
 
 import pytest
 
-from bounda_core import HandlerFailed, MemoryStore, Projection, policy
-from bounda_core._stores.protocol import open_store
+from bounda_core import HandlerFailed, Projection, policy
 from tests.lab import Filled, Intake, Tank, a, b, intake, intakes, raises
 
 from .support import NEVER, ONCE, THRICE, Gauge, drip, listed, wait_until
@@ -275,29 +272,3 @@ def test_policies_that_two_workers_move_to_and_fro_stay_in_step(boot, old, new):
         older.stop()
         newer.stop()
     assert gauge.seen == sorted([*range(200)] * 2)
-
-
-@pytest.mark.parametrize("change", ["joins", "leaves"])
-def test_in_memory_a_lane_keeps_its_progress_at_whichever_line_another_thread_changes_its_subscribers(change):
-    """A lane that left nothing to keep moves its cursor without the store's lock, so the two can interleave."""
-    names = frozenset(["stays", "leaves"])
-    for moment in count():
-        progress, lines, passed = open_store(MemoryStore()).progress, count(), []
-        progress.advance("policy", {}, dict.fromkeys(names, 0))
-        standing = progress.standing("policy", names)
-
-        def trace(frame, event, argument, moment=moment, standing=standing, lines=lines, passed=passed):
-            if next(lines) == moment:
-                passed.append(standing.pass_over(1))
-            return trace
-
-        usual = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            progress.advance("policy", {}, {"joins": 0}) if change == "joins" else progress.remove("policy", "leaves")
-        finally:
-            sys.settrace(usual)
-        if not passed:
-            break
-        assert progress.positions()["policy"]["stays"] == 1 or passed == [False]
-    assert moment > 5

@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 from bounda_core import AlreadyCancelled, AlreadyExecuted, App, NotScheduled, ProcessManager, Retry, policy
-from bounda_core._runtime.app import parts_of
+from bounda_core._runtime.app import runtime_of
 from bounda_story import Story
 from tests.lab import START, Drip, Filled, Intake, Outage, Tank, intakes, lab
 
@@ -105,7 +105,7 @@ def is_idle(app):
     def ready():
         return list(storage.backlog.with_status("ready"))
 
-    storage = parts_of(app)[0].environment.storage
+    storage = runtime_of(app).environment.storage
     return storage.read(look)
 
 

@@ -18,7 +18,7 @@ from bounda_core import (
     SQLiteStore,
     policy,
 )
-from bounda_core._runtime.app import parts_of
+from bounda_core._runtime.app import runtime_of
 from tests.lab import (
     HOUR,
     JAMMED,
@@ -261,8 +261,8 @@ def test_the_events_of_a_timer_carry_its_id(boot):
 def test_a_timer_that_is_replaced_just_as_it_comes_due_does_not_fire(boot):
     app = boot()
     app.schedule(a, Drip((1,)), after="0s", command_id="x")
-    timers = parts_of(app)[0].timers
-    [due] = parts_of(app)[0].environment.storage.timers.pending(None)
+    timers = runtime_of(app).timers
+    [due] = runtime_of(app).environment.storage.timers.pending(None)
     boot().schedule(a, Drip((2,)), after=HOUR, command_id="x")
     timers.fire(due, print)
     assert (app.events(), pending(app)) == ([], [(a, Drip((2,)), "x", START + HOUR)])

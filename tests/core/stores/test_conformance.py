@@ -11,7 +11,6 @@ from bounda_core._stores.records import ABSENT, CallId, EventRecord, Setback, Ti
 from tests.lab import HOUR, START, raises
 
 CALL = CallId(1, "Tank/a", "call")
-BOTH = frozenset({"x", "y"})
 # More than a store may want to read at once.
 MANY = 2100
 
@@ -110,66 +109,20 @@ def test_progress_advances_only_from_where_it_was_read(storage):
     assert (earlier, progress.positions()) == ({"policy": {"x": 1, "y": 2}}, {"policy": {"x": 3, "y": 2}})
 
 
-def test_subscribers_are_together_if_they_are_all_there_are_and_at_one_position(storage):
-    progress = storage.progress
-    assert progress.together("policy", BOTH) is None
-    storage.write(progress.advance, "policy", {}, {"x": 0, "y": 1})
-    assert progress.together("policy", BOTH) is None
-    storage.write(progress.advance, "policy", {}, {"y": 0})
-    assert [progress.together("policy", frozenset(names)) for names in ("xy", "x", "xyz")] == [0, None, None]
-
-
-def standing_of(storage):
-    standing = storage.progress.standing("policy", BOTH)
-    standing.read()
-    return standing
-
-
-def test_a_standing_follows_its_subscribers_as_they_part_and_meet(storage):
-    standing, seen = storage.progress.standing("policy", BOTH), []
-    for positions in ({"x": 1}, {"y": 1}, {"y": 3}, {"x": 3}, {"other": 3}):
-        storage.write(storage.progress.advance, "policy", {}, positions)
-        seen.append((standing.read(), standing.slowest, standing.apart))
-    assert seen == [
-        (False, 1, {"x": 1}),
-        (True, 1, None),
-        (False, 1, {"x": 1, "y": 3}),
-        (True, 3, None),
-        (False, 3, {"x": 3, "y": 3}),
-    ]
-    assert not standing.pass_over(4)
-
-
-@pytest.mark.parametrize("method", ["advance", "pass_over"])
-def test_subscribers_that_are_together_move_as_one(storage, method):
-    def move(standing, position):
-        return storage.write(standing.advance, position) if method == "advance" else standing.pass_over(position)
-
-    assert not move(storage.progress.standing("policy", BOTH), 1)
-    storage.write(storage.progress.advance, "policy", {}, {"x": 1, "y": 1})
-    earlier, ours, theirs = storage.progress.positions(), standing_of(storage), standing_of(storage)
-    assert (move(ours, 4), move(theirs, 9)) == (True, False)
-    assert (earlier, theirs.read(), theirs.slowest) == ({"policy": {"x": 1, "y": 1}}, True, 4)
-    storage.write(storage.progress.advance, "policy", {}, {"y": 5})
-    assert not move(theirs, 9)
-    assert storage.progress.positions() == {"policy": {"x": 4, "y": 5}}
-
-
 def test_a_subscriber_that_joined_meanwhile_is_not_moved_with_the_others(storage):
     storage.write(storage.progress.advance, "policy", {}, {"x": 1, "y": 1})
-    standing = standing_of(storage)
+    read = storage.overview().positions["policy"]
     storage.write(storage.progress.advance, "policy", {}, {"new": 1})
-    reached = 2 if standing.pass_over(2) else 1
-    assert storage.progress.positions() == {"policy": {"x": reached, "y": reached, "new": 1}}
-    assert storage.write(standing.advance, 3)
-    assert storage.progress.positions() == {"policy": {"x": 3, "y": 3, "new": 1}}
+    assert storage.write(storage.progress.advance, "policy", read, {"x": 3, "y": 3})
+    assert storage.overview().positions == {"policy": {"x": 3, "y": 3, "new": 1}}
+    assert not storage.write(storage.progress.advance, "policy", read, {"x": 4, "y": 4})
 
 
 def test_a_cursor_goes_with_its_last_subscriber(storage):
     progress = storage.progress
     storage.write(progress.advance, "policy", {}, {"x": 1, "y": 2})
     storage.write(lambda: (progress.remove("policy", "x"), progress.remove("policy", "z"), progress.remove("no", "y")))
-    assert progress.together("policy", frozenset("y")) == 2
+    assert progress.positions() == {"policy": {"y": 2}}
     storage.write(progress.remove, "policy", "y")
     assert progress.positions() == {}
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from bounda_core._stores.records import ABSENT, Filing
+from bounda_core._stores.records import ABSENT, IndexProgress
 from tests.lab import START
 
 from .test_conformance import MANY, append, arm, timer
 
-DONE = Filing(None, True)
+DONE = IndexProgress(None, True)
 
 
 def indexed(storage, table, terms):
@@ -35,8 +35,8 @@ def test_a_scan_and_a_find_give_the_rows_after_a_key_in_the_order_of_python(stor
 def test_a_change_keeps_the_indexes_that_it_has_terms_for_and_drops_the_others(storage):
     rows = storage.rows
     indexed(storage, "t", {"a": 1, "b": 1, "c": 2})
-    storage.write(rows.file, "t", "j", {"a": 1}, Filing("a", False))
-    assert (found(storage, "t", 1), rows.indexes("t")) == (["a", "b"], {"i": DONE, "j": Filing("a", False)})
+    storage.write(rows.file, "t", "j", {"a": 1}, IndexProgress("a", False))
+    assert (found(storage, "t", 1), rows.indexes("t")) == (["a", "b"], {"i": DONE, "j": IndexProgress("a", False)})
     storage.write(rows.change, "t", {})
     assert len(rows.indexes("t")) == 2
     storage.write(rows.change, "t", {"a": ABSENT, "c": "3", "d": "4"}, {"i": {"c": 1, "d": 2}, "unknown": {"c": 1}})
@@ -73,7 +73,7 @@ def test_clearing_some_at_a_time_ends_with_nothing(storage):
     [
         lambda rows: rows.change("t", {"a": ABSENT, "c": "c"}, {"i": {"c": 1}}),
         lambda rows: rows.change("t", {"c": "c"}),
-        lambda rows: rows.file("t", "i", {"a": 2}, Filing("a", False)),
+        lambda rows: rows.file("t", "i", {"a": 2}, IndexProgress("a", False)),
         lambda rows: rows.swap("t", "u"),
         lambda rows: rows.clear_some("t"),
     ],

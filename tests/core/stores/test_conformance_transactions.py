@@ -7,8 +7,8 @@ import pytest
 
 from bounda_core import StoreError
 from bounda_core._stores.protocol import open_store
-from bounda_core._stores.records import ABSENT
-from tests.core.stores.test_conformance import BOTH, CALL, append, arm, put, setback, standing_of, timer
+from bounda_core._stores.records import ABSENT, Overview
+from tests.core.stores.test_conformance import CALL, append, arm, put, setback, timer
 from tests.lab import HOUR, START, raises
 
 
@@ -31,7 +31,6 @@ def contents(storage):
         [list(events.of(ref, 0)) for ref in ("Tank/a", "Tank/b")],
         [storage.outcomes.get(call) for call in (CALL, CALL._replace(id="new"))],
         storage.progress.positions(),
-        storage.progress.together("policy", BOTH),
         [{key: rows.get(table, key) for key in rows.keys(table)} for table in ("t", "new")],
         (timers.last_serial(), timers.pending(None), list(timers.following(None, 9))),
         [timers.get("Tank/a", id) for id in ("t1", "t2", "t3")],
@@ -48,7 +47,6 @@ CHANGES = {
     "put an outcome": lambda s: s.outcomes.put(CALL._replace(id="new"), "new"),
     "replace an outcome": lambda s: s.outcomes.put(CALL, "new"),
     "remove an outcome": lambda s: s.outcomes.remove(CALL),
-    "advance together": lambda s: standing_of(s).advance(2),
     "advance": lambda s: s.progress.advance("policy", {}, {"x": 3}),
     "add a cursor": lambda s: s.progress.advance("new", {}, {"x": 2}),
     "remove a subscriber": lambda s: s.progress.remove("policy", "x"),
@@ -94,8 +92,12 @@ def test_what_was_written_is_there_when_the_store_is_opened_again(store, filled)
     assert contents(open_store(store)) == before
 
 
-def test_the_overview_has_the_last_position_the_backlog_and_the_first_timer(filled):
-    assert filled.overview() == filled.read(filled.overview) == (1, True, START + HOUR)
+def test_the_overview_has_the_last_position_the_backlog_the_first_timer_and_the_progress(filled):
+    assert (
+        filled.overview()
+        == filled.read(filled.overview)
+        == Overview(1, True, START + HOUR, {"policy": {"x": 1, "y": 1}})
+    )
 
 
 def test_a_read_may_be_inside_a_read_or_a_write_and_may_fail_there(storage):
@@ -147,13 +149,14 @@ def test_the_overview_shows_nothing_of_a_write_that_is_under_way(storage, elsewh
 
     def work():
         append(storage, "Tank/a", 0, "A"), storage.timers.arm(timer(1)), storage.backlog.put(setback())
+        storage.progress.advance("policy", {}, {"x": 1})
         answers.append(elsewhere(lambda: (asking.set(), storage.overview())[1]))
         asking.wait()
         fail()
 
     with pytest.raises(ZeroDivisionError):
         storage.write(work)
-    assert answers[0].result() == (0, False, None)
+    assert answers[0].result() == Overview(0, False, None, {})
 
 
 # Lanes

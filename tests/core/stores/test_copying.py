@@ -1,10 +1,12 @@
 import sqlite3
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 
 from bounda_core import App, ManualClock, MemoryStore, Retry, SQLiteStore, StoreError, policy
 from bounda_core._stores.protocol import open_store
+from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.copying import TABLES, copy_store
 from tests.core.stores.processes import store_at
 from tests.lab import START, Drip, Empty, Filled, Intake, Tank, a, b, intakes, lab, raises
@@ -84,7 +86,7 @@ def test_a_copy_that_does_not_read_back_or_is_interrupted_keeps_nothing(source, 
         copy_store(open_store(source), storage, tamper)
     with pytest.raises(ZeroDivisionError):
         copy(source, target, lambda done, total: 1 / (total - done))
-    assert storage.overview() == (0, False, None)
+    assert storage.overview() == Overview(0, False, None, ANY)
 
 
 def test_a_store_in_memory_cannot_be_copied(target):

@@ -13,7 +13,7 @@ import sortedcontainers
 
 import bounda_core
 from bounda_core import App, HandlerFailed, PostgresStore, ProcessManager, Retry, SQLiteStore, StoreError, policy
-from bounda_core._runtime import lanes
+from bounda_core._runtime.dispatch import lanes
 from bounda_core._stores import interrupts, sqlite
 from bounda_core._stores.protocol import open_store
 from tests.lab import Drip, Filled, Intake, Tank, a, b, intake, lab
@@ -149,7 +149,7 @@ def test_a_timer_is_replaced_or_stays_as_it_was(app, store, witness, interrupted
         returned = interrupted(app.schedule, b, Drip((number,)), after="2 hours", command_id="t")
         [timer] = witness.timers(b)
         assert timer.command == Drip((number,)) or (timer.command == Drip((0,)) and not returned)
-        assert open_store(store).overview()[2] == timer.at
+        assert open_store(store).overview().first_timer_at == timer.at
 
 
 def test_a_timer_is_cancelled_or_stays_as_it_was(app, store, witness, interrupted, rounds):

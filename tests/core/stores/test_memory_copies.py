@@ -3,9 +3,8 @@
 import pytest
 
 from bounda_core import App, MemoryStore
-from bounda_core._runtime.app import parts_of
+from bounda_core._runtime.app import runtime_of
 from bounda_core._stores.protocol import open_store
-from tests.core.stores.test_conformance import standing_of
 from tests.core.stores.test_conformance_rows import found, indexed
 from tests.core.stores.test_conformance_transactions import CHANGES, contents, filled  # noqa: F401
 from tests.core.stores.test_interrupts import Busy
@@ -36,14 +35,6 @@ def test_every_change_is_noticed_and_can_be_taken_back_again_and_again(storage, 
     assert contents(storage) == after != before
 
 
-def test_a_cursor_that_moves_outside_a_write_is_a_change_too(storage, saved):
-    standing = standing_of(storage)
-    assert standing.pass_over(2)
-    assert not storage.is_as(saved)
-    storage.restore(saved)
-    assert (standing.pass_over(3), standing.read(), standing.slowest) == (False, True, 1)
-
-
 def test_indexes_are_restored_with_their_rows(storage):
     empty = storage.save()
     indexed(storage, "t", {"a": 1})
@@ -64,5 +55,5 @@ def test_reading_is_no_change(storage, saved):
 
 @pytest.mark.parametrize("domain", [lab(), Busy])
 def test_an_apps_own_store_starts_as_one_that_it_is_given(domain):
-    own, given = (parts_of(App(domain, store=store))[0].environment.storage for store in (None, MemoryStore()))
+    own, given = (runtime_of(App(domain, store=store)).environment.storage for store in (None, MemoryStore()))
     assert own.progress.positions() == given.progress.positions() != {}

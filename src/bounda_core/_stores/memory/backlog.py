@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sortedcontainers import SortedList
 
 from bounda_core._stores.interrupts import locked
-from bounda_core._stores.memory.undo import Undo
+from bounda_core._stores.memory.tables import Undo
 from bounda_core._stores.records import ABSENT, Setback, Status
 
 

@@ -1,19 +1,22 @@
 """The store in memory, and its transactions."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from threading import RLock
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
-from bounda_core._stores.memory.progress import MemoryProgress
-from bounda_core._stores.memory.rows import MemoryRows
-from bounda_core._stores.memory.tables import MemoryEvents, MemoryOutcomes
-from bounda_core._stores.memory.timers import MemoryTimers
-from bounda_core._stores.memory.undo import Undo
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError, open_store
-from bounda_core._stores.records import Overview
+from bounda_core._stores.memory.tables import (
+    MemoryEvents,
+    MemoryOutcomes,
+    MemoryProgress,
+    MemoryRows,
+    MemoryTimers,
+    Undo,
+)
+from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, Storage, StoreError
+from bounda_core._stores.records import Overview, Positions
 
 T = TypeVar("T")
 
@@ -31,10 +34,10 @@ class MemoryStore:
         """Does nothing: there is nothing to release."""
 
 
-def store_for(subscribers: Mapping[str, frozenset[str]]) -> MemoryStore:
-    """A new store that already has these subscribers, by cursor. Registering them is slow beside the rest of an app."""
+def store_for(positions: Positions) -> MemoryStore:
+    """A new store that already knows these subscribers. Registering them is slow beside the rest of a new app."""
     store = MemoryStore()
-    cast(MemoryStorage, open_store(store)).progress.begin(subscribers)
+    store._storage.progress.by_cursor = positions
     return store
 
 
@@ -72,11 +75,11 @@ class MemoryStorage:
 
     def save(self) -> Saved:
         """All that it holds. The same value is given again for as long as nothing changes."""
-        if self._saved is None or not self.is_as(self._saved):
+        if self._saved is None:
             self._saved = Saved(
                 self.events.save(),
                 self.outcomes.save(),
-                self.progress.save(),
+                self.progress.by_cursor,
                 self.rows.save(),
                 self.timers.save(),
                 self.backlog.save(),
@@ -85,15 +88,14 @@ class MemoryStorage:
 
     def is_as(self, saved: Saved) -> bool:
         """True only if nothing has changed since that was saved or restored."""
-        # Positions are the one thing that can change outside a write.
-        return self._saved is saved and self.progress.is_as(saved.progress)
+        return self._saved is saved
 
     def restore(self, saved: Saved) -> None:
         if not self.is_as(saved):
             events, outcomes, progress, rows, timers, backlog = self._saved = saved
             self.events.restore(events)
             self.outcomes.restore(outcomes)
-            self.progress.restore(progress)
+            self.progress.by_cursor = progress
             self.rows.restore(rows)
             self.timers.restore(timers)
             self.backlog.restore(backlog)
@@ -137,12 +139,13 @@ class MemoryStorage:
         self._lock.release()
 
     def overview(self) -> Overview:
-        # Another thread's write may yet be undone, so it waits for the end of that. Threads only switch at a call or
-        # a loop, and there is none between this question and the count of events.
+        # Another thread's write may yet be undone, so wait for its end. Without one no lock is needed: threads only
+        # switch at a call or a loop, and there is none between this question and the count of events.
         if self._undo and not is_held(self._lock):
             return self.write(self.overview)
         timer = self.timers.first
-        return len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at
+        positions = self.progress.by_cursor
+        return Overview(len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at, positions)
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)

@@ -1,14 +1,60 @@
-"""Events and outcomes, in lists and dicts."""
+"""The tables of the memory store, as lists and dicts. Each change is first noted in the write's `Undo`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
+from threading import RLock
 from typing import Any
 
-from bounda_core._stores.memory.undo import Undo, copy_of_each
-from bounda_core._stores.protocol import StoreError, out_of_step
-from bounda_core._stores.records import ABSENT, CallId, EventRecord, Origin
+from sortedcontainers import SortedList
 
+from bounda_core._stores.interrupts import locked
+from bounda_core._stores.protocol import StoreError, out_of_step
+from bounda_core._stores.records import (
+    ABSENT,
+    NO_TERMS,
+    CallId,
+    Ending,
+    EventRecord,
+    IndexProgress,
+    Origin,
+    Positions,
+    Terms,
+    TimerRecord,
+)
+
+_EMPTY: Mapping[str, Any] = {}
 _NO_KINDS: tuple[int, frozenset[tuple[str, str]]] = 0, frozenset()
+
+# A table, and one of its indexes.
+_Place = tuple[str, str]
+
+
+class Undo(list[tuple[Any, Any, Any]]):
+    """Each entry is a container, a key or a slice, and what was there. It is noted before the change is made."""
+
+    __slots__ = ()
+
+    def put(self, target: dict[Any, Any], key: object, value: object) -> None:
+        """Set a key, or delete it if `value` is ABSENT."""
+        self.append((target, key, target.get(key, ABSENT)))
+        if value is ABSENT:
+            target.pop(key, None)
+        else:
+            target[key] = value
+
+    def roll_back(self) -> None:
+        """The entries stay, so this can be done again if it is cut short."""
+        for target, key, value in reversed(self):
+            if value is ABSENT:
+                target.pop(key, None)
+            else:
+                target[key] = value
+
+
+def copy_of_each(containers: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: container.copy() for key, container in containers.items()}
 
 
 class MemoryEvents:
@@ -90,3 +136,233 @@ class MemoryOutcomes:
 
     def remove(self, call: CallId) -> None:
         self._undo.put(self.by_call, call, ABSENT)
+
+
+class MemoryProgress:
+    """Its dicts are replaced, never changed, so whoever has read them needs no copy."""
+
+    def __init__(self, undo: Undo, lock: RLock) -> None:
+        self._undo = undo
+        self.lock = lock
+        self.by_cursor: Positions = {}
+
+    @locked
+    def positions(self) -> Positions:
+        return self.by_cursor
+
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        old = self.by_cursor
+        stored = old.get(cursor, _EMPTY)
+        if stored is not before and not before.items() <= stored.items():
+            return False
+        self._undo.append((self.__dict__, "by_cursor", old))
+        self.by_cursor = {**old, cursor: {**stored, **after}}
+        return True
+
+    def remove(self, cursor: str, subscriber: str) -> None:
+        new = dict(self.by_cursor)
+        others = {name: position for name, position in new.pop(cursor, _EMPTY).items() if name != subscriber}
+        if others:
+            new[cursor] = others
+        self._undo.put(self.__dict__, "by_cursor", new)
+
+
+class MemoryTimers:
+    __slots__ = ("_index", "_pending", "_serial", "_undo", "ended", "first", "lock")
+
+    def __init__(self, undo: Undo, lock: RLock) -> None:
+        self._undo, self.lock = undo, lock
+        self._pending: dict[str, dict[str, TimerRecord]] = {}
+        self.ended: dict[tuple[str, str], Ending] = {}
+        self._serial = [0]
+        # Most stories only ever ask for the first timer, so the index of all of them is made on demand.
+        self.first: TimerRecord | None = None
+        self._index: SortedList | None = None
+
+    def save(self) -> Any:
+        return copy_of_each(self._pending), self.ended.copy(), self._serial[0], self.first
+
+    def restore(self, saved: Any) -> None:
+        pending, ended, self._serial[0], self.first = saved
+        self._pending, self.ended, self._index = copy_of_each(pending), ended.copy(), None
+
+    def reindex(self) -> None:
+        self._index = None
+        self.first = min((timer for timers in self._pending.values() for timer in timers.values()), default=None)
+
+    def last_serial(self) -> int:
+        return self._serial[0]
+
+    def new_serial(self) -> int:
+        return self.last_serial() + 1
+
+    def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
+        return self._pending.get(ref, _EMPTY).get(id) or self.ended.get((ref, id))
+
+    def arm(self, timer: TimerRecord) -> None:
+        undo = self._undo
+        undo.append((self._serial, 0, self._serial[0]))
+        self._serial[0] = timer.serial
+        timers = self._pending.setdefault(timer.ref, {})
+        replaced = timers.get(timer.id)
+        undo.put(timers, timer.id, timer)
+        undo.put(self.ended, (timer.ref, timer.id), ABSENT)
+        if self._index is not None:
+            self._index.add(timer)
+        if self.first is None or timer < self.first:
+            self.first = timer
+        if replaced:
+            self._unindex(replaced)
+
+    def end(self, timer: TimerRecord, ending: Ending) -> None:
+        undo, timers = self._undo, self._pending[timer.ref]
+        undo.put(self.ended, (timer.ref, timer.id), ending)
+        undo.put(timers, timer.id, ABSENT)
+        if not timers:
+            undo.put(self._pending, timer.ref, ABSENT)
+        self._unindex(timer)
+
+    def _unindex(self, timer: TimerRecord) -> None:
+        if self._index is not None:
+            self._index.remove(timer)
+        if self.first and self.first.serial == timer.serial:
+            self.first = next(iter(self._indexed()), None) if self._pending else None
+
+    def _indexed(self) -> SortedList:
+        if self._index is None:
+            self._index = SortedList(self.pending(None))
+        return self._index
+
+    @locked
+    def pending(self, ref: str | None) -> list[TimerRecord]:
+        groups = self._pending.values() if ref is None else [self._pending.get(ref, {})]
+        return sorted([timer for timers in groups for timer in timers.values()])
+
+    def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
+        first = self.first
+        if first is None:
+            return ()
+        if most == 1 and (after is None or first[:2] > after):
+            return (first,)
+        return self._search(after, most)
+
+    @locked
+    def _search(self, after: tuple[datetime, int] | None, most: int) -> list[TimerRecord]:
+        return list(islice(self._indexed().irange(after and (after[0], after[1] + 1)), most))
+
+
+class MemoryRows:
+    __slots__ = ("_keys", "_progress", "_terms", "_undo", "tables")
+
+    def __init__(self, undo: Undo) -> None:
+        self._undo = undo
+        self.tables: dict[str, dict[str, Any]] = {}
+        # The inner dicts of this one are replaced, never changed.
+        self._progress: dict[str, Mapping[str, IndexProgress]] = {}
+        self._terms: dict[_Place, dict[str, int]] = {}
+        # The sorted keys under each term. They follow from `_terms`, so an undo only has to forget them.
+        self._keys: dict[_Place, dict[int, list[str]]] = {}
+
+    def save(self) -> Any:
+        indexes = (self._progress.copy(), copy_of_each(self._terms)) if self._progress else None
+        return copy_of_each(self.tables), indexes
+
+    def restore(self, saved: Any) -> None:
+        tables, indexes = saved
+        self.tables = copy_of_each(tables)
+        if indexes or self._progress:
+            built, terms = indexes or ({}, {})
+            self._progress, self._terms, self._keys = built.copy(), copy_of_each(terms), {}
+
+    def get(self, table: str, key: str) -> Any:
+        return self.tables.get(table, _EMPTY).get(key, ABSENT)
+
+    def keys(self, table: str) -> list[str]:
+        return sorted(self.tables.get(table, _EMPTY))
+
+    def count(self, table: str) -> int:
+        return len(self.tables.get(table, _EMPTY))
+
+    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+        return self._following(table, self.keys(table), after)
+
+    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+        place = table, index
+        if (keys := self._keys.get(place)) is None:
+            keys, terms = {}, self._terms.get(place, _EMPTY)
+            for key in sorted(terms):
+                keys.setdefault(terms[key], []).append(key)
+            self._keys[place] = keys
+        return self._following(table, keys.get(term, []), after)
+
+    def _following(self, table: str, keys: list[str], after: str | None) -> Iterator[tuple[str, Any]]:
+        rows = self.tables.get(table, _EMPTY)
+        for at in range(0 if after is None else bisect_right(keys, after), len(keys)):
+            yield keys[at], rows[keys[at]]
+
+    def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
+        rows = self.tables.get(table) or self.tables.setdefault(table, {})
+        for key in changes:
+            self._undo.put(rows, key, changes[key])
+        if table in self._progress and changes:
+            self._refile(table, changes, terms)
+
+    def _refile(self, table: str, keys: Iterable[str], terms: Terms) -> None:
+        for index in self._progress[table]:
+            if index in terms:
+                self._put_terms((table, index), {key: terms[index].get(key, ABSENT) for key in keys})
+            else:
+                self._drop_index(table, index)
+
+    def _put_terms(self, place: _Place, terms: Mapping[str, int]) -> None:
+        self._undo.append((self._keys, place, ABSENT))
+        stored, keys = self._terms[place], self._keys.get(place)
+        for key, term in terms.items():
+            if (old := stored.get(key, ABSENT)) != term:
+                self._undo.put(stored, key, term)
+                if keys is not None and old is not ABSENT:
+                    del keys[old][bisect_left(keys[old], key)]
+                    if not keys[old]:
+                        del keys[old]
+                if keys is not None and term is not ABSENT:
+                    insort(keys.setdefault(term, []), key)
+
+    def _drop_index(self, table: str, index: str) -> None:
+        others = {name: progress for name, progress in self._progress[table].items() if name != index}
+        self._undo.put(self._progress, table, others or ABSENT)
+        self._set_terms((table, index), ABSENT)
+
+    def _set_terms(self, place: _Place, terms: dict[str, int]) -> None:
+        self._undo.append((self._keys, place, ABSENT))
+        self._keys.pop(place, None)
+        self._undo.put(self._terms, place, terms)
+
+    def indexes(self, table: str) -> Mapping[str, IndexProgress]:
+        return self._progress.get(table, _EMPTY)
+
+    def file(self, table: str, index: str, terms: Mapping[str, int], progress: IndexProgress) -> None:
+        if index not in self.indexes(table):
+            self._set_terms((table, index), {})
+        self._undo.put(self._progress, table, {**self.indexes(table), index: progress})
+        self._put_terms((table, index), terms)
+
+    def swap(self, one: str, other: str) -> None:
+        moves = [
+            (to, self.tables.get(of, ABSENT), self.indexes(of), [self._terms[of, index] for index in self.indexes(of)])
+            for of, to in ((one, other), (other, one))
+        ]
+        for table, rows, built, terms in moves:
+            self.clear(table)
+            self._undo.put(self.tables, table, rows)
+            self._undo.put(self._progress, table, built or ABSENT)
+            for index, own in zip(built, terms, strict=True):
+                self._set_terms((table, index), own)
+
+    def clear(self, table: str) -> None:
+        self._undo.put(self.tables, table, ABSENT)
+        for index in self.indexes(table):
+            self._drop_index(table, index)
+
+    def clear_some(self, table: str) -> bool:
+        self.clear(table)
+        return False

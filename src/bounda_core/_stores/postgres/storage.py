@@ -46,8 +46,9 @@ class PostgresStorage:
         return self.database.error(cause)
 
     def overview(self) -> Overview:
+        positions = self.progress.positions()
         [(last, has_backlog, timer)] = self.database.execute(_OVERVIEW)
-        return last or 0, has_backlog, timer and datetime.fromisoformat(timer)
+        return Overview(last or 0, has_backlog, timer and datetime.fromisoformat(timer), positions)
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return PostgresLane(self.database, lane)

@@ -6,7 +6,7 @@ A table's rows are kept under an *owner*. That is its own name until `swap` give
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bounda_core._stores.records import ABSENT, NO_TERMS, Filing, Terms
+from bounda_core._stores.records import ABSENT, NO_TERMS, IndexProgress, Terms
 from bounda_core._stores.sql.database import PAGE, Table
 
 # It takes the table's name twice.
@@ -76,20 +76,20 @@ class SqlRows(Table):
             [(owner, key, index, term) for key, term in terms.items()],
         )
 
-    def indexes(self, table: str) -> Mapping[str, Filing]:
+    def indexes(self, table: str) -> Mapping[str, IndexProgress]:
         return self._indexes(self._owner(table))
 
-    def _indexes(self, owner: str) -> Mapping[str, Filing]:
+    def _indexes(self, owner: str) -> Mapping[str, IndexProgress]:
         rows = self._execute("SELECT name, upto, complete FROM row_indexes WHERE owner = ?", (owner,))
-        return {name: Filing(upto, bool(complete)) for name, upto, complete in rows}
+        return {name: IndexProgress(upto, bool(complete)) for name, upto, complete in rows}
 
-    def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
+    def file(self, table: str, index: str, terms: Mapping[str, int], progress: IndexProgress) -> None:
         owner = self._owner(table)
         self._put_terms(owner, index, terms)
         self._execute(
             "INSERT INTO row_indexes VALUES (?, ?, ?, ?) "
             "ON CONFLICT (owner, name) DO UPDATE SET upto = excluded.upto, complete = excluded.complete",
-            (owner, index, filing.upto, int(filing.complete)),
+            (owner, index, progress.upto, int(progress.complete)),
         )
 
     def swap(self, one: str, other: str) -> None:

@@ -193,7 +193,7 @@ class SQLiteStorage:
 
     def _overview(self) -> Overview:
         timer = next((timer.at for timer in self.timers.following(None, 1)), None)
-        return self.events.last(), not self.backlog.is_empty(), timer
+        return Overview(self.events.last(), not self.backlog.is_empty(), timer, self.progress.positions())
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return FileLane(self._connections, self.database.right_of_way, lane)

@@ -117,7 +117,7 @@ class Graph:
 
     def _begin(self, in_handler: bool = False) -> None:
         self._watch.begin(in_handler)
-        self._traveller.run.stage.instruments.readings.clear()
+        self._traveller.run.ledger.readings.clear()
 
     def _make(self, world: World, now: datetime, move: Move) -> Edge:
         traveller, watch = self._traveller, self._watch
@@ -126,8 +126,8 @@ class Graph:
         injections, first_step = boundary and boundary.injections.pending, len(run.stage.steps)
         self._begin(in_handler=bool(world.way.tail) and move.verb in ("resume", "abort", "release"))
         run.act(move)
-        uses = tuple(run.stage.boundary.uses) if run.stage.boundary else ()
-        used = "service" in run.stage.instruments.readings or any(use.service for use in uses)
+        uses = tuple(run.stage.boundary.injections.uses) if run.stage.boundary else ()
+        used = "service" in run.ledger.readings or any(use.service for use in uses)
         self._settle()
         self._produced.update(run.produced)
         struck = [("struck", strike.fault) for strike in move.strikes]
@@ -177,7 +177,7 @@ class Graph:
         self._notice()
         run.check_at_end()
         # By now every subscriber has caught up, in every order.
-        run.stage.instruments.readings -= {"rows", "lag"}
+        run.ledger.readings -= {"rows", "lag"}
         self._notice()
         if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
             self._traveller.note_touch(world.way, (now, move))
@@ -234,7 +234,7 @@ class Graph:
         return self._keys.of_store(self._traveller.run, self._since)
 
     def _notice(self) -> None:
-        readings: set[Detail] = {*self._traveller.run.stage.instruments.readings, *self._watch.details}
+        readings: set[Detail] = {*self._traveller.run.ledger.readings, *self._watch.details}
         if readings:
             self._learn(readings - {"service"})
 

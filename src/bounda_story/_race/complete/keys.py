@@ -8,7 +8,7 @@ from bounda_story._race.complete.worlds import Stored
 from bounda_story._race.outlook import TICK
 from bounda_story._race.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
-from bounda_story._story.outside.fault import kind_of
+from bounda_story._story.outside.faults import kind_of
 
 T = TypeVar("T", bound=Hashable)
 
@@ -45,7 +45,7 @@ class Keys:
         if boundary and boundary.injections.pending:
             faults = tuple([(kind_of(fault), times, after) for fault, times, after, _ in boundary.injections.pending])
         if pauses and pauses.by_lane:
-            paused = tuple([held.pause.state() for held in pauses.by_lane.values()])
+            paused = tuple([pause.state() for pause in pauses.by_lane.values()])
         return stored.parts, services, calls or None, faults, paused
 
     def _digest(self, value: object) -> int:

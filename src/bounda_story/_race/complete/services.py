@@ -21,7 +21,7 @@ class Look(NamedTuple):
 
 def _walk(run: Run) -> tuple[Hashable, Fingerprinter]:
     fingerprinter = Fingerprinter(closures=True, stop_at=(Story, Runner, Proxy))
-    stubs = run.stage.boundary.stubs.values() if run.stage.boundary else ()
+    stubs = run.stage.boundary.stubs.current.values() if run.stage.boundary else ()
     parts = (*run.harness.services().values(), *[(stub.target, stub.answers) for stub in stubs])
     return fingerprinter.of(parts), fingerprinter
 

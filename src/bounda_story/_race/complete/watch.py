@@ -6,25 +6,32 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from bounda_core import App, Context, ManualClock, Reaction, Recorded, Ref
+from bounda_core import App, Context, ManualClock, Recorded, Ref
 from bounda_core._model.handlers import PROJECTION, Handler
-from bounda_core._testing.facts import Effects, Raised, delivery_in, invoke
+from bounda_core._testing.interceptors import (
+    ActiveReaction,
+    Call,
+    GetEventTime,
+    GetState,
+    Interceptor,
+    Invoke,
+    Proceed,
+    Raised,
+    Schedule,
+    Send,
+    Unschedule,
+)
 from bounda_core._testing.snapshots import Detail
-from bounda_story._story.outside.pause import note_seen
 from bounda_story._story.outside.proxies import Proxy, proxy
 from bounda_story._story.stage import Stage
 
 __tracebackhide__ = True
 
 _METHODS_OF_APP = [name for name, member in vars(App).items() if inspect.isfunction(member) and name[0] != "_"]
-# These members of a reaction's `ctx` show nothing that the facts, the clock or the runtime's readings do not report.
-_REPORTED = frozenset(
-    {"__getitem__", "attempt", "complete", "idempotency_key", "key", "last_attempt", "now", "query", "source"}
-)
 _BY_KEY = frozenset({"__contains__", "__delitem__", "__getitem__", "__setitem__", "get", "pop", "setdefault"})
 
 
-class Watch:
+class Watch(Interceptor):
     """An instance is known by its key, which stands for its timers too. Whatever is not known counts as `anything`."""
 
     def __init__(self) -> None:
@@ -44,27 +51,33 @@ class Watch:
 
     def attach(self, stage: Stage) -> None:
         """Before `given`, which may hand the clock or the app to a fake, and after it, since it may restart the app."""
-        clock, app = stage.harness.clock, stage.harness.app
-        stage.ledger.purity.call = partial(self._call, clock)
+        clock = stage.harness.clock
+        app = stage.harness.app
+        self._stage = stage
+        stage.intercept_with(self)
         vars(clock)["now"] = partial(self._now, partial(type(clock).now, clock))
         vars(clock).update({name: partial(self._move_clock, clock, name) for name in ("set", "advance")})
         vars(app).update({name: partial(self._use_app, app, name) for name in _METHODS_OF_APP})
 
     def consult(self, function: Callable[[App], Any], app: App) -> Any:
-        return self._run(True, function, app)
-
-    def _run(self, is_users: bool, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        outer, self._in_user_code = self._in_user_code, is_users
+        outer = self._in_user_code
+        self._in_user_code = True
         try:
-            return function(*args, **kwargs)
+            return function(app)
         finally:
             self._in_user_code = outer
+
+    def _note_seen(self, value: object) -> None:
+        """What a delivery that is to pause goes on to do may depend on this value."""
+        pauses = self._stage.pauses
+        if pauses and pauses.current:
+            pauses.current.saw(value)
 
     def _now(self, now: Callable[[], datetime]) -> datetime:
         time = now()
         if self._in_user_code:
             self.clock = True
-            note_seen(time)
+            self._note_seen(time)
         return time
 
     def _move_clock(self, clock: ManualClock, name: str, /, *args: Any, **kwargs: Any) -> None:
@@ -85,28 +98,28 @@ class Watch:
                     pass  # The runtime reports these readings.
                 case _:
                     self.anything = self.clock = True
-            note_seen(answer := getattr(App, name)(app, *args, **kwargs))
+            answer = getattr(App, name)(app, *args, **kwargs)
+            self._note_seen(answer)
             return answer
         return getattr(App, name)(app, *args, **kwargs)
 
-    def _call(self, clock: ManualClock, handler: Handler, effects: Effects | None, arguments: tuple[Any, ...]) -> Any:
+    def invoke(
+        self, proceed: Invoke, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]
+    ) -> Any:
         last: Any = arguments[-1] if arguments else None
-        if (cls := last.__class__) is Reaction and effects is not None:
-            last = proxy(Reaction, last, partial(self._of_reaction, last, effects))
-        elif cls is Context:
-            last = proxy(Context, last, partial(self._of_context, last))
-        elif cls is Recorded and not self.details.issuperset((type(last.event), "places")):
-            last = _Envelope(last, self.details)
-        arguments = (*arguments[:-1], last) if arguments else ()
+        if last.__class__ is Context:
+            arguments = *arguments[:-1], proxy(Context, last, partial(self._of_context, last))
+        elif last.__class__ is Recorded and not self.details.issuperset((type(last.event), "places")):
+            arguments = *arguments[:-1], _WatchedRecorded(last, self.details)
         if getattr(handler, "kind", None) == PROJECTION:
             rows, name = arguments[0], getattr(handler, "name", "")
             arguments = _Rows(type(rows), rows, partial(self._of_rows, rows, name)), *arguments[1:]
         outer, self._in_user_code = self._in_user_code, True
         try:
-            result = invoke(handler, effects, arguments)
-            if effects is not None and type(result) is Raised:
+            result = proceed(handler, reaction, arguments)
+            if reaction is not None and type(result) is Raised:
                 # Its retry counts from now, which the store does not know until the event's other handlers are done.
-                clock.now()
+                self._stage.harness.clock.now()
             return result
         finally:
             self._in_user_code = outer
@@ -115,21 +128,20 @@ class Watch:
         self.clock |= name not in ("id", "__getitem__")
         return getattr(ctx, name)
 
-    def _of_reaction(self, ctx: Reaction, effects: Effects, name: str) -> Any:
-        found = getattr(ctx, name)
-        if name in ("send", "schedule", "unschedule", "state"):
-            return partial(self._use_instance, found, name, effects)
-        if name not in _REPORTED:
-            self.details.add(type(delivery_in(effects).recorded.event))
-            self.anything |= name != "at"
-        return found
-
-    def _use_instance(self, method: Any, name: str, effects: Effects, /, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(ref := args[0] if args else kwargs.get("ref"), Ref):
-            (self.read if name == "state" else self.written).add(ref.key)
-        if kwargs.get("after") is not None:
-            self.details.add(type(delivery_in(effects).recorded.event))
-        return self._run(False, method, *args, **kwargs)
+    async def perform(self, proceed: Proceed, call: Call) -> Any:
+        """The facts, the clock and the runtime's readings report what any other call shows."""
+        if isinstance(call, GetEventTime) or (isinstance(call, Schedule) and call.after is not None):
+            self.details.add(type(call.run.delivery.recorded.event))
+        if not isinstance(call, Send | Schedule | Unschedule | GetState):
+            return await proceed(call)
+        if isinstance(call.ref, Ref):
+            (self.read if isinstance(call, GetState) else self.written).add(call.ref.key)
+        outer = self._in_user_code
+        self._in_user_code = False
+        try:
+            return await proceed(call)
+        finally:
+            self._in_user_code = outer
 
     def _of_rows(self, rows: Any, table: str, name: str) -> Any:
         found = getattr(rows, name)
@@ -160,7 +172,7 @@ class _Rows(Proxy):
     __eq__, __repr__, __str__ = map(_forward, ("__eq__", "__repr__", "__str__"))
 
 
-class _Envelope(Recorded[Any]):
+class _WatchedRecorded(Recorded[Any]):
     """A real subclass and no proxy, so that one that is kept in a row can be compared like any other."""
 
     __slots__ = ("_watched",)

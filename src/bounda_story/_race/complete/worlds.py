@@ -9,7 +9,7 @@ from bounda_story._race.complete.footprints import Footprint
 from bounda_story._race.complete.travel import Way
 from bounda_story._race.moves import Move
 from bounda_story._race.outlook import Outlook
-from bounda_story._story.outside.boundary import Use
+from bounda_story._story.outside.faults import Use
 
 
 class Stored(NamedTuple):

@@ -1,50 +1,187 @@
-"""The deliveries of a held story that are paused, one for each lane at most."""
+"""Deliveries that stop between two of their calls, one for each lane at most.
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+A delivery that may pause runs in a greenlet, which keeps a plain function half done. It is on the story's own thread,
+so a fake that is tied to that thread works, and an interrupt strikes the handler as it would any other.
+"""
 
-from bounda_core import DefinitionError
+import contextvars
+import signal
+import sys
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from greenlet import getcurrent, greenlet
+
+from bounda_core._model.handlers import Handler
+from bounda_core._testing.facts import Delivery
 from bounda_core._testing.harness import Harness
+from bounda_core._testing.interceptors import ActiveReaction, Call, GetNow, Interceptor, Invoke, Proceed, Raised
 from bounda_story._story.effects import event_of, who
 from bounda_story._story.failure import Problem
+from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.ledger import Ledger
 from bounda_story._story.notes import Note
-from bounda_story._story.outside.boundary import Boundary, Run
-from bounda_story._story.outside.pause import Pause
+from bounda_story._story.outside.boundary import NUMBERED, ReadService, RunRecord, Runs
 
 __tracebackhide__ = True
 
-_DISPATCHING = ("process_until_idle", "poll", "rebuild")
+_REFUSAL = "The app cannot run its dispatcher while a delivery is paused. Call story.resume() first."
 
 
-class Paused(NamedTuple):
-    """A pause, with what the story knew of the running handler when it stopped."""
-
-    pause: Pause
-    run: Run | None
-    runs: list[Run]
-    watched: Any
+class Crash(BaseException):
+    """Ends a paused delivery as the death of its process would. It is no Exception, so no handler takes it for one."""
 
 
-class Pauses:
-    def __init__(self, ledger: Ledger, harness: Harness, boundary: Boundary) -> None:
-        self._ledger, self._harness, self._boundary = ledger, harness, boundary
-        self.by_lane: dict[str | None, Paused] = {}
+class Pause:
+    """One delivery on its way to a pause, in it, or past it."""
+
+    def __init__(self, cursor: str, lane: str | None, after: int, work: Callable[[], None]) -> None:
+        self.cursor = cursor
+        self.lane = lane
+        self._after = after
+        self.calls = 0
+        # From the call that it is to pause after until it goes on, the delivery that made that call.
+        self.by: Delivery | None = None
+        # What the story knew of the running handler when it stopped.
+        self.run: RunRecord | None = None
+        self.runs: list[RunRecord] = []
+        self.watched: Any = None
+        # All that its handlers have learned from outside.
+        self._seen: list[Hashable] = []
+        self._has_paused = False
+        self._has_crashed = False
+        self._work = work
+        self._thread = threading.current_thread()
+        self._delivery = self._stopped_in = greenlet(self._run)
+        self._delivery.gr_context = contextvars.copy_context()
+
+    def _run(self) -> None:
+        with suppress(Crash):
+            self._work()
+
+    def go_on(self, crash: bool) -> None:
+        """For the story. It returns when the delivery has paused or ended, and raises what that raised."""
+        self._has_crashed = crash
+        self.by = None
+        if threading.current_thread() is not self._thread:
+            if crash:
+                return
+            raise Problem("a delivery must be resumed on the thread that paused it")
+        self._delivery.parent = getcurrent()
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            with _event_loop_set_aside():
+                self._stopped_in.switch()
+        except BaseException:
+            self.by = None
+            raise
+        # A paused `asyncio.run` would go on taking Ctrl-C for itself.
+        if self.by is not None and signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)
+
+    def state(self) -> Hashable:
+        """Two paused deliveries that agree in this go on alike."""
+        by = self.by
+        return self.cursor, self.calls, by and (by.handler, by.recorded.position, by.key), *self._seen
+
+    def saw(self, value: Any) -> None:
+        if not self._has_paused:
+            fingerprinter = Fingerprinter(closures=True)
+            state = fingerprinter.of(value)
+            self._seen.append(object() if fingerprinter.opaque else state)
+
+    def count_call(self, by: Delivery, outcome: Any) -> None:
+        self.saw(outcome)
+        self.calls += 1
+        if self.calls == self._after:
+            self.by = by
+
+    def stop_if_due(self) -> None:
+        """For the delivery. After a call from another thread, it stops as soon as its own thread gets here."""
+        if self.by is not None and threading.current_thread() is self._thread:
+            self._has_paused = True
+            self._stopped_in = getcurrent()
+            assert self._delivery.parent is not None
+            with _event_loop_set_aside():
+                self._delivery.parent.switch()
+        # After a crash, a `finally` or a bare `except` of the handler's gets no call through.
+        if self._has_crashed:
+            raise Crash
+
+
+@contextmanager
+def _event_loop_set_aside() -> Iterator[None]:
+    """A thread has one running loop, so whoever switches away from inside one must let the other side run its own."""
+    asyncio: Any = sys.modules.get("asyncio")
+    loop = asyncio and asyncio._get_running_loop()
+    if not loop:
+        yield
+        return
+    task = asyncio.current_task()
+    hooks = sys.get_asyncgen_hooks()
+    if task:
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
+        asyncio._set_running_loop(loop)
+        if task:
+            asyncio._enter_task(loop, task)
+
+
+class Pauses(Interceptor):
+    def __init__(self, ledger: Ledger, harness: Harness, runs: Runs) -> None:
+        self._ledger = ledger
+        self._harness = harness
+        self._runs = runs
+        self.by_lane: dict[str | None, Pause] = {}
+        # The one whose delivery is running.
+        self.current: Pause | None = None
+
+    def invoke(
+        self, proceed: Invoke, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]
+    ) -> Any:
+        result = proceed(handler, reaction, arguments)
+        if reaction and self.current:
+            self.current.stop_if_due()
+        return result
+
+    async def perform(self, proceed: Proceed, call: Call) -> Any:
+        pause = self.current
+        if pause is None:
+            return await proceed(call)
+        if not isinstance(call, NUMBERED):
+            result = await proceed(call)
+            if isinstance(call, GetNow | ReadService):
+                pause.saw(call.owner if isinstance(call, ReadService) else result)
+            return result
+        pause.stop_if_due()
+        result = await proceed(call)
+        run = self._runs.current
+        if run and not run.is_repeat:
+            pause.count_call(run.delivery, result.error if type(result) is Raised else result)
+            pause.stop_if_due()
+        return result
 
     def start(self, cursor: str, lane: str | None, after: int, work: Callable[[], None]) -> Pause:
         """Run `work` until it has made this many calls. If it makes fewer, it has ended, and is not paused."""
         pause = Pause(cursor, lane, after, work)
-        self._switch_to(Paused(pause, None, [], None), pause.start)
+        self._switch_to(pause, crash=False)
         if by := pause.by:
             self._ledger.remark(Note(by, lambda: f"{who(by)} is paused on {event_of(by)}, after call {after}"))
         return pause
 
     def resume(self, lane: str | None, *, crash: bool) -> None:
-        paused = self.by_lane.pop(lane)
-        if crash and (by := paused.pause.by):
+        pause = self.by_lane.pop(lane)
+        by = pause.by
+        if crash and by:
             self._ledger.remark(Note(by, lambda: f"{who(by)} crashed on {event_of(by)}, which is still next"))
-        self._switch_to(paused, lambda: paused.pause.resume(crash=crash))
-        for run in paused.runs if crash else ():
+        self._switch_to(pause, crash)
+        for run in pause.runs if crash else ():
             run.history.crashed = True
 
     def resume_all(self, *, crash: bool) -> None:
@@ -55,30 +192,30 @@ class Pauses:
             self.resume_all(crash=True)
             raise
 
-    def _switch_to(self, paused: Paused, action: Callable[[], None]) -> None:
-        boundary, purity, app = self._boundary, self._ledger.purity, self._harness.app
-        boundary.pause, boundary.run, boundary.runs = paused[:3]
-        purity.watched = paused.watched
+    def _switch_to(self, pause: Pause, crash: bool) -> None:
+        runs = self._runs
+        purity = self._ledger.purity
+        self.current = pause
+        runs.current = pause.run
+        runs.recent = pause.runs
+        purity.watched = pause.watched
         try:
-            action()
+            pause.go_on(crash)
         finally:
-            if paused.pause.by is not None:
-                self.by_lane[paused.pause.lane] = Paused(paused.pause, boundary.run, boundary.runs, purity.watched)
-            boundary.pause, boundary.run, boundary.runs, purity.watched = None, None, [], None
-            # These would wait for ever for the lane of the paused delivery.
-            for name in _DISPATCHING:
-                vars(app).pop(name, None)
-            vars(app).update(dict.fromkeys(_DISPATCHING if self.by_lane else (), _refuse_to_dispatch))
+            pause.run = runs.current
+            pause.watched = purity.watched
+            self.current = runs.current = purity.watched = None
+            runs.recent = []
+            if pause.by is not None:
+                self.by_lane[pause.lane] = pause
+            # The paused delivery still holds its lane.
+            self._harness.refuse_to_dispatch(_REFUSAL if self.by_lane else None)
 
     def check_free(self, lane: str | None, step: str) -> None:
-        if paused := self.by_lane.get(lane):
+        if pause := self.by_lane.get(lane):
             which = "the main lane, with its projections and timers" if lane is None else f"the lane {lane!r}"
             raise Problem(
-                f"{step} must wait, because {who(paused.pause.by)} is paused",
+                f"{step} must wait, because {who(pause.by)} is paused",
                 [f"one thread runs {which}"],
                 ["call resume() first, or give the handlers lanes of their own"],
             )
-
-
-def _refuse_to_dispatch(*arguments: object, **keywords: object) -> NoReturn:
-    raise DefinitionError("The app cannot run its dispatcher while a delivery is paused. Call story.resume() first.")

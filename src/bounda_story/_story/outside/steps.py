@@ -12,12 +12,10 @@ from bounda_story._story.display import show
 from bounda_story._story.failure import Problem
 from bounda_story._story.matching import differences
 from bounda_story._story.notes import spell_call
-from bounda_story._story.outside.fault import Fault
-from bounda_story._story.outside.injections import Injection
+from bounda_story._story.outside.calls import StubCall, arguments_of, describe_call, origin_of
+from bounda_story._story.outside.faults import Fault, Injection
 from bounda_story._story.outside.methods import is_method_name, methods_of_object, no_such_method
-from bounda_story._story.outside.record import Call, arguments_of
 from bounda_story._story.outside.stubs import Stub
-from bounda_story._story.outside.unchecked import describe_call, origin_of
 from bounda_story._story.stage import Stage
 
 __tracebackhide__ = True
@@ -28,15 +26,15 @@ def stub(stage: Stage, service: Service[Any], fake: object, answers: Mapping[str
         raise TypeError(f"stub takes a Service, not {service!r}.")
     if isinstance(fake, type):
         raise Problem(f"the fake is a class. Pass an instance: stub({service.name}, {fake.__name__}())")
-    boundary = stage.open_boundary()
-    boundary.stubs[service] = boundary.ever_stubbed[service] = made = Stub(service, fake, answers)
-    stage.harness.services()[service] = boundary.stand_in(made) if fake is None else fake
+    stubs = stage.open_boundary().stubs
+    stubs.current[service] = stubs.ever[service] = made = Stub(service, fake, answers)
+    stage.harness.services()[service] = stubs.stand_in(made) if fake is None else fake
 
 
 def check_fault(stage: Stage, fault: Fault) -> None:
     service, name = fault.service, fault.method
     provided = stage.harness.services().get(service)
-    if stage.boundary and (stubbed := stage.boundary.stubs.get(service)):
+    if stage.boundary and (stubbed := stage.boundary.stubs.current.get(service)):
         methods, provided = stubbed.methods, None
     else:
         methods = dict(methods_of_object(service, provided))
@@ -61,13 +59,13 @@ def called(stage: Stage, service: Service[Any], calls: Sequence[object]) -> None
     if not isinstance(service, Service):
         raise TypeError(f"called takes a Service first, not {service!r}.")
     boundary = stage.boundary
-    if boundary is None or service not in boundary.ever_stubbed:
+    if boundary is None or service not in boundary.stubs.ever:
         raise Problem(
             f"{service.name} is not stubbed, so its calls are not recorded",
             hints=[f"use stub({service.name}, fake) in place of provide, before the step that makes the calls"],
         )
-    expected = [_expected(boundary.ever_stubbed[service], index, call) for index, call in enumerate(calls)]
-    actual = [call for call in boundary.unchecked if call.service is service]
+    expected = [_expected(boundary.stubs.ever[service], index, call) for index, call in enumerate(calls)]
+    actual = [call for call in boundary.stubs.unchecked if call.service is service]
     pairs = enumerate(zip_longest(expected, actual))
     index = next((i for i, (ours, theirs) in pairs if not (ours and theirs and ours.matches(theirs))), None)
     if index is not None:
@@ -81,10 +79,10 @@ def called(stage: Stage, service: Service[Any], calls: Sequence[object]) -> None
             [*(causes if len(actual) < len(expected) else ()), *_about_repeats(actual)],
             index=index,
         )
-    boundary.unchecked = [call for call in boundary.unchecked if call.service is not service]
+    boundary.stubs.unchecked = [call for call in boundary.stubs.unchecked if call.service is not service]
 
 
-def _expected(stubbed: Stub, index: int, call: object) -> Call:
+def _expected(stubbed: Stub, index: int, call: object) -> StubCall:
     service = stubbed.service
     if not (isinstance(call, tuple) and len(call) == 3 and isinstance(call[0], str) and isinstance(call[2], dict)):
         hint = f"write call.{next(iter(stubbed.methods), 'method')}(...), with `from unittest.mock import call`"
@@ -94,13 +92,13 @@ def _expected(stubbed: Stub, index: int, call: object) -> Call:
         hints = no_such_method(service, name, stubbed.methods)
         raise Problem(f"a call of {name} is expected, but {service.name} has no such method", hints=hints, index=index)
     try:
-        return Call(service, name, arguments_of(method.bind(call[1], call[2])))
+        return StubCall(service, name, arguments_of(method.bind(call[1], call[2])))
     except TypeError as error:
         hint = f"its signature is {method}; an argument may be unittest.mock.ANY"
         raise Problem(f"the expected call of {name} does not fit it: {error}", hints=[hint], index=index) from None
 
 
-def _differences(expected: Sequence[Call], actual: Sequence[Call], start: int) -> Iterator[str]:
+def _differences(expected: Sequence[StubCall], actual: Sequence[StubCall], start: int) -> Iterator[str]:
     ours, theirs = list(expected[start:]), list(actual[start:])
     while ours and theirs and ours[-1].matches(theirs[-1]):
         del ours[-1], theirs[-1]
@@ -115,7 +113,7 @@ def _differences(expected: Sequence[Call], actual: Sequence[Call], start: int) -
             yield from (f"unexpected: {describe_call(call)}" for call in theirs[j:j_end])
 
 
-def _arguments(number: str, ours: Call, theirs: Call) -> Iterator[str]:
+def _arguments(number: str, ours: StubCall, theirs: StubCall) -> Iterator[str]:
     if ours.matches(theirs):
         return
     for name in {**ours.arguments, **theirs.arguments}:
@@ -129,7 +127,7 @@ def _arguments(number: str, ours: Call, theirs: Call) -> Iterator[str]:
     yield f"  in {spell_call(theirs.method, theirs.arguments)}  ({origin_of(theirs)})"
 
 
-def _about_repeats(actual: Sequence[Call]) -> Iterator[str]:
+def _about_repeats(actual: Sequence[StubCall]) -> Iterator[str]:
     seen = set()
     for call in actual:
         if call.by is None:

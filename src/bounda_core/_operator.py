@@ -1,0 +1,214 @@
+"""The command line's one door into the core. It is private, and may change in any release.
+
+`Operator` does all that touches a store. The other names describe a domain, or put its values into words.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from bounda_core._codec.stored import Unreadable
+from bounda_core._model.aggregate import Ref
+from bounda_core._model.cursors import NEXT_SUBSCRIBER
+from bounda_core._model.domain import wiring_of
+from bounda_core._model.equality import same_value
+from bounda_core._model.excerpts import brief, error_text, printable, shorten
+from bounda_core._model.messages import Event
+from bounda_core._model.part import Part
+from bounda_core._model.policy import Policy
+from bounda_core._model.recorded import Recorded
+from bounda_core._model.shapes import field_names
+from bounda_core._model.timer import Timer
+from bounda_core._model.times import iso, to_duration
+from bounda_core._model.upcasters import Upcaster, name_and_version
+from bounda_core._model.wiring import Wiring
+from bounda_core._runtime.app import App, runtime_of
+from bounda_core._runtime.backlog import TIMER, event_at
+from bounda_core._runtime.dispatch.lanes import strays
+from bounda_core._runtime.environment import log
+from bounda_core._runtime.operations import failures
+from bounda_core._runtime.operations.failures import Failure
+from bounda_core._runtime.operations.rebuild import rebuild
+from bounda_core._runtime.operations.retiring import absent
+from bounda_core._stores.opening import only_looking
+from bounda_core._stores.protocol import Store, open_store
+from bounda_core._stores.records import EventRecord, Origin, Setback, TimerRecord
+from bounda_core._stores.sql.copying import copy_store
+
+__all__ = [
+    "EventRecord",
+    "Failure",
+    "Operator",
+    "Origin",
+    "Part",
+    "Policy",
+    "Setback",
+    "Store",
+    "TimerRecord",
+    "Unreadable",
+    "Upcaster",
+    "Wiring",
+    "brief",
+    "error_text",
+    "field_names",
+    "is_of_a_timer",
+    "iso",
+    "log",
+    "looking",
+    "name_and_version",
+    "printable",
+    "same_value",
+    "shorten",
+    "to_duration",
+    "wiring_of",
+]
+
+T = TypeVar("T")
+OnProgress = Callable[[int, int], None]
+
+_TIMERS_IN_A_READ = 1000
+# So many are retried in one write, so that commands get their turns in between.
+_RETRIES_IN_A_WRITE = 500
+
+
+@contextmanager
+def looking() -> Iterator[None]:
+    """Meanwhile no store is made or migrated, and a new app neither registers its handlers nor dispatches."""
+    token = only_looking.set(True)
+    try:
+        yield
+    finally:
+        only_looking.reset(token)
+
+
+def is_of_a_timer(setback: Setback) -> bool:
+    return setback.cursor == TIMER
+
+
+class AbsentHandler(NamedTuple):
+    """One that the store knows and the domain lacks."""
+
+    name: str
+    cursor: str
+    position: int
+
+
+class Operator:
+    def __init__(self, app: App) -> None:
+        self._runtime = runtime_of(app)
+        self._environment = self._runtime.environment
+        self._storage = self._environment.storage
+        self._codec = self._environment.codec
+        self.app = app
+        self.wiring = self._environment.wiring
+        self.store = self._environment.store
+        self.in_memory = self._storage.keeps_objects
+
+    def read(self, work: Callable[..., T], /, *arguments: Any) -> T:
+        """All that `work` asks is answered from one moment of the store."""
+        return self._storage.read(work, *arguments)
+
+    # Events and timers
+
+    def ref(self, key: str) -> Ref:
+        return self._codec.ref(key)
+
+    def has_events(self, key: str) -> bool:
+        return any(self._storage.events.of(key, 0))
+
+    def events_of(self, key: str) -> list[EventRecord]:
+        return self.read(lambda: [*self._storage.events.of(key, 0)])
+
+    def event_at(self, position: int) -> EventRecord:
+        return event_at(self._environment, position)
+
+    def recorded(self, record: EventRecord) -> Recorded:
+        return self._codec.recorded(record)
+
+    def event_to_show(self, record: EventRecord) -> Any:
+        """An `Unreadable` if this domain cannot read it."""
+        return self._codec.recorded_to_show(record).event
+
+    def record_history(self, ref: Ref, event: Event) -> None:
+        self._runtime.commands.record_history(ref, event)
+
+    def pending_timers(self, key: str | None) -> list[TimerRecord]:
+        return self._storage.timers.pending(key)
+
+    def timer_to_show(self, record: TimerRecord) -> Timer:
+        return self._codec.timer_to_show(record)
+
+    def times_of_due_timers(self, now: datetime) -> Iterator[datetime]:
+        after = None
+        while page := self._storage.timers.following(after, _TIMERS_IN_A_READ):
+            yield from (timer.at for timer in page if timer.at <= now)
+            if page[-1].at > now:
+                return
+            after = page[-1].at, page[-1].serial
+
+    # Handlers and their failures
+
+    def handlers(self) -> set[str]:
+        """Those of the domain, and those that the store knows."""
+        cursors: list[Iterable[str]] = [*self.wiring.tracked.values(), *self._storage.progress.positions().values()]
+        return {name for names in cursors for name in names} - {NEXT_SUBSCRIBER}
+
+    def absent_handlers(self) -> list[AbsentHandler]:
+        positions = self._storage.progress.positions()
+        return [AbsentHandler(name, cursor, positions[cursor][name]) for name, cursor in absent(self.wiring, positions)]
+
+    def new_handlers(self) -> list[str]:
+        """Those of the domain that the store does not know yet."""
+        found = strays(self.wiring, self._storage.progress.positions())
+        return [stray.name for stray in found if stray.found_in is None and stray.name != NEXT_SUBSCRIBER]
+
+    def count_set_aside(self, handler: AbsentHandler) -> int:
+        return len(self._storage.backlog.of(handler.cursor, handler.name))
+
+    def failing(self) -> list[Setback]:
+        """Unlike `App.failures`, it does not read the events that wait behind a blocked cursor."""
+        return self.read(failures.failing, self._environment)
+
+    def subject_of(self, setback: Setback) -> tuple[Any, Ref]:
+        return failures.subject_of(self._environment, setback)
+
+    def act(self, verb: Literal["retry", "skip"], ids: Iterable[int]) -> list[Setback]:
+        """On all of them, which it gives as they were, or else on none: LookupError has the id that is no failure."""
+
+        def act_on(id: int) -> Setback:
+            try:
+                return (failures.retry if verb == "retry" else failures.skip)(self._environment, id)
+            except LookupError:
+                raise LookupError(id) from None
+
+        return self._storage.write(lambda: [*map(act_on, dict.fromkeys(ids))])
+
+    def retry_those_left(self, ids: list[int]) -> int:
+        """Gives how many there were. A worker may have got some through meanwhile."""
+
+        def is_retried(id: int) -> bool:
+            try:
+                failures.retry(self._environment, id)
+            except LookupError:
+                return False
+            return True
+
+        batches = (ids[start : start + _RETRIES_IN_A_WRITE] for start in range(0, len(ids), _RETRIES_IN_A_WRITE))
+        return sum(self._storage.write(sum, map(is_retried, batch)) for batch in batches)
+
+    # The whole store
+
+    def rebuild(self, projection: str, on_progress: OnProgress) -> int:
+        """Gives the number of its rows."""
+        [table] = [table for table in self.wiring.tables if table.projection == projection]
+        rebuild(self._runtime, table, on_progress)
+        return self.read(self._storage.rows.count, table.name)
+
+    def copy_to(self, target: Store, on_progress: OnProgress) -> dict[str, int]:
+        """Gives the number of rows in each table."""
+        return copy_store(self._storage, open_store(target), on_progress)
+
+    def mark(self) -> object:
+        """It changes when anything is recorded, armed or handled."""
+        return self.read(lambda: (self._storage.overview(), self._storage.timers.last_serial()))

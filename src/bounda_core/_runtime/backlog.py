@@ -1,0 +1,218 @@
+"""The rules of the backlog: where a record goes, what a failure makes of it, and who is next in a queue.
+
+A delivery that is set aside is in a queue named after its instance. Every other kind of record has a queue to itself:
+what blocks a cursor of reactions is in CURSOR_FRONT, what blocks a projection is under that projection's name, and a
+failing timer is under its serial, in the cursor TIMER.
+"""
+
+import json
+import linecache
+import sys
+import traceback
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from bounda_core._codec.stored import Unreadable
+from bounda_core._model.cursors import cursor_name
+from bounda_core._model.excerpts import error_text, shorten
+from bounda_core._model.handlers import POLICY, PROJECTION
+from bounda_core._model.retry import Retry, next_attempt_at
+from bounda_core._model.timer import Timer
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.invocation import Delivery
+from bounda_core._stores.protocol import Storage
+from bounda_core._stores.records import Ending, EventRecord, Setback, Status, TimerRecord
+
+# Stored as the one name that no instance's queue can have.
+CURSOR_FRONT: Final = ""
+TIMER: Final = "timer"
+BLOCKING: tuple[Status, ...] = ("blocking", "nudged", "looping")
+
+# A delivery whose turn has come is due before any retry, so that a queue catches up in one go.
+_AT_ONCE = datetime.min.replace(tzinfo=UTC)
+_LONGEST_TRACEBACK = 10_000
+
+
+def queue_of(delivery: Delivery) -> str:
+    """Its ordering key: the deliveries of one queue run in order, and those of different queues need not."""
+    if delivery.handler.kind == POLICY:
+        return delivery.recorded.source.key
+    return json.dumps([delivery.handler.name, delivery.key])
+
+
+def front_of(cursor: str, subscriber: str) -> str:
+    """The queue of the failures that stop this subscriber's progress."""
+    return subscriber if cursor == PROJECTION else CURSOR_FRONT
+
+
+def for_delivery(delivery: Delivery, queue: str) -> Setback:
+    """A record that the store does not have yet."""
+    handler = delivery.handler
+    cursor = cursor_name(handler.kind, handler.lane)
+    position = delivery.recorded.position
+    return Setback(
+        0, cursor, queue, handler.name, delivery.part, position, delivery.key, delivery.idempotency_key, "waiting"
+    )
+
+
+def for_blocker(delivery: Delivery) -> Setback:
+    return for_delivery(delivery, front_of(delivery.handler.kind, delivery.handler.name))
+
+
+def for_timer(timer: TimerRecord) -> Setback:
+    return Setback(0, TIMER, str(timer.serial), timer.id, 0, 0, timer.ref, "", "blocking")
+
+
+def is_queued(setback: Setback) -> bool:
+    """Whether its cursor has moved on without it."""
+    return setback.queue != CURSOR_FRONT and setback.cursor not in (TIMER, PROJECTION)
+
+
+def attempts_used(setback: Setback, retry: Retry | None) -> int:
+    # A handler that blocked, and was then given a retry rule, gets all of that rule's attempts.
+    return 0 if retry is not None and setback.status in BLOCKING else setback.attempts
+
+
+def event_at(environment: Environment, position: int) -> EventRecord:
+    [record] = environment.storage.events.between(position - 1, position)
+    return record
+
+
+def delivery_of(environment: Environment, setback: Setback) -> Delivery | None:
+    """None if this domain has no handler for it. An event that cannot be read is given as a stand-in."""
+    recorded = environment.codec.recorded_to_show(event_at(environment, setback.position))
+    for handler in environment.wiring.subscriptions:
+        if handler.name == setback.subscriber:
+            attempt = attempts_used(setback, handler.retry) + 1
+            delivery = Delivery(handler, recorded, setback.key, setback.identity, attempt, setback.failures)
+            if delivery.part == setback.part or isinstance(recorded.event, Unreadable):
+                return delivery
+    return None
+
+
+class FailedTry(NamedTuple):
+    """One try that raised."""
+
+    error: BaseException
+    at: datetime
+    # Worded at once, since the same exception may be raised again before it is stored.
+    text: str
+    traceback: str
+    # The handler did not run, because its event is part of a loop.
+    looping: bool
+
+
+class Unfinished(NamedTuple):
+    """A delivery or a timer that the backlog is to keep. With no `failure`, it has not run, and only waits."""
+
+    by: Delivery | Timer
+    # Its record, or the place for one.
+    setback: Setback
+    failure: FailedTry | None = None
+
+
+def failed_try(error: BaseException, at: datetime, looping: bool = False) -> FailedTry:
+    return FailedTry(error, at, _storable(error_text(error)), _traceback_of(error), looping)
+
+
+def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
+    """Call it in a write. A failure counts on from the last one. None if the timer that failed has since ended."""
+    by, setback, failure = unfinished
+    if failure is None:
+        return storage.backlog.put(setback)
+    if isinstance(by, Timer) and not is_pending(storage, setback.key or "", by.command_id, by.serial):
+        return None
+    setback = _as_stored(storage, setback)
+    if setback.status == "skipped":  # Somebody gave it up while it was running.
+        return setback
+    retry = by.handler.retry if isinstance(by, Delivery) and is_queued(setback) and not failure.looping else None
+    attempts = attempts_used(setback, retry) + 1
+    due = None if retry is None else next_attempt_at(retry, attempts, failure.error, failure.at)
+    status: Status = "retrying" if due else "parked"
+    if retry is None:
+        status = "looping" if failure.looping else "blocking"
+    return storage.backlog.put(
+        setback._replace(
+            status=status,
+            due=due,
+            attempts=attempts,
+            failures=setback.failures + 1,
+            first_failed_at=setback.first_failed_at or failure.at,
+            error=failure.text,
+            traceback=failure.traceback,
+        )
+    )
+
+
+def _as_stored(storage: Storage, setback: Setback) -> Setback:
+    """The record as it is now, since an operator may have changed it. One that is new is given back."""
+    if setback.id:
+        return storage.backlog.get(setback.id) or setback
+    if is_queued(setback):
+        return setback
+    blockers = storage.backlog.queue(setback.cursor, setback.queue)
+    return next((old for old in blockers if old.place == setback.place), setback)
+
+
+def promote(storage: Storage, cursor: str, queue: str) -> bool:
+    """Call it in every write that adds to a queue or takes from it, so that nothing waits behind nothing.
+
+    True if a delivery has become ready.
+    """
+    first = storage.backlog.first(cursor, queue)
+    if first is None or first.status != "waiting":
+        return False
+    storage.backlog.put(first._replace(status="ready", due=_AT_ONCE))
+    return True
+
+
+def dequeue(storage: Storage, setback: Setback) -> None:
+    storage.backlog.remove(setback)
+    promote(storage, setback.cursor, setback.queue)
+
+
+def is_pending(storage: Storage, ref: str, id: str, serial: int) -> bool:
+    """This timer has not fired, nor been cancelled or replaced."""
+    current = storage.timers.get(ref, id)
+    return isinstance(current, TimerRecord) and current.serial == serial
+
+
+def end_timer(storage: Storage, timer: TimerRecord, ending: Ending) -> None:
+    storage.timers.end(timer, ending)
+    forget_timer_failure(storage, timer)
+
+
+def forget_timer_failure(storage: Storage, timer: TimerRecord) -> None:
+    if storage.backlog.is_empty():
+        return
+    if setback := storage.backlog.first(TIMER, str(timer.serial)):
+        storage.backlog.remove(setback)
+
+
+def _traceback_of(error: BaseException) -> str:
+    """All that Python would print before the error's own line, without the runtime's frames above the handler.
+
+    In an outage thousands of deliveries fail at one line, so they share this text and the work of making it.
+    """
+    frames: list[tuple[str, int, str]] = []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frames or not str(frame.f_globals.get("__name__")).startswith(("bounda_core.", "bounda_story.")):
+            frames.append((frame.f_code.co_filename, line, frame.f_code.co_name))
+    text = _frames(tuple(frames))
+    if isinstance(error, BaseExceptionGroup):
+        members = "".join(line for member in error.exceptions for line in traceback.format_exception(member))
+        text = f"{members}\nThose exceptions were raised together:\n\n{text}"
+    if cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
+        text = f"{''.join(traceback.format_exception(cause))}\nThat exception led to this one:\n\n{text}"
+    return sys.intern(_storable(shorten(text, _LONGEST_TRACEBACK)))
+
+
+@lru_cache(maxsize=256)
+def _frames(frames: tuple[tuple[str, int, str], ...]) -> str:
+    lines = traceback.format_list([(*frame, linecache.getline(frame[0], frame[1]).strip()) for frame in frames])
+    return "".join(["Traceback (most recent call last):\n", *lines]) if lines else ""
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,259 @@
+"""Deciding a command: load the state, decide, and append with the version expected, all in one write."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from attrs import frozen
+
+from bounda_core._codec.stored import Decision
+from bounda_core._model.aggregate import Ref, check_id
+from bounda_core._model.context import Context, ContextValues, check_context
+from bounda_core._model.equality import same_message
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
+from bounda_core._model.handlers import Decider
+from bounda_core._model.messages import Command, Event, Rejection, fresh
+from bounda_core._model.recorded import Recorded
+from bounda_core._model.signatures import name_of
+from bounda_core._model.values import detached, is_immutable
+from bounda_core._runtime.commands.states import FarBehind, Loaded, States
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.facts import Decided
+from bounda_core._runtime.invocation import ActiveReaction, Raised, effects_allowed, running
+from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, Origin
+
+NO_CONTEXT: ContextValues = {}
+
+
+@frozen(slots=False)
+class Receipt:
+    """The events that a command recorded, and the instance's version after them."""
+
+    events: list[Event]
+    version: int
+
+
+class Write:
+    """One write to one instance. The work fills in how it ended."""
+
+    __slots__ = ("events", "evolved", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
+
+    def __init__(self, ref: Ref) -> None:
+        self.ref = ref
+        self.version = 0
+        self.rejection: Rejection | None = None
+        self.events: list[Event] = []
+        self.records: Sequence[EventRecord] = ()
+        # If so, nothing is new, and `events` are the first ones again.
+        self.repeated = False
+        # For the cache: whether the history was replayed for this write, whether an `evolve` has got the cached
+        # state, and the state after the new events.
+        self.replayed = False
+        self.evolved = False
+        self.loaded: Loaded | None = None
+
+    def receipt(self) -> Receipt:
+        """What the sender gets. A rejection is raised."""
+        if self.rejection is not None:
+            raise fresh(detached(self.rejection))
+        return Receipt(self.events, self.version)
+
+
+class Commands:
+    __slots__ = ("_environment", "_states")
+
+    def __init__(self, environment: Environment, states: States) -> None:
+        self._environment = environment
+        self._states = states
+
+    def send(
+        self,
+        ref: Ref,
+        command: Command,
+        context: ContextValues | None,
+        command_id: str | None,
+        by: ActiveReaction | None = None,
+        call: CallId | None = None,
+    ) -> Write:
+        """`by` and `call` are given for a reaction's `ctx.send`."""
+        environment = self._environment
+        decider = environment.wiring.decider(ref, command)
+        inside = effects_allowed("send", environment.store) if running.get() else None
+        reaction = by or inside
+        values = check_context(context) if context else NO_CONTEXT
+        if command_id is None and call is None and reaction is None:
+            write = self.write(ref, self.decide, decider, command, values, None, None)
+        else:
+            chosen = None if command_id is None else CallId(FROM_A_CALLER, ref.key, check_id(command_id, "command_id"))
+            write = self.write(ref, self._decide_once, decider, command, values, chosen, call, reaction)
+        if environment.observers:
+            records = [*map(environment.codec.recorded, write.records)]
+            sender = by.delivery if by else None
+            environment.tell(Decided(sender, ref, command, records, write.rejection, write.repeated, call and call.id))
+        return write
+
+    def write(self, ref: Ref, work: Callable[..., None], *arguments: Any) -> Write:
+        """Commit work that may append to this instance, and only then cache its new state."""
+        environment = self._environment
+        write = Write(ref)
+        while True:
+            try:
+                environment.storage.write(work, write, *arguments, instance=ref.key)
+                if write.loaded is not None:
+                    self._states.keep(write.loaded)
+                break
+            except FarBehind:
+                write.replayed = True
+            except BaseException:
+                if write.evolved:
+                    self._states.forget_if_mutable(ref)
+                raise
+            self._states.replay(ref)
+        if environment.wake and write.loaded is not None:
+            environment.wake()
+        return write
+
+    def _decide_once(
+        self,
+        write: Write,
+        decider: Decider,
+        command: Command,
+        context: ContextValues,
+        chosen: CallId | None,
+        call: CallId | None,
+        reaction: ActiveReaction | None,
+    ) -> None:
+        """Decide unless the id that the sender chose, or that of a reaction's call, is known."""
+        known_calls = self._environment.known_calls
+        if call and isinstance(known := known_calls.recall(call), Decision):
+            self._repeat(write, known)
+            return
+        if chosen and isinstance(known := known_calls.recall(chosen), Decision):
+            if not same_message(known.command, command):
+                raise ValueError(
+                    f"The command_id {chosen.id!r} on {write.ref} already stands for {brief(known.command)}, "
+                    f"not {brief(command)}. Give a different command a different id."
+                )
+            if call:
+                known_calls.remember(call, known._replace(command=None))
+            self._repeat(write, known)
+            return
+        named = chosen or call
+        origin = reaction.delivery.origin if reaction else None
+        self.decide(write, decider, command, context, named and named.id, origin)
+        if reaction and write.records:
+            reaction.recorded(write.records)
+        if chosen:
+            known_calls.remember(chosen, Decision(detached(command), write.version, len(write.events), write.rejection))
+        if call:
+            known_calls.remember(call, Decision(None, write.version, len(write.events), write.rejection))
+
+    def _repeat(self, write: Write, known: Decision) -> None:
+        environment = self._environment
+        records = environment.storage.events.of(write.ref.key, known.version - known.recorded)
+        write.events = [detached(environment.codec.recorded(r).event) for r in islice(records, known.recorded)]
+        write.version = known.version
+        write.rejection = known.rejection
+        write.repeated = True
+
+    def decide(
+        self,
+        write: Write,
+        decider: Decider,
+        command: Command,
+        context: ContextValues,
+        command_id: str | None,
+        origin: Origin | None,
+    ) -> None:
+        """Decide and append. Call it inside `write`."""
+        environment = self._environment
+        loaded = self._states.load(write.ref, write.replayed)
+        write.version = loaded.version
+        now = environment.clock.now()
+        if decider.takes_context:
+            outcome = environment.invoke(decider, None, (loaded.state, command, Context(write.ref.id, now, context)))
+        else:
+            outcome = environment.invoke(decider, None, (loaded.state, command))
+        if type(outcome) is Raised:
+            if not isinstance(outcome.error, Rejection):
+                raise outcome.error
+            outcome = fresh(outcome.error)
+        if outcome.__class__ in decider.events:
+            self._append(write, loaded, (outcome,), now, command_id, origin)
+        elif outcome.__class__ in decider.rejections:
+            write.rejection = detached(outcome)
+        elif events := _listed_events(decider, outcome):
+            self._append(write, loaded, events, now, command_id, origin)
+
+    def _append(
+        self,
+        write: Write,
+        loaded: Loaded,
+        events: Sequence[Event],
+        at: datetime,
+        command_id: str | None,
+        origin: Origin | None,
+        history: bool = False,
+        stored_as: tuple[str, Any] | None = None,
+    ) -> None:
+        environment = self._environment
+        ref = write.ref
+        state = loaded.state
+        written = []
+        for event in events:
+            if is_immutable(event):
+                write.events.append(event)
+            else:  # The sender may still hold a list that is in the event, and may change one that is in the receipt.
+                write.events.append(detached(event))
+                event = detached(event)
+            written.append(stored_as or environment.codec.write_message(event))
+            write.evolved = True
+            state = self._states.evolve(ref, state, event)
+        command_id = command_id or f"{ref.key}@{loaded.version + 1}"
+        write.records = environment.storage.events.append(
+            ref.key, loaded.version, written, at, command_id, history, origin
+        )
+        write.version = loaded.version + len(written)
+        write.loaded = Loaded(ref, write.version, state)
+
+    def record_history(self, ref: Ref, event: Event, stored_as: tuple[str, Any] | None = None) -> Recorded:
+        """Append an event that no command decided, and that nothing will react to."""
+        environment = self._environment
+        environment.wiring.check_event(ref, event)
+
+        def append(write: Write) -> None:
+            loaded = self._states.load(ref, write.replayed)
+            self._append(write, loaded, [event], environment.clock.now(), None, None, True, stored_as)
+
+        return environment.codec.recorded(self.write(ref, append).records[0])
+
+    def record_stored(self, ref: Ref, name: str, text: str) -> Recorded:
+        """As `record_history`, for an event as an earlier release would have stored it."""
+        return self.record_history(ref, *self._environment.codec.history(ref.key, name, text))
+
+
+def _listed_events(decider: Decider, outcome: object) -> Sequence[Event]:
+    """The events of any outcome but a single declared event or rejection."""
+    if isinstance(outcome, list | tuple):
+        strays = [item for item in outcome if item.__class__ not in decider.events]
+        if not strays and (outcome or decider.may_be_list or decider.may_be_none):
+            return outcome
+        if strays and isinstance(strays[0], Rejection):
+            raise DefinitionError(
+                f"{decider.label} returned {brief(strays[0])} in a list. Return a rejection by itself."
+            )
+        outcome = strays[0] if strays else outcome
+    elif outcome is None and decider.may_be_none:
+        return ()
+    if isinstance(outcome, type):
+        remedy = f"That is a class: return an instance, {outcome.__name__}(...)."
+    elif outcome is None or outcome == [] or isinstance(outcome, Event | Rejection):
+        remedy = f"Add {name_of(type(outcome)) if isinstance(outcome, Event | Rejection) else None} to the annotation."
+    else:
+        remedy = "Return an event, a list of events, a rejection or None."
+    raise DefinitionError(
+        f"{decider.label} ended {decider.command.__name__} with {brief(outcome)}, "
+        f"which its return annotation does not list. {remedy}"
+    )

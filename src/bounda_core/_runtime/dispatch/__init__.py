@@ -1,0 +1,1 @@
+"""Giving events to subscribers, and firing timers. Start at `dispatcher.py`."""

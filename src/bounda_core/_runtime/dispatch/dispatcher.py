@@ -1,0 +1,420 @@
+"""The dispatcher: which units of work are ready, the order in which they are done, and their one commit.
+
+All work is a unit (`units.py`) that is run (`running.py`) and then committed. Only the first of each cursor and of
+each queue is ever ready, so order holds whichever of them is done next. What is left is to choose. `Sweep` chooses in
+the documented order, for a drain, a poll and the worker. A held story or a race chooses one unit at a time, and has a
+sweep do it.
+
+    sweep   settle; give each blocked queue a try; fire each due timer, and settle after it
+    settle  cycles, until one changes nothing
+    cycle   the events that exist now go to the projections, and then each cursor gets its due retries and those events
+"""
+
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from attrs import evolve
+
+from bounda_core._model.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor
+from bounda_core._model.handlers import PROJECTION
+from bounda_core._runtime import backlog
+from bounda_core._runtime.backlog import BLOCKING, Unfinished, for_timer, front_of, is_queued
+from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
+from bounda_core._runtime.dispatch.reaction import Runtime
+from bounda_core._runtime.dispatch.running import Runner
+from bounda_core._runtime.dispatch.units import (
+    BATCH,
+    Changes,
+    DueTimers,
+    NewEvents,
+    QueuedDelivery,
+    Unit,
+)
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.facts import SetAside
+from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.projections.indexes import extend_indexes
+from bounda_core._stores.protocol import Storage
+from bounda_core._stores.records import EventRecord, Overview, Setback, TimerRecord
+
+_NOBODY: Mapping[str, int] = {}
+_NO_CHANGES = Changes()
+
+
+# What is ready
+
+
+def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
+    """The store may know subscribers that this domain lacks, and one of ours may be on its way from another lane."""
+    return {name: at for name, at in seen.positions.get(cursor.name, _NOBODY).items() if name in cursor.tracked}
+
+
+def slowest(positions: Mapping[str, int], upto: int) -> int:
+    for position in positions.values():
+        if position < upto:
+            upto = position
+    return upto
+
+
+def new_events(
+    storage: Storage, cursor: Cursor, positions: Mapping[str, int], upto: int, has_backlog: bool = True
+) -> NewEvents:
+    blockers = None
+    if has_backlog:
+        fronts = {front_of(cursor.name, name) for name in positions}
+        blockers = {found.place: found for front in fronts for found in storage.backlog.queue(cursor.name, front)}
+    return NewEvents(cursor, positions, slowest(positions, upto), upto, blockers)
+
+
+def next_event(storage: Storage, cursor: Cursor, positions: Mapping[str, int], last: int) -> EventRecord | None:
+    """The first event that one of these subscribers takes, and has not had."""
+    after = slowest(positions, last)
+    size = 8
+    while after < last:
+        for record in storage.events.between(after, min(last, after + size)):
+            for handler in () if record.history and not cursor.tables else cursor.listeners.get(record.name, ()):
+                if positions.get(handler.name, last) < record.position:
+                    return record
+        after += size
+        size = min(BATCH, 2 * size)
+    return None
+
+
+def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) -> QueuedDelivery | None:
+    """The first of this cursor's queues to come due, of those that do so later than `after`."""
+    setback = storage.backlog.next_due(cursor.name, cursor.subscribers, after)
+    return QueuedDelivery(cursor, setback) if setback else None
+
+
+def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery | None:
+    unit = next_retry(storage, cursor)
+    return unit if unit and unit.setback.due and unit.setback.due <= now else None
+
+
+def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:
+    """The deliveries that failed, with no retry rule, while their queues caught up. Oldest first."""
+    found = [
+        QueuedDelivery(cursor, setback)
+        for cursor in cursors
+        for status in BLOCKING
+        for setback in storage.backlog.with_status(status, cursor.name)
+        if is_queued(setback) and setback.subscriber in cursor.tracked
+    ]
+    return sorted(found, key=lambda unit: unit.setback.id)
+
+
+def due_timers(storage: Storage, now: datetime, after: TimerRecord | None, most: int) -> list[TimerRecord]:
+    timers = storage.timers.following(after and (after.at, after.serial), most)
+    return [timer for timer in timers if timer.at <= now]
+
+
+def projected(environment: Environment, seen: Overview) -> int:
+    """How far the healthy projections have got, which is as far as a reaction may go."""
+    reached = seen.last
+    for name in environment.wiring.projection_cursor.subscribers:
+        blockers = environment.storage.backlog.queue(PROJECTION, name) if seen.has_backlog else ()
+        if not any(setback.status in BLOCKING for setback in blockers):
+            reached = min(reached, seen.positions.get(PROJECTION, _NOBODY).get(name, 0))
+    return reached
+
+
+# The order
+
+
+class Sweep:
+    """Does ready work in the documented order, for a thread that holds `lanes`. The worker has a kind of its own."""
+
+    # Whether a failure that still blocks at the end is raised to somebody, or is else only logged.
+    caller_hears = True
+    # Whether to wait for another domain's worker to give up a subscriber that is now in one of these lanes.
+    waits_for_lanes = True
+    # What is due by this time runs.
+    now: datetime
+    # The store as it was last seen.
+    seen: Overview
+
+    def __init__(self, runtime: Runtime, runner: Runner, lanes: Lanes | None = None) -> None:
+        self._environment = environment = runtime.environment
+        self._storage = environment.storage
+        self._failure_log = runtime.failure_log
+        self.runner = runner
+        self.lanes: Lanes = environment.wiring.lanes
+        self._cursors: Collection[Cursor] = environment.wiring.all_cursors.values()
+        if lanes is not None:
+            self.lanes = lanes
+            self._cursors = [cursor for cursor in self._cursors if cursor.lane in lanes]
+        # The position of the slowest subscriber that has had work.
+        self.started_at = sys.maxsize
+        # Counts what is worth another cycle: anything new in the backlog, and a commit that somebody got ahead of.
+        self._news = 0
+        # Whether others have recorded events since the settling began.
+        self._has_outsiders = False
+
+    def drain(self) -> None:
+        # On a real clock, a timer that keeps re-arming would never let go if the time were read again.
+        self.now = self._environment.clock.now()
+        while not self.sweep():
+            pass
+
+    def sweep(self) -> bool:
+        """Do what is due by `now`. False if others' events are left over."""
+        is_idle = self._settle()
+        first_timer_at = self.seen.first_timer_at
+        again = self.seen.has_backlog or (first_timer_at is not None and first_timer_at <= self.now)
+        while again and not self.runner.stopping:
+            freed = False
+            for unit in self._blocked_queues():
+                caused = self.runner.caused
+                got_through = self._try_blocked(unit)
+                freed |= got_through
+                if got_through or self.runner.caused > caused:
+                    self._settle()
+            fired = False
+            passed_a_failure = False
+            for has_passed in self._fire_due_timers():
+                fired = True
+                passed_a_failure = has_passed
+                is_idle = self._settle()
+            # What failed gets another try if something has happened since, which may have mended the cause.
+            self.seen = self._storage.overview()
+            again = freed or passed_a_failure or (fired and bool(self._blocked_queues()))
+        if self._failure_log.errors:
+            self._failure_log.prune()
+        return is_idle
+
+    def poll(self) -> None:
+        """One cycle, and then the retries and the timers that are due."""
+        self.caller_hears = False
+        self.now = self._environment.clock.now()
+        self.seen = self.mend_layout()
+        for unit in self._blocked_queues():
+            self._try_blocked(unit)
+        self.seen = self._storage.overview()
+        self._cycle()
+        self.now = self._environment.clock.now()
+        # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
+        for cursor in self._cursors if self.seen.has_backlog else ():
+            while self._run_retries(cursor, self.seen.last):
+                pass
+        for _ in self._fire_due_timers():
+            pass
+        self._failure_log.prune()
+
+    def _settle(self) -> bool:
+        """Run cycles until the events that exist now, and all that they cause, are handled. False if others' are left."""
+        self.seen = self._storage.overview()
+        self._has_outsiders = False
+        self.runner.deepest = 0
+        cycles = 1
+        while self._cycle() and not self.runner.stopping:
+            # Stop once only newer commands' reactions are left, or steady traffic would keep timers from firing.
+            # Each cycle adds a step to a chain, so one that is shorter than the count of cycles began after the first.
+            if self._has_outsiders and self.runner.deepest < cycles:
+                return False
+            self.runner.deepest = 0
+            cycles += 1
+        return True
+
+    def _cycle(self) -> bool:
+        """Give the events that were just seen to every subscriber. True if another cycle may get further."""
+        storage = self._storage
+        seen = before = self.seen
+        news = self._news
+        caused = self.runner.caused
+        upto = before.last if MAIN_LANE in self.lanes else projected(self._environment, before)
+        for cursor in self._cursors:
+            positions = seen.positions.get(cursor.name, _NOBODY)
+            if positions.keys() != cursor.tracked:
+                seen = self.mend_layout()
+                positions = positions_of(cursor, seen)
+            if seen.has_backlog and self._run_retries(cursor, upto):
+                self._news += 1
+            after = slowest(positions, upto)
+            if after == upto:
+                continue
+            if after < self.started_at:
+                self.started_at = after
+            if not cursor.subscribers:  # Nothing runs. It only keeps the place where its first subscriber will start.
+                storage.write(storage.progress.advance, cursor.name, positions, {NEXT_SUBSCRIBER: upto}, durable=False)
+            elif seen.has_backlog:
+                self.do(self._without_resting(new_events(storage, cursor, positions, upto)))
+            else:
+                self.do(NewEvents(cursor, positions, after, upto))
+        self.seen = seen = storage.overview()
+        if seen.last > before.last:
+            self._has_outsiders |= seen.last - before.last > self.runner.caused - caused
+            return True
+        if self._news > news:
+            return True
+        # A blocked cursor gets another cycle only if something moved in this one, which may have mended the cause.
+        if not seen.has_backlog or seen.positions == before.positions:
+            return False
+        return any(slowest(positions_of(cursor, seen), upto) < upto for cursor in self._cursors)
+
+    def _run_retries(self, cursor: Cursor, upto: int) -> bool:
+        """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
+        for count in range(BATCH):
+            unit = None if self.runner.stopping or cursor.tables else due_retry(self._storage, cursor, self.now)
+            # A projection that a deploy has added may not have reached an event that was set aside long ago.
+            if unit is None or unit.setback.position > upto:
+                return count > 0
+            self.do(unit)
+        return True
+
+    def _blocked_queues(self) -> list[QueuedDelivery]:
+        """Tried once in a sweep rather than in each cycle, since there may be any number."""
+        return blocked_queues(self._storage, self._cursors) if self.seen.has_backlog else []
+
+    def _try_blocked(self, unit: QueuedDelivery) -> bool:
+        """True if it got through."""
+        setback = unit.setback
+        if self.runner.stopping or self._rests(setback) or self._storage.backlog.get(setback.id) != setback:
+            return False
+        if projected(self._environment, self._storage.overview()) < setback.position:
+            return False
+        return not self.do(unit).unfinished
+
+    def _fire_due_timers(self) -> Iterator[bool]:
+        """Yields after each that fires, with whether a failing one was left behind by then."""
+        passed = None
+        size = 1
+        while MAIN_LANE in self.lanes and not self.runner.stopping:
+            due = due_timers(self._storage, self.now, passed, size)
+            if not due:
+                return
+            fired = self.do(DueTimers(self._tries(due))).fired
+            failing = due[: due.index(fired)] if fired else due
+            passed = failing[-1] if failing else passed
+            # Failures come in bursts, so they are taken and committed in growing batches.
+            size = 1 if fired else min(BATCH, 2 * size)
+            if fired:
+                yield passed is not None
+
+    def _tries(self, due: list[TimerRecord]) -> list[TimerRecord]:
+        """A failure that would be raised gets a second try first, as a handler's does in the next cycle."""
+        if not self.caller_hears:
+            return due
+        errors = self._failure_log.errors
+        return [timer for timer in due for _ in range(1 if errors and for_timer(timer).place in errors else 2)]
+
+    def _rests(self, setback: Setback) -> bool:
+        """Whether to leave this blocking failure alone for now."""
+        return False
+
+    def _without_resting(self, events: NewEvents) -> NewEvents:
+        resting = [
+            setback
+            for setback in (events.blockers or {}).values()
+            if setback.subscriber in events.positions and setback.status != "skipped" and self._rests(setback)
+        ]
+        if not events.cursor.tables:
+            return evolve(events, upto=min([events.upto, *(setback.position - 1 for setback in resting)]))
+        names = {setback.subscriber for setback in resting}
+        positions = {name: position for name, position in events.positions.items() if name not in names}
+        return evolve(events, positions=positions, after=min(positions.values(), default=events.upto))
+
+    def do(self, unit: Unit) -> Changes:
+        """Run one unit and commit it. Gives its last changes, as they were kept."""
+        changes = _NO_CHANGES
+        for changes in self.runner.run(unit):
+            is_kept = commit(self._environment, unit, changes)
+            if changes.interrupt is not None:
+                raise changes.interrupt
+            if not is_kept:
+                self._news += 1
+                return _NO_CHANGES
+            self._committed(changes)
+        return changes
+
+    def rehearse(self, unit: Unit) -> None:
+        """Run one unit and keep nothing, as if the process died just before each commit."""
+        for changes in self.runner.run(unit):
+            if changes.interrupt is not None:
+                raise changes.interrupt
+
+    def _committed(self, changes: Changes) -> None:
+        for by, setback, failure in changes.unfinished:
+            is_repeat = setback.status in BLOCKING and setback.place in self._failure_log.errors
+            self._news += not is_repeat
+            if failure:
+                self._failure_log.add(by, setback, failure.error, self.caller_hears)
+
+    def mend_layout(self) -> Overview:
+        """After a deploy, put each subscriber under the cursor that this domain has it in. Gives the store as it is."""
+        move_strays(self._environment, self.lanes, self.waits_for_lanes)
+        return self._storage.overview()
+
+
+# The commit
+
+
+def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:
+    """Store the changes in one write. Their `unfinished` then has the records as the backlog does.
+
+    False, and nothing is kept, if another dispatcher has done the unit meanwhile, or somebody has skipped it.
+    """
+    storage = environment.storage
+    if changes.reached == changes.expected and not changes.unfinished and not isinstance(unit, QueuedDelivery):
+        return True
+    if not storage.write(_write, storage, unit, changes, durable=changes.durable):
+        return False
+    if changes.rows:
+        for table in environment.wiring.indexed:
+            extend_indexes(environment, table)
+    for by, setback, failure in changes.unfinished:
+        if environment.observers and isinstance(by, Delivery) and is_queued(setback):
+            first = None if failure else storage.backlog.first(setback.cursor, setback.queue)
+            environment.tell(SetAside(by, setback, first.subscriber if first else None))
+    return True
+
+
+def _write(storage: Storage, unit: Unit, changes: Changes) -> bool:
+    if isinstance(unit, NewEvents):
+        if not storage.progress.advance(unit.cursor.name, changes.expected, changes.reached):
+            return False
+        if unit.blockers or changes.blocker:
+            _clear_blockers(storage, unit.cursor.name, changes)
+    elif isinstance(unit, QueuedDelivery):
+        queued = storage.backlog.get(unit.setback.id)
+        if queued is None:
+            return False
+        if not changes.unfinished:
+            backlog.dequeue(storage, queued)
+    for rows in changes.rows:
+        rows.save()
+    if changes.processes:
+        _write_processes(storage, changes.processes)
+    if changes.unfinished:
+        changes.unfinished = _write_unfinished(storage, changes.unfinished)
+    return True
+
+
+def _clear_blockers(storage: Storage, cursor: str, changes: Changes) -> None:
+    """Remove the records of what the cursor has passed, and of what got through where something else now fails."""
+    for front in {backlog.front_of(cursor, name) for name in changes.reached}:
+        failing = [new.setback.place for new in changes.unfinished if new.setback.queue == front]
+        for old in storage.backlog.queue(cursor, front):
+            got_through = bool(failing) and old.place not in failing and old.status != "skipped"
+            if old.subscriber in changes.reached and (got_through or old.position <= changes.reached[old.subscriber]):
+                storage.backlog.remove(old)
+
+
+def _write_processes(storage: Storage, processes: Mapping[tuple[str, str], Any]) -> None:
+    tables: dict[str, dict[str, Any]] = {}
+    for (table, key), data in processes.items():
+        tables.setdefault(table, {})[key] = data
+    for table, states in tables.items():
+        storage.rows.change(table, states)
+
+
+def _write_unfinished(storage: Storage, unfinished: Iterable[Unfinished]) -> tuple[Unfinished, ...]:
+    stored = []
+    for each in unfinished:
+        if setback := backlog.store(storage, each):
+            stored.append(each._replace(setback=setback))
+    # Somebody may have skipped what these were to wait behind.
+    for cursor, queue in {(each.setback.cursor, each.setback.queue) for each in stored if each.failure is None}:
+        backlog.promote(storage, cursor, queue)
+    return tuple(stored)

@@ -1,0 +1,353 @@
+"""What a policy or a process manager may know and do.
+
+Each use of `ctx` that reaches outside the delivery becomes a `Call`, and goes through the environment's `perform`. In
+production that just makes the call. A test puts interceptors there.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from itertools import count
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
+
+from attrs import define
+
+from bounda_core._codec.stored import Decision
+from bounda_core._model.aggregate import Ref
+from bounda_core._model.context import ContextValues, Service
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.handlers import PROCESS_MANAGER
+from bounda_core._model.messages import AlreadyCancelled, Command, Rejection, fresh
+from bounda_core._model.projection import Query
+from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.times import Duration, Time
+from bounda_core._runtime.commands.deciding import Commands, Receipt
+from bounda_core._runtime.commands.states import States
+from bounda_core._runtime.commands.timers import Timers
+from bounda_core._runtime.dispatch.failure_log import FailureLog
+from bounda_core._runtime.dispatch.loops import Chain, LoopGuard
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.projections.queries import run_query
+from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class Runtime:
+    """The parts of one app."""
+
+    __slots__ = ("commands", "environment", "failure_log", "states", "timers")
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
+        self.states = States(environment)
+        self.commands = Commands(environment, self.states)
+        self.timers = Timers(environment, self.commands)
+        self.failure_log = FailureLog(environment)
+
+
+class _Refused(NamedTuple):
+    rejection: Rejection
+    call: CallId
+    # The id of the timer, if this was an `unschedule` whose outcome came from an earlier run.
+    recalled_timer: str | None
+
+
+class HandlerRun:
+    """One run of one reaction on one event: the ids of its calls, and what they caused."""
+
+    # Whether it wrote to the store or asked for a service, so that running it again after a crash would be a repeat.
+    acted = False
+    completed = False
+    has_ended = False
+    # How many events it recorded, and the chain of reactions that it added to.
+    caused = 0
+    chain: Chain | None = None
+    # What `ctx.now` last gave. On a real clock nothing else shows that a timer for that time has no delay.
+    now: datetime | None = None
+    _refused: tuple[_Refused, ...] = ()
+
+    def __init__(self, runtime: Runtime, delivery: Delivery, loop_guard: Callable[[], LoopGuard]) -> None:
+        self.runtime = runtime
+        self.store: object = runtime.environment.store
+        self.delivery = delivery
+        self._loop_guard = loop_guard
+        self._ordinals: dict[str, int] = {}
+
+    @property
+    def label(self) -> str:
+        return self.delivery.handler.label
+
+    def next_id(self, verb: str, ref: Ref, what: str) -> CallId:
+        self.runtime.environment.wiring.check_ref(ref)
+        self.acted = True
+        name = f"{verb}:{ref.key}:{what}"
+        self._ordinals[name] = self._ordinals.get(name, 0) + 1
+        return self._id(ref.key, name, self._ordinals[name])
+
+    def _id(self, ref: str, name: str, ordinal: int) -> CallId:
+        # These ids are stored: a change in their spelling would repeat calls that were made before it.
+        return CallId(self.delivery.recorded.position, ref, f"{self.delivery.idempotency_key}:{name}#{ordinal}")
+
+    def recorded(self, records: Sequence[EventRecord]) -> None:
+        self.acted = True
+        self.caused += len(records)
+        self.chain = self._loop_guard().recorded(self.delivery, records)
+
+    def armed(self, timer: TimerRecord) -> None:
+        self.acted = True
+        without_delay = timer.at in (self.delivery.recorded.at, self.now)
+        # A timer for the future is progress, so it cannot be a step of a loop.
+        if without_delay or timer.at <= self.runtime.environment.clock.now():
+            self.chain = self._loop_guard().armed(self.delivery, timer, without_delay)
+
+    def refused(self, rejection: Rejection, call: CallId, recalled_timer: str | None = None) -> None:
+        self._refused += (_Refused(rejection, call, recalled_timer),)
+
+    def reopen(self, escaped: BaseException) -> None:
+        """The handler did not catch this. If a call raised it, see to it that the next run can get further."""
+        culprits = [refused for refused in self._refused if refused.rejection is escaped]
+        if culprits:
+            self.runtime.environment.storage.write(lambda: [*map(self._reopen, culprits)])
+
+    def _reopen(self, refused: _Refused) -> None:
+        known_calls = self.runtime.environment.known_calls
+        rejection, call, timer = refused
+        known = known_calls.recall(call)
+        if not isinstance(known, Decision) or known.rejection is None:
+            return
+        if timer is not None and isinstance(rejection, AlreadyCancelled):
+            # An earlier run cancelled it, and may then have armed that id. Cancelling again would lose the new timer.
+            known_calls.remember(call, known._replace(rejection=None))
+            return
+        known_calls.forget(call)
+        if timer is not None:
+            self._forget_later_calls(call.ref, timer)
+
+    def _forget_later_calls(self, ref: str, timer: str) -> None:
+        """The next run may cancel what an earlier one armed under this id, so it must be free to arm it again."""
+        known_calls = self.runtime.environment.known_calls
+        for verb in ("schedule", "unschedule"):
+            name = f"{verb}:{ref}:[{timer}]"
+            for ordinal in count(self._ordinals.get(name, 0) + 1):
+                later = self._id(ref, name, ordinal)
+                if known_calls.recall(later) is None:
+                    break
+                known_calls.forget(later)
+
+
+class Call:
+    """Something that a reaction asks for."""
+
+    __slots__ = ()
+    run: Any
+    # If so, `perform` gives something to await, and the call is only made then.
+    is_async = False
+
+    def make(self) -> Any:
+        raise NotImplementedError
+
+
+@define
+class Send(Call):
+    run: HandlerRun
+    ref: Ref
+    command: Command
+    context: ContextValues | None
+    command_id: str | None
+
+    def make(self) -> Receipt:
+        run = self.run
+        call = run.next_id("send", self.ref, type(self.command).__name__)
+        try:
+            return run.runtime.commands.send(self.ref, self.command, self.context, self.command_id, run, call).receipt()
+        except Rejection as rejection:
+            run.refused(rejection, call)
+            if self.command_id is not None:
+                run.refused(rejection, CallId(FROM_A_CALLER, self.ref.key, self.command_id))
+            raise
+
+
+@define
+class Schedule(Call):
+    run: HandlerRun
+    ref: Ref
+    command: Command
+    after: Duration | None
+    at: Time | None
+    command_id: str | None
+    context: ContextValues | None
+
+    def make(self) -> ScheduleReceipt:
+        run = self.run
+        what = type(self.command).__name__ if self.command_id is None else f"[{self.command_id}]"
+        call = run.next_id("schedule", self.ref, what)
+        return run.runtime.timers.schedule(
+            self.ref, self.command, self.after, self.at, self.command_id, self.context, run, call
+        )
+
+
+@define
+class Unschedule(Call):
+    run: HandlerRun
+    ref: Ref
+    command_id: str
+
+    def make(self) -> None:
+        run = self.run
+        call = run.next_id("unschedule", self.ref, f"[{self.command_id}]")
+        rejection, repeated = run.runtime.timers.unschedule(self.ref, self.command_id, run.delivery, call)
+        if rejection is not None:
+            rejection = fresh(rejection)
+            run.refused(rejection, call, self.command_id if repeated else None)
+            raise rejection
+
+
+@define
+class GetState(Call):
+    run: HandlerRun
+    ref: Ref
+
+    def make(self) -> Any:
+        return self.run.runtime.states.current(self.ref)
+
+
+@define
+class RunQuery(Call):
+    run: HandlerRun
+    query: Query[..., Any]
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+
+    def make(self) -> Any:
+        return run_query(self.run.runtime.environment, self.query, self.args, self.kwargs)
+
+
+@define
+class GetService(Call):
+    """A test may answer with a stand-in, whose own calls then go through `perform` too."""
+
+    run: HandlerRun
+    service: Service[Any]
+
+    def make(self) -> Any:
+        self.run.acted = True
+        return self.run.runtime.environment.service(self.service)
+
+
+@define
+class GetEventTime(Call):
+    run: HandlerRun
+
+    def make(self) -> datetime:
+        return self.run.delivery.recorded.at
+
+
+@define
+class GetNow(Call):
+    run: HandlerRun
+
+    def make(self) -> datetime:
+        self.run.now = self.run.runtime.environment.clock.now()
+        return self.run.now
+
+
+class Reaction:
+    """One run of one handler on one event. A call that the handler repeats for that event changes nothing."""
+
+    __slots__ = ("_perform", "_run")
+
+    def __init__(self, run: HandlerRun) -> None:
+        self._run = run
+        self._perform = run.runtime.environment.perform
+
+    def __repr__(self) -> str:
+        return f"<Reaction {self.idempotency_key}>"
+
+    @property
+    def source(self) -> Ref:
+        """The instance that recorded the event."""
+        return self._run.delivery.recorded.source
+
+    @property
+    def at(self) -> datetime:
+        """When the event was recorded."""
+        return cast(datetime, self._perform(GetEventTime(self._run)))
+
+    @property
+    def now(self) -> datetime:
+        return cast(datetime, self._perform(GetNow(self._run)))
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same whenever this handler gets this event, and for no other handler, event or process instance."""
+        return self._run.delivery.idempotency_key
+
+    @property
+    def attempt(self) -> int:
+        """From 1. It counts recorded failures, so a crash or a redelivery uses none up."""
+        return self._run.delivery.attempt
+
+    @property
+    def last_attempt(self) -> bool:
+        """Whether a failure that the retry rule covers would park this delivery. Never true without a rule."""
+        retry = self._run.delivery.handler.retry
+        return retry is not None and self._run.delivery.attempt >= retry.attempts
+
+    @property
+    def key(self) -> str:
+        """The key of this process instance."""
+        delivery = self._run.delivery
+        if delivery.key is None:
+            raise DefinitionError(
+                f"{delivery.handler.label} read ctx.key, but only a process manager has instances with keys. "
+                "Use ctx.source.id, or ctx.idempotency_key for a service."
+            )
+        return delivery.key
+
+    def __getitem__(self, service: Service[T]) -> T:
+        return cast(T, self._perform(GetService(self._run, service)))
+
+    def send(
+        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+    ) -> Receipt:
+        """As `App.send`."""
+        receipt: Receipt = self._perform(Send(self._run, ref, command, context, command_id))
+        return receipt
+
+    def schedule(
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        after: Duration | None = None,
+        at: Time | None = None,
+        command_id: str | None = None,
+        context: ContextValues | None = None,
+    ) -> ScheduleReceipt:
+        """As `App.schedule`, but `after` counts from the event's time, so that lag never moves a deadline."""
+        receipt: ScheduleReceipt = self._perform(Schedule(self._run, ref, command, after, at, command_id, context))
+        return receipt
+
+    def unschedule(self, ref: Ref, command_id: str) -> None:
+        """As `App.unschedule`."""
+        self._perform(Unschedule(self._run, ref, command_id))
+
+    def state(self, ref: Ref[T]) -> T:
+        """The instance's state now, which may be past the event."""
+        return cast(T, self._perform(GetState(self._run, ref)))
+
+    def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `App.query`. A healthy projection has seen the event, and may be past it."""
+        return cast(T, self._perform(RunQuery(self._run, query, args, kwargs)))
+
+    def complete(self) -> None:
+        """End this process instance for good, with the state that the handler returns."""
+        handler = self._run.delivery.handler
+        if handler.kind != PROCESS_MANAGER:
+            raise DefinitionError(
+                f"{handler.label} called complete(), but only a process manager has an instance to end. "
+                "Remove the call, or use a ProcessManager."
+            )
+        self._run.completed = True

@@ -1,0 +1,400 @@
+"""Running one unit of work. It calls the user's code, and gives back the changes for `commit`.
+
+Nothing is stored here, though a reaction's calls and a timer's command each commit on their own, as any command does.
+A crash is therefore a run that is never committed.
+"""
+
+import inspect
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from time import monotonic
+
+from attrs import evolve
+
+from bounda_core._model.cursors import Cursor
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.excerpts import brief
+from bounda_core._model.handlers import POLICY, Subscription
+from bounda_core._model.messages import Command
+from bounda_core._model.timer import Timer
+from bounda_core._runtime import backlog
+from bounda_core._runtime.backlog import (
+    Unfinished,
+    delivery_of,
+    event_at,
+    failed_try,
+    for_blocker,
+    for_delivery,
+    queue_of,
+)
+from bounda_core._runtime.dispatch.loops import LoopGuard
+from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
+from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction, Runtime
+from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
+from bounda_core._runtime.facts import Failed, Handled
+from bounda_core._runtime.invocation import Delivery, Raised, is_failure, unwrap
+from bounda_core._runtime.projections.rows import Rows
+from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.records import EventRecord, Setback, TimerRecord
+
+# Save progress at least this often: we cannot see side effects made without `ctx`, and a crash would repeat them.
+_MOST_UNSAVED_SECONDS = 0.05
+
+
+class Runner:
+    """Runs units for one thread, which holds their lanes.
+
+    Without a limit, loops go unnoticed, which suits a caller who asks for one cycle or one unit.
+    """
+
+    def __init__(self, runtime: Runtime, loop_limit: int = sys.maxsize, loops: LoopGuard | None = None) -> None:
+        self._runtime = runtime
+        self._environment = runtime.environment
+        self._loop_limit = loop_limit
+        self._loops = loops
+        # Set from any thread, to end the work after the event that is being handled.
+        self.stopping = False
+        # How many events its reactions and timers have recorded, and the longest chain that they have added to.
+        self.caused = 0
+        self.deepest = 0
+
+    def _loop_guard(self) -> LoopGuard:
+        # Made on first use, since most drains cause no event.
+        if self._loops is None:
+            self._loops = LoopGuard(self._loop_limit)
+        return self._loops
+
+    def run(self, unit: Unit) -> Iterable[Changes]:
+        """New events give changes whenever a commit is called for, and go on only when they are asked for more."""
+        if isinstance(unit, NewEvents):
+            return self._project_events(unit) if unit.cursor.tables else self._deliver_events(unit)
+        return [self._run_queued(unit.setback) if isinstance(unit, QueuedDelivery) else self._fire(unit.timers)]
+
+    # Projections
+
+    def _project_events(self, unit: NewEvents) -> Iterator[Changes]:
+        """A batch at a time, event by event. A projection that fails drops out, and the others go on."""
+        environment = self._environment
+        positions = unit.positions
+        after = unit.after
+        while after < unit.upto and positions and not self.stopping:
+            end = unit.upto if unit.upto < after + BATCH else after + BATCH
+            reached = moved(positions, end)
+            all_rows: list[Rows] = []
+            changes = Changes(positions, reached, all_rows)
+            for table in unit.cursor.tables:
+                if table.projection in positions:
+                    all_rows.append(Rows(environment, table))
+            for record in environment.storage.events.between(after, end):
+                for rows in all_rows:
+                    name = rows.table.projection
+                    is_due = positions[name] < record.position <= reached[name]
+                    if is_due and not self._project(rows, record, unit.blockers, changes):
+                        reached[name] = record.position - 1
+            yield changes
+            positions = {name: at for name, at in reached.items() if at >= end} if changes.blocker else reached
+            after = end
+
+    def _project(self, rows: Rows, record: EventRecord, blockers: Blockers | None, changes: Changes) -> bool:
+        """Give one event to one projection. False if that failed, and left the rows as they were."""
+        environment = self._environment
+        table = rows.table
+        handlers = table.listeners.get(record.name)
+        # An event that the domain does not have is read all the same: if that fails, it may well have been wanted.
+        if not (table.subscriptions if handlers is None else handlers):
+            return True
+        try:
+            recorded = environment.codec.recorded(record)
+        except StoreError as error:
+            stand_in = Delivery(table.subscriptions[0], environment.codec.recorded_to_show(record))
+            if _is_skipped(stand_in, blockers):
+                return True
+            self._fail(changes, stand_in, for_blocker(stand_in), error)
+            return False
+        rows.undo.clear()
+        for handler in handlers or ():
+            if blockers and _is_skipped(Delivery(handler, recorded), blockers):
+                continue
+            arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
+            result = environment.invoke(handler, None, arguments)
+            if type(result) is Raised:
+                rows.take_back()
+                delivery = Delivery(handler, recorded)
+                self._fail(changes, delivery, for_blocker(delivery), result.error)
+                return False
+            if environment.observers:
+                environment.tell(Handled(Delivery(handler, recorded)))
+        return True
+
+    # Reactions
+
+    def _deliver_events(self, unit: NewEvents) -> Iterator[Changes]:
+        """Give each event its turn. A commit after each that acts means that a crash repeats one event's at most."""
+        environment = self._environment
+        cursor = unit.cursor
+        changes = Changes(unit.positions)
+        reached = unit.after
+        save_at = monotonic() + _MOST_UNSAVED_SECONDS
+        while reached < unit.upto and not self.stopping and changes.interrupt is None:
+            end = unit.upto if unit.upto < reached + BATCH else reached + BATCH
+            for record in environment.storage.events.between(reached, end):
+                if self.stopping:
+                    break
+                if cursor.listeners.get(record.name) != () and not record.history:
+                    try:
+                        if environment.take_turn:
+                            turn = environment.take_turn(partial(self._turn, unit, record, changes))
+                        else:
+                            turn = self._turn(unit, record, changes)
+                    except BaseException as error:
+                        changes.interrupt = error
+                        break
+                    if turn.blocker:
+                        yield _blocked(_up_to(reached, changes), turn, turn.blocker, cursor, record)
+                        return
+                    if turn.durable or turn.processes or turn.unfinished:
+                        _add(changes, turn)
+                reached = record.position
+                if reached < unit.upto and (changes.durable or reached == end or monotonic() > save_at):
+                    yield _up_to(reached, changes)
+                    if changes.unfinished:
+                        unit = evolve(unit, blockers=unit.blockers or {})
+                    changes = Changes(changes.reached)
+                    save_at = monotonic() + _MOST_UNSAVED_SECONDS
+        yield _up_to(reached, changes)
+
+    def _turn(self, unit: NewEvents, record: EventRecord, earlier: Changes) -> Changes:
+        """Give one event to the handlers that still need it, on top of what `earlier` turns left uncommitted."""
+        turn = Changes()
+        position = record.position
+        listeners = unit.cursor.listeners.get(record.name)
+        # An event that the domain does not have is read all the same: if that fails, it may well have been wanted.
+        for handler in unit.cursor.subscriptions if listeners is None else listeners:
+            if unit.positions.get(handler.name, position) >= position:
+                continue
+            try:
+                recorded = self._environment.codec.recorded(record)
+            except StoreError as error:
+                self._fail_to_read(turn, handler, record, unit.blockers, error)
+                break
+            if listeners is None:
+                break
+            delivery = Delivery(handler, recorded)
+            for keyed in (delivery,) if handler.kind == POLICY else self._for_each_process(turn, delivery, unit):
+                if unit.blockers is not None or earlier.unfinished or turn.unfinished:
+                    self._deliver_in_order(turn, keyed, unit.blockers, earlier)
+                else:
+                    self._deliver(turn, keyed, None, earlier)
+                if turn.blocker:
+                    return turn
+            if turn.blocker:
+                break
+        return turn
+
+    def _fail_to_read(
+        self, turn: Changes, first: Subscription, record: EventRecord, blockers: Blockers | None, error: StoreError
+    ) -> None:
+        # One skip passes the event for the whole cursor, whichever handler it was listed under.
+        for setback in (blockers or {}).values():
+            if setback.status == "skipped" and setback.position == record.position and not setback.part:
+                return
+        stand_in = Delivery(first, self._environment.codec.recorded_to_show(record))
+        self._fail(turn, stand_in, for_blocker(stand_in), error)
+
+    def _for_each_process(self, turn: Changes, keyless: Delivery, unit: NewEvents) -> Sequence[Delivery]:
+        try:
+            return for_each_instance(self._environment, keyless)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            # With no key there is no queue to set it aside in, so this blocks even under a retry rule.
+            if not _is_skipped(keyless, unit.blockers):
+                self._fail(turn, keyless, for_blocker(keyless), error)
+            return ()
+
+    def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
+        """Run the delivery, unless it was skipped or must wait behind another in its queue."""
+        known = blockers.get(for_blocker(delivery).place) if blockers else None
+        if known and known.status == "skipped":
+            return
+        new = for_delivery(delivery, queue_of(delivery))
+        last = self._environment.storage.backlog.last(new.cursor, new.queue)
+        if last and self._is_there_already(new, last):
+            return
+        if last or any(other.setback.queue == new.queue for other in (*earlier.unfinished, *turn.unfinished)):
+            turn.unfinished += (Unfinished(delivery, new),)
+            return
+        if known and delivery.handler.retry is None:
+            delivery = evolve(delivery, attempt=known.attempts + 1, failures=known.failures)
+        self._deliver(turn, delivery, known, earlier)
+
+    def _is_there_already(self, new: Setback, last: Setback) -> bool:
+        # Only `redeliver` can bring a delivery again while it is still in its queue. A handler that catches up after
+        # a rollback is also behind the queue's end, and must not pay for a search of the queue with each event.
+        if not self._environment.may_redeliver or last.position < new.position:
+            return False
+        return any(other.place == new.place for other in self._environment.storage.backlog.queue(new.cursor, new.queue))
+
+    def _run_queued(self, setback: Setback) -> Changes:
+        environment = self._environment
+        delivery = delivery_of(environment, setback)
+        changes = Changes()
+        if delivery is None:
+            message = "%s no longer takes event %d, which was set aside for it"
+            environment.log.warning(message, setback.subscriber, setback.position)
+            return changes
+        if not delivery.part:  # Its event is a stand-in. Reading that again gives the reason.
+            try:
+                environment.codec.recorded(event_at(environment, setback.position))
+            except StoreError as error:
+                self._fail(changes, delivery, setback, error)
+                return changes
+        turn = partial(self._turn_of_one, delivery, setback)
+        return environment.take_turn(turn) if environment.take_turn else turn()
+
+    def _turn_of_one(self, delivery: Delivery, setback: Setback) -> Changes:
+        turn = Changes()
+        self._deliver(turn, delivery, setback, turn)
+        return turn
+
+    def _deliver(self, turn: Changes, delivery: Delivery, known: Setback | None, earlier: Changes) -> None:
+        """Run one reaction. `known` is the record that the backlog has of this delivery."""
+        environment = self._environment
+        handler = delivery.handler
+        if self._loops:
+            loop = self._loops.refusal(delivery, restart=known is not None and known.status == "nudged")
+            if loop:
+                self._fail(turn, delivery, _place_for(delivery, known, blocks=True), loop, looping=True)
+                return
+        run = HandlerRun(self._runtime, delivery, self._loop_guard)
+        blocks = False
+        try:
+            if handler.kind == POLICY:
+                event = delivery.recorded.event
+                arguments = (event, Reaction(run)) if handler.takes_context else (event,)
+                returned = environment.invoke(handler, run, arguments)
+                if returned is not None:
+                    _check_returned(handler, unwrap(returned))
+                passed_over = None
+            else:
+                passed_over = step_process(run, turn, earlier)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            run.reopen(error)
+            blocks = handler.retry is None
+            self._fail(turn, delivery, _place_for(delivery, known, blocks), error)
+        else:
+            if environment.observers:
+                environment.tell(passed_over or Handled(delivery, run.completed))
+        finally:
+            run.has_ended = True
+        if run.acted:
+            turn.durable = True
+        if run.chain is not None:
+            if run.caused:
+                self.caused += run.caused
+                self.deepest = max(self.deepest, run.chain.depth)
+            self._loop_guard().check(delivery, run.chain, blocks)
+
+    # Timers
+
+    def _fire(self, timers: Sequence[TimerRecord]) -> Changes:
+        changes = Changes()
+        for record in timers:
+            if self.stopping:
+                break
+            try:
+                self._runtime.timers.fire(record, self._on_fired)
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
+                self._fail(changes, self._environment.codec.timer_to_show(record), backlog.for_timer(record), error)
+            else:
+                changes.fired = record
+                break
+        return changes
+
+    def _on_fired(self, timer: TimerRecord, records: Sequence[EventRecord]) -> None:
+        self.caused += len(records)
+        # Until a reaction has caused something, there is no chain that a timer could be part of.
+        if self._loops:
+            self._loops.fired(timer, records)
+
+    # Failures
+
+    def _fail(
+        self, changes: Changes, by: Delivery | Timer, place: Setback, error: BaseException, looping: bool = False
+    ) -> None:
+        environment = self._environment
+        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), looping)),)
+        if backlog.is_queued(place):
+            changes.durable = True
+        elif isinstance(by, Delivery):
+            changes.blocker = by
+        if not looping:
+            environment.tell(Failed(by, error))
+
+
+def _place_for(delivery: Delivery, known: Setback | None, blocks: bool) -> Setback:
+    """Where a failure is kept. A delivery that was taken from a queue stays there, and so holds up that queue alone."""
+    if known and backlog.is_queued(known):
+        return known
+    return for_blocker(delivery) if blocks else for_delivery(delivery, queue_of(delivery))
+
+
+def moved(positions: Mapping[str, int], reached: int) -> dict[str, int]:
+    """Their positions once all have reached this one."""
+    moved = {}
+    for name, position in positions.items():
+        moved[name] = position if position > reached else reached
+    return moved
+
+
+def _up_to(reached: int, changes: Changes) -> Changes:
+    changes.reached = moved(changes.expected, reached)
+    return changes
+
+
+def _add(changes: Changes, turn: Changes) -> None:
+    changes.processes = {**changes.processes, **turn.processes}
+    changes.unfinished += turn.unfinished
+    changes.durable = turn.durable
+
+
+def _blocked(changes: Changes, turn: Changes, blocker: Delivery, cursor: Cursor, record: EventRecord) -> Changes:
+    """The handlers of a blocked event all run again, but for those with a retry rule, whose attempts are counted."""
+    listeners = cursor.listeners.get(record.name) or (blocker.handler,)
+    done = {
+        handler.name: handler.table
+        for handler in listeners[: listeners.index(blocker.handler)]
+        if handler.retry
+        and handler.name != blocker.handler.name
+        and changes.reached.get(handler.name) == record.position - 1
+    }
+    turn.processes = {(table, key): data for (table, key), data in turn.processes.items() if table in done.values()}
+    turn.unfinished = tuple(each for each in turn.unfinished if each.by is blocker or each.setback.subscriber in done)
+    _add(changes, turn)
+    changes.reached = {**changes.reached, **dict.fromkeys(done, record.position)}
+    changes.blocker = blocker
+    return changes
+
+
+def _is_skipped(delivery: Delivery, blockers: Blockers | None) -> bool:
+    known = blockers.get(for_blocker(delivery).place) if blockers else None
+    return known is not None and known.status == "skipped"
+
+
+def _check_returned(policy: Subscription, returned: object) -> None:
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise DefinitionError(
+            f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
+            "was not done. Run it in the policy, with asyncio.run(...)."
+        )
+    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
+        raise DefinitionError(
+            f"{policy.label} returned {brief(returned)}, but nothing sends what a policy returns. "
+            "Call ctx.send instead."
+        )

@@ -1,0 +1,1 @@
+"""Opening a store, watching it and mending it."""
