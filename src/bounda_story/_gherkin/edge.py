@@ -1,10 +1,14 @@
-"""The sentences for retries, lanes, services, faults and pauses."""
+"""The sentences for retries, lanes, services, faults and pauses.
+
+This module imports `sentences`, so those come first in the list. Several here start with any name, and would otherwise
+claim "it is rejected with order is skipped".
+"""
 
 import builtins
 import inspect
 import re
 import sys
-from typing import Any, Protocol
+from typing import Any
 
 from bounda_core import Service
 from bounda_core._model.annotations import resolve_in_function
@@ -15,6 +19,7 @@ from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
 from bounda_story._gherkin.patterns import NAME, Exact, Meaning, classes, plain, reads
+from bounda_story._gherkin.sentences import Vocabulary
 from bounda_story._gherkin.wildcard import expecting
 from bounda_story._story.outside.fault import Fault
 from bounda_story._story.outside.methods import Method, declared_class, methods_of
@@ -25,10 +30,6 @@ __tracebackhide__ = True
 _REACTIONS: dict[str, Kind] = {"policies": "policy", "process managers": "process-manager"}
 _LANE = rf"(?: (?:of|in) (?:the )?lane (?P<lane>{QUOTED}))?"
 _COUNT = r"\d{1,9}"
-
-
-class Words(Protocol):
-    wiring: Wiring
 
 
 def _handlers(wiring: Wiring, *others: str) -> Names[str]:
@@ -53,8 +54,8 @@ def _annotation(method: Method, annotation: object) -> Any:
         raise DataMistake(f"the annotations of {method.name} cannot be resolved: {error}") from None
 
 
-@reads(r"nothing is parked", "nothing is parked", gives_way=True)
-def _nothing_parked(words: Words, sentence: Sentence) -> Meaning:
+@reads(r"nothing is parked", "nothing is parked")
+def _nothing_parked(words: Vocabulary, sentence: Sentence) -> Meaning:
     return plain(sentence, Story.parked)
 
 
@@ -62,9 +63,9 @@ def _nothing_parked(words: Words, sentence: Sentence) -> Meaning:
     rf"(?P<names>{NAME}) (?:is|are) parked(?:,? with (?P<waiting>{_COUNT})(?: deliver(?:y|ies))? waiting)?",
     "{h} is parked",
     "{h} is parked with 2 waiting",
-    gives_way=True,
+    fits_prose=True,
 )
-def _parked(words: Words, sentence: Sentence, names: str, waiting: str | None) -> Meaning:
+def _parked(words: Vocabulary, sentence: Sentence, names: str, waiting: str | None) -> Meaning:
     known, handlers, rest = _handlers(words.wiring), [], re.split(r"(?i)(,? and |, ?)", names)
     while rest:
         # A handler's own name may have an "and" in it.
@@ -74,14 +75,14 @@ def _parked(words: Words, sentence: Sentence, names: str, waiting: str | None) -
     return plain(sentence, lambda story: story.parked(*handlers, waiting=int(waiting or 0)))
 
 
-@reads(rf"(?P<name>{NAME}) is (?P<verb>retried|skipped)", "{h} is retried", "{h} is skipped", gives_way=True)
-def _operate(words: Words, sentence: Sentence, name: str, verb: str) -> Meaning:
+@reads(rf"(?P<name>{NAME}) is (?P<verb>retried|skipped)", "{h} is retried", "{h} is skipped", fits_prose=True)
+def _operate(words: Vocabulary, sentence: Sentence, name: str, verb: str) -> Meaning:
     handler = _handlers(words.wiring, *(table.projection for table in words.wiring.tables)).find(name)
     return plain(sentence, lambda story: story.retry(handler) if verb.lower() == "retried" else story.skip(handler))
 
 
-@reads(r"reactions are released with (?:their )?retries", "reactions are released with their retries", gives_way=True)
-def _release(words: Words, sentence: Sentence) -> Meaning:
+@reads(r"reactions are released with (?:their )?retries", "reactions are released with their retries")
+def _release(words: Vocabulary, sentence: Sentence) -> Meaning:
     return plain(sentence, lambda story: story.release(retries=True))
 
 
@@ -90,10 +91,9 @@ def _release(words: Words, sentence: Sentence) -> Meaning:
     rf"(?: and (?:(?P<crash>crash)|pause after call (?P<after>{_COUNT})))?",
     'the policies of lane "mail" take the next event',
     "the policies take the next event and pause after call 1",
-    gives_way=True,
 )
 def _deliver(
-    words: Words, sentence: Sentence, who: str, lane: str | None, crash: str | None, after: str | None
+    words: Vocabulary, sentence: Sentence, who: str, lane: str | None, crash: str | None, after: str | None
 ) -> Meaning:
     kind, name, number = _REACTIONS[who.lower()], lane and lane[1:-1], None if after is None else int(after)
     return plain(sentence, lambda story: story.deliver(kind, bool(crash), lane=name, pause_after=number))
@@ -103,14 +103,13 @@ def _deliver(
     rf"the paused delivery{_LANE} (?P<verb>resumes|crashes)",
     "the paused delivery resumes",
     "the paused delivery crashes",
-    gives_way=True,
 )
-def _resume(words: Words, sentence: Sentence, lane: str | None, verb: str) -> Meaning:
+def _resume(words: Vocabulary, sentence: Sentence, lane: str | None, verb: str) -> Meaning:
     return plain(sentence, lambda story: story.resume(verb.lower() == "crashes", lane=lane and lane[1:-1]))
 
 
-@reads(rf"(?P<name>{NAME}) (?:is|are) stubbed", "{s} is stubbed", gives_way=True)
-def _stub(words: Words, sentence: Sentence, name: str) -> Meaning:
+@reads(rf"(?P<name>{NAME}) (?:is|are) stubbed", "{s} is stubbed", fits_prose=True)
+def _stub(words: Vocabulary, sentence: Sentence, name: str) -> Meaning:
     service = _service(words.wiring, name)
     methods = methods_of(declared_class(service))
     given = cells.by_field(service.name, methods, tables.one_record(sentence, service.name, methods))
@@ -129,14 +128,14 @@ def _stub(words: Words, sentence: Sentence, name: str) -> Meaning:
     return stub
 
 
-@reads(rf"(?P<service>{NAME}) receives? no (?:new )?calls?", "{s} receives no call", gives_way=True)
-def _no_call(words: Words, sentence: Sentence, service: str) -> Meaning:
+@reads(rf"(?P<service>{NAME}) receives? no (?:new )?calls?", "{s} receives no call", fits_prose=True)
+def _no_call(words: Vocabulary, sentence: Sentence, service: str) -> Meaning:
     found = _service(words.wiring, service)
     return plain(sentence, lambda story: story.called(found))
 
 
-@reads(rf"(?P<service>{NAME}) receives? a call of (?P<name>{NAME})", "{s} receives a call of {m}", gives_way=True)
-def _called(words: Words, sentence: Sentence, service: str, name: str) -> Meaning:
+@reads(rf"(?P<service>{NAME}) receives? a call of (?P<name>{NAME})", "{s} receives a call of {m}", fits_prose=True)
+def _called(words: Vocabulary, sentence: Sentence, service: str, name: str) -> Meaning:
     found = _service(words.wiring, service)
     method = _methods(found).find(name)
     parameters = {
@@ -171,10 +170,9 @@ def _called(words: Words, sentence: Sentence, service: str, name: str) -> Meanin
     rf"(?:,? once (?P<after>{_COUNT}) calls? ha(?:s|ve) gone through)?",
     "the next call of {m} on {s} fails with timeout error",
     "the next 2 calls of {m} on {s} fail with timeout error after taking effect",
-    gives_way=True,
 )
 def _inject(
-    words: Words,
+    words: Vocabulary,
     sentence: Sentence,
     times: str | None,
     name: str,

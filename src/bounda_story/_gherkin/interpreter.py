@@ -1,4 +1,4 @@
-"""Which meaning a sentence has: one of the domain's, or one of the team's."""
+"""Which meaning a sentence has: the team's own if there is one, and otherwise the built-in one."""
 
 import re
 from collections.abc import Iterator
@@ -31,25 +31,17 @@ class Interpreter:
     def meaning(self, sentence: Sentence) -> Meaning:
         if len(sentence.text) > _LONGEST_SENTENCE:
             raise Mistake(f"a sentence has at most {_LONGEST_SENTENCE} characters. Put long values in a doc string")
-        text = _tidy(sentence.text)
         own = self._own_matches(sentence.text)
-        reader = self._vocabulary.reader_for(text, firm=bool(own))
-        if not own:
-            if reader is None:
-                raise self._unknown(text)
-            return reader(sentence)
-        rivals = [f"{definition.expression.source!r} ({name_of(definition.function)})" for definition, _ in own]
-        try:
-            if reader is not None:
-                reader(sentence)
-                raise DataMistake("")
-        except DataMistake:
-            rivals.append("a sentence that the domain already has")
-        except Mistake:  # It only has the shape of one of the domain's.
-            pass
-        if len(rivals) > 1:
+        if len(own) > 1:
+            rivals = [f"{definition.expression.source!r} ({name_of(definition.function)})" for definition, _ in own]
             raise Mistake(f"this sentence is ambiguous: it matches {' and '.join(rivals)}")
-        return _call(sentence, *own[0])
+        if own:
+            return _call(sentence, *own[0])
+        text = _tidy(sentence.text)
+        reader = self._vocabulary.reader_for(text)
+        if reader is None:
+            raise self._unknown(text)
+        return reader(sentence)
 
     def _own_matches(self, text: str) -> list[tuple[Definition, list[Any]]]:
         for spelling in (text, _tidy(text)):
@@ -72,7 +64,8 @@ class Interpreter:
         for keyword, rest in possible_steps(prose.text, keywords):
             if prose.text.lower().startswith("the ") and not self._is_a_step(rest):  # Nearly "Then", but mostly prose.
                 continue
-            if self._vocabulary.reader_for(_tidy(rest), firm=True) or self._own_matches(rest) or self._is_a_step(rest):
+            built_in = self._vocabulary.reader_for(_tidy(rest), in_prose=True)
+            if built_in or self._own_matches(rest) or self._is_a_step(rest):
                 why = f"Start it with {keyword.strip()!r}, spelled just so"
                 if prose.text.startswith(keyword):
                     why = "A step belongs under a 'Scenario:' line: check the spelling of the one above it"

@@ -35,17 +35,17 @@ class Pattern(NamedTuple):
     # Offered as the nearest match. {a} is an instance, {c} a command, {e} an event, {r} a rejection, {q} a query,
     # {k} a context key, {h} a handler, {s} a service and {m} its method.
     examples: tuple[str, ...]
-    # A team's own sentence of the same words wins, since the team may have had it before this one existed.
-    gives_way: bool
+    # Whether an ordinary description can have this shape, as "the van is parked" has that of "{h} is parked".
+    fits_prose: bool
 
 
+# In the order of definition. Of two that match a sentence, the first reads it.
 PATTERNS: list[Pattern] = []
 
 
-def reads(pattern: str, *examples: str, gives_way: bool = False) -> Callable[[Reader], Reader]:
+def reads(pattern: str, *examples: str, fits_prose: bool = False) -> Callable[[Reader], Reader]:
     def add(reader: Reader) -> Reader:
-        PATTERNS.append(Pattern(re.compile(pattern, re.IGNORECASE), reader, examples, gives_way))
-        PATTERNS.sort(key=lambda pattern: pattern.gives_way)
+        PATTERNS.append(Pattern(re.compile(pattern, re.IGNORECASE), reader, examples, fits_prose))
         return reader
 
     return add

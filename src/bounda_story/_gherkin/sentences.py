@@ -40,11 +40,11 @@ class Vocabulary:
         self._aggregates = Names("aggregate", wiring.aggregates.items())
         self._keys = Names("context key", wiring.context.items())
 
-    def reader_for(self, text: str, *, firm: bool = False) -> Callable[[Sentence], Meaning] | None:
-        """With `firm`, only of the sentences that do not give way to a team's own."""
-        for pattern, reader, _, gives_way in PATTERNS:
-            if firm and gives_way:
-                break
+    def reader_for(self, text: str, *, in_prose: bool = False) -> Callable[[Sentence], Meaning] | None:
+        """With `in_prose`, leave out the sentences whose shape an ordinary description can have."""
+        for pattern, reader, _, fits_prose in PATTERNS:
+            if in_prose and fits_prose:
+                continue
             match = pattern.fullmatch(text)
             # "<anything> is" would otherwise claim too much.
             if match and ("key" not in pattern.groupindex or match["key"] in self._keys):

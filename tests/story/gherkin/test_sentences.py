@@ -145,8 +145,13 @@ def team_steps(project):
             return story.app.state(Tank.ref(id)).level == 0
 
         @steps("b gets {int} litres")
-        @steps("the app restarts")
         def rival(story, *values): ...
+
+        @steps("the app restarts")
+        @steps("nothing is parked")
+        @steps('tank "own" is sent fill')
+        def instead(story):
+            return False
 
         @pytest.fixture
         def bounda_steps():
@@ -164,11 +169,27 @@ def team_steps(project):
         (["tank a is dry", "a gets 1 litre", "tank a is dry"], "it.feature:5: is_dry returned False"),
         (["these tanks get filled"], "the nearest that is known: these tanks are filled"),
         (["b gets 2 litres"], "it.feature:3: this sentence is ambiguous: it matches '{word} gets"),
-        (["the app restarts"], "and a sentence that the domain already has"),
     ],
 )
 def test_a_teams_own_sentences(outcome_of, steps, outcome):
     assert outcome in outcome_of(*steps)
+
+
+@pytest.mark.usefixtures("team_steps")
+@pytest.mark.parametrize("step", ["the app restarts", "nothing is parked", 'tank "own" is sent fill'])
+def test_a_teams_own_sentence_wins_over_a_built_in_one(outcome_of, step):
+    assert "it.feature:3: instead returned False" in outcome_of(step)
+
+
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        ("it is rejected with order is skipped", "there is no rejection named 'order is skipped'"),
+        ("the query what is parked returns nothing is parked", "there is no query named 'what is parked'"),
+    ],
+)
+def test_a_sentence_that_starts_with_any_name_does_not_claim_another(outcome_of, step, complaint):
+    assert complaint in outcome_of(step)
 
 
 FILL, FILLED = 'tank "a" is sent fill', 'tank "a" records filled'
