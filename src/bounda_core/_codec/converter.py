@@ -34,9 +34,7 @@ def make_converter(types: Types) -> Converter:
 
     converter.register_unstructure_hook_factory(has_spelling, lambda annotation: find(annotation).write)
     converter.register_structure_hook_factory(has_spelling, lambda annotation: Hook(find(annotation).read))
-    # Older versions of cattrs have a hook for the class Enum, and that comes before any factory.
-    converter.register_structure_hook(Enum, lambda data, cls: find(cls).read(data))
-    # So do the hooks for str and int, which a registered class may derive from.
+    # A registered class may derive from str or int, whose hooks come before any factory.
     for entry in types.entries:
         converter.register_unstructure_hook(entry.cls, find(entry.cls).write)
         converter.register_structure_hook(entry.cls, Hook(find(entry.cls).read))

@@ -51,7 +51,7 @@ class PydanticShape(Shape):
 
     def default(self, name: str) -> Any:
         field = self.cls.model_fields[name]
-        if field.is_required() or getattr(field, "default_factory_takes_validated_data", False):
+        if field.is_required() or field.default_factory_takes_validated_data:
             raise LookupError(name)
         return field.get_default(call_default_factory=True)
 

@@ -69,17 +69,14 @@ class Rerunner:
 
     @contextmanager
     def in_charge(self) -> Iterator[None]:
-        config = self._session.config
-        plugins = config.pluginmanager
+        plugins = self._session.config.pluginmanager
         others = plugins.get_plugins()
         plugins.register(self)
         try:
             with pytest.MonkeyPatch.context() as patch:
                 for name in _REPORTING_HOOKS:
                     muted = plugins.subset_hook_caller(name, others)
-                    # In older releases of pytest these are two objects.
-                    for hooks in (config.hook, plugins.hook):
-                        patch.setattr(hooks, name, muted)
+                    patch.setattr(plugins.hook, name, muted)
                 try:
                     yield
                 finally:

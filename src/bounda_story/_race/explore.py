@@ -70,10 +70,7 @@ def _draw_from_key(one_run: Callable[[str], None], key: bytes, max_examples: int
 
 def _loaded_profile() -> settings:
     """Inside a test, `settings()` are that test's own, whose max_examples counts values and not orders."""
-    if hasattr(settings, "get_current_profile_name"):
-        return settings.get_profile(settings.get_current_profile_name())
-    # Older versions of Hypothesis keep the name private.
-    return settings.get_profile(getattr(settings, "_current_profile", None) or "default")
+    return settings.get_profile(settings.get_current_profile_name())
 
 
 def _draw_with_hypothesis(one_run: Callable[[str], None], key: bytes, max_examples: int | None) -> None:

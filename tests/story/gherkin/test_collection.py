@@ -145,8 +145,7 @@ def test_a_line_of_a_doc_string_is_not_a_row(run):
 def test_a_step_cannot_have_both_a_table_and_a_doc_string(run):
     text = 'Feature: F\nScenario: S\nThen tank "a" has state\n| level | 0 |\n"""\n{"level": 9}\n"""'
     [failure] = run(text).values()
-    # Older parsers refuse it themselves.
-    assert "it.feature:3: this step has both a table and a doc string" in failure or "5: expected:" in failure
+    assert "it.feature:3: this step has both a table and a doc string" in failure
 
 
 def test_a_file_that_is_not_utf_8_says_so(run):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis.database import InMemoryExampleDatabase
 
 from bounda_story import Race
@@ -50,7 +50,7 @@ def test_damaged_moves_count_as_none(damaged):
 def test_a_failure_that_needed_the_runs_before_it_comes_back_from_the_database(tmp_path):
     [bug] = [bug for bug in BUGS if bug.name == "the mail of an offer goes to whoever has the seat now"]
     settings.register_profile("remembering", derandomize=False, database=InMemoryExampleDatabase(), max_examples=2_000)
-    settings.register_profile("replaying", settings.get_profile("remembering"), phases=["reuse"])
+    settings.register_profile("replaying", settings.get_profile("remembering"), phases=[Phase.reuse])
     try:
         with planted(bug, tmp_path) as race:
             stories = []
