@@ -10,10 +10,11 @@ from bounda_story._race.complete.states import Budget, Seen, State
 from tests.lab import START, Fill, Tank, lab
 
 from .random_races import BOXES, TICK, Box, Got, Log, Outside, Put, Stamp, _failures, cancel, projection_that
-from .test_reduction_random import compare
+from .test_reduction_random import Outcome, compare
 
 a, b, c = BOXES
 WRITE_FAILS = Fault(Outside, "write", OSError())
+TIME_FAILS = Fault(Outside, "time", OSError())
 
 
 class Scripted:
@@ -90,6 +91,19 @@ ByPosition = ProcessManager("ByPosition", initial=int)
 @ByPosition.on(key=lambda recorded: str(recorded.position))
 def count(state, event: Got):
     return state + 1
+
+
+def two_blocked_queues(faults, may_park):
+    retrying = on([a, b], lambda ctx: ctx[Outside].time(), retry=Retry(2, TICK))
+    return Scripted(
+        lines,
+        retrying,
+        on([a, b], write, name="y"),
+        waiting=[a, b],
+        within=TICK,
+        faults=faults,
+        may_park=[retrying] if may_park else [],
+    )
 
 
 RACES = {
@@ -169,20 +183,19 @@ RACES = {
     "a retry with no wait": Scripted(
         lines, on([a, b], write, retry=Retry(2, "0s")), waiting=[a, b], faults=[WRITE_FAILS]
     ),
-    "two blocked queues": Scripted(
-        lines,
-        on([a, b], lambda ctx: ctx[Outside].time(), retry=Retry(2, TICK)),
-        on([a, b], write, name="y"),
-        waiting=[a, b],
-        within=TICK,
-        faults=[Fault(Outside, "time", OSError()), WRITE_FAILS] * 2,
-    ),
+    # The plain search strikes with the first so many faults, so those that the shortest failures need come first.
+    "two blocked queues": two_blocked_queues([TIME_FAILS, TIME_FAILS, WRITE_FAILS, WRITE_FAILS], may_park=True),
 }
 
 
 @pytest.mark.parametrize("name", RACES)
 def test_exhaust_agrees_with_a_plain_search(name):
-    compare(RACES[name], lambda views: views[:8])
+    assert compare(RACES[name], lambda views: views[:8]) is Outcome.COMPARED
+
+
+def test_exhaust_and_a_plain_search_both_find_a_handler_parked_behind_two_blocked_queues():
+    race = two_blocked_queues([TIME_FAILS, WRITE_FAILS] * 2, may_park=False)
+    assert compare(race, lambda views: views[:8]) is Outcome.BOTH_FAIL
 
 
 @pytest.mark.parametrize(

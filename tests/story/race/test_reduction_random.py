@@ -7,6 +7,7 @@ on all that the checks see, on what is reached, and on the length of the shortes
 import itertools
 import os
 from collections import deque
+from enum import Enum, auto
 from random import Random
 
 import pytest
@@ -22,6 +23,10 @@ from .random_races import RandomRace
 # For a longer trial: RACE_SEEDS=1000 RACE_MOVES=20000 pytest tests/story/race/test_reduction_random.py
 SEEDS = int(os.environ.get("RACE_SEEDS", "80"))
 MOST_MOVES = int(os.environ.get("RACE_MOVES", "3000"))
+# Some races are too large for the plain search. Each test takes a batch of seeds, and fails if too few were compared.
+# The search is bounded in moves, so the count is the same on every machine. SEEDS is rounded up to whole batches.
+BATCH = 20
+FEWEST_COMPARED = 10
 
 
 def with_every_strike(run, move):
@@ -78,24 +83,42 @@ class Plain:
         self.views[when, view] = min(self._length, self.views.get((when, view), 999))
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
-def test_exhaust_agrees_with_a_plain_search(seed):
-    compare(RandomRace(seed), lambda views: [Random(seed).choice(views)])
+@pytest.mark.parametrize("first_seed", range(0, SEEDS, BATCH))
+def test_exhaust_agrees_with_a_plain_search(first_seed):
+    outcomes = {seed: compare_seed(seed) for seed in range(first_seed, first_seed + BATCH)}
+    assert list(outcomes.values()).count(Outcome.COMPARED) >= FEWEST_COMPARED, outcomes
+
+
+def compare_seed(seed):
+    try:
+        return compare(RandomRace(seed), lambda views: [Random(seed).choice(views)])
+    except BaseException as error:  # What `pytest.raises` raises is no Exception.
+        error.add_note(f"The race is RandomRace({seed}).")
+        raise
+
+
+class Outcome(Enum):
+    COMPARED = auto()
+    # Both searches fail with no view forbidden, so there are no views to compare.
+    BOTH_FAIL = auto()
+    TOO_LARGE = auto()
 
 
 def compare(race, to_forbid):
+    """Fails if the two searches disagree. The caller must check the outcome, since there may be nothing to compare."""
     views, tally = set(), Tally(None)
     try:
         plain = Plain(race)
     except Broken:
         with pytest.raises(Broken):
             exhaust(race.race(lambda *view: None)._plan, tally, 100_000)
-        return
+        return Outcome.BOTH_FAIL
     if not plain.finished:
-        pytest.skip("the race is too large for a plain search")
+        return Outcome.TOO_LARGE
     exhaust(race.race(lambda *view: views.add(view))._plan, tally, 100_000)
     assert (views, tally.reached.keys()) == (plain.views.keys(), plain.reached)
     for forbidden in to_forbid(sorted(views)):
         with pytest.raises(Broken) as failure:
             exhaust(race.race(lambda *view, forbidden=forbidden: view != forbidden)._plan, tally, 100_000)
         assert sum(1 + len(move.strikes) for move in failure.value.run.moves) == plain.views[forbidden]
+    return Outcome.COMPARED
