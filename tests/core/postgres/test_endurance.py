@@ -64,9 +64,9 @@ def test_a_server_that_is_read_only_answers_queries_and_runs_no_handler(start, s
 
 
 def test_a_large_write_goes_in_parts_and_is_kept_whole_or_not_at_all(start, monkeypatch):
-    def measure(link, text, parameters, *rest):
-        sizes.append(len(parameters))
-        return send(link, text, parameters, *rest)
+    def measure(link, batch):
+        sizes.append(batch.value_count)
+        return send(link, batch)
 
     app, send, sizes = start(Lab), Link.send, []
     storage = parts_of(app)[0].environment.storage

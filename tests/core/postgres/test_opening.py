@@ -151,7 +151,7 @@ def test_the_servers_own_defaults_weaken_nothing(database, sql, start):
     with closing(PostgresStore(url)) as store:
         session = store._open().database
         settings = "SELECT current_setting('synchronous_commit'), current_setting('transaction_isolation')"
-        assert session.write(session.execute, settings) == [("on", "read committed")]
+        assert session.write(session.ask, settings) == [("on", "read committed")]
 
 
 def test_an_id_or_a_key_past_the_limit_is_refused_and_stops_nothing_else(start):

@@ -1,9 +1,9 @@
 """No question of the dispatcher's costs more in a full store, whatever the server's statistics say."""
 
-import psycopg
 import pytest
 
 from bounda_core import PostgresStore
+from bounda_core._stores.postgres.batch import Batch
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.protocol import open_store
 from bounda_core._stores.sql.database import stamp
@@ -40,11 +40,13 @@ def test_questions_read_few_rows(postgres_url, schema, sql, monkeypatch, statist
     def fill(first, last):
         sql(FILL.replace("numbers", f"generate_series({first}, {last}) n"))
 
-    def explain(link, text, parameters, *rest):
-        *settings, question = psycopg.ClientCursor(link.connection).mogrify(text, parameters).split(";")
-        explained = link.connection.execute(";".join([*settings, f"EXPLAIN (ANALYZE, FORMAT JSON) {question}"]))
-        costs[name] = rows_read(explained.set_result(-1).fetchone()[0][0]["Plan"])
-        return send(link, text, parameters, *rest)
+    def explain(link, batch):
+        [[*settings, question]] = batch.parts
+        explaining = Batch()
+        explaining.parts = [[*settings, question._replace(sql=b"EXPLAIN (ANALYZE, FORMAT JSON) " + question.sql)]]
+        [[(plans,)]] = send(link, explaining)
+        costs[name] = rows_read(plans[0]["Plan"])
+        return send(link, batch)
 
     storage, send, costs = open_store(store := PostgresStore(postgres_url, schema=schema)), Link.send, {}
     fill(1, 5)

@@ -78,7 +78,7 @@ def test_a_copy_that_does_not_read_back_or_is_interrupted_keeps_nothing(source, 
     storage = open_store(target)
 
     def tamper(done, total):
-        storage.database.execute("UPDATE events SET name = 'Other' WHERE position = 1")
+        storage.database.change("UPDATE events SET name = 'Other' WHERE position = 1")
 
     with raises(StoreError, "did not give back the events that were copied to it, so nothing was kept"):
         copy_store(open_store(source), storage, tamper)

@@ -30,8 +30,7 @@ class PostgresLane:
         if blocking and not backend:
             batch = Batch()
             batch.may_take_long = True
-            batch.add("SET LOCAL lock_timeout = 0")
-            batch.add("SET LOCAL statement_timeout = 0")
+            batch.set_locally({"lock_timeout": "0", "statement_timeout": "0"})
             batch.add("SELECT pg_advisory_lock(?)", (self._key,))
             batch.add(_ONCE_TAKEN, (), backend.extend)
             self._session.send(loan, batch)

@@ -4,17 +4,24 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 from weakref import WeakSet
 
 import psycopg
-from psycopg.pq import TransactionStatus
+from psycopg.adapt import Transformer
+from psycopg.pq import PipelineStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
 
 from bounda_core._stores.interrupts import is_held, surely
+from bounda_core._stores.postgres import pipeline
 from bounda_core._stores.postgres.address import Address
+from bounda_core._stores.postgres.batch import Batch, Part, Rows
 
 # A heartbeat that takes longer is too late to keep any lock, and the other connections are waiting for theirs.
 _BEAT_PATIENCE = 3.5
+# An interrupted batch may be waiting for a lock, and whoever interrupted it wants the call to end.
+_INTERRUPTED_PATIENCE = 1.0
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -45,7 +52,7 @@ class Link:
             # Not chained, as psycopg's error holds the connection's parameters.
             raise address.unreachable(error) from None
         self.connection.patience = self._patience = address.patience
-        self._cursor = psycopg.ClientCursor(self.connection)
+        self._loader = Transformer(self.connection)
         # Between its user and the heartbeat.
         self._lock = threading.RLock()
         self.used = True
@@ -53,23 +60,49 @@ class Link:
         self.trusted_by: WeakSet[Any] = WeakSet()
         _links.add(self)
 
-    def send(
-        self, text: str, parameters: Sequence[object], wanted: Sequence[int] = (), may_take_long: bool = False
-    ) -> list[list[Any]]:
-        """Run statements in one round trip. Gives the rows of those whose numbers are `wanted`, in rising order."""
-        return surely(self._unlock, self._send, text, parameters, wanted, None if may_take_long else self._patience)
+    def send(self, batch: Batch) -> list[Rows]:
+        """Run its statements. Gives the rows of each that has a receiver."""
+        return surely(self._end_send, self._send, batch)
 
-    def _send(
-        self, text: str, parameters: Sequence[object], wanted: Sequence[int], patience: float | None
-    ) -> list[list[Any]]:
+    def _send(self, batch: Batch) -> list[Rows]:
         self._lock.acquire()
-        self.connection.patience = patience
-        self.used, cursor, found = True, self._cursor, []
-        cursor.execute(text, parameters)
-        for number in wanted:
-            cursor.set_result(number)
-            found.append(cursor.fetchall())
-        return found
+        self.used = True
+        self.connection.patience = None if batch.may_take_long else self._patience
+        parts = batch.parts
+        if len(parts) > 1 and self.connection.pgconn.transaction_status == TransactionStatus.IDLE:
+            # The first part has the BEGIN. If that failed unheard, each later part would commit by itself.
+            return self._round_trip(parts[:1]) + self._round_trip(parts[1:])
+        return self._round_trip(parts)
+
+    def _round_trip(self, parts: Sequence[Part]) -> list[Rows]:
+        results: list[PGresult] = []
+        try:
+            self.connection.wait(pipeline.run(self.connection.pgconn, parts, results))
+        except psycopg.Error:
+            # A server that ends the connection says why first, which tells more than the end of the stream does.
+            pipeline.raise_first_error(results)
+            raise
+        pipeline.raise_first_error(results)
+        if self.closed:
+            raise psycopg.OperationalError(self.connection.pgconn.get_error_message())
+        pairs = zip(chain.from_iterable(parts), results, strict=True)
+        return [self._rows(result) for statement, result in pairs if statement.has_receiver]
+
+    def _rows(self, result: PGresult) -> Rows:
+        self._loader.set_pgresult(result)
+        return self._loader.load_rows(0, result.ntuples, tuple)
+
+    def _end_send(self) -> None:
+        """After an interrupt, hear the server out. Closing would free the locks only some time after the call ended."""
+        if not is_held(self._lock):
+            return
+        if not self.closed and self.connection.pgconn.pipeline_status != PipelineStatus.OFF:
+            self.connection.patience = _INTERRUPTED_PATIENCE
+            try:
+                self.connection.wait(pipeline.abandon(self.connection.pgconn))
+            except psycopg.Error:
+                self.connection.close()
+        self._lock.release()
 
     def _unlock(self) -> None:
         if is_held(self._lock):
@@ -88,9 +121,13 @@ class Link:
         self.used = False
 
     def _is_ready(self) -> bool:
-        """An interrupt inside psycopg can leave a statement running, or its lock held."""
-        status = self.connection.pgconn.transaction_status
-        return status not in (TransactionStatus.ACTIVE, TransactionStatus.UNKNOWN) and not self.connection.lock.locked()
+        """An interrupt can leave a statement running, a pipeline open, or psycopg's lock held."""
+        pgconn = self.connection.pgconn
+        return (
+            pgconn.transaction_status not in (TransactionStatus.ACTIVE, TransactionStatus.UNKNOWN)
+            and pgconn.pipeline_status == PipelineStatus.OFF
+            and not self.connection.lock.locked()
+        )
 
     def end_transaction(self) -> None:
         """Undo what is open, or else close."""

@@ -37,7 +37,7 @@ class Listener:
                 time.sleep(0 if self._stopping else _TICK_SECONDS)
 
     def _listen(self, link: Link) -> None:
-        link.send(f"LISTEN {self._session.channel}", ())
+        link.connection.execute(f"LISTEN {self._session.channel}".encode())
         self._wake()  # For what was written while nobody listened.
         while not self._stopping:
             for notice in link.connection.notifies(timeout=_TICK_SECONDS):

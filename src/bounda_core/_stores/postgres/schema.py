@@ -82,7 +82,7 @@ END $$
 
 
 def open_schema(session: Session) -> None:
-    [(server, encoding, commits)] = session.execute(
+    [(server, encoding, commits)] = session.ask(
         "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'), "
         "current_setting('synchronous_commit')"
     )
@@ -100,12 +100,12 @@ def open_schema(session: Session) -> None:
 
 def _is_there(session: Session) -> bool:
     sql = "SELECT has_schema_privilege(n.oid, 'USAGE') FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    found = session.execute(f"{sql} WHERE nspname = ? AND relname = 'bounda_format'", (session.address.schema,))
+    found = session.ask(f"{sql} WHERE nspname = ? AND relname = 'bounda_format'", (session.address.schema,))
     if not found:
         return False
     if found != [(True,)]:
         raise session.error("needs more rights than this role has: permission denied for the schema.")
-    [(version,)] = session.execute("SELECT max(version) FROM bounda_format")
+    [(version,)] = session.ask("SELECT max(version) FROM bounda_format")
     if version != FORMAT_VERSION:
         newer = version and version > FORMAT_VERSION
         raise session.error(too_new(version) if newer else f"is damaged: there is no format version {version}.")
@@ -117,11 +117,11 @@ def _create(session: Session) -> None:
     if _is_there(session):
         return
     # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
-    if not session.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
-        session.writing().batch.add_verbatim(f"CREATE SCHEMA {session.address.quoted_schema}")
+    if not session.ask("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
+        session.change(f"CREATE SCHEMA {session.address.quoted_schema}")
     for statement in (*_TABLES.split(";"), _APPEND, _EVENTS_AFTER):
-        session.execute(statement)
-    session.execute("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
+        session.change(statement)
+    session.change("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
 
 
 def drop_schema(address: Address) -> None:

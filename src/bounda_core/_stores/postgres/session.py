@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 
 from bounda_core._stores.interrupts import surely
-from bounda_core._stores.postgres.batch import Batch, Rows, statements_for, unescaped
+from bounda_core._stores.postgres.batch import Batch, Receiver, Rows, Settings, unescaped
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.protocol import NESTED_WRITE, out_of_step
@@ -21,8 +21,11 @@ T = TypeVar("T")
 
 # What the function `append_event` raises for an instance that is not at the version expected.
 OUT_OF_STEP = "BN001"
-# No heartbeat goes out while psycopg writes a batch's values into its text, so that must take well under a second.
+# A large write goes in several batches, so that each is answered in time and takes little memory.
 _MOST_WAITING_VALUES = 5000
+_ROWS_AT_A_TIME = 500
+# Where the statistics lag behind a table that has grown, the server would rather sort all of it for every page.
+_BY_INDEX = {"enable_sort": "off"}
 _CUT_SHORT = "cannot go on with this transaction, since a statement in it failed or was interrupted."
 
 
@@ -57,7 +60,7 @@ class Session:
         # Whether the server is set to acknowledge a commit before it is on the disk.
         self.is_hasty = False
         self.channel, self._token = f"bounda_{address.key('channel'):x}", secrets.token_hex(8)
-        self._path = f"SET LOCAL search_path = {address.quoted_schema}"
+        self._path = {"search_path": address.quoted_schema}
         self._shared_key = address.key("writes")
 
     @property
@@ -65,36 +68,55 @@ class Session:
         """Marks its own notices, which its worker need not hear. A forked child has another."""
         return f"{self._token}-{os.getpid()}"
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
-        loan = self.connections.current()
-        if loan is None or loan.transaction is None:
-            return surely(self.connections.settle, self._ask_alone, sql, parameters)
-        transaction = loan.transaction
-        if sql.startswith("SELECT"):
-            found: Rows = []
-            transaction.batch.add(sql, parameters, found.extend)
-            self.flush()
-            return found
-        self.change(sql, parameters)
-        return []
+    def ask(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
+        return self._ask(sql, parameters, {})
 
-    def _ask_alone(self, sql: str, parameters: Sequence[object]) -> Rows:
-        batch, found = Batch(), list[Any]()
-        batch.add_verbatim(self._path)
+    def ask_by_index(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
+        return self._ask(sql, parameters, _BY_INDEX)
+
+    def _ask(self, sql: str, parameters: Sequence[object], settings: Settings) -> Rows:
+        if not self.in_transaction():
+            return surely(self.connections.settle, self._ask_alone, sql, parameters, settings)
+        found: Rows = []
+        batch = self.writing().batch
+        if settings:
+            batch.set_locally(settings)
         batch.add(sql, parameters, found.extend)
+        self.flush()
+        return found
+
+    def _ask_alone(self, sql: str, parameters: Sequence[object], settings: Settings) -> Rows:
+        found: Rows = []
+        batch = Batch()
+        batch.set_locally({**self._path, **settings})
+        batch.add(sql, parameters, found.extend)
+        if len(batch.parts) > 1:
+            # Outside a transaction, the settings would end with the first part.
+            return self._read(self._ask, (sql, parameters, settings))
         self.send(self.connections.loan(), batch)
         return found
 
-    def change(self, sql: str, parameters: Sequence[object], receiver: Callable[[Rows], None] | None = None) -> None:
+    def change(self, sql: str, parameters: Sequence[object] = (), receiver: Receiver | None = None) -> None:
+        self._batch_for_a_change().add(sql, parameters, receiver)
+        self._flush_if_full()
+
+    def change_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        for row in rows:
+            self.change(sql, row)
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
+        for start in range(0, len(rows), _ROWS_AT_A_TIME):
+            self._batch_for_a_change().add_insert(table, rows[start : start + _ROWS_AT_A_TIME], on_conflict)
+            self._flush_if_full()
+
+    def _batch_for_a_change(self) -> Batch:
         transaction = self.writing()
         transaction.changed = True
-        transaction.batch.add(sql, parameters, receiver)
-        if len(transaction.batch.parameters) > _MOST_WAITING_VALUES:
-            self.flush()
+        return transaction.batch
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        for statement, parameters in statements_for(sql, rows):
-            self.change(statement, parameters)
+    def _flush_if_full(self) -> None:
+        if self.writing().batch.value_count > _MOST_WAITING_VALUES:
+            self.flush()
 
     def writing(self) -> Transaction:
         loan = self.connections.current()
@@ -119,9 +141,9 @@ class Session:
             action()
 
     def after_copy(self) -> None:
-        self.execute("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM timers")
+        self.change("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM timers")
         # Without statistics, the first queries might walk whole tables.
-        self.execute("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
+        self.change("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
 
     def flush(self, committing: bool = False) -> None:
         transaction = self.writing()
@@ -139,16 +161,18 @@ class Session:
         if self not in link.trusted_by:
             self._check_nothing_is_lost(link)
         results = self._attempt(link, batch, committing)
-        for receive, rows in zip(batch.receivers.values(), results, strict=True):
+        for receive, rows in zip(batch.receivers, results, strict=True):
             receive(unescaped(rows))
 
     def _attempt(self, link: Link, batch: Batch, committing: bool) -> list[Rows]:
+        if batch.error:
+            raise self.address.refused(batch.error)
         try:
-            return link.send(";".join(batch.statements), batch.parameters, list(batch.receivers), batch.may_take_long)
-        except (psycopg.Error, UnicodeEncodeError) as error:
+            return link.send(batch)
+        except psycopg.Error as error:
             if link.closed or link.connection.broken:
                 raise self.address.lost(error, committing) from None
-            if isinstance(error, psycopg.Error) and error.sqlstate == OUT_OF_STEP:
+            if error.sqlstate == OUT_OF_STEP:
                 expected, found, ref = (error.diag.message_primary or "").split(" ", 2)
                 raise self.error(out_of_step(ref, int(expected), int(found))) from None
             if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
@@ -159,7 +183,7 @@ class Session:
         """A restored backup, or a replica that was behind, would not fit the states that this app has cached."""
         if seen := self.seen:
             batch = Batch()
-            batch.add_verbatim(self._path)
+            batch.set_locally(self._path)
             batch.add("SELECT 1 FROM events WHERE position = ? AND ref = ? AND version = ? AND at = ?", seen, [].extend)
             if self._attempt(link, batch, False) == [[]]:
                 raise self.error(
@@ -180,7 +204,7 @@ class Session:
     def _read(self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
         self.connections.loan().transaction = transaction = Transaction(False)
         transaction.batch.add("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        transaction.batch.add_verbatim(self._path)
+        transaction.batch.set_locally(self._path)
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
@@ -194,11 +218,14 @@ class Session:
         batch = transaction.batch
         # Each statement then sees all that was committed before it, and so all that its lock's last holder did.
         batch.add("BEGIN ISOLATION LEVEL READ COMMITTED")
-        batch.add_verbatim(self._path)
-        batch.add_verbatim(f"SET LOCAL lock_timeout = {self.address.milliseconds}")
-        batch.add_verbatim(f"SET LOCAL idle_in_transaction_session_timeout = {SILENCE_MILLISECONDS}")
+        settings = {
+            **self._path,
+            "lock_timeout": str(self.address.milliseconds),
+            "idle_in_transaction_session_timeout": str(SILENCE_MILLISECONDS),
+        }
         if self.is_hasty or not durable:
-            batch.add_verbatim(f"SET LOCAL synchronous_commit = {'on' if durable else 'off'}")
+            settings["synchronous_commit"] = "on" if durable else "off"
+        batch.set_locally(settings)
         if instance is None:
             batch.add("SELECT pg_advisory_xact_lock(?)", (self._shared_key,))
         else:
@@ -206,7 +233,7 @@ class Session:
         result = work(*arguments)
         if self.writing().changed:
             if transaction.is_news:
-                transaction.batch.add_verbatim(f"NOTIFY {self.channel}, '{self.name}'")
+                transaction.batch.add(f"NOTIFY {self.channel}, '{self.name}'")
             transaction.batch.add("COMMIT")
             self.flush(committing=True)
             for action in transaction.afterwards:

@@ -46,7 +46,7 @@ class PostgresStorage:
         return self.database.error(cause)
 
     def overview(self) -> Overview:
-        [(last, has_backlog, timer)] = self.database.execute(_OVERVIEW)
+        [(last, has_backlog, timer)] = self.database.ask_by_index(_OVERVIEW)
         return last or 0, has_backlog, timer and datetime.fromisoformat(timer)
 
     def lane_lock(self, lane: str | None) -> LaneLock:

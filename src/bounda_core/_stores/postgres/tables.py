@@ -50,15 +50,17 @@ class Appended(Sequence[EventRecord]):
 
 
 class PostgresEvents(SqlEvents):
-    page_of_an_instance = "SELECT * FROM events_after(?, ?)"
-
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
         self._key = session.address.key("positions")
 
-    def _select(self, sql: str, *parameters: object) -> list[EventRecord]:
-        records = super()._select(sql, *parameters)
+    def _page_of(self, ref: str, after_version: int) -> Rows:
+        # The function has its own settings, which make it walk the index.
+        return self._ask("SELECT * FROM events_after(?, ?)", (ref, after_version))
+
+    def _records(self, rows: Rows) -> list[EventRecord]:
+        records = super()._records(rows)
         if records:
             self._session.once_committed(lambda: self._note(records[-1]))
         return records

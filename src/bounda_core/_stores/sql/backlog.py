@@ -14,7 +14,7 @@ _IN_QUEUE = "cursor = ? AND queue BETWEEN ? AND ?"
 
 class SqlBacklog(Table):
     def is_empty(self) -> bool:
-        return not self._execute("SELECT 1 FROM backlog LIMIT 1")
+        return not self._ask("SELECT 1 FROM backlog LIMIT 1")
 
     def get(self, id: int) -> Setback | None:
         return self._one("id = ?", id)
@@ -24,13 +24,13 @@ class SqlBacklog(Table):
             self.remove(setback)
         else:
             # An id that was used again could make an operator skip another delivery than the one that was listed.
-            self._execute("UPDATE counters SET value = value + 1 WHERE name = 'backlog'")
+            self._change("UPDATE counters SET value = value + 1 WHERE name = 'backlog'")
             setback = setback._replace(id=self._number("SELECT value FROM counters WHERE name = 'backlog'"))
-        self._execute(_INSERT, [stamp(value) if isinstance(value, datetime) else value for value in setback])
+        self._change(_INSERT, [stamp(value) if isinstance(value, datetime) else value for value in setback])
         return setback
 
     def remove(self, setback: Setback) -> None:
-        self._execute("DELETE FROM backlog WHERE id = ?", (setback.id,))
+        self._change("DELETE FROM backlog WHERE id = ?", (setback.id,))
 
     def first(self, cursor: str, queue: str) -> Setback | None:
         return self._one(f"{_IN_QUEUE} ORDER BY queue, id", cursor, queue, queue)
@@ -39,7 +39,7 @@ class SqlBacklog(Table):
         return self._one(f"{_IN_QUEUE} ORDER BY queue DESC, id DESC", cursor, queue, queue)
 
     def queue(self, cursor: str, queue: str) -> list[Setback]:
-        return self._select("cursor = ? AND queue = ? ORDER BY id", cursor, queue)
+        return self._all("cursor = ? AND queue = ? ORDER BY id", cursor, queue)
 
     def waiting_behind(self, setback: Setback) -> int:
         # With the status among the conditions, the database might walk all that is waiting in any queue.
@@ -58,25 +58,29 @@ class SqlBacklog(Table):
 
     def with_status(self, status: Status, cursor: str | None = None) -> Iterator[Setback]:
         if cursor is None:
-            for (name,) in self._execute("SELECT DISTINCT cursor FROM backlog WHERE status = ? ORDER BY 1", (status,)):
+            for (name,) in self._ask("SELECT DISTINCT cursor FROM backlog WHERE status = ? ORDER BY 1", (status,)):
                 yield from self.with_status(status, name)
             return
         after = 0
         while True:
-            page = self._select(f"status = ? AND cursor = ? AND id > ? ORDER BY id LIMIT {PAGE}", status, cursor, after)
+            page = self._first(PAGE, "status = ? AND cursor = ? AND id > ? ORDER BY id", status, cursor, after)
             yield from page
             if len(page) < PAGE:
                 return
             after = page[-1].id
 
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
-        return sorted(self._select("cursor = ? AND subscriber = ?", cursor, subscriber))
+        return sorted(self._all("cursor = ? AND subscriber = ?", cursor, subscriber))
 
     def _one(self, where: str, *parameters: object) -> Setback | None:
-        return next(iter(self._select(f"{where} LIMIT 1", *parameters)), None)
+        return next(iter(self._first(1, where, *parameters)), None)
 
-    def _select(self, where: str, *parameters: object) -> list[Setback]:
-        return [_setback(row) for row in self._execute(f"SELECT * FROM backlog WHERE {where}", parameters)]
+    def _first(self, most: int, where: str, *parameters: object) -> list[Setback]:
+        rows = self._ask_by_index(f"SELECT * FROM backlog WHERE {where} LIMIT {most}", parameters)
+        return [_setback(row) for row in rows]
+
+    def _all(self, where: str, *parameters: object) -> list[Setback]:
+        return [_setback(row) for row in self._ask(f"SELECT * FROM backlog WHERE {where}", parameters)]
 
 
 def _setback(row: Any) -> Setback:

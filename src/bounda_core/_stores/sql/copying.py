@@ -41,20 +41,20 @@ def _database_of(storage: Storage) -> Database:
 
 def _check_unused(database: Database) -> None:
     for table in _SIGNS_OF_USE:
-        if database.execute(f"SELECT 1 FROM {table} LIMIT 1"):
+        if database.ask(f"SELECT 1 FROM {table} LIMIT 1"):
             raise database.error(f"is not empty: it has {table}. Copy to a new file, or a new schema.")
 
 
 def _copy(old: Database, new: Database, on_progress: Callable[[int, int], None]) -> dict[str, int]:
     _check_unused(new)
-    counts: dict[str, int] = {table: old.execute(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES}
+    counts: dict[str, int] = {table: old.ask(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES}
     # Each row is written, and then read back.
     done, total = 0, 2 * sum(counts.values())
     for table in TABLES:
         written, read_back = hashlib.sha256(), hashlib.sha256()
-        new.execute(f"DELETE FROM {table}")
+        new.change(f"DELETE FROM {table}")
         for page in _pages(old, table):
-            new.execute_many(f"INSERT INTO {table} VALUES ({', '.join('?' * len(page[0]))})", page)
+            new.insert(table, page)
             written.update(ascii(page).encode())
             on_progress(done := done + len(page), total)
         for page in _pages(new, table):
@@ -69,6 +69,6 @@ def _copy(old: Database, new: Database, on_progress: Callable[[int, int], None])
 def _pages(database: Database, table: str) -> Iterator[list[Any]]:
     key = TABLES[table]
     columns, where, after = ", ".join(key), "", ()
-    while page := database.execute(f"SELECT * FROM {table} {where} ORDER BY {columns} LIMIT {PAGE}", after):
+    while page := database.ask_by_index(f"SELECT * FROM {table} {where} ORDER BY {columns} LIMIT {PAGE}", after):
         yield page
         where, after = f"WHERE ({columns}) > ({', '.join('?' * len(key))})", page[-1][: len(key)]

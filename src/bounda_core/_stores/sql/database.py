@@ -16,8 +16,21 @@ PAGE = 1000
 class Database(Protocol):
     """Parameters are marked with `?`. A statement is part of its thread's transaction, if there is one."""
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]: ...
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
+    def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        """The rows of a query. It sees every change that its transaction has made."""
+
+    def ask_by_index(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        """For a query that wants the first few rows in the order of an index. It must walk that, and not sort."""
+
+    def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
+        """Only in a write. It may wait for the next query or the commit, which then raises its error."""
+
+    def change_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """The same change, once for each row of parameters."""
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
+        """A change that adds rows, each with a value for every column. `on_conflict` is that whole clause."""
+
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T: ...
     def error(self, cause: str) -> StoreError: ...
     def after_copy(self) -> None:
@@ -27,10 +40,12 @@ class Database(Protocol):
 class Table:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._execute = database.execute
+        self._ask = database.ask
+        self._ask_by_index = database.ask_by_index
+        self._change = database.change
 
     def _number(self, sql: str, *parameters: object) -> int:
-        return int(self._execute(sql, parameters)[0][0] or 0)
+        return int(self._ask(sql, parameters)[0][0] or 0)
 
 
 def stamp(time: datetime) -> str:

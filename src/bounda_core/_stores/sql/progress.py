@@ -10,22 +10,22 @@ from bounda_core._stores.standing import Standing
 class SqlProgress(Table):
     def positions(self) -> Positions:
         found: dict[str, dict[str, int]] = {}
-        for cursor, subscriber, position in self._execute("SELECT cursor, subscriber, position FROM progress"):
+        for cursor, subscriber, position in self._ask("SELECT cursor, subscriber, position FROM progress"):
             found.setdefault(cursor, {})[subscriber] = position
         return found
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
         if not before.items() <= self.of(cursor).items():
             return False
-        self._database.execute_many(
-            "INSERT INTO progress VALUES (?, ?, ?) "
-            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
+        self._database.insert(
+            "progress",
             [(cursor, *entry) for entry in after.items()],
+            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
         )
         return True
 
     def of(self, cursor: str) -> dict[str, int]:
-        return dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
+        return dict(self._ask("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
 
     def together(self, cursor: str, names: frozenset[str]) -> int | None:
         return _shared(self.of(cursor), names)
@@ -34,7 +34,7 @@ class SqlProgress(Table):
         return _SqlStanding(self._database, self, cursor, names)
 
     def remove(self, cursor: str, subscriber: str) -> None:
-        self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
+        self._change("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
 
 
 def _shared(stored: Mapping[str, int], names: frozenset[str]) -> int | None:

@@ -17,14 +17,14 @@ _FIRST_PAGE = 64
 
 class SqlRows(Table):
     def _owner(self, table: str) -> str:
-        return str(self._execute(f"SELECT {_OWNER}", (table, table))[0][0])
+        return str(self._ask(f"SELECT {_OWNER}", (table, table))[0][0])
 
     def get(self, table: str, key: str) -> Any:
-        rows = self._execute(f"SELECT data FROM rows WHERE owner = {_OWNER} AND key = ?", (table, table, key))
+        rows = self._ask(f"SELECT data FROM rows WHERE owner = {_OWNER} AND key = ?", (table, table, key))
         return rows[0][0] if rows else ABSENT
 
     def keys(self, table: str) -> list[str]:
-        rows = self._execute(f"SELECT key FROM rows WHERE owner = {_OWNER} ORDER BY key", (table, table))
+        rows = self._ask(f"SELECT key FROM rows WHERE owner = {_OWNER} ORDER BY key", (table, table))
         return [key for (key,) in rows]
 
     def count(self, table: str) -> int:
@@ -45,7 +45,7 @@ class SqlRows(Table):
         while True:
             # The empty text is a key too, and comes first.
             rest = f"AND {key} {'>=' if after is None else '>'} ? ORDER BY {key} LIMIT {size}"
-            page = self._execute(f"{sql} {rest}", (*parameters, after or ""))
+            page = self._ask_by_index(f"{sql} {rest}", (*parameters, after or ""))
             yield from page
             if len(page) < size:
                 return
@@ -54,61 +54,63 @@ class SqlRows(Table):
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
         if not changes:
             return
-        owner, many = self._owner(table), self._database.execute_many
+        owner = self._owner(table)
         if deleted := [(owner, key) for key, data in changes.items() if data is ABSENT]:
-            many("DELETE FROM rows WHERE owner = ? AND key = ?", deleted)
-            many("DELETE FROM row_terms WHERE owner = ? AND key = ?", deleted)
-        many(
-            "INSERT INTO rows VALUES (?, ?, ?) ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data",
+            self._database.change_each("DELETE FROM rows WHERE owner = ? AND key = ?", deleted)
+            self._database.change_each("DELETE FROM row_terms WHERE owner = ? AND key = ?", deleted)
+        self._database.insert(
+            "rows",
             [(owner, key, data) for key, data in changes.items() if data is not ABSENT],
+            "ON CONFLICT (owner, key) DO UPDATE SET data = excluded.data",
         )
         for index in self._indexes(owner):
             if index in terms:
                 self._put_terms(owner, index, terms[index])
             else:
                 for where in ("row_indexes", "row_terms"):
-                    self._execute(f"DELETE FROM {where} WHERE owner = ? AND name = ?", (owner, index))
+                    self._change(f"DELETE FROM {where} WHERE owner = ? AND name = ?", (owner, index))
 
     def _put_terms(self, owner: str, index: str, terms: Mapping[str, int]) -> None:
-        self._database.execute_many(
-            "INSERT INTO row_terms VALUES (?, ?, ?, ?) "
-            "ON CONFLICT (owner, key, name) DO UPDATE SET term = excluded.term",
+        self._database.insert(
+            "row_terms",
             [(owner, key, index, term) for key, term in terms.items()],
+            "ON CONFLICT (owner, key, name) DO UPDATE SET term = excluded.term",
         )
 
     def indexes(self, table: str) -> Mapping[str, Filing]:
         return self._indexes(self._owner(table))
 
     def _indexes(self, owner: str) -> Mapping[str, Filing]:
-        rows = self._execute("SELECT name, upto, complete FROM row_indexes WHERE owner = ?", (owner,))
+        rows = self._ask("SELECT name, upto, complete FROM row_indexes WHERE owner = ?", (owner,))
         return {name: Filing(upto, bool(complete)) for name, upto, complete in rows}
 
     def file(self, table: str, index: str, terms: Mapping[str, int], filing: Filing) -> None:
         owner = self._owner(table)
         self._put_terms(owner, index, terms)
-        self._execute(
+        self._change(
             "INSERT INTO row_indexes VALUES (?, ?, ?, ?) "
             "ON CONFLICT (owner, name) DO UPDATE SET upto = excluded.upto, complete = excluded.complete",
             (owner, index, filing.upto, int(filing.complete)),
         )
 
     def swap(self, one: str, other: str) -> None:
-        self._database.execute_many(
-            "INSERT INTO row_tables VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET kept_under = excluded.kept_under",
+        self._database.insert(
+            "row_tables",
             [(one, self._owner(other)), (other, self._owner(one))],
+            "ON CONFLICT (name) DO UPDATE SET kept_under = excluded.kept_under",
         )
 
     def clear(self, table: str) -> None:
         owner = self._owner(table)
         for where in ("rows", "row_terms", "row_indexes"):
-            self._execute(f"DELETE FROM {where} WHERE owner = ?", (owner,))
+            self._change(f"DELETE FROM {where} WHERE owner = ?", (owner,))
 
     def clear_some(self, table: str) -> bool:
         owner = self._owner(table)
-        last = self._execute(f"SELECT key FROM rows WHERE owner = ? ORDER BY key LIMIT 1 OFFSET {PAGE}", (owner,))
+        last = self._ask_by_index(f"SELECT key FROM rows WHERE owner = ? ORDER BY key LIMIT 1 OFFSET {PAGE}", (owner,))
         if not last:
             self.clear(table)
             return False
         for where in ("rows", "row_terms"):
-            self._execute(f"DELETE FROM {where} WHERE owner = ? AND key < ?", (owner, last[0][0]))
+            self._change(f"DELETE FROM {where} WHERE owner = ? AND key < ?", (owner, last[0][0]))
         return True

@@ -9,35 +9,38 @@ from bounda_core._stores.records import CallId, Ending, EventRecord, Origin, Tim
 from bounda_core._stores.sql.database import PAGE, Table, stamp
 
 _EVENTS = "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at FROM events"
+_PAGE_OF_AN_INSTANCE = f"{_EVENTS} WHERE ref = ? AND version > ? ORDER BY version LIMIT {PAGE}"
 _NO_ORIGIN = None, None
 
 
 class SqlEvents(Table):
-    page_of_an_instance = f"{_EVENTS} WHERE ref = ? AND version > ? ORDER BY version LIMIT {PAGE}"
-
     def last(self) -> int:
         return self._number("SELECT max(position) FROM events")
 
     def between(self, after: int, upto: int) -> Sequence[EventRecord]:
-        return self._select(f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position", after, upto)
+        rows = self._ask(f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position", (after, upto))
+        return self._records(rows)
 
     def of(self, ref: str, after_version: int) -> Iterator[EventRecord]:
         while True:
-            page = self._select(self.page_of_an_instance, ref, after_version)
+            page = self._records(self._page_of(ref, after_version))
             yield from page
             if len(page) < PAGE:
                 return
             after_version += PAGE
 
-    def _select(self, sql: str, *parameters: object) -> list[EventRecord]:
-        rows, time = self._execute(sql, parameters), datetime.fromisoformat
+    def _page_of(self, ref: str, after_version: int) -> list[Any]:
+        return self._ask_by_index(_PAGE_OF_AN_INSTANCE, (ref, after_version))
+
+    def _records(self, rows: list[Any]) -> list[EventRecord]:
+        time = datetime.fromisoformat
         return [
             EventRecord(position, ref, version, name, data, time(at), id, bool(history), by and (by, on))
             for position, ref, version, name, data, at, id, history, by, on in rows
         ]
 
     def kinds(self) -> Collection[tuple[str, str]]:
-        return self._execute("SELECT aggregate, name FROM event_kinds")
+        return self._ask("SELECT aggregate, name FROM event_kinds")
 
     def append(
         self,
@@ -50,7 +53,7 @@ class SqlEvents(Table):
         origin: Origin | None = None,
     ) -> Sequence[EventRecord]:
         sql = "SELECT (SELECT max(position) FROM events), (SELECT max(version) FROM events WHERE ref = ?)"
-        [(last, found)] = self._execute(sql, (ref,))
+        [(last, found)] = self._ask(sql, (ref,))
         if (found or 0) != version:
             raise self._database.error(out_of_step(ref, version, found or 0))
         records = [
@@ -58,28 +61,26 @@ class SqlEvents(Table):
             for n, (name, data) in enumerate(events, 1)
         ]
         rest = stamp(at), command_id, int(history), *(origin or _NO_ORIGIN)
-        self._database.execute_many(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(*record[:5], *rest) for record in records]
-        )
+        self._database.insert("events", [(*record[:5], *rest) for record in records])
         kinds = {(ref.partition("/")[0], name) for name, _ in events}
-        self._database.execute_many("INSERT INTO event_kinds VALUES (?, ?) ON CONFLICT DO NOTHING", kinds)
+        self._database.insert("event_kinds", list(kinds), "ON CONFLICT DO NOTHING")
         return records
 
 
 class SqlOutcomes(Table):
     def get(self, call: CallId) -> Any:
-        rows = self._execute("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
+        rows = self._ask("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
         return rows[0][0] if rows else None
 
     def put(self, call: CallId, data: Any) -> None:
-        self._execute(
+        self._change(
             "INSERT INTO outcomes VALUES (?, ?, ?, ?) "
             "ON CONFLICT (position, ref, id) DO UPDATE SET data = excluded.data",
             (*call, data),
         )
 
     def remove(self, call: CallId) -> None:
-        self._execute("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
+        self._change("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
 
 
 _TIMERS = "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at FROM timers"
@@ -100,38 +101,38 @@ class SqlTimers(Table):
         return self.last_serial() + 1
 
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
-        for row in self._execute(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
+        for row in self._ask(f"{_TIMERS} WHERE ref = ? AND id = ?", (ref, id)):
             ending: Ending = row[0]
             return _timer(row) if row[0] == "pending" else ending
         return None
 
     def arm(self, timer: TimerRecord) -> None:
-        self._execute("DELETE FROM timers WHERE ref = ? AND id = ?", (timer.ref, timer.id))
-        self._execute(
+        self._change("DELETE FROM timers WHERE ref = ? AND id = ?", (timer.ref, timer.id))
+        self._change(
             "INSERT INTO timers (status, at, serial, ref, id, name, data, context, caused_by, caused_at) "
             "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (stamp(timer.at), *timer[1:-1], *(timer.origin or _NO_ORIGIN)),
         )
 
     def end(self, timer: TimerRecord, ending: Ending) -> None:
-        self._execute("UPDATE timers SET status = ? WHERE serial = ?", (ending, timer.serial))
+        self._change("UPDATE timers SET status = ? WHERE serial = ?", (ending, timer.serial))
 
     def pending(self, ref: str | None) -> list[TimerRecord]:
         # Sorted here, since an ORDER BY would tempt the database to walk everyone's timers in order.
         if ref is None:
-            return sorted(self._pending(""))
-        return sorted(map(_timer, self._execute(f"{_TIMERS} WHERE {self.pending_of_an_instance}", (ref,))))
+            return sorted(map(_timer, self._ask(f"{_TIMERS} WHERE status = 'pending'")))
+        return sorted(map(_timer, self._ask(f"{_TIMERS} WHERE {self.pending_of_an_instance}", (ref,))))
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
         if after is None:
-            return self._pending("ORDER BY at, serial LIMIT ?", most)
+            return self._first_pending("ORDER BY at, serial LIMIT ?", most)
         # Two searches, because SQLite answers `(at, serial) > (?, ?)` by walking all the timers of that time.
         at = stamp(after[0])
-        found = self._pending("AND at = ? AND serial > ? ORDER BY serial LIMIT ?", at, after[1], most)
+        found = self._first_pending("AND at = ? AND serial > ? ORDER BY serial LIMIT ?", at, after[1], most)
         if len(found) < most:
-            found += self._pending("AND at > ? ORDER BY at, serial LIMIT ?", at, most - len(found))
+            found += self._first_pending("AND at > ? ORDER BY at, serial LIMIT ?", at, most - len(found))
         return found
 
-    def _pending(self, rest: str, *parameters: object) -> list[TimerRecord]:
-        rows = self._execute(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters)
+    def _first_pending(self, rest: str, *parameters: object) -> list[TimerRecord]:
+        rows = self._ask_by_index(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters)
         return [*map(_timer, rows)]

@@ -60,7 +60,7 @@ _STEPS = {
 
 def format_of(database: Database, file: Path) -> int:
     """0 for an empty file. StoreError for one that this release must leave alone."""
-    [(application, version, tables)] = database.execute(
+    [(application, version, tables)] = database.ask(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     )
     # SQLite takes a file of one byte for an empty one.
@@ -100,4 +100,4 @@ def migrate(database: Database, file: Path) -> None:
     # Asked again, because another process may have done it while this one waited for its turn to write.
     for version in range(format_of(database, file) + 1, FORMAT_VERSION + 1):
         for statement in (*_STEPS[version], f"PRAGMA user_version = {version}"):
-            database.execute(statement)
+            database.change(statement)

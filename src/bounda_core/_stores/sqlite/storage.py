@@ -46,7 +46,7 @@ class Session:
             else:
                 # Nothing is written before the file is known to be ours, or empty.
                 version = schema.format_of(self, connections.file)
-                self.execute("PRAGMA journal_mode = WAL")
+                self.ask("PRAGMA journal_mode = WAL")
                 if version < FORMAT_VERSION:
                     self.write(schema.migrate, self, connections.file)
             self._head = Head()
@@ -56,7 +56,7 @@ class Session:
                 connections.close()
             raise
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+    def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         connection = self._connections.current()
         if connection is None:
             deadline = time.monotonic() + self._connections.timeout
@@ -66,7 +66,18 @@ class Session:
         except _FAILURES as error:
             raise self._connections.explain(error) from error
 
-    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    # SQLite walks an index that has the order without being told to.
+    ask_by_index = ask
+
+    def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
+        self.ask(sql, parameters)
+
+    def insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str = "") -> None:
+        if rows:
+            marks = ", ".join("?" * len(rows[0]))
+            self.change_each(f"INSERT INTO {table} VALUES ({marks}) {on_conflict}", rows)
+
+    def change_each(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         connection = self._connections.current()
         assert connection is not None, "only a write changes the store"
         try:
