@@ -2,7 +2,8 @@
 
     python -m tests.core.postgres.stress SEED SECONDS
 
-The seed fixes the commands and the blows, though not what each blow meets.
+The seed fixes the commands and the blows, though not what each blow meets. The blows go on after those seconds until
+there has been enough work to check, however slow the machine is.
 """
 
 import os
@@ -31,10 +32,17 @@ from bounda_core import (
     StoreError,
     policy,
 )
-from tests.core.stores.processes import fork
+from tests.core.stores.processes import fork, wait_until
 from tests.postgres import Server
 
 BOOKS = "abcdef"
+# Each kind of blow, with its weight.
+BLOWS = {"kill": 8, "freeze": 3, "cut": 10, "crash": 1}
+# So many commands must be acknowledged before the first blow, and so many more once every kind has fallen.
+COMMANDS_BEFORE = 10
+COMMANDS_AFTER = 50
+# A run fails if it needs this much longer than it was asked to take.
+MOST_EXTRA_SECONDS = 90
 
 
 @frozen
@@ -157,15 +165,43 @@ def retry_parked(app):
             app.retry(failure.id)
 
 
+def acknowledged(receipts):
+    return os.pread(receipts, os.fstat(receipts).st_size, 0).count(b"\n")
+
+
+def blows_until_enough(chance, seconds, receipts):
+    """Gives each blow when it is due."""
+    deadline = time.monotonic() + seconds + MOST_EXTRA_SECONDS
+
+    def pause():
+        assert time.monotonic() < deadline, f"too little work was done: {acknowledged(receipts)} commands"
+        time.sleep(chance.uniform(0, 0.6))
+
+    # Blows before anything has started would meet nothing.
+    wait_until(lambda: acknowledged(receipts) >= COMMANDS_BEFORE)
+    end = time.monotonic() + seconds
+    # One of each kind comes first, since a short run might never draw the rare ones.
+    for blow in chance.sample(list(BLOWS), len(BLOWS)):
+        pause()
+        yield blow
+    enough = acknowledged(receipts) + COMMANDS_AFTER
+    while time.monotonic() < end or acknowledged(receipts) < enough:
+        pause()
+        yield from chance.choices(list(BLOWS), list(BLOWS.values()))
+
+
 def strike(server, seed, seconds, receipts):
-    url, chance, names, blows = server.url, random.Random(seed), count(), Counter()
+    url = server.url
+    chance = random.Random(seed)
+    names = count()
+    blows = Counter()
     roles = [lambda: fork(send, url, f"{seed}.{next(names)}", receipts)] * 3
     roles += [lambda lane=lane: fork(work, url, lane) for lane in ("mail", "mail", None)] + [lambda: fork(operate, url)]
-    children, thaws, end = [role() for role in roles], {}, time.monotonic() + seconds
+    children = [role() for role in roles]
+    thaws = {}
     try:
-        while time.monotonic() < end:
-            time.sleep(chance.uniform(0, 0.6))
-            [blow], victim = chance.choices(["kill", "freeze", "cut", "crash"], [8, 3, 10, 1]), chance.randrange(7)
+        for blow in blows_until_enough(chance, seconds, receipts):
+            victim = chance.randrange(len(children))
             blows[blow] += 1
             if blow == "kill":
                 end_child(children[victim])
@@ -220,9 +256,11 @@ def main(seed, seconds):
     with Server() as server, open(server.folder / "receipts", "a+") as file:
         blows = strike(server, seed, seconds, file.fileno())
         file.seek(0)
-        check(server.url, receipts := file.readlines())
+        receipts = file.readlines()
+        check(server.url, receipts)
         assert "deadlock" not in (server.folder / "log").read_text()
     print(f"{len(receipts)} acknowledged commands came through {dict(blows)}.")
+    return len(receipts), blows
 
 
 if __name__ == "__main__":

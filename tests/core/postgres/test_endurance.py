@@ -176,7 +176,9 @@ def test_a_chain_through_later_timers_is_no_loop_on_several_machines_either(star
 
 def stress_briefly():
     logging.disable()
-    stress.main(1, 2)
+    commands, blows = stress.main(1, 2)
+    assert commands >= stress.COMMANDS_BEFORE + stress.COMMANDS_AFTER
+    assert blows.keys() == stress.BLOWS.keys()
 
 
 def test_no_command_or_reaction_is_lost_doubled_or_reordered_under_random_blows(postgres_server):
