@@ -1,8 +1,7 @@
 """Statements on their way to the server, and text on its way there and back."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,25 +20,27 @@ _STATEMENT_BYTES = 50
 _VALUE_BYTES = 10
 # The most that a value adds to the text of an insert, as in `($999), `.
 _MARK_BYTES = 8
+# A statement that is too large for a part sends each value above this size ahead. The widest row then fits.
+_LONG_BYTES = 400
+_PIECE_BYTES = 7500
+# Each piece copies the setting that it is added to, and each setting slows the server a little for good.
+_PIECES_IN_A_SETTING = 32
+# With IS NULL, the server does not send the setting back.
+_START_SETTING = "SELECT set_config(?, ?, true) IS NULL"
+_EXTEND_SETTING = "SELECT set_config(?, current_setting($1) || ?, true) IS NULL"
+_JOIN_SETTINGS = "array_to_string(ARRAY(SELECT current_setting('{}' || n) FROM generate_series(0, ?) n), '')"
 
 Rows = list[Any]
 Receiver = Callable[[Rows], None]
 Settings = Mapping[str, str]
-
-
-class Step(Enum):
-    """A statement that is larger than a part goes in two steps: its text, and then its values."""
-
-    WHOLE = auto()
-    TEXT = auto()
-    VALUES = auto()
+Values = Sequence[Buffer | None]
 
 
 class Statement(NamedTuple):
-    step: Step
     sql: bytes
-    values: Sequence[Buffer | None]
-    types: Sequence[int]
+    values: Values
+    # Where there is none, the server infers it.
+    types: Sequence[int] | None
     has_receiver: bool
 
 
@@ -67,11 +68,8 @@ class Batch:
 
     def add(self, sql: str, parameters: Sequence[object] = (), receiver: Receiver | None = None) -> None:
         """With no parameters the text goes as it is, so a name in it may have a question mark."""
-        if parameters:
-            values, types = self._dump(parameters)
-            self._add(_numbered(sql), values, types, receiver)
-        else:
-            self._add(sql.encode(), (), (), receiver)
+        values, types = self._dump(parameters)
+        self._add(sql, values, types, receiver)
 
     def set_locally(self, settings: Settings) -> None:
         """Until the transaction ends. SET LOCAL takes no parameters, and logs a warning where there was no BEGIN."""
@@ -88,7 +86,7 @@ class Batch:
             return f"INSERT INTO {table} VALUES {', '.join([row_marks] * row_count)} {on_conflict}"
 
         def add_values(start: int, end: int) -> None:
-            self._add(_numbered(sql_for((end - start) // width)), values[start:end], types[start:end], None)
+            self._add(sql_for((end - start) // width), values[start:end], types[start:end], None)
 
         room = _PART_BYTES - _STATEMENT_BYTES - len(sql_for(0))
         first = 0
@@ -102,8 +100,10 @@ class Batch:
             size += row_size
         add_values(first, len(values))
 
-    def _dump(self, parameters: Sequence[object]) -> tuple[Sequence[Buffer | None], Sequence[int]]:
+    def _dump(self, parameters: Sequence[object]) -> tuple[Values, Sequence[int]]:
         """Gives each as bytes, and the type of each."""
+        if not parameters:
+            return (), ()
         escaped = [
             value.translate(_ESCAPE) if isinstance(value, str) and ("\0" in value or "\1" in value) else value
             for value in parameters
@@ -115,19 +115,42 @@ class Batch:
             return (), ()
         return values, self._dumper.types or ()
 
-    def _add(
-        self, sql: bytes, values: Sequence[Buffer | None], types: Sequence[int], receiver: Receiver | None
-    ) -> None:
+    def _add(self, sql: str, values: Values, types: Sequence[int] | None, receiver: Receiver | None) -> None:
         self.value_count += len(values)
         if receiver:
             self.receivers.append(receiver)
-        size = _STATEMENT_BYTES + len(sql) + _size_of(values)
-        if size <= _PART_BYTES:
-            self._place(Statement(Step.WHOLE, sql, values, types, bool(receiver)), size)
-        else:
-            text_size = _STATEMENT_BYTES + len(sql) + len(types) * _VALUE_BYTES
-            self._place(Statement(Step.TEXT, sql, (), types, False), text_size)
-            self._place(Statement(Step.VALUES, sql, values, types, bool(receiver)), size)
+        text = _numbered(sql) if values else sql.encode()
+        size = _STATEMENT_BYTES + len(text) + _size_of(values)
+        if size > _PART_BYTES and values:
+            text, values = self._send_long_values_ahead(sql, values)
+            size = _STATEMENT_BYTES + len(text) + _size_of(values)
+            # A new part has room for the commit too, so an append's lock does not wait for another write.
+            self._room = 0
+        self._place(Statement(text, values, types, receiver is not None), size)
+
+    def _send_long_values_ahead(self, sql: str, values: Values) -> tuple[bytes, Values]:
+        """They go in pieces, into settings of the transaction. Gives the statement that reads them from there."""
+        sql, *after_marks = sql.split("?")
+        short_values = []
+        for number, (value, after_mark) in enumerate(zip(values, after_marks, strict=True)):
+            if value is None or len(value) <= _LONG_BYTES:
+                sql += "?" + after_mark
+                short_values.append(value)
+            else:
+                prefix = f"bounda.value_{number}_"
+                last_setting = self._add_pieces(prefix, bytes(value))
+                sql += _JOIN_SETTINGS.format(prefix) + after_mark
+                short_values.append(str(last_setting).encode())
+        return _numbered(sql), short_values
+
+    def _add_pieces(self, prefix: str, value: bytes) -> int:
+        """The settings are numbered from 0, after the prefix. Gives the number of the last."""
+        setting = 0
+        for number, piece in enumerate(_pieces(value)):
+            setting, pieces_before = divmod(number, _PIECES_IN_A_SETTING)
+            sql = _EXTEND_SETTING if pieces_before else _START_SETTING
+            self._add(sql, [f"{prefix}{setting}".encode(), piece], None, None)
+        return setting
 
     def _place(self, statement: Statement, size: int) -> None:
         if size > self._room:
@@ -137,7 +160,18 @@ class Batch:
         self._room -= size
 
 
-def _size_of(values: Sequence[Buffer | None]) -> int:
+def _pieces(text: bytes) -> Iterator[bytes]:
+    start = 0
+    while start < len(text):
+        end = start + _PIECE_BYTES
+        # The server takes only whole characters. In UTF-8, these bytes continue one.
+        while end < len(text) and 0x80 <= text[end] < 0xC0:
+            end -= 1
+        yield text[start:end]
+        start = end
+
+
+def _size_of(values: Values) -> int:
     return len(values) * _VALUE_BYTES + sum(map(len, filter(None, values)))
 
 

@@ -5,8 +5,7 @@ a Sync message until it has read the next message in full. A process that froze 
 its locks for ever.
 
 So a batch is cut into parts, and each part goes to the socket in one write that ends with a Sync. Most batches are one
-part. A value that is too large for one write is in the first message of its part, where the silence still counts. That
-leaves one instant unguarded, between the end of that message and the Sync behind it, which libpq may write separately.
+part. No value may be larger than a part, since over TCP libpq writes a large message apart from the Sync behind it.
 
 psycopg's own Pipeline writes after each statement, so it would leave such a gap after every one. These generators are
 for `Connection.wait`, which resumes them when the socket is ready, and cancels the statement on Ctrl-C.
@@ -20,10 +19,7 @@ from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGconn, PGresult
 from psycopg.waiting import Ready, Wait
 
-from bounda_core._stores.postgres.batch import Part, Statement, Step
-
-# A statement with no name ties the connection to no session behind a pooler.
-_UNNAMED = b""
+from bounda_core._stores.postgres.batch import Part, Statement
 
 
 def run(pgconn: PGconn, parts: Sequence[Part], results: list[PGresult]) -> PQGen[None]:
@@ -53,12 +49,8 @@ def raise_first_error(results: list[PGresult]) -> None:
 
 
 def _queue(pgconn: PGconn, statement: Statement) -> None:
-    if statement.step is Step.WHOLE:
-        pgconn.send_query_params(statement.sql, statement.values, statement.types)
-    elif statement.step is Step.TEXT:
-        pgconn.send_prepare(_UNNAMED, statement.sql, statement.types)
-    else:
-        pgconn.send_query_prepared(_UNNAMED, statement.values)
+    # It is prepared under no name, so it ties the connection to no session behind a pooler.
+    pgconn.send_query_params(statement.sql, statement.values, statement.types)
 
 
 def _sync(pgconn: PGconn) -> PQGen[None]:
