@@ -64,9 +64,9 @@ def test_a_server_that_is_read_only_answers_queries_and_runs_no_handler(start, s
 
 
 def test_a_large_write_goes_in_parts_and_is_kept_whole_or_not_at_all(start, monkeypatch):
-    def measure(link, text, parameters, *rest):
-        sizes.append(len(parameters))
-        return send(link, text, parameters, *rest)
+    def measure(link, batch):
+        sizes.append(batch.value_count)
+        return send(link, batch)
 
     app, send, sizes = start(Lab), Link.send, []
     storage = runtime_of(app).environment.storage
@@ -176,7 +176,9 @@ def test_a_chain_through_later_timers_is_no_loop_on_several_machines_either(star
 
 def stress_briefly():
     logging.disable()
-    stress.main(1, 2)
+    commands, blows = stress.main(1, 2)
+    assert commands >= stress.COMMANDS_BEFORE + stress.COMMANDS_AFTER
+    assert blows.keys() == stress.BLOWS.keys()
 
 
 def test_no_command_or_reaction_is_lost_doubled_or_reordered_under_random_blows(postgres_server):

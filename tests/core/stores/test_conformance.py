@@ -226,7 +226,7 @@ def test_the_next_due_is_the_earliest_and_of_those_the_oldest(storage):
     put(storage, setback(), setback(cursor="c", due=START - HOUR), setback(subscriber="z", due=START - HOUR))
     late, oldest, tie = put(storage, setback(due=START + HOUR), setback(subscriber="y", due=START), setback(due=START))
     assert [backlog.next_due("policy", names) for names in (["x", "y"], ["x"], ["w"], [])] == [oldest, tie, None, None]
-    assert [backlog.next_due("policy", BOTH, after) for after in (START, START + HOUR)] == [late, None]
+    assert [backlog.next_due("policy", ["x", "y"], after) for after in (START, START + HOUR)] == [late, None]
 
 
 def test_setbacks_of_a_status_come_by_cursor_and_then_by_id(storage):

@@ -92,7 +92,7 @@ def test_what_was_written_is_there_when_the_store_is_opened_again(store, filled)
     assert contents(open_store(store)) == before
 
 
-def test_the_overview_has_the_last_position_the_backlog_the_first_timer_and_the_progress(filled):
+def test_the_overview_has_the_last_position_backlog_first_timer_and_progress(filled):
     assert (
         filled.overview()
         == filled.read(filled.overview)

@@ -203,7 +203,7 @@ class Sweep:
         self._failure_log.prune()
 
     def _settle(self) -> bool:
-        """Run cycles until the events that exist now, and all that they cause, are handled. False if others' are left."""
+        """Run cycles until these events, and all that they cause, are handled. False if others' events are left."""
         self.seen = self._storage.overview()
         self._has_outsiders = False
         self.runner.deepest = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from attrs import evolve
 
 from bounda_core._model.cursors import MAIN_LANE, Table
-from bounda_core._model.excerpts import brief, error_text
+from bounda_core._model.excerpts import brief
 from bounda_core._model.handlers import PROJECTION
 from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.reaction import Runtime
@@ -72,7 +72,7 @@ class _Rebuild:
                 assert isinstance(by, Delivery)
                 assert failure
                 raise HandlerFailed(
-                    f"{name} failed on {brief(by.recorded.event)} from {by.recorded.source}: {error_text(failure.error)}. "
+                    f"{name} failed on {brief(by.recorded.event)} from {by.recorded.source}: {failure.text}. "
                     "The rebuild is given up, and the old rows stay."
                 ) from failure.error
             # Only the rows are kept. The projection's own position is that of the old rows until the swap.

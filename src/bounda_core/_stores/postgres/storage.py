@@ -1,7 +1,6 @@
 """The open store."""
 
 from collections.abc import Callable
-from datetime import datetime
 
 from bounda_core._stores.postgres.connections import Connections
 from bounda_core._stores.postgres.lanes import PostgresLane
@@ -14,11 +13,6 @@ from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlOutcomes
-
-_OVERVIEW = (
-    "SELECT (SELECT max(position) FROM events), (SELECT max(id) FROM backlog) IS NOT NULL, "
-    "(SELECT at FROM timers WHERE status = 'pending' ORDER BY at LIMIT 1)"
-)
 
 
 class PostgresStorage:
@@ -46,9 +40,7 @@ class PostgresStorage:
         return self.database.error(cause)
 
     def overview(self) -> Overview:
-        positions = self.progress.positions()
-        [(last, has_backlog, timer)] = self.database.execute(_OVERVIEW)
-        return Overview(last or 0, has_backlog, timer and datetime.fromisoformat(timer), positions)
+        return self.progress.overview()
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return PostgresLane(self.database, lane)

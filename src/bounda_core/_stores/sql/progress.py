@@ -1,30 +1,49 @@
 """The positions of subscribers."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
-from bounda_core._stores.records import Positions
+from bounda_core._stores.records import Overview, Positions
 from bounda_core._stores.sql.database import Table
+
+# One statement, so that it shows one moment. It has a row for each subscriber, or else a single one.
+_OVERVIEW = """
+SELECT last, has_backlog, first_timer_at, cursor, subscriber, position FROM (SELECT
+    (SELECT max(position) FROM events) AS last,
+    (SELECT max(id) FROM backlog) IS NOT NULL AS has_backlog,
+    (SELECT at FROM timers WHERE status = 'pending' ORDER BY at LIMIT 1) AS first_timer_at
+    LIMIT 1
+) AS store LEFT JOIN progress ON true"""
 
 
 class SqlProgress(Table):
+    def overview(self) -> Overview:
+        rows = self._database.ask_by_index(_OVERVIEW)
+        positions: dict[str, dict[str, int]] = {}
+        for *_, cursor, subscriber, position in rows:
+            if cursor is not None:
+                positions.setdefault(cursor, {})[subscriber] = position
+        last, has_backlog, timer_at, *_ = rows[0]
+        return Overview(last or 0, bool(has_backlog), timer_at and datetime.fromisoformat(timer_at), positions)
+
     def positions(self) -> Positions:
         found: dict[str, dict[str, int]] = {}
-        for cursor, subscriber, position in self._execute("SELECT cursor, subscriber, position FROM progress"):
+        for cursor, subscriber, position in self._ask("SELECT cursor, subscriber, position FROM progress"):
             found.setdefault(cursor, {})[subscriber] = position
         return found
 
     def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
         if not before.items() <= self.of(cursor).items():
             return False
-        self._database.execute_many(
-            "INSERT INTO progress VALUES (?, ?, ?) "
-            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
+        self._database.insert(
+            "progress",
             [(cursor, *entry) for entry in after.items()],
+            "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
         )
         return True
 
     def of(self, cursor: str) -> dict[str, int]:
-        return dict(self._execute("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
+        return dict(self._ask("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
 
     def remove(self, cursor: str, subscriber: str) -> None:
-        self._execute("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
+        self._change("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
