@@ -208,9 +208,9 @@ class Commands:
             else:  # The sender may still hold a list that is in the event, and may change one that is in the receipt.
                 write.events.append(detached(event))
                 event = detached(event)
-            written.append(stored_as or environment.codec.write_message(event))
             write.evolved = True
             state = self._states.evolve(ref, state, event)
+            written.append(stored_as or environment.codec.write_message(event))
         command_id = command_id or f"{ref.key}@{loaded.version + 1}"
         write.records = environment.storage.events.append(
             ref.key, loaded.version, written, at, command_id, history, origin
