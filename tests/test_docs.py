@@ -20,7 +20,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from bounda_core._model.domain import wiring_of
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._gherkin import interpreter, patterns
 from bounda_story._pytest import hookspecs
 from features.bank import Bank

@@ -27,7 +27,8 @@ def show_all(app: App, handler: str | None, as_json: bool) -> None:
 
 def _row(it: Failure) -> list[object]:
     event = it.event.name if isinstance(it.event, Unreadable) else type(it.event).__name__
-    next_at, error = when(it.next_at) if it.next_at else "", shorten(it.error, _LONGEST_CELL)
+    next_at = when(it.next_at) if it.next_at else ""
+    error = shorten(it.error, _LONGEST_CELL)
     return [it.id, it.status, it.handler, it.source, event, it.attempts, it.waiting or "", next_at, error]
 
 

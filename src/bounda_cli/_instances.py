@@ -11,7 +11,8 @@ from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Un
 
 def ref_of(operator: Operator, text: str) -> Ref:
     """One of an aggregate that the domain has lost is found too, if the store has events of it."""
-    wiring, (name, _, id) = operator.wiring, text.partition("/")
+    wiring = operator.wiring
+    (name, _, id) = text.partition("/")
     if not (name and id):
         example = name if name in wiring.aggregates else next(iter(wiring.aggregates), "Transfer")
         raise Mistake(f"{text!r} does not name an instance. Write its aggregate and its id, as in {example}/some-id.")
@@ -73,7 +74,8 @@ def show_history(app: App, text: str, as_json: bool) -> None:
 
 
 def show_timers(app: App, text: str | None, as_json: bool) -> None:
-    operator, now = Operator(app), app.clock.now()
+    operator = Operator(app)
+    now = app.clock.now()
     key = None if text is None else ref_of(operator, text).key
 
     def entry(record: TimerRecord) -> dict[str, Any]:

@@ -88,7 +88,8 @@ def show(status: Status) -> None:
             for name, it in status["cursors"].items()
         ],
     )
-    timers, retries = status["overdue_timers"], status["overdue_retries"]
+    timers = status["overdue_timers"]
+    retries = status["overdue_retries"]
     say(
         "",
         f"Events: {status['last_position']}",

@@ -64,7 +64,9 @@ def _draw(cells: list[list[str]], widths: list[int]) -> None:
     from rich.text import Text
 
     # A Text is never read as markup or as the name of an emoji, as a str would be.
-    console, (headings, *rows), widest = Console(), [[*map(Text, row)] for row in cells], max(widths)
+    console = Console()
+    (headings, *rows) = [[*map(Text, row)] for row in cells]
+    widest = max(widths)
     if sum(widths) - widest + min(widest, _NARROWEST_WRAP) + 2 * (len(widths) - 1) <= console.width:
         columns = (Column(it, overflow="fold", no_wrap=n != widths.index(widest)) for n, it in enumerate(headings))
         table = Table(*columns, box=None, pad_edge=False)
@@ -102,7 +104,8 @@ def when(time: datetime) -> str:
 
 def span(duration: timedelta) -> str:
     """Its two largest units, as in `2h 5m`."""
-    left, parts = int(duration.total_seconds()), list[str]()
+    left = int(duration.total_seconds())
+    parts = list[str]()
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:

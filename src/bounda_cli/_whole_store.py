@@ -32,7 +32,8 @@ def copy(app: App, target: str, schema: str | None) -> None:
     before = source.mark()
     with closing(_target(target.strip(), schema)) as store, progress("Copying") as on_progress:
         rows = source.copy_to(store, on_progress)
-    events, in_all = counted(rows["events"], "event"), counted(sum(rows.values()), "row")
+    events = counted(rows["events"], "event")
+    in_all = counted(sum(rows.values()), "row")
     say(f"Copied {events} ({in_all} in all) to {store!r}, and verified the copy.")
     if source.mark() != before:
         note("bounda: The store changed meanwhile. The copy is a sound backup, but a move to it would lose that work.")

@@ -66,7 +66,8 @@ def _wait_for(signals: SimpleQueue[int]) -> signal.Signals:
 
 def _make_harmless(record: logging.LogRecord) -> bool:
     """A filter rather than a formatter, so that it also holds for log handlers that the user has set up."""
-    record.msg, record.args = printable(record.getMessage()), ()
+    record.msg = printable(record.getMessage())
+    record.args = ()
     if record.exc_info:
         record.exc_text = printable_lines("".join(traceback.format_exception(*record.exc_info)).removesuffix("\n"))
     return True

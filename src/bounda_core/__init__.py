@@ -1,19 +1,23 @@
 """A synchronous event-sourcing runtime under an injected clock."""
 
-from bounda_core._model.aggregate import Aggregate, Ref
-from bounda_core._model.context import Context, ContextKey, Service
-from bounda_core._model.domain import Domain
+from bounda_core._model.declarations.aggregate import Aggregate, Ref
+from bounda_core._model.declarations.context import Context, ContextKey, Service
+from bounda_core._model.declarations.messages import (
+    AlreadyCancelled,
+    AlreadyExecuted,
+    Command,
+    Event,
+    NotScheduled,
+    Rejection,
+)
+from bounda_core._model.declarations.projection import Projection, Rows
+from bounda_core._model.declarations.reactions import ProcessManager, Retry, policy
+from bounda_core._model.declarations.upcasters import upcast
 from bounda_core._model.errors import DefinitionError, NotProvided
-from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, Event, NotScheduled, Rejection
-from bounda_core._model.policy import policy
-from bounda_core._model.process_manager import ProcessManager
-from bounda_core._model.projection import Projection
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.retry import Retry
-from bounda_core._model.rows import Rows
 from bounda_core._model.timer import ScheduleReceipt
-from bounda_core._model.times import ManualClock, SystemClock
-from bounda_core._model.upcasters import upcast
+from bounda_core._model.values.times import ManualClock, SystemClock
+from bounda_core._model.wiring.domain import Domain
 from bounda_core._runtime.app import App
 from bounda_core._runtime.dispatch.loops import NotIdle
 from bounda_core._runtime.dispatch.reaction import Reaction

@@ -9,20 +9,20 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from bounda_core._codec.stored import Unreadable
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.cursors import NEXT_SUBSCRIBER
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief, error_text, printable, shorten
-from bounda_core._model.messages import Event
-from bounda_core._model.part import Part
-from bounda_core._model.policy import Policy
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.messages import Event
+from bounda_core._model.declarations.part import Part
+from bounda_core._model.declarations.reactions import Policy
+from bounda_core._model.declarations.upcasters import Upcaster, name_and_version
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.shapes import field_names
 from bounda_core._model.timer import Timer
-from bounda_core._model.times import iso, to_duration
-from bounda_core._model.upcasters import Upcaster, name_and_version
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.excerpts import brief, error_text, printable, shorten
+from bounda_core._model.values.shapes import field_names
+from bounda_core._model.values.times import iso, to_duration
+from bounda_core._model.wiring.cursors import NEXT_SUBSCRIBER
+from bounda_core._model.wiring.domain import wiring_of
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.app import App, runtime_of
 from bounda_core._runtime.backlog import TIMER, event_at
 from bounda_core._runtime.dispatch.lanes import strays

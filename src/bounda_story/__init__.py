@@ -12,7 +12,7 @@ if _TYPE_CHECKING:
     from bounda_story._race.race import Race
     from bounda_story._story.failure import StoryFailure
     from bounda_story._story.outside.faults import Fault
-    from bounda_story._story.stored import Stored
+    from bounda_story._story.steps.stored import Stored
     from bounda_story._story.story import Story
 else:
     # pytest imports this package in every project that has it installed, so each name loads on first use.
@@ -24,7 +24,7 @@ else:
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
         "Steps": "_gherkin.collection",
-        "Stored": "_story.stored",
+        "Stored": "_story.steps.stored",
         "Story": "_story.story",
         "StoryFailure": "_story.failure",
     }

@@ -6,7 +6,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from bounda_core._model.domain import wiring_of
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story import Attempt, Race, RaceFailure, Story, StoryFailure
 from bounda_story._gherkin.cells import from_text
 from bounda_story._gherkin.registered import reading_cells_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bounda_core import DefinitionError, Domain
 from bounda_core._operator import Part, Policy, Upcaster, Wiring, same_value, wiring_of
-from bounda_story._race.source import Source
+from bounda_story._race.telling.source import Source
 
 T = TypeVar("T")
 
@@ -30,9 +30,11 @@ def at_top_level(cls: type[T]) -> Iterator[tuple[str, T]]:
 
 def read_back(wiring: Wiring, value: object) -> list[Any]:
     """What its source evaluates to, in a list that is empty if it has none that runs and that a person could edit."""
-    source, namespace = Spelling({}, {}, wiring.types), dict[str, Any]()
+    source = Spelling({}, {}, wiring.types)
+    namespace = dict[str, Any]()
     try:
-        text, preamble = source.of(value), source.preamble()
+        text = source.of(value)
+        preamble = source.preamble()
         if any(line.startswith(("#", "from pickle ")) for line in preamble):
             return []
         exec("\n".join(preamble), namespace)

@@ -34,21 +34,25 @@ def scene_of(operator: Operator, own: list[EventRecord]) -> Scene:
     for key in reversed(others):
         fewer = [other for other in keys if other != key]
         if (smaller := scene(fewer)).broken.keys() <= best.broken.keys():
-            keys, best = fewer, smaller
+            keys = fewer
+            best = smaller
     return best if len(best.broken) < len(alone) else Scene(own, alone)
 
 
 def _related(operator: Operator, own: list[EventRecord]) -> dict[str, list[EventRecord]]:
     """The earlier events of the instances that these lead to, and of those that they lead to in turn, nearest first."""
     found: dict[str, list[EventRecord]] = {}
-    seen, room, unread = {own[0].ref}, _MOST_OTHERS, [*own]
+    seen = {own[0].ref}
+    room = _MOST_OTHERS
+    unread = [*own]
     for record in unread:
         for key in _leads(operator, record):
             if key not in seen:
                 seen.add(key)
                 earlier = [other for other in operator.events_of(key) if other.position < own[-1].position]
                 if 0 < len(earlier) <= room and _are_readable(operator, earlier):
-                    found[key], room = earlier, room - len(earlier)
+                    found[key] = earlier
+                    room = room - len(earlier)
                     unread += earlier
     return found
 
@@ -80,7 +84,8 @@ def _broken(operator: Operator, records: list[EventRecord]) -> dict[str, str]:
 
 def replayed(operator: Operator, history: Sequence[Recorded]) -> App:
     """An app in memory that has this history. It has no reactions, since those may reach the outside."""
-    wiring, clock = operator.wiring, ManualClock(history[0].at)
+    wiring = operator.wiring
+    clock = ManualClock(history[0].at)
     app = App(Domain(wiring.name, aggregates=wiring.aggregates.values(), projections=wiring.projections), clock=clock)
     for recorded in history:
         clock.set(max(clock.now(), recorded.at))

@@ -47,7 +47,10 @@ def _comment(text: str, indent: int = 0) -> list[str]:
 
 class Text:
     def __init__(self, operator: Operator, ref: Ref, scene: Scene) -> None:
-        self._operator, self._wiring, self._ref, self._scene = operator, operator.wiring, ref, scene
+        self._operator = operator
+        self._wiring = operator.wiring
+        self._ref = ref
+        self._scene = scene
         self.test_name = "test_" + re.sub(r"[^a-z0-9]+", "_", ref.key.lower()).strip("_")[:60]
         # Nothing is imported under these names.
         self._source = Spelling({}, dict.fromkeys(["Story", "Stored", "domain", "instance"]), self._wiring.types)
@@ -82,7 +85,9 @@ class Text:
 
     def _domain(self) -> tuple[str, list[str]]:
         """Its name, and the lines that make it if it cannot be imported as it is."""
-        wiring, broken, of = self._wiring, self._scene.broken, self._source.of
+        wiring = self._wiring
+        broken = self._scene.broken
+        of = self._source.of
         whole = importable_domain(wiring)
         if whole and not broken:
             return of(whole), []
@@ -114,7 +119,8 @@ class Text:
             yield from self._given("instance" if ref == self._ref else self._source.of(ref), record)
 
     def _given(self, ref: str, record: EventRecord) -> Iterator[str]:
-        event, (name, version) = self._operator.recorded(record).event, name_and_version(record.name)
+        event = self._operator.recorded(record).event
+        (name, version) = name_and_version(record.name)
         # An old event is given as it was stored, so that the test goes through its upcasters too.
         is_old = type(event) in self._upcast and version < self._wiring.versions.of(type(event))
         if self._operator.in_memory or (not is_old and can_write(self._wiring, event)):
@@ -125,7 +131,9 @@ class Text:
         yield f"story.given({ref}, Stored({name!r}, {self._source.of(json.loads(record.data))}, version={version}))"
 
     def _timers(self) -> Iterator[str]:
-        operator, wiring, of = self._operator, self._wiring, self._source.of
+        operator = self._operator
+        wiring = self._wiring
+        of = self._source.of
         for timer in map(operator.timer_to_show, operator.pending_timers(self._ref.key)):
             decider = wiring.deciders.get(type(timer.command))
             if decider and not decider.rejections and can_write(wiring, [timer.command, dict(timer.context)]):
@@ -136,10 +144,12 @@ class Text:
                 yield from _comment(f"Also pending: {brief(timer.command)} at {iso(timer.at)}", 8)
 
     def _state(self) -> Iterator[str]:
-        history, of = [*map(self._operator.recorded, self._scene.records)], self._source.of
+        history = [*map(self._operator.recorded, self._scene.records)]
+        of = self._source.of
         # Twice, since what differs from one replay to the next would fail the test.
         state, again = (replayed(self._operator, history).state(self._ref) for _ in range(2))
-        fields, others = _fields(state), _fields(again)
+        fields = _fields(state)
+        others = _fields(again)
         steady = {
             name: value
             for name, value in fields.items()
@@ -161,7 +171,8 @@ class Text:
                 yield from _comment(f"In the store, {what} with {shorten(setback.error, 200)}", 8)
 
     def _imports(self) -> list[str]:
-        names, rest = defaultdict[str, list[str]](list, bounda_story=sorted(self._from_story)), []
+        names = defaultdict[str, list[str]](list, bounda_story=sorted(self._from_story))
+        rest = []
         for line in filter(None, self._source.preamble()):
             if found := re.fullmatch(r"from (\S+) import (.+)", line):
                 names[found[1]].append(found[2])

@@ -11,8 +11,8 @@ from cattrs import Converter
 from bounda_core._codec.misfits import Misfit
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import is_tagged, tagged, to_text
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.excerpts import brief
 
 
 def enum(converter: Converter, cls: type[Enum]) -> Spelling:

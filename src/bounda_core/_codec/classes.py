@@ -10,14 +10,16 @@ from cattrs import Converter, StructureHandlerNotFoundError
 from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import unchanged
 from bounda_core._codec.spellings import Late, read_back
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief, shorten
-from bounda_core._model.shapes import Field, Shape
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.excerpts import brief, shorten
+from bounda_core._model.values.shapes import Field, Shape
 
 
 class Fields:
     def __init__(self, converter: Converter, annotation: Any, shape: Shape) -> None:
-        self._converter, self._annotation, self._shape = converter, annotation, shape
+        self._converter = converter
+        self._annotation = annotation
+        self._shape = shape
         self._arguments = [field for field in shape.fields if field.argument]
         self._required = frozenset(field.name for field in shape.fields if field.required)
 
@@ -74,7 +76,8 @@ class Fields:
         return list(data.values()) if self._shape.positional else data
 
     def read(self, data: Any) -> Any:
-        shape, readers = self._shape, self._readers
+        shape = self._shape
+        readers = self._readers
         if shape.positional and isinstance(data, list) and all(item is None for item in data[len(shape.names) :]):
             data = dict(zip(shape.names, data, strict=False))
         elif shape.positional or not isinstance(data, dict):
@@ -92,7 +95,8 @@ class Fields:
         return shape.build(values)
 
     def _check_names(self, data: dict[str, Any]) -> None:
-        missing, extra = sorted(self._required - data.keys()), sorted(data.keys() - self._readers.keys())
+        missing = sorted(self._required - data.keys())
+        extra = sorted(data.keys() - self._readers.keys())
         if len(missing) == 1 and not extra:
             raise Misfit("required field missing", f".{missing[0]}")
         found = {"required field missing": missing, "extra fields found": extra}

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from bounda_core._codec.stored import Decision, Process, Unreadable
-from bounda_core._model.aggregate import Aggregate, Ref
-from bounda_core._model.context import ContextValues
-from bounda_core._model.cursors import Table
+from bounda_core._model.declarations.aggregate import Aggregate, Ref
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.recorded import Cause, Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.upcasters import name_and_version
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.wiring.cursors import Table
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._stores.protocol import MakeError, Outcomes, StoreError
 from bounda_core._stores.records import CallId, EventRecord, TimerRecord
 

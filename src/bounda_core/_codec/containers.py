@@ -10,8 +10,8 @@ from cattrs import Converter
 from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import Late, is_tagged, tagged
-from bounda_core._model.annotations import Entries, Items, class_of, underlying
-from bounda_core._model.excerpts import brief
+from bounda_core._model.values.annotations import Entries, Items, class_of, underlying
+from bounda_core._model.values.excerpts import brief
 
 _CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (list, tuple, set, frozenset, deque)}
 
@@ -64,7 +64,8 @@ def _each(functions: Iterable[Callable[[Any], Any]], items: Iterable[Any]) -> li
 
 def mapping(converter: Converter, entries: Entries) -> Spelling:
     """A JSON object if its keys can be text, and otherwise a list of pairs."""
-    keys, values = Late(converter, entries.key), Late(converter, entries.value)
+    keys = Late(converter, entries.key)
+    values = Late(converter, entries.value)
     key_class = underlying(entries.key)
     # JSON makes text of a number that is a key, and only these classes read such text.
     numbered = isinstance(key_class, type) and issubclass(key_class, int | float) and key_class is not bool

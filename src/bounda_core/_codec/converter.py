@@ -14,9 +14,9 @@ from bounda_core._codec.registered import registered
 from bounda_core._codec.scalars import BUILT_IN, SCALARS, Spelling
 from bounda_core._codec.spellings import Hook, Late
 from bounda_core._codec.unions import union
-from bounda_core._model.annotations import class_of, entries_of, is_union, items_of, underlying
-from bounda_core._model.registered import Types
-from bounda_core._model.shapes import shape_in
+from bounda_core._model.values.annotations import class_of, entries_of, is_union, items_of, underlying
+from bounda_core._model.values.registered import Types
+from bounda_core._model.values.shapes import shape_in
 
 
 def make_converter(types: Types) -> Converter:

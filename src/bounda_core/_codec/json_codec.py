@@ -11,14 +11,14 @@ from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process
 from bounda_core._codec.text import Unfit, texts_for
 from bounda_core._codec.upcasting import Call, Reader, readers_of
-from bounda_core._model.annotations import class_of
-from bounda_core._model.context import ContextValues
-from bounda_core._model.cursors import Table
-from bounda_core._model.excerpts import brief
-from bounda_core._model.messages import TIMER_REJECTIONS
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.messages import TIMER_REJECTIONS
+from bounda_core._model.declarations.upcasters import name_and_version, stored_name
 from bounda_core._model.timer import ScheduleReceipt
-from bounda_core._model.upcasters import name_and_version, stored_name
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.annotations import class_of
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import Table
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._stores.protocol import MakeError, too_long
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
@@ -132,7 +132,8 @@ class JsonCodec(Codec):
     def state_upcasting(self, table: str, name: str) -> Reader | None:
         """None if a state that is stored under this name needs no upcaster."""
         members = [member for member in self._state_type(table)[0] if member is not types.NoneType]
-        readers, version = readers_of(members, self._wiring.versions), name_and_version(name)[1]
+        readers = readers_of(members, self._wiring.versions)
+        version = name_and_version(name)[1]
         reader = readers.get(name)
         # A sole class of state may have been renamed with no word about it.
         if reader is None and len(members) == 1 and version <= len(readers):

@@ -1,6 +1,6 @@
 """What is wrong with a value or its JSON, and where in it."""
 
-from bounda_core._model.excerpts import shorten
+from bounda_core._model.values.excerpts import shorten
 
 
 class Misfit(Exception):
@@ -11,7 +11,10 @@ class Misfit(Exception):
 
     def __init__(self, reason: str, path: str = "", error: Exception | None = None, remedy: str = "") -> None:
         super().__init__(reason)
-        self.reason, self.path, self.error, self.remedy = reason, path, error, remedy
+        self.reason = reason
+        self.path = path
+        self.error = error
+        self.remedy = remedy
 
     def __str__(self) -> str:
         return f"{self.reason} @ ${shorten(self.path, 200)}"

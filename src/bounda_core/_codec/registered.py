@@ -6,10 +6,10 @@ from typing import Any
 from bounda_core._codec.misfits import Misfit
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import to_text
-from bounda_core._model.equality import has_own_equality, same_value
-from bounda_core._model.excerpts import brief, error_text
-from bounda_core._model.registered import Registered
-from bounda_core._model.signatures import name_of
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.equality import has_own_equality, same_value
+from bounda_core._model.values.excerpts import brief, error_text
+from bounda_core._model.values.registered import Registered
 
 
 def registered(entry: Registered) -> Spelling:

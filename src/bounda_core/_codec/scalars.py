@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from bounda_core._model.excerpts import brief
+from bounda_core._model.values.excerpts import brief
 
 
 class Spelling(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 from cattrs import Converter
 
 from bounda_core._codec.scalars import BUILT_IN
-from bounda_core._model.annotations import underlying
+from bounda_core._model.values.annotations import underlying
 
 to_text = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -27,7 +27,8 @@ class Late:
     """A spelling that is looked up on first use, since a type may hold itself, or have none and never need one."""
 
     def __init__(self, converter: Converter, annotation: Any) -> None:
-        self._converter, self._annotation = converter, annotation
+        self._converter = converter
+        self._annotation = annotation
 
     @cached_property
     def write(self) -> Callable[[Any], Any]:

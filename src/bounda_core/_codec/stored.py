@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from bounda_core._model.excerpts import shorten
-from bounda_core._model.messages import Command, Event, Rejection
+from bounda_core._model.declarations.messages import Command, Event, Rejection
+from bounda_core._model.values.excerpts import shorten
 
 
 class Decision(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 
 from typing_inspection import typing_objects
 
-from bounda_core._model.annotations import class_of, is_union, unqualified
+from bounda_core._model.values.annotations import class_of, is_union, unqualified
 
 _TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\[\],]|[^\[\],'"]+|.""", re.DOTALL)
 _CONTAINERS = {*abc.__all__, *(cls.__name__ for cls in (list, tuple, set, frozenset, dict, deque))}
@@ -41,7 +41,8 @@ def tags_meant(stored: str, tags: list[str]) -> list[str]:
 def _normal(tag: str) -> str:
     """Without the `Annotated[...]` that format 1 wrote, and with the members of each union in one order."""
     # The types that are open, outermost first: each a name, and then its arguments so far.
-    open_types, current = [[""]], ""
+    open_types = [[""]]
+    current = ""
     for token in _TOKENS.findall(tag):
         if token == "[":
             open_types.append([current])

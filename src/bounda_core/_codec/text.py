@@ -9,10 +9,10 @@ from bounda_core._codec.converter import make_converter
 from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.spellings import Late, to_text
 from bounda_core._codec.unions import OneOf
-from bounda_core._model.equality import same_message, same_value
-from bounda_core._model.excerpts import brief, shorten
-from bounda_core._model.registered import Types
-from bounda_core._model.shapes import field_names, fields_of
+from bounda_core._model.values.equality import same_message, same_value
+from bounda_core._model.values.excerpts import brief, shorten
+from bounda_core._model.values.registered import Types
+from bounda_core._model.values.shapes import field_names, fields_of
 
 _KEEP_THE_FIELDS = "Keep the fields that were stored, and give each new one a default, or add an upcaster."
 
@@ -23,7 +23,8 @@ class Unfit(Exception):
 
 class Texts:
     def __init__(self, types: Types) -> None:
-        self._types, self._converter = types, make_converter(types)
+        self._types = types
+        self._converter = make_converter(types)
         self.spelling: Callable[[Any], Late | OneOf] = lru_cache(maxsize=4096)(self._spelling)
 
     def _spelling(self, annotation: Any) -> Late | OneOf:
@@ -56,7 +57,8 @@ class Texts:
                 )
             ) from cause
         if not same:
-            before, after = fields_of(value), fields_of(back) if type(back) is type(value) else {}
+            before = fields_of(value)
+            after = fields_of(back) if type(back) is type(value) else {}
             changed = [
                 f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)
             ]

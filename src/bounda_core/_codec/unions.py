@@ -12,9 +12,9 @@ from bounda_core._codec.misfits import Misfit, misfit
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import Late, is_tagged, read_back, tagged
 from bounda_core._codec.tags import tag_of, tags_meant
-from bounda_core._model.annotations import alternatives, class_of, is_alias, underlying, unqualified, unwrap
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.values.annotations import alternatives, class_of, is_alias, underlying, unqualified, unwrap
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.excerpts import brief, shorten
 
 # Such as the member of an enum whose value is None.
 _NULL_THAT_IS_NOT_NONE = tagged("null", None)
@@ -27,7 +27,8 @@ def union(converter: Converter, annotation: Any) -> Spelling:
         one_of = OneOf(converter, members)
         return Spelling(one_of.write, one_of.read)
     # An optional is stored as its value or null, so that a field may become optional.
-    inner, optional = Late(converter, (others or members)[0]), others != members
+    inner = Late(converter, (others or members)[0])
+    optional = others != members
 
     def write(value: Any) -> Any:
         if value is None:

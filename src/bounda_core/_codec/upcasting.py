@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from bounda_core._codec.text import Texts, Unfit, unreadable
-from bounda_core._model.annotations import class_of
-from bounda_core._model.excerpts import brief, error_text
-from bounda_core._model.shapes import shape_of
-from bounda_core._model.upcasters import Upcaster, Versions, name_and_version
+from bounda_core._model.declarations.upcasters import Upcaster, Versions, name_and_version
+from bounda_core._model.values.annotations import class_of
+from bounda_core._model.values.excerpts import brief, error_text
+from bounda_core._model.values.shapes import shape_of
 
 # Runs a function of the user's with these arguments, and gives its result.
 Call = Callable[..., Any]

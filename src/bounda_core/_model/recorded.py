@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple
 from attrs import field, frozen
 from typing_extensions import TypeVar
 
-from bounda_core._model.aggregate import Ref
+from bounda_core._model.declarations.aggregate import Ref
 
 E_co = TypeVar("E_co", default=Any, covariant=True)
 

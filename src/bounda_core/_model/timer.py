@@ -4,9 +4,9 @@ from datetime import datetime
 
 from attrs import field, frozen
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues
-from bounda_core._model.messages import Command
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.messages import Command
 
 
 @frozen

@@ -7,22 +7,21 @@ from typing import Any, Generic, ParamSpec, Self, cast
 from attrs import evolve
 from typing_extensions import TypeVar
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues
-from bounda_core._model.domain import Domain, wiring_of
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.messages import Command, Event, fresh
+from bounda_core._model.declarations.projection import Projection, Query
+from bounda_core._model.declarations.reactions import ProcessManager
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
-from bounda_core._model.messages import Command, Event, fresh
-from bounda_core._model.process_manager import ProcessManager
-from bounda_core._model.projection import Projection, Query
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.times import Clock, Duration, SystemClock, Time, to_duration
-from bounda_core._model.values import detached
+from bounda_core._model.values.copies import detached
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.times import Clock, Duration, SystemClock, Time, to_duration
+from bounda_core._model.wiring.domain import Domain, wiring_of
 from bounda_core._runtime.commands.deciding import Receipt
 from bounda_core._runtime.dispatch.dispatcher import Sweep
 from bounda_core._runtime.dispatch.lanes import holding
-from bounda_core._runtime.dispatch.reaction import Runtime
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.worker import Worker
 from bounda_core._runtime.environment import Environment, Services, ServiceValues
@@ -31,6 +30,7 @@ from bounda_core._runtime.operations import failures, retiring
 from bounda_core._runtime.operations.lag import Lag, measure_lag, raise_if_blocked
 from bounda_core._runtime.operations.opening import open_domain
 from bounda_core._runtime.operations.rebuild import rebuild
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.memory.store import store_for
 from bounda_core._stores.opening import only_looking
@@ -157,7 +157,8 @@ class App(Generic[C]):
         return self._environment.storage.read(self._events, ref)
 
     def _events(self, ref: Ref | None) -> list[Event]:
-        events, read = self._environment.storage.events, self._environment.codec.read_message
+        events = self._environment.storage.events
+        read = self._environment.codec.read_message
         records = events.between(0, events.last()) if ref is None else events.of(ref.key, 0)
         return [detached(read(record.ref, record.name, record.data)) for record in records]
 
@@ -221,7 +222,8 @@ class App(Generic[C]):
 
     def start(self, poll_interval: Duration = "100 milliseconds", *, max_iterations: int = MAX_ITERATIONS) -> None:
         """Run each lane on a background thread, unless they are running. This app's commands wake them at once."""
-        seconds, limit = to_duration(poll_interval).total_seconds(), _limit(max_iterations)
+        seconds = to_duration(poll_interval).total_seconds()
+        limit = _limit(max_iterations)
         if not seconds:
             raise ValueError(f"poll_interval must be longer than {poll_interval!r}.")
         with self._starting:

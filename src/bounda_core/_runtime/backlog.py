@@ -14,11 +14,11 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from bounda_core._codec.stored import Unreadable
-from bounda_core._model.cursors import cursor_name
-from bounda_core._model.excerpts import error_text, shorten
-from bounda_core._model.handlers import POLICY, PROJECTION
-from bounda_core._model.retry import Retry, next_attempt_at
+from bounda_core._model.declarations.reactions import Retry, next_attempt_at
 from bounda_core._model.timer import Timer
+from bounda_core._model.values.excerpts import error_text, shorten
+from bounda_core._model.wiring.cursors import cursor_name
+from bounda_core._model.wiring.handlers import POLICY, PROJECTION
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._stores.protocol import Storage

@@ -7,11 +7,11 @@ from typing import Any, Protocol, TypeVar, cast
 
 from bounda_core._codec.codec import Codec, KnownCalls
 from bounda_core._codec.versioned import VersionedCodec
-from bounda_core._model.context import Service
+from bounda_core._model.declarations.context import Service
 from bounda_core._model.errors import NotProvided
-from bounda_core._model.handlers import Handler
-from bounda_core._model.times import Clock
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.times import Clock
+from bounda_core._model.wiring.handlers import Handler
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._stores.protocol import Storage, Store, open_store

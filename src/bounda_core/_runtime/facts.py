@@ -8,8 +8,8 @@ from typing import Literal, Protocol
 
 from attrs import define
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.messages import Command, Rejection
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.messages import Command, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._runtime.invocation import Delivery

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Protocol
 from attrs import define
 
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.handlers import PROCESS_MANAGER, Handler, Subscription
 from bounda_core._model.recorded import Recorded
+from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Handler, Subscription
 from bounda_core._stores.records import EventRecord, Origin, TimerRecord
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
-from bounda_core._model.excerpts import brief
+from bounda_core._model.values.excerpts import brief
 from bounda_core._stores.records import (
     NO_TERMS,
     CallId,

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues, Service
-from bounda_core._model.cursors import MAIN_LANE, Cursor
-from bounda_core._model.domain import Domain, wiring_of
-from bounda_core._model.handlers import POLICY
-from bounda_core._model.messages import Command, Event, Rejection
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.context import ContextValues, Service
+from bounda_core._model.declarations.messages import Command, Event, Rejection
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
-from bounda_core._model.times import ManualClock, wind
+from bounda_core._model.values.times import ManualClock, wind
+from bounda_core._model.wiring.cursors import MAIN_LANE, Cursor
+from bounda_core._model.wiring.domain import Domain, wiring_of
+from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._runtime.app import MAX_ITERATIONS, App, runtime_of
 from bounda_core._runtime.backlog import BLOCKING, TIMER, delivery_of, is_queued
 from bounda_core._runtime.dispatch.dispatcher import (

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
 
-from bounda_core._model.handlers import Handler
+from bounda_core._model.wiring.handlers import Handler
 from bounda_core._runtime.dispatch.reaction import (
     Call,
     GetEventTime,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, cast
 
-from bounda_core._model.handlers import PROJECTION
-from bounda_core._model.times import wind
+from bounda_core._model.values.times import wind
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.app import App, runtime_of
 from bounda_core._runtime.backlog import BLOCKING, is_queued
 from bounda_core._runtime.commands.states import Loaded
@@ -82,8 +82,10 @@ def contents(
 ) -> tuple[Contents, Prospects]:
     """Of the store beyond its first `since` events, for a clock that stays before `horizon`."""
     environment = runtime_of(app).environment
-    storage, wiring = cast(MemoryStorage, environment.storage), environment.wiring
-    log, positions = storage.events.log, storage.progress.positions()
+    storage = cast(MemoryStorage, environment.storage)
+    wiring = environment.wiring
+    log = storage.events.log
+    positions = storage.progress.positions()
     sees_all = "envelopes" in details or "lag" in details
     if "envelopes" in details:
         past: Hashable = tuple([(*_place(r), digest(r.data), r.at) for r in log[since:]])
@@ -114,7 +116,8 @@ def contents(
             pending += queue
         else:
             queues.append(None)
-    backlog, setbacks = sorted(storage.backlog.by_id.values()), []
+    backlog = sorted(storage.backlog.by_id.values())
+    setbacks = []
     for setback in backlog:
         if position := setback.position:
             repeatable[position] = (*repeatable.get(position, ()), setback.subscriber)
@@ -128,7 +131,8 @@ def contents(
         stamps.update(map(_place, pending))
     if "lag" in details:
         stamps.update([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
-    outcomes, finished = [], []
+    outcomes = []
+    finished = []
     for call, data in storage.outcomes.by_call.items():
         # The id of a reaction's call begins with the subscriber's name.
         if call.id.startswith(repeatable.get(call.position, ())):

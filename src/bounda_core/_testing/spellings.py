@@ -7,7 +7,7 @@ from bounda_core._codec.spellings import to_text
 from bounda_core._codec.tags import tag_of, tags_meant
 from bounda_core._codec.text import texts_for
 from bounda_core._codec.unions import stored_members
-from bounda_core._model.registered import Types
+from bounda_core._model.values.registered import Types
 
 __all__ = ["as_json", "stored_members", "tag_of", "tags_meant"]
 

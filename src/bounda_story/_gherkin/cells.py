@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import cattrs
 from typing_extensions import is_typeddict
 
-from bounda_core._model.annotations import (
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.annotations import (
     Entries,
     Items,
     alternatives,
@@ -20,11 +22,9 @@ from bounda_core._model.annotations import (
     items_of,
     underlying,
 )
-from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief, shorten
-from bounda_core._model.registered import Types
-from bounda_core._model.shapes import Field, Shape, shape_in
-from bounda_core._model.signatures import name_of
+from bounda_core._model.values.excerpts import brief, shorten
+from bounda_core._model.values.registered import Types
+from bounda_core._model.values.shapes import Field, Shape, shape_in
 from bounda_story._gherkin.json_text import TooDeep, parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.names import Names
@@ -70,7 +70,8 @@ def build(annotation: Any, values: list[Value]) -> Any:
     """An instance of a class with fields."""
     shape = shape_in(annotation)
     assert shape is not None
-    owner, line = shape.cls.__name__, values[0].line if values else 0
+    owner = shape.cls.__name__
+    line = values[0].line if values else 0
     # The names come first, so that a union gives up on the wrong class before it reads all that is nested in it.
     given = by_field(owner, shape.names, values)
     if missing := [field.name for field in shape.fields if field.required and field.name not in given]:
@@ -124,7 +125,8 @@ def _is_scalar(annotation: Any) -> bool:
 
 
 def _one_of(data: Any, members: list[Any], read: Callable[[Any, Any], Any]) -> Any:
-    readings, mistakes = [], []
+    readings = []
+    mistakes = []
     for member in members:
         try:
             if member is not types.NoneType:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from bounda_core._model.excerpts import printable, shorten
+from bounda_core._model.values.excerpts import printable, shorten
 from bounda_story._gherkin.document import Feature, Scenario, read_feature
 from bounda_story._gherkin.interpreter import possible_steps
 from bounda_story._gherkin.scenario import Place, run_scenario

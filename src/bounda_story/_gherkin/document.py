@@ -64,7 +64,8 @@ class Feature(NamedTuple):
 
 def read_feature(path: Path) -> Feature:
     """Raises an ExceptionGroup of Mistakes for a file that the parser refuses, or would read only in part."""
-    leftovers, mistakes = LeftoverFinder(), []
+    leftovers = LeftoverFinder()
+    mistakes = []
     try:
         lines = list(_with_plain_spaces(path.read_text(encoding="utf-8-sig").split("\n")))
         document: Any = Parser().parse("\n".join(lines), leftovers)
@@ -153,7 +154,8 @@ class _Reader:
                 yield run._replace(description=_paragraphs(background, _description(node), run.description))
 
     def _runs_of(self, node: Any, tags: list[str], prose: list[Prose]) -> Iterator[Scenario]:
-        line, examples = node["location"]["line"], node["examples"]
+        line = node["location"]["line"]
+        examples = node["examples"]
         prose = [*prose, *self._prose(node, True), *(p for block in examples for p in self._prose(block, False))]
         outline_only = set(self._dialect["scenarioOutline"]) - set(self._dialect["scenario"])
         empty = [block["location"]["line"] for block in examples if not block["tableBody"]]
@@ -167,10 +169,13 @@ class _Reader:
         for pickle in self._pickles.get(node["id"], []):
             sentences = [self._sentence(step) for step in pickle["steps"]]
             mistake = None if sentences else Mistake("this scenario has no steps, so it would check nothing")
-            example, description = None, ""
+            example = None
+            description = ""
             if examples:
                 block, row = rows[pickle["astNodeIds"][1]]
-                header, cells, description = _cells(block["tableHeader"]), _cells(row), _paragraphs(*_heading(block))
+                header = _cells(block["tableHeader"])
+                cells = _cells(row)
+                description = _paragraphs(*_heading(block))
                 example = [cell for name, cell in zip(header, cells, strict=True) if f"<{name}>" not in node["name"]]
                 mistake = mistake or unopened or self._mistyped_placeholder(node, header, sentences)
             yield Scenario(pickle["name"], line, _tags(pickle), sentences, prose, example, mistake, description)
@@ -184,7 +189,8 @@ class _Reader:
         return None
 
     def _sentence(self, step: Any) -> Sentence:
-        node, argument = self._steps[step["astNodeIds"][0]], step.get("argument", {})
+        node = self._steps[step["astNodeIds"][0]]
+        argument = step.get("argument", {})
         table = None
         if "dataTable" in argument:
             rows = zip(node["dataTable"]["rows"], argument["dataTable"]["rows"], strict=True)

@@ -11,9 +11,9 @@ import sys
 from typing import Any
 
 from bounda_core import Service
-from bounda_core._model.annotations import resolve_in_function
-from bounda_core._model.handlers import Kind
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.annotations import resolve_in_function
+from bounda_core._model.wiring.handlers import Kind
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
@@ -66,7 +66,9 @@ def _nothing_parked(words: Vocabulary, sentence: Sentence) -> Meaning:
     fits_prose=True,
 )
 def _parked(words: Vocabulary, sentence: Sentence, names: str, waiting: str | None) -> Meaning:
-    known, handlers, rest = _handlers(words.wiring), [], re.split(r"(?i)(,? and |, ?)", names)
+    known = _handlers(words.wiring)
+    handlers = []
+    rest = re.split(r"(?i)(,? and |, ?)", names)
     while rest:
         # A handler's own name may have an "and" in it.
         size = next((size for size in range(len(rest), 0, -2) if "".join(rest[:size]) in known), 1)
@@ -95,7 +97,9 @@ def _release(words: Vocabulary, sentence: Sentence) -> Meaning:
 def _deliver(
     words: Vocabulary, sentence: Sentence, who: str, lane: str | None, crash: str | None, after: str | None
 ) -> Meaning:
-    kind, name, number = _REACTIONS[who.lower()], lane and lane[1:-1], None if after is None else int(after)
+    kind = _REACTIONS[who.lower()]
+    name = lane and lane[1:-1]
+    number = None if after is None else int(after)
     return plain(sentence, lambda story: story.deliver(kind, bool(crash), lane=name, pause_after=number))
 
 
@@ -182,7 +186,8 @@ def _inject(
     after: str | None,
 ) -> Meaning:
     found = _service(words.wiring, service)
-    method, cls = _methods(found).find(name), exceptions_of(words.wiring, found).find(error)
+    method = _methods(found).find(name)
+    cls = exceptions_of(words.wiring, found).find(error)
     try:
         fault = Fault(found, method.name, cls(), lost_reply=bool(lost))
     except TypeError as refusal:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher, get_close_matches
 from typing import Any
 
-from bounda_core._model.annotations import signature_of
-from bounda_core._model.signatures import name_of
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.annotations import signature_of
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._gherkin import edge, tables  # noqa: F401 - importing `edge` adds its sentences
 from bounda_story._gherkin.document import Prose, Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
@@ -88,7 +88,8 @@ def possible_steps(text: str, keywords: list[str]) -> Iterator[tuple[str, str]]:
     """Each keyword that the line nearly starts with, nearest first, with the rest of the line."""
     found = []
     for keyword in keywords if len(text) <= _LONGEST_SENTENCE else ():
-        wanted, count = keyword.strip().casefold(), len(keyword.split())
+        wanted = keyword.strip().casefold()
+        count = len(keyword.split())
         words = text.split(None, count)
         likeness = SequenceMatcher(None, " ".join(words[:count]).casefold().strip(":,"), wanted).ratio()
         if likeness >= 0.6 and len(words) > count:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gherkin.token_matcher import TokenMatcher
 
-from bounda_core._model.excerpts import shorten
+from bounda_core._model.values.excerpts import shorten
 from bounda_story._gherkin.mistakes import Mistake
 
 # A backslash takes the next character with it, so an escaped bar closes nothing.

@@ -24,7 +24,8 @@ def spoken(name: str) -> str:
 
 class Names(Generic[T]):
     def __init__(self, what: str, entries: Iterable[tuple[str, T]], mistake: type[Mistake] = Mistake) -> None:
-        self._what, self._mistake = what, mistake
+        self._what = what
+        self._mistake = mistake
         self._entries: dict[str, list[tuple[str, T]]] = {}
         for name, value in entries:
             if (name, value) not in (alike := self._entries.setdefault(folded(name), [])):

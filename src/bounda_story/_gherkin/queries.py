@@ -10,15 +10,15 @@ from typing import Any
 
 from typing_extensions import is_typeddict
 
-from bounda_core._model.annotations import class_of, entries_of, resolve_in_function, signature_of
-from bounda_core._model.projection import Query
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.declarations.projection import Query
+from bounda_core._model.values.annotations import class_of, entries_of, resolve_in_function, signature_of
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
 from bounda_story._gherkin.wildcard import expecting
-from bounda_story._story.matching import AnySequence
+from bounda_story._story.steps.matching import AnySequence
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True

@@ -5,10 +5,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from bounda_core._model.annotations import signature_of
-from bounda_core._model.excerpts import brief, error_text
-from bounda_core._model.registered import NO_TYPES, Registered, Types
-from bounda_core._model.signatures import name_of
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.annotations import signature_of
+from bounda_core._model.values.excerpts import brief, error_text
+from bounda_core._model.values.registered import NO_TYPES, Registered, Types
 from bounda_story._gherkin.json_text import parse_json
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.scalars import untyped
@@ -55,7 +55,9 @@ def _takes_text(entry: Registered) -> bool:
 
 
 def registered_from_json(data: Any, entry: Registered) -> Any:
-    data, name, reader = untyped(data), entry.cls.__name__, name_of(entry.from_json)
+    data = untyped(data)
+    name = entry.cls.__name__
+    reader = name_of(entry.from_json)
     try:
         value = entry.from_json(data)
         # Read as a float, 0.1 would not be the tenth that a class which is stored as text makes of "0.1".

@@ -9,8 +9,8 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from bounda_core._model.excerpts import brief, shorten
-from bounda_core._model.times import to_duration, to_time
+from bounda_core._model.values.excerpts import brief, shorten
+from bounda_core._model.values.times import to_duration, to_time
 from bounda_story._gherkin.mistakes import DataMistake
 
 _DIGITS = r"\d+(?:_\d+)*"

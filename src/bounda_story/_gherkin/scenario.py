@@ -4,8 +4,8 @@ import ast
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.excerpts import printable
+from bounda_core._model.values.excerpts import printable
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._gherkin.document import Scenario
 from bounda_story._gherkin.interpreter import Interpreter
 from bounda_story._gherkin.mistakes import Mistake
@@ -37,7 +37,8 @@ class _Group(NamedTuple):
         if self.action:
             self.action(story)
             return
-        step, subject = self.parts[0].step, self.parts[0].subject
+        step = self.parts[0].step
+        subject = self.parts[0].subject
         pairs = [(message, part.at) for part in self.parts for message in part.messages]
         if step == "then":
             then_each_at(story, subject, *zip(*pairs, strict=True))
@@ -72,24 +73,28 @@ def _run(story: Story, steps: Steps, scenario: Scenario, keywords: list[str], pl
             lines = [sentence.line]
             _add(groups, sentence.line, interpreter.meaning(sentence))
         for group in groups:
-            lines, made = group.lines, len(runner.stage.steps)
+            lines = group.lines
+            made = len(runner.stage.steps)
             try:
                 group.run(story)
             finally:
                 reading.steps.update(dict.fromkeys(group.sentences, runner.stage.steps[made:]))
             step_lines += lines[:1] * (len(runner.stage.steps) - len(step_lines))
-        lines, ending = lines[-1:], True
+        lines = lines[-1:]
+        ending = True
         runner.end(None)
         return
     except Mistake as mistake:
-        line, reading.failed = mistake.line or lines[0], lines[0]
+        line = mistake.line or lines[0]
+        reading.failed = lines[0]
         step = f" (in the step on line {lines[0]})" if scenario.line < lines[0] < line else ""
         error: Exception = StoryFailure(
             f"{place.label}:{line}: " + "\n".join(map(printable, f"{mistake}{step}".split("\n")))
         )
     except Exception as raised:
         problem = runner.problem if isinstance(raised, StoryFailure) else None
-        error, line = raised, lines[min(problem.index if problem else 0, len(lines) - 1)]
+        error = raised
+        line = lines[min(problem.index if problem else 0, len(lines) - 1)]
         reading.failed = 0 if ending else line
         if isinstance(raised, StoryFailure):
             if blamed := problem and problem.blame and step_lines[problem.blame.number - 1 :][:1]:

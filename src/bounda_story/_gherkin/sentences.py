@@ -6,10 +6,10 @@ from typing import Any
 
 import bounda_core
 from bounda_core import Ref
-from bounda_core._model.handlers import Kind
 from bounda_core._model.timer import Timer
-from bounda_core._model.times import to_duration, to_time
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.times import to_duration, to_time
+from bounda_core._model.wiring.handlers import Kind
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
@@ -138,7 +138,8 @@ class Vocabulary:
 
     @reads(rf"{_REF} records (?P<event>.+?)(?: at (?P<time>[\d\"].*))?", "{a} records {e}")
     def _then(self, sentence: Sentence, aggregate: str, id: str, event: str, time: str | None) -> Meaning:
-        ref, at = self._ref(aggregate, id), checked(to_time, time) if time else None
+        ref = self._ref(aggregate, id)
+        at = checked(to_time, time) if time else None
         with expecting():
             return Exact("then", ref, self._events(sentence, ref, event), at)
 
@@ -149,7 +150,8 @@ class Vocabulary:
 
     @reads(rf"{_REF} has (?P<command>.+) scheduled for (?P<time>.+)", "{a} has {c} scheduled for 2026-01-02T09:00:00Z")
     def _timer(self, sentence: Sentence, aggregate: str, id: str, command: str, time: str) -> Meaning:
-        ref, at = self._ref(aggregate, id), checked(to_time, time)
+        ref = self._ref(aggregate, id)
+        at = checked(to_time, time)
         with expecting():
             return Exact("scheduled", ref, self._commands(sentence, ref, command), at)
 

@@ -3,18 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bounda_core._model.annotations import own_annotations, resolve_in_class, resolve_in_function
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.shapes import shape_of
+from bounda_core._model.values.annotations import own_annotations, resolve_in_class, resolve_in_function
+from bounda_core._model.values.shapes import shape_of
 from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake
 from bounda_story._gherkin.wildcard import expecting
-from bounda_story._story.checks import state_fields
+from bounda_story._story.steps.checks import state_fields
 
 
 def expected_fields(sentence: Sentence, state: Any) -> dict[str, Any]:
-    owner, names = type(state).__name__, state_fields(state)
+    owner = type(state).__name__
+    names = state_fields(state)
     given = cells.by_field(owner, names, tables.one_record(sentence, owner, names))
     with expecting():
         return {name: cells.convert(owner, value, _annotation(state, name)) for name, value in given.items()}

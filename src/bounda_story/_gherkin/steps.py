@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from cucumber_expressions.expression import CucumberExpression
 from cucumber_expressions.parameter_type_registry import ParameterTypeRegistry
 
-from bounda_core._model.signatures import check_plain_function, name_of
+from bounda_core._model.declarations.signatures import check_plain_function, name_of
 
 F = TypeVar("F", bound=Callable[..., object])
 

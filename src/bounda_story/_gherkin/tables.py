@@ -4,8 +4,8 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from bounda_core._model.annotations import class_of, entries_of, items_of, underlying
-from bounda_core._model.shapes import shape_in
+from bounda_core._model.values.annotations import class_of, entries_of, items_of, underlying
+from bounda_core._model.values.shapes import shape_in
 from bounda_story._gherkin.cells import Value, build, from_json, from_text, members_of
 from bounda_story._gherkin.document import Row, Sentence
 from bounda_story._gherkin.json_text import parse_json
@@ -99,7 +99,8 @@ def value_of(sentence: Sentence, annotation: Any) -> Any:
         return build(member, one_record(sentence, *_name_and_fields(member)))
     width = len(sentence.table[0].cells)
     if (entries := entries_of(member)) and width == 2:
-        keys, values = _column(sentence.table, 0, entries.key), _column(sentence.table, 1, entries.value)
+        keys = _column(sentence.table, 0, entries.key)
+        values = _column(sentence.table, 1, entries.value)
         if len(pairs := dict(zip(keys, values, strict=True))) < len(sentence.table):
             raise DataMistake("a key is given twice in this table", sentence.table[0].line)
         return pairs

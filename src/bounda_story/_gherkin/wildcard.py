@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from bounda_core._model.shapes import Shape
+from bounda_core._model.values.shapes import Shape
 from bounda_story._gherkin.mistakes import DataMistake
 
 _in_a_check: ContextVar[bool] = ContextVar("in_a_check", default=False)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from bounda_core._model.excerpts import shorten
 from bounda_core._model.timer import Timer
-from bounda_core._model.times import iso
+from bounda_core._model.values.excerpts import shorten
+from bounda_core._model.values.times import iso
 from bounda_core._testing.facts import Decided
 from bounda_story._mutate.mutant import Mutant, Sighting
-from bounda_story._story.display import keywords, show
 from bounda_story._story.step import Step
+from bounda_story._story.words.display import keywords, show
 
 _LONGEST_VALUE = 60
 _LONGEST_STEP = 100
@@ -17,7 +17,8 @@ _VERBS = {"decide": "record", "send": "send", "schedule": "arm", "call": "call"}
 
 
 def describe(mutant: Mutant, seen: Sighting) -> str:
-    subject, verb = mutant.subject, _VERBS.get(mutant.act)
+    subject = mutant.subject
+    verb = _VERBS.get(mutant.act)
     if mutant.kind == "ignore":
         what = f"ignore {subject}"
     elif mutant.act == "unschedule":
@@ -61,7 +62,8 @@ def _advice(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], s
                 f"it makes no call at step {seen.step.number}. Go on to an event that shows what it noted there, "
                 f"or write a story in which it acts on {mutant.subject}"
             )
-        mutant, seen = calls[0][0]._replace(kind="drop"), calls[0][1]
+        mutant = calls[0][0]._replace(kind="drop")
+        seen = calls[0][1]
     return _remedy(mutant, seen, scenario)
 
 
@@ -84,7 +86,8 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
         return f"add {step} for {seen.ref} {after}, to show that the timer is gone"
     if mutant.act == "schedule":
         timer = f"{show(seen.value)} at {iso(seen.result)}"
-        step, fired = "`has ... scheduled for`" if scenario else "a `scheduled`", _firing(seen)
+        step = "`has ... scheduled for`" if scenario else "a `scheduled`"
+        fired = _firing(seen)
         if fired and fired[0] is seen.step:
             return (
                 f"the timer is armed and fires within step {seen.step.number}. Stop the clock before it is due, "

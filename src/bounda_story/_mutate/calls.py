@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from bounda_core._model.timer import ScheduleReceipt
-from bounda_core._model.times import later, to_time
+from bounda_core._model.values.times import later, to_time
 from bounda_core._testing.facts import Receipt
 from bounda_core._testing.interceptors import Proceed, Raised, Schedule, Send, Unschedule
 from bounda_story._mutate.points import MutationPoints

@@ -57,7 +57,8 @@ class Campaign:
                 self.reached.setdefault(mutant, []).append(witness)
 
     def fate_of(self, mutant: Mutant) -> Fate:
-        trial, likeliest = Mutating(mutant, self._called), self._killers.get(mutant.site)
+        trial = Mutating(mutant, self._called)
+        likeliest = self._killers.get(mutant.site)
         for witness in sorted(self.reached[mutant], key=lambda witness: witness is not likeliest):
             if witness.item not in self.unrepeatable and self._kills(witness, trial):
                 self._killers[mutant.site] = witness
@@ -66,7 +67,8 @@ class Campaign:
 
     def _kills(self, witness: Witness, trial: Trial) -> bool:
         """A failure only counts if the test passes straight afterwards without the mutant."""
-        item, limits = witness.item, Limits.beyond(witness.plain)
+        item = witness.item
+        limits = Limits.beyond(witness.plain)
         while self._run(item, trial, witness.needs_all_fresh, limits).outcome == "failed":
             if self._run(item, Trial(), witness.needs_all_fresh, limits).outcome == "passed":
                 return True

@@ -7,11 +7,11 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
-from bounda_core._model.annotations import alternatives, underlying
-from bounda_core._model.equality import same_value
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.registered import NO_TYPES, Registered, Types
-from bounda_core._model.shapes import Field, Shape, shape_of
+from bounda_core._model.values.annotations import alternatives, underlying
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.registered import NO_TYPES, Registered, Types
+from bounda_core._model.values.shapes import Field, Shape, shape_of
 
 _MOST_LEVELS = 8
 # Only so many items of a collection are looked at for a field that the earlier ones lack.
@@ -131,7 +131,8 @@ def _entry(parent: Leaf, key: Any) -> Leaf:
 
 
 def _others(leaf: Leaf) -> Iterator[Any]:
-    value, cls = leaf.value, type(leaf.value)
+    value = leaf.value
+    cls = type(leaf.value)
     if choices := list(type(value)) if isinstance(value, Enum) else _literal_choices(leaf):
         start = choices.index(value) if value in choices else 0
         yield from (choice for choice in choices[start:] + choices[:start] if choice != value)

@@ -6,9 +6,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from bounda_core import Event
-from bounda_core._model.equality import same_value
-from bounda_core._model.handlers import POLICY, PROJECTION, Decider, Evolver, Handler, Subscription
-from bounda_core._model.shapes import fields_of
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.shapes import fields_of
+from bounda_core._model.wiring.handlers import POLICY, PROJECTION, Decider, Evolver, Handler, Subscription
 from bounda_core._testing.interceptors import (
     ActiveReaction,
     Call,
@@ -82,9 +82,12 @@ class Mutator(Interceptor):
         if evolved is state:
             return evolved
         # Ignoring an event that changes nothing is no change, and nothing could kill it.
-        changes, changed, later = not same_value(state, evolved), _changed(state, evolved), set[str]()
+        changes = not same_value(state, evolved)
+        changed = _changed(state, evolved)
+        later = set[str]()
         if self._step != len(self._stage.steps):
-            self._step, self._evolved = len(self._stage.steps), {}
+            self._step = len(self._stage.steps)
+            self._evolved = {}
         _, earlier = self._evolved.pop(id(state), (None, []))
         for names in earlier:
             names.update(changed)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from bounda_core._model.handlers import Handler, Subscription
+from bounda_core._model.wiring.handlers import Handler, Subscription
 from bounda_story._story.step import Step
 
 Kind = Literal["ignore", "drop", "double", "early", "late", "field"]

@@ -18,7 +18,7 @@ from bounda_story._mutate.reruns import Rerunner
 from bounda_story._pytest.scopes import RunScope
 from bounda_story._report.mutants import MutantFacts, Mutation
 from bounda_story._report.reporter import MUTATION
-from bounda_story._story.display import line
+from bounda_story._story.words.display import line
 
 _MOST_TESTS_NAMED = 5
 
@@ -37,7 +37,9 @@ class Mutator:
     """Under xdist too, every rerun happens in this process, so the result is the same."""
 
     def __init__(self, config: pytest.Config, run: RunScope, candidates: Candidates) -> None:
-        self._config, self._run, self._candidates = config, run, candidates
+        self._config = config
+        self._run = run
+        self._candidates = candidates
         # As people type them: with a reason after a "#", and with any spacing.
         lines = (" ".join(text.partition("#")[0].split()) for text in config.getini("bounda_mutate_ignore"))
         self._ignored = [text for text in lines if text]
@@ -79,7 +81,8 @@ class Mutator:
         found = self._candidates.found
         items = [item for item in collected if (known := found.get(name_of(item))) and not known.left_a_store]
         campaign.survey(items, lambda done: self._show(f"finding mutants: {done} of {len(items)} stories"))
-        mutants, facts = sorted(campaign.reached), list[MutantFacts]()
+        mutants = sorted(campaign.reached)
+        facts = list[MutantFacts]()
         for mutant in mutants:
             survived = sum(fact["outcome"] == "survived" for fact in facts)
             self._show(f"mutants: {len(facts)} of {len(mutants)}, {survived} survived")
@@ -92,7 +95,9 @@ class Mutator:
     def _facts(self, campaign: Campaign, mutant: Mutant, fate: Fate | None) -> MutantFacts:
         witnesses = campaign.reached[mutant]
         best = (fate and fate.killer) or max(witnesses, key=lambda witness: ease(mutant, witness.sightings))
-        seen, item, advice = best.sightings[mutant], best.item, ""
+        seen = best.sightings[mutant]
+        item = best.item
+        advice = ""
         if fate and not fate.killer:
             advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
             if fate.refused:
@@ -117,7 +122,8 @@ class Mutator:
             if not any(_matches(mutant, pattern) for mutant in mutants):
                 hint = "" if " " in pattern else f" It is matched against 'handler kind', so try '{pattern} *'."
                 yield line(f"The line {pattern!r} of bounda_mutate_ignore matches no mutant.{hint}")
-        found, names = self._candidates.found, {name_of(item) for item in collected}
+        found = self._candidates.found
+        names = {name_of(item) for item in collected}
         left_out = {
             "does not pass when it is rerun by itself": [item.nodeid for item in campaign.unrepeatable],
             "needs the very object that it provides, and mutation gives handlers a proxy": [

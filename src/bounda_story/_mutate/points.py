@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from bounda_core._model.registered import Types
+from bounda_core._model.values.registered import Types
 from bounda_story._mutate.fields import Leaf, change, leaves
 from bounda_story._mutate.mutant import Act, Kind, Mutant, Sighting, Site
 from bounda_story._mutate.trials import Trial
@@ -15,7 +15,9 @@ from bounda_story._story.step import Step
 
 class MutationPoints:
     def __init__(self, stage: Stage, trial: Trial, site: Site, concerned: bool) -> None:
-        self.stage, self.trial, self.concerned = stage, trial, concerned
+        self.stage = stage
+        self.trial = trial
+        self.concerned = concerned
         self._site = site
         # A reaction's. Its spelling means nothing, so a story is right to match it with ANY, and it is never mutated.
         self.idempotency_key: str | None = None
@@ -50,7 +52,8 @@ class MutationPoints:
         return whole
 
     def _sighting(self, **details: Any) -> Sighting:
-        stage, ledger = self.stage, self.stage.ledger
+        stage = self.stage
+        ledger = self.stage.ledger
         checked = ledger.strict and ledger.given is None
         # What a test does through `story.app`, or a story at its end, belongs to the last step.
         step = stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now())

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 import pytest
 
-from bounda_core._model.handlers import Handler
+from bounda_core._model.wiring.handlers import Handler
 from bounda_story._mutate import private
 from bounda_story._mutate.handlers import Mutator
 from bounda_story._mutate.mutant import Site
@@ -86,8 +86,13 @@ class Rerunner:
 
     def run(self, item: pytest.Item, trial: Trial | None, limits: Limits | None = None) -> Rerun:
         """With no trial, nothing at all stands between the handlers and the runtime."""
-        self._trial, self._limits, self._steps, self._looped = trial, limits, 0, False
-        self._stories, self._reports, self._in_the_session = [], [], False
+        self._trial = trial
+        self._limits = limits
+        self._steps = 0
+        self._looped = False
+        self._stories = []
+        self._reports = []
+        self._in_the_session = False
         began = time.perf_counter()
         with pytest.MonkeyPatch.context() as patch:
             private.steady_hypothesis(item, patch)
@@ -148,7 +153,8 @@ class Rerunner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
-        before, value = len(self._stories), None
+        before = len(self._stories)
+        value = None
         try:
             value = yield
             return value

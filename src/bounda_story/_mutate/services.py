@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 
 from attrs import evolve
 
-from bounda_core._model.values import is_immutable
+from bounda_core._model.values.copies import is_immutable
 from bounda_core._testing.interceptors import Proceed, Raised
 from bounda_story._mutate import trials
 from bounda_story._mutate.fields import leaves_of_call

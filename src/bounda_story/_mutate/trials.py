@@ -58,7 +58,8 @@ class Mutating(Trial):
     """A provided service may be a real one, so a mutant only gets to the methods that the tests get to themselves."""
 
     def __init__(self, mutant: Mutant, allowed: set[Method]) -> None:
-        self._mutant, self._allowed = mutant, allowed
+        self._mutant = mutant
+        self._allowed = allowed
         self.refused: Method | None = None
 
     def concerns(self, site: Site) -> bool:

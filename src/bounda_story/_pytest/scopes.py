@@ -131,7 +131,8 @@ class ItemScope(EndingScope):
 
     @cached_property
     def on_step(self) -> Callable[[Any], None] | None:  # type: ignore[override]
-        item, watcher = self.item, self._run.watcher
+        item = self.item
+        watcher = self._run.watcher
         if watcher and watcher.on_step:
             return watcher.on_step
         if not item.config.hook.pytest_bounda_step_finished.get_hookimpls():

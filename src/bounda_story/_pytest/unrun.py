@@ -55,9 +55,11 @@ class UnrunRaces:
     # First, so that the reports are written after the verdict.
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        config, races = self._config, self._races
+        config = self._config
+        races = self._races
         if hasattr(config, "workeroutput"):
-            built, ran = [tuple(race) for race in races.built], [tuple(race) for race in races.ran]
+            built = [tuple(race) for race in races.built]
+            ran = [tuple(race) for race in races.ran]
             config.workeroutput[_WORKER_OUTPUT] = built, ran, self._left_out
             return
         unrun = sorted(races.built.difference(races.ran, self._ran_in_workers))

@@ -47,7 +47,9 @@ class Broken(Problem):
         check: Check | None = None,
     ) -> None:
         super().__init__(headline, details, cause=cause)
-        self.run, self.signature, self.check = run, signature, check
+        self.run = run
+        self.signature = signature
+        self.check = check
 
 
 class Unrepeatable(Problem):

@@ -1,7 +1,11 @@
-"""The moves of a race."""
+"""The moves of a race: what one is, which are possible, and how else one could have gone."""
 
-from datetime import datetime
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
+
+from bounda_story._story.outside.faults import Fault, Use, kind_of
 
 
 class Strike(NamedTuple):
@@ -60,3 +64,52 @@ def deliver(cursor: str, crash: bool = False) -> Move:
 
 def clock(time: datetime) -> Move:
     return Move("clock", time)
+
+
+TICK = timedelta(microseconds=1)
+
+
+class PossibleMoves(NamedTuple):
+    # The deliveries and resumptions, and the same as crashes.
+    work: tuple[Move, ...]
+    crashes: tuple[Move, ...]
+    # When the first timer is due, unless the main lane is paused, and when all timers and retries are.
+    timer: datetime | None
+    deadlines: tuple[datetime, ...]
+
+    def by_time(self, now: datetime, end: datetime, times: Iterable[datetime]) -> list[Move]:
+        """Firing a timer, and moving the clock."""
+        found = [FIRE] if self.timer and self.timer <= now else []
+        if now < end:
+            deadlines = [*self.deadlines, *times]
+            instants = {end, *deadlines, *[time - TICK for time in deadlines if time > now]}
+            found += [clock(time) for time in sorted(instants) if now < time <= end]
+        return found
+
+
+def distinct(faults: Sequence[Fault], left: Sequence[int]) -> list[int]:
+    """Of the faults that are left, the first of each kind. Which of two equal ones strikes makes no difference."""
+    firsts: dict[Hashable, int] = {}
+    for index in left:
+        firsts.setdefault(kind_of(faults[index]), index)
+    return list(firsts.values())
+
+
+def variants(
+    move: Move, uses: Sequence[Use], faults: Sequence[Fault], left: Sequence[int], may_pause: bool
+) -> Iterator[Move]:
+    """Each has one more choice than `move`, at a later call than its last. So every set of choices comes up once."""
+    if move.pause_after:
+        return
+    last_strike = max((number for number, use in enumerate(uses, 1) if use.struck), default=0) if move.strikes else 0
+    candidates = distinct(faults, left)
+    through = Counter[Hashable]()
+    for number, (service, method, struck) in enumerate(uses, 1):
+        if may_pause and number >= last_strike:
+            yield move._replace(pause_after=number)
+        if struck:
+            continue
+        for index in candidates if number > last_strike else ():
+            if faults[index].service is service and faults[index].method == method:
+                yield move._replace(strikes=(*move.strikes, Strike(index, through[service, method])))
+        through[service, method] += 1

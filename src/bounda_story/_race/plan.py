@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from attrs import field, frozen
 
 from bounda_core import App, Command, Domain, Ref
-from bounda_core._model.context import ContextValues
-from bounda_core._model.signatures import check_plain_function, name_of
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.signatures import check_plain_function, name_of
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.story import Story
 

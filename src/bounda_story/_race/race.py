@@ -7,23 +7,22 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from bounda_core import Command, Domain, Event, ProcessManager, Rejection
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.excerpts import error_text
-from bounda_core._model.policy import Policy
-from bounda_core._model.signatures import check_plain_function, name_of
-from bounda_core._model.times import Duration, Time, to_duration, to_time
+from bounda_core._model.declarations.reactions import Policy
+from bounda_core._model.declarations.signatures import check_plain_function, name_of
+from bounda_core._model.values.excerpts import error_text
+from bounda_core._model.values.times import Duration, Time, to_duration, to_time
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._race.complete.exhaust import exhaust
-from bounda_story._race.counterexample import as_story
 from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
-from bounda_story._race.source import Source
-from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
-from bounda_story._race.thoroughness import check_thoroughness
+from bounda_story._race.tally import RaceResult, Tally, check_thoroughness, show_on_stderr
+from bounda_story._race.telling.counterexample import as_story
+from bounda_story._race.telling.source import Source
 from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
-from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, without_our_frames
-from bounda_story._story.operating import Named
 from bounda_story._story.outside.faults import Fault
+from bounda_story._story.steps.operating import Named
+from bounda_story._story.words.display import line
 
 __tracebackhide__ = True
 
@@ -83,11 +82,12 @@ class Race:
         """Try random orders: as many as the Hypothesis profile says, unless `max_examples` is given."""
         from hypothesis import currently_in_test_context
 
-        from bounda_story._race.explore import explore
+        from bounda_story._race.random.explore import explore
 
         if max_examples is not None:
             _at_least(1, "max_examples", max_examples)
-        test_id, nested = scopes[-1].test_id, currently_in_test_context()
+        test_id = scopes[-1].test_id
+        nested = currently_in_test_context()
         return self._search("explore", lambda tally: explore(self._plan, tally, max_examples, test_id), nested)
 
     def exhaust(self, max_states: int = 200_000) -> RaceResult:
@@ -97,7 +97,7 @@ class Race:
 
     def play(self, data: Any) -> None:
         """Try one order, drawn from `st.data()` in your own `@given` test. It leaves `reaches` out."""
-        from bounda_story._race.explore import play
+        from bounda_story._race.random.explore import play
 
         self._search("play", lambda tally: play(self._plan, tally, data), in_an_example=True)
 
@@ -123,7 +123,8 @@ class Race:
             return RaceResult(tally.runs, tally.reached, verdict.complete)
         finally:
             tally.clear_line()
-            verdict.runs, verdict.reached = tally.runs, {cls.__name__: n for cls, n in tally.reached.items()}
+            verdict.runs = tally.runs
+            verdict.reached = {cls.__name__: n for cls, n in tally.reached.items()}
             scope.race_finished(verdict)
         raise failure
 
@@ -148,7 +149,8 @@ class _Unrun:
     """Fails the test that built a race, unless a search has started by the end of it."""
 
     def __init__(self, scope: Scope, domain: str, maker: FrameType) -> None:
-        self._scope, self._domain = scope, domain
+        self._scope = scope
+        self._domain = domain
         self._origin = maker, maker.f_lasti, maker.f_lineno
         scope.race_built(self, domain, maker)
 

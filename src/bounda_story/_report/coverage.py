@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from bounda_core._model.excerpts import printable
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.excerpts import printable
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._testing.facts import Decided, Handled, SetAside
-from bounda_story._story.notes import Note
 from bounda_story._story.runner import Runner
-from bounda_story._story.stored import upcasts_of
+from bounda_story._story.step import Note
+from bounda_story._story.steps.stored import upcasts_of
 
-NOTHING, PARKED, RETRIED = "nothing", "parked", "retried"
+NOTHING = "nothing"
+PARKED = "parked"
+RETRIED = "retried"
 
 
 class Outcome(NamedTuple):
@@ -78,7 +80,8 @@ class Coverage:
     def __init__(self, name: str, outcomes: Iterable[Outcome], covered: list[str], missed: list[str]) -> None:
         self.name = name
         self.outcomes = list(outcomes)
-        self.covered, self.missed = covered, missed
+        self.covered = covered
+        self.missed = missed
         # The ids of the tests that showed each covered outcome of one domain.
         self.shown_by: dict[str, list[str]] = {}
         self.total = len(covered) + len(missed)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from bounda_story._report.coverage import Coverage, Outcome
 
-COMMANDS, OUTCOMES, HANDLERS = 1, 2, 3
+COMMANDS = 1
+OUTCOMES = 2
+HANDLERS = 3
 
 
 class Node(NamedTuple):
@@ -84,7 +86,8 @@ def panels(coverage: Coverage) -> list[Panel]:
         # How a handler's retries end leads to no box.
         elif outcome.kind != "retry":
             handled.setdefault(start, []).append(outcome)
-    parts, others = [], dict(handled)
+    parts = []
+    others = dict(handled)
     for aggregate, outcomes in decided.items():
         events = dict.fromkeys(_ends(outcome)[1] for outcome in outcomes)
         parts.append((aggregate, [*outcomes, *(outcome for event in events for outcome in handled.get(event, ()))]))
@@ -115,12 +118,14 @@ def _rows(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, int]:
     """Outcomes go down in the order declared; each handler then sits as near to its events as there is room."""
     rows: dict[Node, int] = {}
     sources: dict[Node, list[int]] = {}
-    row, last_command = 1, 0
+    row = 1
+    last_command = 0
     for start, end in pairs:
         if start.column == COMMANDS and start not in rows:
             row = rows[start] = last_command = max(row, last_command + 1)
         if (middle := end if start.column == COMMANDS else start) not in rows:
-            rows[middle], row = row, row + 1
+            rows[middle] = row
+            row = row + 1
         if end.column == HANDLERS:
             sources.setdefault(end, []).append(rows[start])
     row = 1

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-from bounda_core._model.excerpts import printable
-from bounda_core._model.times import iso
+from bounda_core._model.values.excerpts import printable
+from bounda_core._model.values.times import iso
 from bounda_story._report.scenarios import ScenarioFacts
 from bounda_story._scope import Verdict
-from bounda_story._story.display import line
 from bounda_story._story.failure import capped
 from bounda_story._story.runner import Runner
-from bounda_story._story.timeline import effects
+from bounda_story._story.words.display import line
+from bounda_story._story.words.timeline import effects
 
 _MOST_MESSAGE_LINES = 40
 
@@ -99,7 +99,8 @@ def entry(test_id: str, title: str, description: Sequence[str], where: str) -> E
 def story_facts(base: Entry, story: Runner | None, scenario: ScenarioFacts | None) -> StoryFacts:
     facts = StoryFacts(**base, end=None, scenario=scenario)
     if story is not None:
-        steps, problem = _steps(story), story.problem
+        steps = _steps(story)
+        problem = story.problem
         facts["domain"] = printable(story.domain.name)
         facts["steps"] = [step for step in steps if step["number"]]
         facts["end"] = next((step for step in steps[-1:] if not step["number"]), None)

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from bounda_core._model.excerpts import shorten
+from bounda_core._model.values.excerpts import shorten
 from bounda_story._report.facts import Entry
 from bounda_story._report.model import Report, tally, verdict
 from bounda_story._report.mutants import Mutation

@@ -6,7 +6,7 @@ from types import FrameType
 
 import pytest
 
-from bounda_core._model.excerpts import printable
+from bounda_core._model.values.excerpts import printable
 from bounda_story._story.runner import Runner
 
 _MACHINERY = ("bounda_core", "bounda_story", "_pytest", "pluggy")
@@ -40,6 +40,7 @@ def _is_users(frame: FrameType) -> bool:
 
 
 def _place(item: pytest.Item, file: str | Path, line: int | None) -> str:
-    path, root = Path(file), item.config.rootpath
+    path = Path(file)
+    root = item.config.rootpath
     name = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
     return printable(name if line is None else f"{name}:{line}")

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.excerpts import error_text, printable
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.values.excerpts import error_text, printable
+from bounda_core._model.wiring.domain import wiring_of
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._report import coverage, facts, places, scenarios, titles
 from bounda_story._scope import scopes
 from bounda_story._story.runner import Runner
@@ -34,7 +34,8 @@ class Recorder:
 
     def pytest_runtest_logstart(self) -> None:
         # This comes after the plugin's own hook, which ends the stories that an earlier attempt left open.
-        self._story, self._shown = None, {}
+        self._story = None
+        self._shown = {}
         scopes[-1].reading = None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

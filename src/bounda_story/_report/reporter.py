@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from bounda_core._model.excerpts import error_text
+from bounda_core._model.values.excerpts import error_text
 from bounda_story._report import facts, json_report, markdown, terminal
 from bounda_story._report.coverage import Coverage
 from bounda_story._report.model import Report
@@ -14,7 +14,7 @@ from bounda_story._report.mutants import Mutation
 from bounda_story._report.recorder import Recorder
 from bounda_story._report.results import Results
 from bounda_story._scope import UNRUN, UNRUN_HINT, SharedRace, Verdict
-from bounda_story._story.display import line
+from bounda_story._story.words.display import line
 
 # Whoever mutates the domain leaves the result here, before the session finishes.
 MUTATION = pytest.StashKey[Mutation]()
@@ -55,7 +55,8 @@ class Reporter:
     ) -> None:
         self._config = config
         self._results = results
-        self._unrun, self._refusals = unrun, refusals
+        self._unrun = unrun
+        self._refusals = refusals
         self._paths = {name: config.invocation_params.dir / Path(path).expanduser() for name, path in paths.items()}
         self._session: pytest.Session | None = None
         self._report: Report | None = None
@@ -98,7 +99,8 @@ class Reporter:
         self._stops.append(line(f"pytest itself, or a plugin, failed: {error_text(error).splitlines()[0]}"))
 
     def _gather(self, session: pytest.Session) -> Report:
-        results, domains = self._results, list(self._results.domains())
+        results = self._results
+        domains = list(self._results.domains())
         stop = session.shouldfail or session.shouldstop
         return Report(
             results.stories(),
@@ -184,7 +186,8 @@ class Reporter:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._report is None:
             return
-        option, out = self._config.option, terminal.Terminal(terminalreporter)
+        option = self._config.option
+        out = terminal.Terminal(terminalreporter)
         if self._report.status != pytest.ExitCode.USAGE_ERROR:
             if option.bounda_report:
                 out.stories(self._report, option.verbose)

@@ -12,7 +12,7 @@ from bounda_story._report import facts
 from bounda_story._report.coverage import Coverage, Outcome
 from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.recorder import ATTRIBUTE, FAILURE
-from bounda_story._story.display import line
+from bounda_story._story.words.display import line
 
 _EXCEPTION = re.compile(r"E {3}((?:\w+\.)*[A-Z]\w*(?:: .*)?)$")
 
@@ -54,7 +54,8 @@ class Results:
             self._tests[report.nodeid] = test
         # A subtest's report is of a subclass, and its skip does not skip the test.
         elif report.skipped and type(report) is pytest.TestReport and test.outcome != "failed":
-            test.outcome, test.message = "skipped", _message(report)
+            test.outcome = "skipped"
+            test.message = _message(report)
         if report.when != "teardown":
             return
         del self._running[report.nodeid]
@@ -100,9 +101,11 @@ def _fail(test: _Test, report: pytest.TestReport) -> None:
     # xdist makes the report of a test whose worker crashed, so the recorder never saw that one.
     file, _, name = report.nodeid.partition("::")
     title, where, test.by_search = getattr(report, FAILURE, (line(name), line(file), False))
-    test.outcome, test.message = "failed", _message(report)
+    test.outcome = "failed"
+    test.message = _message(report)
     test.error = error = facts.entry(report.nodeid, title, (), where)
-    error["outcome"], error["message"] = "failed", test.message
+    error["outcome"] = "failed"
+    error["message"] = test.message
     error["phase"] = report.when if report.when in ("setup", "teardown") else "call"
 
 
@@ -117,7 +120,8 @@ def _join(test: _Test, sent: Any) -> None:
         if entry["outcome"] == "skipped" or (entry["outcome"] == "failed" and not entry["message"]):
             entry["message"] = test.message
         if test.error and not is_sound:
-            entry["where"], entry["phase"] = test.error["where"], test.error["phase"]
+            entry["where"] = test.error["where"]
+            entry["phase"] = test.error["phase"]
 
 
 def _is_told(test: _Test) -> bool:
@@ -125,7 +129,8 @@ def _is_told(test: _Test) -> bool:
 
 
 def _uncollected(report: pytest.CollectReport) -> Entry:
-    name, lines = line(report.nodeid or "."), report.longreprtext.splitlines()
+    name = line(report.nodeid or ".")
+    lines = report.longreprtext.splitlines()
     # Before the first frame in the file, or else the exception's lines, which pytest marks, are pytest's own frames.
     frame = re.compile(rf"(?:.*[/\\])?{re.escape(name.rpartition('/')[2])}:(\d+): ")
     start = next((index for index, text in enumerate(lines) if frame.match(text) or text.startswith("E ")), 0)
@@ -133,7 +138,9 @@ def _uncollected(report: pytest.CollectReport) -> Entry:
     where = f"{name}:{found[1]}" if (found := frame.match(lines[0])) else name
     headlines = [found[1] for text in lines if (found := _EXCEPTION.match(text))]
     error = facts.entry(report.nodeid, f"{name} could not be collected", (), where)
-    error["outcome"], error["phase"], error["message"] = "failed", "collect", facts.message([*headlines[-1:], *lines])
+    error["outcome"] = "failed"
+    error["phase"] = "collect"
+    error["message"] = facts.message([*headlines[-1:], *lines])
     return error
 
 

@@ -87,7 +87,8 @@ def _of_sentence(sentence: SentenceFacts, steps: list[StepFacts]) -> Row:
 
 def timeline_lines(entry: Entry, with_effects: bool, most: int = MOST_ROWS) -> Iterator[tuple[str, bool]]:
     """Each line of text, and whether it is part of the failure. Only a failure's steps are numbered."""
-    rows, failed = timeline(entry, most), entry["outcome"] == "failed"
+    rows = timeline(entry, most)
+    failed = entry["outcome"] == "failed"
     width = max([6, *(len(row.word) for row in rows)])
     digits = len(str(max((row.number for row in rows), default=0))) if failed else 0
     indent = " " * (width + 5 + digits + failed)

@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from bounda_core._model.excerpts import printable, shorten
+from bounda_core._model.values.excerpts import printable, shorten
 from bounda_story._story.failure import capped
 
 _LONGEST_LINE = 2000

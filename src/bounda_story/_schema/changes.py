@@ -66,9 +66,11 @@ _GONE = {
 
 
 def compare(locked: Sections, now: Sections) -> Comparison:
-    changes, sections = [], {}
+    changes = []
+    sections = {}
     for section in NOUNS:
-        old, new = locked.get(section, {}), now.get(section, {})
+        old = locked.get(section, {})
+        new = now.get(section, {})
         inherited: dict[str, list[Record]] = {name: [] for name in new}
         losses = {name: [*_losses(section, name, entry, new, inherited)] for name, entry in old.items()}
         sections[section] = {name: with_earlier(name, entry, inherited[name]) for name, entry in new.items()}
@@ -123,7 +125,8 @@ def _reader(section: str, name: str, record: Record, owner: str, new: dict[str, 
         candidates = [name] if name in new else []
     tag = record.name.partition("[")[0]
     for other in candidates:
-        now, old = current(other, new[other]), earlier(other, new[other])
+        now = current(other, new[other])
+        old = earlier(other, new[other])
         if section != "process managers":
             meant = [it for it in now if it.name == record.name or section not in MESSAGES]
         elif len(now) > 1:
@@ -165,7 +168,8 @@ def _remedy(section: str, name: str, old: Entry, new: Entry, losses: list[str]) 
         return "keep its type, or give the new type a key with another name"
     if missing := [owner for owner in owners(old) if owner not in owners(new)]:
         return f"keep it under an aggregate named {missing[0]!r}"
-    before, after = current(name, old), current(name, new)
+    before = current(name, old)
+    after = current(name, new)
     if any(loss.startswith("nothing reads") for loss in losses):
         return "keep every upcaster, with its version and its name=, and every class of state"
     changed = next((it for it in after if it not in before), after[0])
@@ -178,7 +182,8 @@ def _remedy(section: str, name: str, old: Entry, new: Entry, losses: list[str]) 
 def _differences(name: str, old: Entry, new: Entry) -> Iterator[str]:
     if owners(old) != owners(new):
         yield f"it was of {', '.join(owners(old))}, and is now of {', '.join(owners(new))}"
-    before, after = current(name, old), current(name, new)
+    before = current(name, old)
+    after = current(name, new)
     if len(before) == len(after) == 1:
         pairs = [(before[0], after[0])]
     else:
@@ -195,7 +200,8 @@ def _differences(name: str, old: Entry, new: Entry) -> Iterator[str]:
 
 
 def _changed_fields(old: Record, new: Record) -> Iterator[str]:
-    before, after = node_of(old.form), node_of(new.form)
+    before = node_of(old.form)
+    after = node_of(new.form)
     if not all(isinstance(it.form, dict) and "fields" in it.form for it in (old, new)):
         yield f"{before} has become {after}" if str(before) != str(after) else f"{after} has changed inside"
         return
@@ -205,7 +211,8 @@ def _changed_fields(old: Record, new: Record) -> Iterator[str]:
         elif name not in before.fields:
             yield f"the field {name} is new, as {_field(after.fields[name])}"
         elif text_of(old.form["fields"][name]) != text_of(new.form["fields"][name]):
-            was, now = _field(before.fields[name]), _field(after.fields[name])
+            was = _field(before.fields[name])
+            now = _field(after.fields[name])
             yield f"the field {name} " + (f"was {was}, and is now {now}" if was != now else "has changed inside")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from bounda_core._model.equality import same_value
+from bounda_core._model.values.equality import same_value
 
 _CALLS = 40
 _TIMES = "2001-02-03T04:05:06Z", "2032-11-22T17:28:39Z"

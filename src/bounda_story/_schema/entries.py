@@ -8,10 +8,10 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from bounda_core._model.annotations import class_of
-from bounda_core._model.handlers import POLICY
-from bounda_core._model.upcasters import name_and_version
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.declarations.upcasters import name_and_version
+from bounda_core._model.values.annotations import class_of
+from bounda_core._model.wiring.handlers import POLICY
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._testing.spellings import tag_of
 from bounda_story._schema.forms import Describer, Form, text_of
 
@@ -115,7 +115,8 @@ def describe(wiring: Wiring) -> Sections:
         old = [record for member in members for record in upcast(class_of(member))]
         return {"states": states} | ({"earlier": old} if old else {})
 
-    rejections, classes = {}, wiring.rejections()
+    rejections = {}
+    classes = wiring.rejections()
     for cls in classes:
         names = sorted(name for name, aggregate in wiring.aggregates.items() if cls in wiring.rejections(aggregate))
         # Two aggregates may each have a rejection of their own under one name.

@@ -17,7 +17,8 @@ from uuid import UUID
 
 from typing_extensions import get_type_hints, is_typeddict
 
-from bounda_core._model.annotations import (
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.annotations import (
     bind,
     class_of,
     entries_of,
@@ -28,9 +29,8 @@ from bounda_core._model.annotations import (
     underlying,
     unqualified,
 )
-from bounda_core._model.registered import Types
-from bounda_core._model.shapes import Field, Shape, fields_of, shape_in
-from bounda_core._model.signatures import name_of
+from bounda_core._model.values.registered import Types
+from bounda_core._model.values.shapes import Field, Shape, fields_of, shape_in
 from bounda_core._testing.spellings import as_json, stored_members, tag_of
 from bounda_story._schema.defaults import varies
 
@@ -40,7 +40,8 @@ Form = Any
 _SCALARS = (bool, int, float, str, bytes, bytearray, datetime, date, time, timedelta, Decimal, UUID, Path)
 # A generic class may hold ever deeper versions of itself.
 _DEEPEST = 30
-VARIES, COMPUTED = "different each time", "computed"
+VARIES = "different each time"
+COMPUTED = "computed"
 
 
 def text_of(form: Form) -> str:
@@ -120,7 +121,8 @@ class Describer:
     def _by_tag(self, members: list[Any]) -> dict[str, Form]:
         forms: dict[str, Form] = {}
         for member in members:
-            tag, form = tag_of(member), self.form(member)
+            tag = tag_of(member)
+            form = self.form(member)
             if tag == "Literal" and tag in forms:  # They are all stored under this one name.
                 form = {"literal": sorted([*forms[tag]["literal"], *form["literal"]], key=text_of)}
             forms[tag] = form

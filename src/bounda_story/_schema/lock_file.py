@@ -70,7 +70,8 @@ def write_lock(path: Path, domains: dict[str, Sections]) -> None:
 
 
 def _render(value: Any, depth: int, label: str, in_a_field: bool) -> str:
-    indent, flat = "  " * depth, json.dumps(value, ensure_ascii=False)
+    indent = "  " * depth
+    flat = json.dumps(value, ensure_ascii=False)
     if not (isinstance(value, dict | list) and value):
         return indent + label + flat
     if (in_a_field or (label == '"aggregates": ' and depth > 3)) and len(indent + label + flat) < _LONGEST_LINE:

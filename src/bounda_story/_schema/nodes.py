@@ -12,7 +12,12 @@ CHOICES = ("enum", "flags", "literal")
 RECORDS = ("fields", "keys", "named tuple")
 NUMBERS = ("bool", "int", "float")
 
-NULL, NUMBER, TEXT, LIST, OBJECT, TAGGED = "null", "number", "text", "list", "object", "tagged"
+NULL = "null"
+NUMBER = "number"
+TEXT = "text"
+LIST = "list"
+OBJECT = "object"
+TAGGED = "tagged"
 ANY_JSON = frozenset({NULL, NUMBER, TEXT, LIST, OBJECT, TAGGED})
 
 _FEW_VALUES: dict[str, tuple[Any, ...]] = {"bool": (False, True), "None": (None,)}
@@ -44,7 +49,8 @@ class Node:
 
 
 def node_of(form: Form, named: dict[str, Node] | None = None, node: Node | None = None) -> Node:
-    named, node = named or {}, node or Node()
+    named = named or {}
+    node = node or Node()
     if isinstance(form, str):
         node.kind = form
         node.values = {text_of(it): it for it in _FEW_VALUES.get(form, ())}
@@ -56,14 +62,16 @@ def node_of(form: Form, named: dict[str, Node] | None = None, node: Node | None 
     [node.kind] = form.keys() - {"read by"}
     inner = form[node.kind]
     if node.kind in ("registered", "other"):
-        node.name, node.tags = inner, [form.get("read by", "")]
+        node.name = inner
+        node.tags = [form.get("read by", "")]
     elif node.kind in CHOICES:
         node.values = {text_of(it): it for it in inner} if node.kind == "literal" else dict(inner)
     elif node.kind in RECORDS:
         fields = {field["name"]: field for field in inner} if node.kind == "named tuple" else inner
         node.fields = {name: _part(field, named) for name, field in fields.items()}
     elif node.kind == "union":
-        node.tags, node.parts = [*inner], [node_of(member, named) for member in inner.values()]
+        node.tags = [*inner]
+        node.parts = [node_of(member, named) for member in inner.values()]
     elif node.kind in ("items", "dict"):
         node.parts = [node_of(item, named) for item in inner]
     elif node.kind == "optional" or node.kind in COLLECTIONS:
@@ -142,7 +150,8 @@ _SAMPLES = {
 
 def sample(node: Node, levels: int = 6) -> Any:
     """Some JSON that it might have been stored as. LookupError if only the user's functions could tell."""
-    kind, parts = node.kind, node.parts
+    kind = node.kind
+    parts = node.parts
     if node.values:
         return next(iter(node.values.values()))
     if kind in ("registered", "other") or levels < -6:

@@ -8,14 +8,14 @@ from typing import Any
 import pytest
 
 from bounda_core import Domain
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.excerpts import error_text
+from bounda_core._model.values.excerpts import error_text
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._schema.changes import Change, compare
 from bounda_story._schema.entries import NOUNS, Sections, describe, tidy
 from bounda_story._schema.forms import text_of
 from bounda_story._schema.lock_file import BadLock, read_lock, write_lock
 from bounda_story._schema.probes import probe
-from bounda_story._story.display import line
+from bounda_story._story.words.display import line
 
 _WORKER_OUTPUT = "bounda_schema"
 _UPDATE = "--bounda-schema-update"
@@ -25,7 +25,9 @@ class SchemaLock:
     """If it fails the run, it adds the reasons to `refusals`."""
 
     def __init__(self, config: pytest.Config, refusals: list[str]) -> None:
-        self._config, self._refusals, self._shown = config, refusals, config.option.bounda_schema
+        self._config = config
+        self._refusals = refusals
+        self._shown = config.option.bounda_schema
         self._path = config.invocation_params.dir / Path(self._shown).expanduser()
         # Without its "=", the option swallows the path of the tests that was meant to come after it.
         if self._path.suffix in (".py", ".feature") or self._path.is_dir():
@@ -74,14 +76,16 @@ class SchemaLock:
         return False
 
     def _judge(self, locked: dict[str, Sections] | None) -> bool:
-        domains, update = self._merged(), self._config.option.bounda_schema_update
+        domains = self._merged()
+        update = self._config.option.bounda_schema_update
         if domains is None:
             return False
         if not domains:
             return self._refuse("no story or race ran, so there is no domain to compare.")
         if locked is None and not update:
             return self._refuse(f"{self._shown} does not exist. Write it with {_UPDATE}, and commit it.")
-        result, changes = dict(locked or {}), []
+        result = dict(locked or {})
+        changes = []
         for name, sections in sorted(domains.items()):
             found, result[name] = compare(result.get(name, {}), sections)
             if name not in (locked or {}):

@@ -6,9 +6,9 @@ One that raises may only dislike the made-up values, so only a result that canno
 from collections.abc import Iterator
 from typing import Any
 
-from bounda_core._model.annotations import class_of
-from bounda_core._model.upcasters import stored_name
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.declarations.upcasters import stored_name
+from bounda_core._model.values.annotations import class_of
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._schema.changes import Change
 from bounda_story._schema.entries import MESSAGES, Record, Sections, current, earlier, owners, states_of
 from bounda_story._schema.forms import VARIES, Describer, text_of
@@ -48,7 +48,8 @@ def _misfits(wiring: Wiring, cls: type, record: Record) -> Iterator[str]:
             data = upcaster(data)
     except Exception:
         return
-    node, start = node_of(Describer(wiring.types).form(cls)), f"from version {record.version} they give"
+    node = node_of(Describer(wiring.types).form(cls))
+    start = f"from version {record.version} they give"
     if node.kind != "fields":
         return
     if not isinstance(data, dict):

@@ -184,7 +184,8 @@ def _without_none(node: Node) -> Node:
     if node.kind != "literal" or None not in node.values.values():
         return node
     rest = Node()
-    rest.kind, rest.values = node.kind, {text: it for text, it in node.values.items() if it is not None}
+    rest.kind = node.kind
+    rest.values = {text: it for text, it in node.values.items() if it is not None}
     return rest if rest.values else node
 
 
@@ -217,6 +218,7 @@ def _overlap(one: Node, other: Node, seen: set[tuple[Node, Node]]) -> bool:
     if one.kind != other.kind and {one.kind, other.kind} <= _DISTINCT_TEXTS:
         return False
     if one.kind == other.kind == "fields":
-        same_names, seen = one.fields.keys() == other.fields.keys(), seen | {(one, other)}
+        same_names = one.fields.keys() == other.fields.keys()
+        seen = seen | {(one, other)}
         return same_names and all(_overlap(it.node, other.fields[name].node, seen) for name, it in one.fields.items())
     return True

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from bounda_story._story.ledger import Ledger
+from bounda_story._story.ledger.ledger import Ledger
 
 
 def take_twice(ledger: Ledger, turn: Callable[[], Any], /) -> Any:

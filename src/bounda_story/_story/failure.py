@@ -41,7 +41,9 @@ class Problem(Exception):
         self.headline = headline
         self.details = [*capped(list(details), _MOST_DETAILS), *(f"hint: {hint}" for hint in hints)]
         # An earlier step that led to this, the domain's exception, and which of the step's arguments is at fault.
-        self.blame, self.cause, self.index = blame, cause, index
+        self.blame = blame
+        self.cause = cause
+        self.index = index
 
 
 def capped(lines: list[str], most: int) -> list[str]:

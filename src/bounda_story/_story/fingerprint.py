@@ -14,8 +14,8 @@ from itertools import repeat
 from typing import Any
 
 from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Service
-from bounda_core._model.shapes import shape_of
-from bounda_core._model.values import PLAIN, SCALARS, frozen_fields
+from bounda_core._model.values.copies import PLAIN, SCALARS, frozen_fields
+from bounda_core._model.values.shapes import shape_of
 
 _STATELESS = (Enum, tzinfo, Aggregate, ContextKey, Service, Domain)
 _LOCK = type(threading.Lock())

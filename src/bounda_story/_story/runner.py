@@ -6,21 +6,22 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from bounda_core import Domain
-from bounda_core._model.excerpts import error_text
+from bounda_core._model.values.excerpts import error_text
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope, scopes
-from bounda_story._story import coroutines
 from bounda_story._story.chaos import what_chaos_did
-from bounda_story._story.display import line
 from bounda_story._story.failure import Problem, StoryFailure, without_our_frames
+from bounda_story._story.ledger import coroutines
 from bounda_story._story.stage import Stage
 from bounda_story._story.step import Step, name
 from bounda_story._story.temporary import temporary_store
-from bounda_story._story.timeline import render
+from bounda_story._story.words.display import line
+from bounda_story._story.words.timeline import render
 
 __tracebackhide__ = True
 
-ACTS, PASSIVE = True, False
+ACTS = True
+PASSIVE = False
 _NOTE = "The story so far:\n"
 
 
@@ -65,10 +66,12 @@ class Runner:
             raise StoryFailure(f"{kind} was called on a story that has ended, so nothing would check what it causes")
         if self._joins_a_test and scopes[-1].ends_stories:
             # It was made outside any test, at the top of a module say, so the test that uses it must end it.
-            self._scope, self._joins_a_test = scopes[-1], False
+            self._scope = scopes[-1]
+            self._joins_a_test = False
             self._scope.opened(self)
         stage = self.stage
-        ledger, clock = stage.ledger, stage.harness.clock
+        ledger = stage.ledger
+        clock = stage.harness.clock
         ledger.step = step = Step(len(stage.steps) + 1, kind, text, args, clock.now())
         stage.steps.append(step)
         coroutines.listeners.append(ledger.purity.dropped_coroutine)
@@ -162,7 +165,8 @@ class Runner:
             if self._close_store:
                 self._scope.close_later(self._close_store)
             # The story holds this object, and a cycle would leave both to the garbage collector.
-            story, self._story = self._story, None
+            story = self._story
+            self._story = None
             self._scope.story_finished(self, story)
 
     def check_ending(self) -> None:

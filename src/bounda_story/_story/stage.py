@@ -6,23 +6,23 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bounda_core import Command, ContextKey, Domain, Event, Ref, Service
-from bounda_core._model.context import ContextValues
-from bounda_core._model.domain import wiring_of
-from bounda_core._model.times import Duration, Time, iso, later, to_time
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.values.times import Duration, Time, iso, later, to_time
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_core._testing.harness import Harness, Store
 from bounda_core._testing.interceptors import Interceptor, invoke_through
 from bounda_story._story.chaos import take_twice
-from bounda_story._story.display import show
-from bounda_story._story.ending import check_nothing_waits
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger import Given, Ledger, Sent
+from bounda_story._story.ledger.ledger import Given, Ledger, Sent
+from bounda_story._story.ledger.purity import Purity
 from bounda_story._story.outside.boundary import Runs
 from bounda_story._story.outside.calls import check_no_call_is_left
 from bounda_story._story.outside.faults import Injections
 from bounda_story._story.outside.stubs import Stubs
-from bounda_story._story.purity import Purity
 from bounda_story._story.step import Step
-from bounda_story._story.stored import Stored, record_stored
+from bounda_story._story.steps.ending import check_nothing_waits
+from bounda_story._story.steps.stored import Stored, record_stored
+from bounda_story._story.words.display import show
 
 if TYPE_CHECKING:
     from bounda_story._story.outside.pauses import Pauses
@@ -108,7 +108,8 @@ class Stage:
         self.clock(later(self.harness.clock.now(), duration))
 
     def clock(self, time: Time) -> None:
-        harness, target = self.harness, to_time(time)
+        harness = self.harness
+        target = to_time(time)
         now = harness.clock.now()
         if target < now and not harness.is_blank():
             raise Problem(
@@ -168,7 +169,8 @@ class Stage:
             return
         for _ in range(_MOST_EARLY_RETRIES + len(self.harness.deadlines())):
             # A handler with no retry rule that a fault has just struck is due again too.
-            struck, strikes = self._strikes() > strikes, self._strikes()
+            struck = self._strikes() > strikes
+            strikes = self._strikes()
             if not (struck or self.harness.retry_early()):
                 return
             self.drain()

@@ -1,13 +1,23 @@
-"""One step of a story."""
+"""One step of a story, and what the story itself adds to its facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
-from bounda_core._testing.facts import Fact
-from bounda_story._story.display import line
-from bounda_story._story.notes import Note
+from bounda_core._testing.facts import Delivery, Fact
+from bounda_story._story.words.display import keywords, line
+
+
+class Note(NamedTuple):
+    by: Delivery | None
+    text: Callable[[], str]
+    # For coverage: each upcaster that a `Stored` went through, with what it read.
+    upcasts: Sequence[tuple[str, str]] = ()
+
+
+def spell_call(method: str, arguments: Mapping[str, Any]) -> str:
+    return f"{method}({keywords(arguments)})"
 
 
 class Step:

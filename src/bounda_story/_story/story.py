@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from typing import Any, ParamSpec, Self, TypeVar
 
 from bounda_core import App, Command, ContextKey, Domain, Event, ManualClock, Projection, Ref, Rejection, Service
-from bounda_core._model.context import ContextValues
-from bounda_core._model.handlers import Kind
-from bounda_core._model.projection import Query
-from bounda_core._model.times import Duration, Time
+from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.declarations.projection import Query
+from bounda_core._model.values.times import Duration, Time
+from bounda_core._model.wiring.handlers import Kind
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope
-from bounda_story._story import checks, holding, operating, wording
-from bounda_story._story.display import show
-from bounda_story._story.operating import Named
 from bounda_story._story.outside import steps as outside
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
-from bounda_story._story.stored import Stored
+from bounda_story._story.steps import checks, holding, operating
+from bounda_story._story.steps.operating import Named
+from bounda_story._story.steps.stored import Stored
+from bounda_story._story.words import wording
+from bounda_story._story.words.display import show
 
 __tracebackhide__ = True
 

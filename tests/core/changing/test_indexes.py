@@ -15,7 +15,7 @@ import pytest
 from attrs import frozen
 
 from bounda_core import App, DefinitionError, HandlerFailed, Projection, Rows, SQLiteStore, StoreError
-from bounda_core._model.terms import UNKNOWN, term_of
+from bounda_core._model.values.terms import UNKNOWN, term_of
 from bounda_core._stores.protocol import open_store
 from tests.lab import Drip, Filled, a, lab, raises
 

@@ -13,8 +13,8 @@ import pytest
 from attrs import field, frozen
 
 from bounda_core import Event, Rejection
-from bounda_core._model.equality import same_message, same_value
-from bounda_core._model.values import detached, is_immutable
+from bounda_core._model.values.copies import detached, is_immutable
+from bounda_core._model.values.equality import same_message, same_value
 
 OSLO = ZoneInfo("Europe/Oslo")
 EARLY = datetime(2026, 10, 25, 2, 30, tzinfo=OSLO)

@@ -130,7 +130,12 @@ def test_a_store_that_has_lost_what_the_app_saw_is_refused(start, sql):
 
 
 @pytest.fixture
-def pooled_url(postgres_server):
+def pooling():
+    return "pool_mode = transaction\nserver_round_robin = 1"
+
+
+@pytest.fixture
+def pooled_url(postgres_server, pooling):
     program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
     if not program:
         pytest.skip("no pgbouncer: install Debian's")
@@ -139,7 +144,7 @@ def pooled_url(postgres_server):
         folder.chmod(0o777)
         (folder / "ini").write_text(
             f"[databases]\npostgres = host={postgres_server.folder} user=postgres\n[pgbouncer]\nlisten_port = 5432\n"
-            f"unix_socket_dir = {folder}\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            f"unix_socket_dir = {folder}\nauth_type = any\n{pooling}\n"
         )
         pooler = stack.enter_context(subprocess.Popen([program, "-q", folder / "ini"], **unprivileged()))
         stack.callback(pooler.kill)
@@ -164,4 +169,21 @@ def test_commands_and_queries_work_through_a_transaction_pooler_and_the_dispatch
     assert pooled.query(intake, "a") == 20
 
     with raises(StoreError, "is reached through a transaction pooler"):
-        [(pooled.send(a, Drip()), pooled.poll()) for _ in range(5)]
+        pooled.poll()
+
+
+@pytest.mark.parametrize("pooling", ["pool_mode = transaction", "pool_mode = transaction\nserver_round_robin = 1"])
+def test_a_dispatcher_on_a_transaction_pooler_takes_nothing(start, pooled_url, sql):
+    pooled = start(lab(Intake), pooled_url)
+    pooled.send(a, Drip())
+    with raises(StoreError, "is reached through a transaction pooler"):
+        pooled.process_until_idle()
+    assert pooled.query(intake, "a") is None
+    assert sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []
+
+
+@pytest.mark.parametrize("pooling", ["pool_mode = session", "pool_mode = session\ndefault_pool_size = 1"])
+def test_a_dispatcher_works_on_a_session_pooler(start, pooled_url):
+    pooled = start(lab(Intake), pooled_url)
+    pooled.send(a, Drip())
+    assert pooled.process_until_idle() == 1

@@ -28,7 +28,7 @@ from bounda_core import (
     SQLiteStore,
     policy,
 )
-from bounda_core._model.handlers import KINDS, POLICY, PROJECTION
+from bounda_core._model.wiring.handlers import KINDS, POLICY, PROJECTION
 from bounda_core._stores.postgres.store import drop
 from bounda_story._story.stage import Stage
 from tests.lab import HOUR, ROOT, START, Drip, Filled, Tank, a, b, lab

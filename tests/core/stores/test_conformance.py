@@ -7,7 +7,7 @@ import pytest
 
 from bounda_core import StoreError
 from bounda_core._stores.protocol import open_store
-from bounda_core._stores.records import ABSENT, CallId, EventRecord, Setback, TimerRecord
+from bounda_core._stores.records import ABSENT, CallId, EventRecord, Overview, Setback, TimerRecord
 from tests.lab import HOUR, START, raises
 
 CALL = CallId(1, "Tank/a", "call")
@@ -37,7 +37,7 @@ def arm(storage, *timers):
 
 
 def test_a_new_store_is_empty(storage):
-    assert storage.overview() == (0, False, None)
+    assert storage.overview() == Overview(0, False, None, {})
     assert (storage.events.last(), storage.timers.last_serial(), storage.progress.positions()) == (0, 0, {})
     assert (list(storage.events.of("Tank/a", 0)), list(storage.timers.following(None, 1))) == ([], [])
     assert storage.backlog.is_empty()
@@ -170,7 +170,7 @@ def test_timers_follow_each_other_by_time_and_then_by_serial(storage):
         after = START + chance.randrange(4) * HOUR, chance.randint(0, serial)
         assert list(timers.following(after, most)) == [each for each in expected if each[:2] > after][:most]
         assert (timers.pending(None), list(timers.following(None, most))) == (expected, expected[:most])
-        assert storage.overview()[2] == (expected[0].at if expected else None)
+        assert storage.overview().first_timer_at == (expected[0].at if expected else None)
 
 
 def test_times_are_in_order_whatever_their_year_or_offset(storage):

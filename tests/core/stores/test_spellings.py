@@ -16,7 +16,7 @@ from attrs import field, frozen, validators
 from typing_extensions import TypeAliasType
 
 from bounda_core._codec.text import Unfit, texts_for
-from bounda_core._model.registered import NO_TYPES
+from bounda_core._model.values.registered import NO_TYPES
 from tests.lab import raises
 
 dump, load = texts_for(NO_TYPES).dump, texts_for(NO_TYPES).load

@@ -9,7 +9,7 @@ import pytest
 from attrs import field, frozen
 from typing_extensions import TypeAliasType
 
-from bounda_core._model.equality import same_value
+from bounda_core._model.values.equality import same_value
 from bounda_story._gherkin import tables
 from bounda_story._gherkin.cells import from_text
 from bounda_story._gherkin.document import Row, Sentence

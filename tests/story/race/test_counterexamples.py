@@ -17,7 +17,7 @@ import pytest
 from attrs import field, frozen
 
 from bounda_story import Race
-from bounda_story._race.source import Source
+from bounda_story._race.telling.source import Source
 from tests.lab import START, Drip, Lab, Operator, Tank, lab
 
 from .scenes import failure_of, top_up

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bounda_core import ProcessManager, Projection, Rejection, policy
 from bounda_story import Attempt, Race, RaceFailure
 from bounda_story._race.moves import RELEASE
-from bounda_story._race.run import Run
+from bounda_story._race.runs.run import Run
 from tests.lab import (
     Drip,
     Emptied,

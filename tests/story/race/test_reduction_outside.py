@@ -9,7 +9,7 @@ import pytest
 from bounda_core import ProcessManager, Retry, policy
 from bounda_story import Attempt, Fault, Race
 from bounda_story._race.moves import Strike
-from bounda_story._race.run import Run
+from bounda_story._race.runs.run import Run
 from tests.lab import Drip, Fill, Filled, Intake, a, b, intake, lab
 from tests.story.story.outside import Bills, Books
 

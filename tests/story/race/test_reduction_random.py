@@ -15,7 +15,7 @@ import pytest
 from bounda_story._race.complete.exhaust import exhaust
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import Strike
-from bounda_story._race.run import Run
+from bounda_story._race.runs.run import Run
 from bounda_story._race.tally import Tally
 
 from .random_races import RandomRace

@@ -7,9 +7,9 @@ from hypothesis import Phase, settings
 from hypothesis.database import InMemoryExampleDatabase
 
 from bounda_story import Race
-from bounda_story._race.dead_ends import DeadEnds
 from bounda_story._race.moves import RELEASE, Move, Strike, clock, send
-from bounda_story._race.saved import Saved
+from bounda_story._race.random.dead_ends import DeadEnds
+from bounda_story._race.random.saved import Saved
 from tests.benchmarks.planted import BUGS, planted
 
 from .scenes import failure_of

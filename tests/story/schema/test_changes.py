@@ -25,7 +25,7 @@ from bounda_core import (
     policy,
     upcast,
 )
-from bounda_core._model.domain import wiring_of
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._schema.changes import compare
 from bounda_story._schema.entries import describe
 from bounda_story._schema.probes import probe

@@ -8,7 +8,7 @@ import pytest
 from attrs import frozen
 
 from bounda_core import Aggregate, App, Command, Domain, Event, SQLiteStore, StoreError
-from bounda_core._model.domain import wiring_of
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._schema.changes import compare
 from bounda_story._schema.entries import describe
 

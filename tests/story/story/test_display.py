@@ -8,8 +8,8 @@ import pytest
 from attrs import field, frozen, make_class
 
 from bounda_core import Event
-from bounda_story._story.display import line, show
-from bounda_story._story.matching import differences
+from bounda_story._story.steps.matching import differences
+from bounda_story._story.words.display import line, show
 from tests.lab import START, Drip, Fill, Filled, a
 
 from .told import failure_of

@@ -1,16 +1,18 @@
 """A delivery that stops between two of its calls."""
 
+import asyncio
 import signal
+import sqlite3
 import threading
-import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
 
 from bounda_core import DefinitionError, ProcessManager, policy
-from bounda_story import Story
-from tests.lab import Drip, Fill, Filled, Intake, Tank, a, b, empty_in_an_hour, lab, raises
+from bounda_story import Story, StoryFailure
+from tests.lab import Drip, Fill, Filled, Intake, Siren, Tank, a, b, empty_in_an_hour, lab, raises
 
 from .outside import Bills, Books, biller, reacting
 from .told import failure_of, heading_of
@@ -160,7 +162,6 @@ def test_the_app_refuses_to_dispatch_rather_than_wait_for_ever():
 @pytest.mark.parametrize("calls", [True, False])
 def test_an_interrupt_ends_a_delivery_that_loops_on_its_way_to_a_pause(calls):
     def loop(ctx):
-        time.sleep(0.05)  # Until the story's thread waits.
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         while True:
             if calls:
@@ -172,4 +173,70 @@ def test_an_interrupt_ends_a_delivery_that_loops_on_its_way_to_a_pause(calls):
             story.hold().when(a, Fill()).deliver("policy", pause_after=10**9)
     finally:
         signal.signal(signal.SIGINT, usual)
-    assert "bounda-pause" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_fake_that_is_tied_to_its_thread_works():
+    def sound_twice(ctx):
+        ctx[Siren]("INSERT INTO sounds VALUES (1)")
+        ctx[Siren]("INSERT INTO sounds VALUES (2)")
+
+    with closing(sqlite3.connect(":memory:")) as database, Story(reacting(sound_twice)) as story:
+        database.execute("CREATE TABLE sounds (number)")
+        paused(story.provide(Siren, database.execute))
+        assert database.execute("SELECT * FROM sounds").fetchall() == [(1,)]
+        story.resume()
+        assert database.execute("SELECT * FROM sounds").fetchall() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+@pytest.mark.parametrize("in_a_loop", [False, True])
+def test_deliveries_pause_inside_event_loops_of_their_own(crash, in_a_loop):
+    async def sound(name):
+        await asyncio.sleep(0)
+        heard.append(name)
+
+    def sounder(lane):
+        @policy(name=lane, lane=lane)
+        def sound_twice(event: Filled, ctx):
+            async def both():
+                await ctx[Siren](f"{lane} 1")
+                await ctx[Siren](f"{lane} 2")
+
+            asyncio.run(both())
+
+        return sound_twice
+
+    def tell():
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        with Story(lab(sounder("x"), sounder("y"))) as story:
+            paused(story.provide(Siren, sound), lane="x").deliver("policy", lane="y", pause_after=1)
+            assert signal.getsignal(signal.SIGINT) is on_interrupt
+            story.resume(lane="x").resume(crash, lane="y")
+            assert heard == ["x 1", "y 1", "x 2", *["y 2"] * (not crash)]
+            story.deliver("policy", lane="y", pause_after=2).resume() if crash else None
+
+    async def tell_async():
+        tell()
+        await asyncio.sleep(0)
+
+    heard = []
+    asyncio.run(tell_async()) if in_a_loop else tell()
+
+
+def test_after_a_call_from_another_thread_a_delivery_pauses_before_its_next():
+    def sound_and_copy(ctx):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(ctx[Siren], "sound").result()
+        ctx.send(c, Fill(ctx.state(b).level))
+
+    with Story(reacting(sound_and_copy)) as story:
+        paused(story.provide(Siren, (heard := []).append)).given(b, Fill(5))
+        assert heard == ["sound"]
+        story.resume().then(c, Filled(5))
+
+
+def test_a_delivery_is_resumed_on_the_thread_that_paused_it():
+    with Story(Copying, strict=False) as story, ThreadPoolExecutor(1) as pool:
+        with raises(StoryFailure, "a delivery must be resumed on the thread that paused it"):
+            pool.submit(paused(story).resume).result()
+        story.resume().then(c, Filled(0), Filled(0))

@@ -8,16 +8,16 @@ from typing import Any
 from attrs import frozen
 
 from bounda_core._codec.stored import Decision
-from bounda_core._model.aggregate import Ref, check_id
-from bounda_core._model.context import Context, ContextValues, check_context
-from bounda_core._model.equality import same_message
+from bounda_core._model.declarations.aggregate import Ref, check_id
+from bounda_core._model.declarations.context import Context, ContextValues, check_context
+from bounda_core._model.declarations.messages import Command, Event, Rejection, fresh
+from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import Decider
-from bounda_core._model.messages import Command, Event, Rejection, fresh
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.signatures import name_of
-from bounda_core._model.values import detached, is_immutable
+from bounda_core._model.values.copies import detached, is_immutable
+from bounda_core._model.values.equality import same_message
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.handlers import Decider
 from bounda_core._runtime.commands.states import FarBehind, Loaded, States
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided

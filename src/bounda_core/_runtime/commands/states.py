@@ -16,11 +16,11 @@ from weakref import WeakValueDictionary
 
 from attrs import define
 
-from bounda_core._model.aggregate import Ref
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.messages import Event
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
-from bounda_core._model.messages import Event
-from bounda_core._model.values import is_immutable
+from bounda_core._model.values.copies import is_immutable
+from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Invoke, Raised, unwrap
 from bounda_core._stores.interrupts import holding_lock

@@ -5,13 +5,20 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bounda_core._codec.stored import Decision
-from bounda_core._model.aggregate import Ref, check_id
-from bounda_core._model.context import ContextValues, check_context
+from bounda_core._model.declarations.aggregate import Ref, check_id
+from bounda_core._model.declarations.context import ContextValues, check_context
+from bounda_core._model.declarations.messages import (
+    AlreadyCancelled,
+    AlreadyExecuted,
+    Command,
+    NotScheduled,
+    Rejection,
+    fresh,
+)
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.messages import AlreadyCancelled, AlreadyExecuted, Command, NotScheduled, Rejection, fresh
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.times import Duration, Time, later, to_time
-from bounda_core._model.values import detached
+from bounda_core._model.values.copies import detached
+from bounda_core._model.values.times import Duration, Time, later, to_time
 from bounda_core._runtime.backlog import end_timer, forget_timer_failure, is_pending
 from bounda_core._runtime.commands.deciding import NO_CONTEXT, Commands, Write
 from bounda_core._runtime.environment import Environment

@@ -17,12 +17,11 @@ from typing import Any
 
 from attrs import evolve
 
-from bounda_core._model.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor
-from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import BLOCKING, Unfinished, for_timer, front_of, is_queued
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
-from bounda_core._runtime.dispatch.reaction import Runtime
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import (
     BATCH,
@@ -35,6 +34,7 @@ from bounda_core._runtime.dispatch.units import (
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import SetAside
 from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import extend_indexes
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord, Overview, Setback, TimerRecord

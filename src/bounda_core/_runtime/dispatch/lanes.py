@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from bounda_core._model.cursors import MAIN_LANE, NEXT_SUBSCRIBER, kind_and_lane
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, kind_and_lane
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.backlog import promote
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import handler_at_work

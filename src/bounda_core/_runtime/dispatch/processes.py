@@ -6,7 +6,7 @@ from attrs import evolve
 
 from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
+from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import Changes
 from bounda_core._runtime.environment import Environment

@@ -12,39 +12,23 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 from attrs import define
 
 from bounda_core._codec.stored import Decision
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.context import ContextValues, Service
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.declarations.context import ContextValues, Service
+from bounda_core._model.declarations.messages import AlreadyCancelled, Command, Rejection, fresh
+from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.handlers import PROCESS_MANAGER
-from bounda_core._model.messages import AlreadyCancelled, Command, Rejection, fresh
-from bounda_core._model.projection import Query
 from bounda_core._model.timer import ScheduleReceipt
-from bounda_core._model.times import Duration, Time
-from bounda_core._runtime.commands.deciding import Commands, Receipt
-from bounda_core._runtime.commands.states import States
-from bounda_core._runtime.commands.timers import Timers
-from bounda_core._runtime.dispatch.failure_log import FailureLog
+from bounda_core._model.values.times import Duration, Time
+from bounda_core._model.wiring.handlers import PROCESS_MANAGER
+from bounda_core._runtime.commands.deciding import Receipt
 from bounda_core._runtime.dispatch.loops import Chain, LoopGuard
-from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.invocation import ActiveReaction, Delivery
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord
 
 T = TypeVar("T")
 P = ParamSpec("P")
-
-
-class Runtime:
-    """The parts of one app."""
-
-    __slots__ = ("commands", "environment", "failure_log", "states", "timers")
-
-    def __init__(self, environment: Environment) -> None:
-        self.environment = environment
-        self.states = States(environment)
-        self.commands = Commands(environment, self.states)
-        self.timers = Timers(environment, self.commands)
-        self.failure_log = FailureLog(environment)
 
 
 class _Refused(NamedTuple):
@@ -141,7 +125,8 @@ class Call:
     """Something that a reaction asks for."""
 
     __slots__ = ()
-    run: Any
+    # The reaction that makes it. A test may also use a stand-in for a service outside any.
+    run: ActiveReaction | None
     # If so, `perform` gives something to await, and the call is only made then.
     is_async = False
 

@@ -12,12 +12,12 @@ from time import monotonic
 
 from attrs import evolve
 
-from bounda_core._model.cursors import Cursor
+from bounda_core._model.declarations.messages import Command
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import POLICY, Subscription
-from bounda_core._model.messages import Command
 from bounda_core._model.timer import Timer
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import Cursor
+from bounda_core._model.wiring.handlers import POLICY, Subscription
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import (
     Unfinished,
@@ -30,10 +30,11 @@ from bounda_core._runtime.backlog import (
 )
 from bounda_core._runtime.dispatch.loops import LoopGuard
 from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
-from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction, Runtime
+from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
 from bounda_core._runtime.facts import Failed, Handled
 from bounda_core._runtime.invocation import Delivery, Raised, is_failure, unwrap
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.rows import Rows
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import EventRecord, Setback, TimerRecord

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import define
 
-from bounda_core._model.cursors import Cursor
+from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._runtime.backlog import Unfinished
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.projections.rows import Rows

@@ -7,15 +7,15 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import NamedTuple
 
-from bounda_core._model.cursors import MAIN_LANE
+from bounda_core._model.wiring.cursors import MAIN_LANE
 from bounda_core._runtime.backlog import BLOCKING, TIMER, for_timer
 from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry, positions_of
 from bounda_core._runtime.dispatch.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, holding, position_of
 from bounda_core._runtime.dispatch.loops import WorkerLoopGuard
-from bounda_core._runtime.dispatch.reaction import Runtime
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import Changes
 from bounda_core._runtime.invocation import WorkerThread, on_a_worker
+from bounda_core._runtime.parts import Runtime
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL
 from bounda_core._stores.records import Place, Setback, TimerRecord
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.cursors import kind_and_lane
-from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import PROJECTION, Subscription
-from bounda_core._model.values import detached
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.values.copies import detached
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import kind_and_lane
+from bounda_core._model.wiring.handlers import PROJECTION, Subscription
 from bounda_core._runtime.backlog import BLOCKING, TIMER, dequeue, end_timer, event_at, is_queued
 from bounda_core._runtime.dispatch.units import BATCH
 from bounda_core._runtime.environment import Environment
@@ -92,7 +92,8 @@ def _failure(environment: Environment, setback: Setback) -> Failure:
 
 def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
     """For its own event and each later one, the deliveries that this failure keeps its cursor from."""
-    wiring, events = environment.wiring, environment.storage.events
+    wiring = environment.wiring
+    events = environment.storage.events
     if blocker.cursor == PROJECTION:
         listeners = next((table.listeners for table in wiring.tables if table.projection == blocker.subscriber), None)
     else:

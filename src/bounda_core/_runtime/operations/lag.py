@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
-from bounda_core._model.aggregate import Ref
-from bounda_core._model.cursors import kind_and_lane
-from bounda_core._model.excerpts import brief
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._runtime.backlog import BLOCKING, TIMER
-from bounda_core._runtime.dispatch.failure_log import FailureLog
 from bounda_core._runtime.dispatch.lanes import position_of
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.failure_log import FailureLog
 from bounda_core._runtime.operations.failures import subject_of
 from bounda_core._stores.records import Setback
 
@@ -58,7 +58,8 @@ class Blocker(NamedTuple):
 
 def blockers(environment: Environment, log: FailureLog) -> list[Blocker]:
     """The blocking failures of this domain's handlers, and of timers, oldest first. Call it in a read."""
-    backlog, tracked = environment.storage.backlog, environment.wiring.tracked
+    backlog = environment.storage.backlog
+    tracked = environment.wiring.tracked
     if backlog.is_empty():
         return []
     own = {(name, kind_and_lane(cursor)[0]): cursor for cursor, names in tracked.items() for name in names}
@@ -72,7 +73,8 @@ def blockers(environment: Environment, log: FailureLog) -> list[Blocker]:
 
 
 def measure_lag(environment: Environment, log: FailureLog) -> Lag:
-    last, positions = environment.storage.events.last(), environment.storage.progress.positions()
+    last = environment.storage.events.last()
+    positions = environment.storage.progress.positions()
     failures: dict[str, list[BlockingFailure]] = {cursor: [] for cursor in (TIMER, *environment.wiring.tracked)}
     for setback, cursor, error in blockers(environment, log):
         failures[cursor].append(BlockingFailure(setback.subscriber, subject_of(environment, setback)[0], error))

@@ -1,6 +1,6 @@
 """What an app sees to before it accepts a command."""
 
-from bounda_core._model.upcasters import name_and_version
+from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._runtime.dispatch.lanes import register
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.projections.indexes import build_indexes
@@ -19,7 +19,8 @@ def open_domain(environment: Environment) -> None:
 
 def _check_aggregates(environment: Environment) -> None:
     """Under a new name every instance would start empty, and accept commands that its history forbids."""
-    storage, wiring = environment.storage, environment.wiring
+    storage = environment.storage
+    wiring = environment.wiring
     for stored_under, name in sorted(storage.read(storage.events.kinds)):
         cls = wiring.events.get(name) or wiring.events.get(name_and_version(name)[0])
         if cls is not None and (aggregate := wiring.evolvers[cls].aggregate.name) != stored_under:

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 from attrs import evolve
 
-from bounda_core._model.cursors import MAIN_LANE, Table
-from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import MAIN_LANE, Table
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.dispatch.lanes import holding
-from bounda_core._runtime.dispatch.reaction import Runtime
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import BATCH, NewEvents
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.operations.lag import HandlerFailed
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import build_indexes
 
 # Rebuilds take turns under a lane's lock, and a blank name is the one that no domain can give a lane.
@@ -90,7 +90,8 @@ class _Rebuild:
             self._environment.wake()
 
     def _swap(self) -> None:
-        storage, projection = self._storage, self._table.projection
+        storage = self._storage
+        projection = self._table.projection
         storage.rows.swap(self._table.name, self._spare.name)
         storage.progress.advance(PROJECTION, {}, {projection: self._reached})
         for setback in storage.backlog.queue(PROJECTION, projection):

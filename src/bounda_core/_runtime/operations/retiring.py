@@ -1,8 +1,8 @@
 """The subscribers that the store knows and the domain no longer has."""
 
-from bounda_core._model.cursors import NEXT_SUBSCRIBER, kind_and_lane
-from bounda_core._model.handlers import PROJECTION
-from bounda_core._model.wiring import Wiring
+from bounda_core._model.wiring.cursors import NEXT_SUBSCRIBER, kind_and_lane
+from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.backlog import promote
 from bounda_core._runtime.operations.rebuild import spare_table
 from bounda_core._stores.protocol import Storage

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from bounda_core._model.cursors import Table
-from bounda_core._model.rows import Index
-from bounda_core._model.terms import UNKNOWN, term_of
+from bounda_core._model.declarations.projection import Index
+from bounda_core._model.values.terms import UNKNOWN, term_of
+from bounda_core._model.wiring.cursors import Table
 from bounda_core._runtime.environment import Environment
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import IndexProgress

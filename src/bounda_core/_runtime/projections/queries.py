@@ -4,11 +4,11 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bounda_core._model.cursors import Table
+from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.excerpts import brief
-from bounda_core._model.handlers import Handler
-from bounda_core._model.projection import Query
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.cursors import Table
+from bounda_core._model.wiring.handlers import Handler
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import unwrap
 from bounda_core._runtime.projections.rows import ReadOnlyRows
@@ -38,11 +38,13 @@ def run_query(
 
 def _answer(environment: Environment, table: Table, query: Handler) -> Any:
     rows = ReadOnlyRows(environment, table)
-    answer, lent = unwrap(environment.invoke(query, None, (rows,))), weakref.ref(rows)
+    answer = unwrap(environment.invoke(query, None, (rows,)))
+    lent = weakref.ref(rows)
     del rows
     if (kept := lent()) is not None:
         # The answer still reads the rows, as `rows.values()` does, so from now on it gets a copy of them.
-        stored, copy = environment.storage.rows, MemoryRows(Undo())
+        stored = environment.storage.rows
+        copy = MemoryRows(Undo())
         copy.tables[table.name] = dict(stored.scan(table.name, None))
         kept.read_from(copy)
     return answer

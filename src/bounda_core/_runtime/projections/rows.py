@@ -6,11 +6,11 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from bounda_core._model.cursors import Table
-from bounda_core._model.excerpts import brief
-from bounda_core._model.rows import Rows as DeclaredRows
-from bounda_core._model.rows import Selection, check_fields
-from bounda_core._model.terms import UNKNOWN, term_of
+from bounda_core._model.declarations.projection import Rows as DeclaredRows
+from bounda_core._model.declarations.projection import Selection, check_fields
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.terms import UNKNOWN, term_of
+from bounda_core._model.wiring.cursors import Table
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.projections.indexes import term_in
 from bounda_core._runtime.projections.selection import Conditions, Where, check_page, matches
@@ -89,7 +89,9 @@ class ReadOnlyRows(Selection[Any]):
         return rows
 
     def _matching(self, conditions: Conditions, after: str | None) -> Iterator[tuple[str, Any]]:
-        table, written, read = self.table, self._written, self._environment.codec.read_row
+        table = self.table
+        written = self._written
+        read = self._environment.codec.read_row
         stored = self._candidates(dict(conditions), after)
         rows: Iterator[tuple[str, Any]] = ((key, read(table, data)) for key, data in stored if key not in written)
         if written:
@@ -101,7 +103,8 @@ class ReadOnlyRows(Selection[Any]):
 
     def _candidates(self, values: Mapping[str, Any], after: str | None) -> Iterator[tuple[str, Any]]:
         """The stored rows that may have these values, by the index that has the most of their fields."""
-        stored, name = self._stored, self.table.name
+        stored = self._stored
+        name = self.table.name
         fitting = [index for index in self.table.indexes if all(field in values for field in index.fields)]
         built = stored.indexes(name) if fitting else {}
         for index in sorted(fitting, key=lambda index: -len(index.fields)):
@@ -154,7 +157,8 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
 
     def __len__(self) -> int:
         if self._size is None:
-            stored, name = self._stored, self.table.name
+            stored = self._stored
+            name = self.table.name
             self._size = super().__len__() + sum(
                 (data is not ABSENT) - (stored.get(name, key) is not ABSENT) for key, data in self.changes.items()
             )

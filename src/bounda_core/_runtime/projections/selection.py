@@ -3,9 +3,9 @@
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from typing import Any, Protocol
 
-from bounda_core._model.equality import same_value
-from bounda_core._model.excerpts import brief
-from bounda_core._model.rows import Selection
+from bounda_core._model.declarations.projection import Selection
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.excerpts import brief
 from bounda_core._stores.records import ABSENT
 
 # Each a field and its value. A field may come twice, from two calls of `where`.
@@ -42,7 +42,8 @@ class Where(Selection[Any]):
     __slots__ = ("_conditions", "_found", "_source")
 
     def __init__(self, source: Source, conditions: Conditions) -> None:
-        self._source, self._conditions = source, conditions
+        self._source = source
+        self._conditions = conditions
         self._found: dict[str, Any] | None = None
 
     def where(self, /, **fields: object) -> "Where":

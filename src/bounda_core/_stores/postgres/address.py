@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
-from bounda_core._model.excerpts import brief, shorten
+from bounda_core._model.values.excerpts import brief, shorten
 from bounda_core._stores.protocol import StoreError
 
 _FORM = "Write postgresql://user:password@host:5432/database, with any @ : / ? # or % in a part percent-encoded."

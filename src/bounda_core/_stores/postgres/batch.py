@@ -51,11 +51,13 @@ Part = list[Statement]
 class Batch:
     """Changes wait here for the next question or the commit, so that a write takes few round trips."""
 
-    __slots__ = ("_dumper", "_room", "error", "may_take_long", "parts", "receivers", "value_count")
+    __slots__ = ("_dumper", "_room", "error", "may_take_long", "parts", "patience", "receivers", "value_count")
 
     def __init__(self) -> None:
         # Otherwise a server that does not answer in time is given up.
         self.may_take_long = False
+        # The seconds that are in time, if not the usual ones.
+        self.patience: float | None = None
         self.parts: list[Part] = []
         # Who is to get the rows, for each statement that has a receiver.
         self.receivers: list[Receiver] = []

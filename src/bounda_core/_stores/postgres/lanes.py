@@ -1,7 +1,13 @@
 """A lane is an advisory lock of a session. Whoever holds it does all its work on that connection."""
 
+from contextlib import closing
+
+import psycopg
+
+from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.batch import Batch, Rows
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Loan
+from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.postgres.session import Session
 from bounda_core._stores.protocol import StoreError
 
@@ -9,6 +15,31 @@ from bounda_core._stores.protocol import StoreError
 _TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
 _SET_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in _TIMEOUTS)
 _ONCE_TAKEN = f"SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean, {_SET_TIMEOUTS}"
+_POOLED = (
+    "is reached through a transaction pooler, which cannot hold a lane's lock. "
+    "Give whatever runs the dispatcher a direct connection, or a session pooler."
+)
+# Among other clients' traffic, one look could find two sessions that only happen to stay apart.
+_LOOKS_AT_A_POOLER = 10
+# In seconds. A session pooler with no session to spare never answers a second client.
+_PATIENCE_WITH_A_POOLER = 2
+
+
+def _shares_sessions(link: Link, address: Address) -> bool:
+    """Whether two clients ever get the same server process, or one client gets two."""
+    own = link.server_process()
+    if own == link.connection.info.backend_pid:  # A pooler makes up the number that it announces.
+        return False
+    with closing(Link(address)) as other:
+        for _ in range(_LOOKS_AT_A_POOLER):
+            if link.server_process() != own:
+                return True
+            try:
+                if other.server_process(_PATIENCE_WITH_A_POOLER) == own:
+                    return True
+            except psycopg.OperationalError:
+                return False
+    return False
 
 
 class PostgresLane:
@@ -25,6 +56,7 @@ class PostgresLane:
         # Noted first, so that `release` lets go even if an interrupt keeps this thread from hearing the answer.
         loan.lanes[self._key] = self
         self._connections.keep_alive()
+        self._refuse_a_transaction_pooler(self._connections.link_of(loan))
         batch.add(f"{_ONCE_TAKEN} WHERE pg_try_advisory_lock(?)", (self._key,), backend.extend)
         self._session.send(loan, batch)
         if blocking and not backend:
@@ -64,10 +96,21 @@ class PostgresLane:
                 link.close()  # That frees it too.
         self._forget(loan)
         if backend and self._backend and backend != self._backend:
-            raise self._session.error(
-                "is reached through a transaction pooler, which cannot hold a lane's lock. "
-                "Give whatever runs the dispatcher a direct connection, or a session pooler."
-            )
+            raise self._session.error(_POOLED)
+
+    def _refuse_a_transaction_pooler(self, link: Link) -> None:
+        """Asked once for each link, before it takes a lock that such a pooler would hand to other clients."""
+        if link.has_own_session:
+            return
+        address = self._session.address
+        try:
+            shares = _shares_sessions(link, address)
+        except psycopg.Error as error:
+            link.close()
+            raise address.lost(error, False) from None
+        if shares:
+            raise address.error(_POOLED)
+        link.has_own_session = True
 
     def _forget(self, loan: Loan) -> None:
         del loan.lanes[self._key]

@@ -56,9 +56,18 @@ class Link:
         # Between its user and the heartbeat.
         self._lock = threading.RLock()
         self.used = True
+        # Whether it is known to keep one process of the server's, as it does not behind a transaction pooler.
+        self.has_own_session = False
         # The sessions that have seen that this server still has what they read and wrote.
         self.trusted_by: WeakSet[Any] = WeakSet()
         _links.add(self)
+
+    def server_process(self, patience: float | None = None) -> int:
+        batch = Batch()
+        batch.patience = patience
+        batch.add("SELECT pg_backend_pid()", (), [].extend)
+        [[(process,)]] = self.send(batch)
+        return int(process)
 
     def send(self, batch: Batch) -> list[Rows]:
         """Run its statements. Gives the rows of each that has a receiver."""
@@ -67,7 +76,7 @@ class Link:
     def _send(self, batch: Batch) -> list[Rows]:
         self._lock.acquire()
         self.used = True
-        self.connection.patience = None if batch.may_take_long else self._patience
+        self.connection.patience = None if batch.may_take_long else batch.patience or self._patience
         parts = batch.parts
         if len(parts) > 1 and self.connection.pgconn.transaction_status == TransactionStatus.IDLE:
             # The first part has the BEGIN. If that failed unheard, each later part would commit by itself.

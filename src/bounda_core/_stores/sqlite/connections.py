@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import get_ident
 
-from bounda_core._model.excerpts import shorten
+from bounda_core._model.values.excerpts import shorten
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of, primary_code
 

@@ -12,7 +12,7 @@ from bounda_story._race.complete.shortest import Shortest
 from bounda_story._race.complete.states import Failed, Space, moves_of
 from bounda_story._race.failure import Broken
 from bounda_story._race.plan import Plan
-from bounda_story._race.replay import Witness, confirm, replay, shrink
+from bounda_story._race.runs.replay import RepeatCheck, confirm, replay, shrink
 from bounda_story._race.tally import Tally
 
 __tracebackhide__ = True
@@ -35,10 +35,10 @@ def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
         names = graph.marks.names(marks)
         sent, struck = ([cast(tuple[str, int], n)[1] for n in names if _is(n, kind)] for kind in ("sent", "struck"))
         tally.count(runs, [name for name in names if isinstance(name, type)], sent, struck)
-    witness = Witness()
+    repeats = RepeatCheck()
     replays = [*[(path, tally) for path in finds.unfinished()], *[(path, None) for path in finds.latest] * 2]
     for path, counted_in in replays:
-        if broken := replay(plan, moves_of(path), witness, counted_in, projected=not graph.projections_move):
+        if broken := replay(plan, moves_of(path), repeats, counted_in, projected=not graph.projections_move):
             raise confirm(plan, broken.run.moves, broken)
 
 
@@ -52,7 +52,9 @@ class _Refuted(Exception):
 
 class _Search:
     def __init__(self, plan: Plan, tally: Tally, max_states: int) -> None:
-        self._plan, self._tally, self._max_states = plan, tally, max_states
+        self._plan = plan
+        self._tally = tally
+        self._max_states = max_states
         self.details: set[Detail] = set()
         # A failure that may not have the fewest moves.
         self.failure: Broken | None = None
@@ -101,5 +103,6 @@ class _Search:
         raise confirm(self._plan, failed.moves, failed.broken)
 
     def _show(self, states: int, finds: Finds) -> None:
-        self._tally.states, self._tally.runs = states, finds.runs
+        self._tally.states = states
+        self._tally.runs = finds.runs
         self._tally.tick()

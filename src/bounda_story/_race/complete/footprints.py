@@ -4,7 +4,10 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 # Every move reads the first, so that it clashes with one that may have written anything.
-ALWAYS, CLOCK, DEADLINES, SERVICES = 1, 2, 4, 8
+ALWAYS = 1
+CLOCK = 2
+DEADLINES = 4
+SERVICES = 8
 _FIXED_BITS = 4
 
 
@@ -20,7 +23,8 @@ class Footprint(NamedTuple):
         return bool(self[1] & (other[0] | other[1]) or self[0] & other[1])
 
 
-NOTHING, EVERYTHING = Footprint(0, 0), Footprint(-1, -1)
+NOTHING = Footprint(0, 0)
+EVERYTHING = Footprint(-1, -1)
 
 
 class Bits:
@@ -30,7 +34,8 @@ class Bits:
         self._bits: dict[Hashable, int] = {}
 
     def of(self, names: Iterable[Hashable]) -> int:
-        bits, found = self._bits, 0
+        bits = self._bits
+        found = 0
         for name in names:
             found |= bits.get(name) or bits.setdefault(name, 1 << len(bits) + _FIXED_BITS)
         return found

@@ -11,20 +11,19 @@ from datetime import datetime
 from typing import Any
 
 from bounda_core import Command
-from bounda_core._model.handlers import PROJECTION
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
 from bounda_core._testing.snapshots import Detail
 from bounda_story._race.complete.footprints import ALWAYS, CLOCK, DEADLINES, EVERYTHING, SERVICES, Bits, Footprint
 from bounda_story._race.complete.keys import Keys
 from bounda_story._race.complete.travel import Traveller
 from bounda_story._race.complete.watch import Watch
-from bounda_story._race.complete.worlds import Edge, Stored, World
-from bounda_story._race.effects import facts_since, has_acted
+from bounda_story._race.complete.worlds import Edge, StoreSummary, World
 from bounda_story._race.failure import Broken
-from bounda_story._race.judge import ask, check_always
-from bounda_story._race.moves import Move
-from bounda_story._race.outlook import TICK, Outlook
+from bounda_story._race.moves import TICK, Move, PossibleMoves
 from bounda_story._race.plan import Plan
+from bounda_story._race.runs.effects import facts_since, has_acted
+from bounda_story._race.runs.judge import ask, check_always
 
 __tracebackhide__ = True
 
@@ -39,12 +38,17 @@ class Graph:
     """Its methods raise Broken, with a run that is of no use. The caller knows the moves that lead there."""
 
     def __init__(self, plan: Plan, details: set[Detail]) -> None:
-        self.plan, self.details = plan, details
-        self.marks, self._bits = Bits(), Bits()
-        self._watch, self._keys = Watch(), Keys(details)
+        self.plan = plan
+        self.details = details
+        self.marks = Bits()
+        self._bits = Bits()
+        self._watch = Watch()
+        self._keys = Keys(details)
         self._traveller = Traveller(plan, self._watch, self._keys.number, self._settle)
         run = self._traveller.run
-        self.start, self.end, self.wiring = run.harness.clock.now(), run.end, run.harness.wiring
+        self.start = run.harness.clock.now()
+        self.end = run.end
+        self.wiring = run.harness.wiring
         self._since = run.harness.last_position()
         # The times that were read in `given` are likely to be read again, and knowing that now saves a new start.
         details.update(detail for detail in self._watch.details if isinstance(detail, type))
@@ -64,26 +68,27 @@ class Graph:
     def has_hidden_services(self) -> bool:
         return self._traveller.services.now.hidden
 
-    def outlook(self, world: World, now: datetime) -> Outlook:
+    def options(self, world: World, now: datetime) -> PossibleMoves:
         phase = bisect(world.stored.retries, now)
-        if phase not in world.outlooks:
+        if phase not in world.options_by_phase:
             self._traveller.go_to(world.way, now)
-            self._note_outlook(world)
-        return world.outlooks[phase]
+            self._note_options(world)
+        return world.options_by_phase[phase]
 
-    def _note_outlook(self, world: World) -> None:
+    def _note_options(self, world: World) -> None:
         run = self._traveller.run
-        outlook = run.outlook()
+        options = run.options()
         # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
         # can do is show the checks the first world, which no other move may lead to.
         if not (self.plan.always and world is next(iter(self._worlds.values()))):
-            outlook = outlook._replace(crashes=tuple([move for move in outlook.crashes if move.what != PROJECTION]))
-        world.outlooks[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(outlook)
+            options = options._replace(crashes=tuple([move for move in options.crashes if move.what != PROJECTION]))
+        world.options_by_phase[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(options)
 
     def allows(self, world: World, now: datetime, index: int) -> bool:
         """Whether the condition of this attempt holds."""
         if (answer := world.answers.get(index, world.answers.get((index, now)))) is None:
-            run, condition = self._traveller.go_to(world.way, now), self.plan.attempts[index].when
+            run = self._traveller.go_to(world.way, now)
+            condition = self.plan.attempts[index].when
             assert condition is not None
             self._begin()
             answer = bool(ask(run, condition, "when="))
@@ -120,10 +125,12 @@ class Graph:
         self._traveller.run.ledger.readings.clear()
 
     def _make(self, world: World, now: datetime, move: Move) -> Edge:
-        traveller, watch = self._traveller, self._watch
+        traveller = self._traveller
+        watch = self._watch
         run = traveller.go_to(world.way, now)
         boundary = run.stage.boundary
-        injections, first_step = boundary and boundary.injections.pending, len(run.stage.steps)
+        injections = boundary and boundary.injections.pending
+        first_step = len(run.stage.steps)
         self._begin(in_handler=bool(world.way.tail) and move.verb in ("resume", "abort", "release"))
         run.act(move)
         uses = tuple(run.stage.boundary.injections.uses) if run.stage.boundary else ()
@@ -153,7 +160,8 @@ class Graph:
         return Edge(move, after, marks, uses, Footprint(read, written), is_inert=not (acted or watch.anything))
 
     def _footprint(self, facts: list[Any]) -> Footprint:
-        watch, deadlines = self._watch, 0
+        watch = self._watch
+        deadlines = 0
         all_timed = "envelopes" in self.details or "lag" in self.details
         for fact in facts:
             if (cls := type(fact)) is Decided:
@@ -182,9 +190,13 @@ class Graph:
         if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
             self._traveller.note_touch(world.way, (now, move))
 
-    def _arrive(self, source: World, timed: tuple[datetime, Move], stored: Stored, used: bool) -> tuple[World, bool]:
+    def _arrive(
+        self, source: World, timed: tuple[datetime, Move], stored: StoreSummary, used: bool
+    ) -> tuple[World, bool]:
         """Make the `always` checks, unless they are known to pass. Also says whether the services changed."""
-        traveller, watch, run = self._traveller, self._watch, self._traveller.run
+        traveller = self._traveller
+        watch = self._watch
+        run = self._traveller.run
         guess = None if used else self._worlds.get(self._keys.of_run(run, stored, source.services))
         if guess and guess.is_quiet:
             if not traveller.services_changed():
@@ -193,16 +205,20 @@ class Graph:
                     traveller.note_touch(source.way, timed)
                 return guess, False
             used = True
-        before, move_saw_clock, watch.clock = traveller.services.now, watch.clock, False
+        before = traveller.services.now
+        move_saw_clock = watch.clock
+        watch.clock = False
         changed = bool(guess and guess.is_quiet)
         watch.read.clear()
         check_always(run)
-        check_saw_clock, watch.clock = watch.clock, watch.clock or move_saw_clock
+        check_saw_clock = watch.clock
+        watch.clock = watch.clock or move_saw_clock
         if traveller.has_services:
             changed |= traveller.services.look() != before
         services = traveller.services.now.number if changed else source.services
         if traveller.services.now.hidden and (used or changed):  # Part of it cannot be seen, so it is like no other.
-            services, changed = object(), True
+            services = object()
+            changed = True
         if touched := changed or source.way.tail_touches:
             traveller.note_touch(source.way, timed)
         world = self._world(source, timed, stored, services, touched)
@@ -216,7 +232,9 @@ class Graph:
         # They often hold a fake themselves, so they count as reading the services in any case.
         return -1 if self._watch.anything else SERVICES | self._bits.of(self._watch.read)
 
-    def _world(self, source: World | None, timed: Any, stored: Stored, services: Hashable, touched: bool) -> World:
+    def _world(
+        self, source: World | None, timed: Any, stored: StoreSummary, services: Hashable, touched: bool
+    ) -> World:
         run = self._traveller.run
         key = self._keys.of_run(run, stored, services)
         if (world := self._worlds.get(key)) is None:
@@ -227,10 +245,10 @@ class Graph:
                 world = World(self._traveller.way_here(), stored, stored, services)
             world.is_quiet = not self.plan.always
             self._worlds[key] = world
-            self._note_outlook(world)
+            self._note_options(world)
         return world
 
-    def _stored(self) -> Stored:
+    def _stored(self) -> StoreSummary:
         return self._keys.of_store(self._traveller.run, self._since)
 
     def _notice(self) -> None:

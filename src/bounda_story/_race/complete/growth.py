@@ -45,7 +45,9 @@ def cut_short(space: Space, max_states: int, states: list[State], runs: int) -> 
 
 
 def _causes(space: Space, states: set[State]) -> Iterator[_Cause]:
-    plan, full, total = space.graph.plan, space.first.budget, len(states)
+    plan = space.graph.plan
+    full = space.first.budget
+    total = len(states)
 
     def ignoring(*names: str) -> float:
         """How many states there are for each that would be left if these parts of a state did not count."""
@@ -74,9 +76,11 @@ def _causes(space: Space, states: set[State]) -> Iterator[_Cause]:
         "race the attempts on each instance apart, or use a domain without the subscribers that do not matter",
     )
     if space.graph.has_hidden_services:
-        what, remedy = "a service whose state cannot be seen", "keep its state in attributes, lists and dicts"
+        what = "a service whose state cannot be seen"
+        remedy = "keep its state in attributes, lists and dicts"
     else:
-        what, remedy = "the state of the services", "let the fakes keep less: a set or a total, not a log of calls"
+        what = "the state of the services"
+        remedy = "let the fakes keep less: a set or a total, not a log of calls"
     yield _Cause(ignoring("services"), what, remedy)
     if plan.redeliveries:
         factor = only(lambda state: state.budget.crashes == full.crashes)

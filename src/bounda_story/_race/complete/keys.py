@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from typing import Any, TypeVar, cast
 
 from bounda_core._testing.snapshots import Detail, contents
-from bounda_story._race.complete.worlds import Stored
-from bounda_story._race.outlook import TICK
-from bounda_story._race.run import Run
+from bounda_story._race.complete.worlds import StoreSummary
+from bounda_story._race.moves import TICK
+from bounda_story._race.runs.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.faults import kind_of
 
@@ -29,13 +29,15 @@ class Keys:
     def shared(self, value: T) -> T:
         return cast(T, self._shared.setdefault(value, value))
 
-    def of_store(self, run: Run, since: int) -> Stored:
+    def of_store(self, run: Run, since: int) -> StoreSummary:
         parts, prospects = contents(run.harness.app, since, run.end + TICK, self._details, self._digest)
         numbers = tuple(map(self.number, parts))
-        return self.shared(Stored(numbers, self.number(parts.deadlines), *prospects))
+        return self.shared(StoreSummary(numbers, self.number(parts.deadlines), *prospects))
 
-    def of_run(self, run: Run, stored: Stored, services: Hashable) -> Hashable:
-        boundary, pauses, digest = run.stage.boundary, run.stage.pauses, self._digest
+    def of_run(self, run: Run, stored: StoreSummary, services: Hashable) -> Hashable:
+        boundary = run.stage.boundary
+        pauses = run.stage.pauses
+        digest = self._digest
         calls = faults = paused = None
         if run.ledger.first_calls:
             first_calls = run.ledger.first_calls.items()

@@ -10,7 +10,9 @@ With no delivery waiting, an attempt that every run sends can be that work, toge
 """
 
 from collections.abc import Callable
+from datetime import timedelta
 
+from bounda_core._model.wiring.handlers import Subscription
 from bounda_story._race.complete.finds import Finds
 from bounda_story._race.complete.footprints import DEADLINES, EVERYTHING, NOTHING, Footprint
 from bounda_story._race.complete.states import Path, Seen, Space, State
@@ -27,7 +29,16 @@ _TIME = Footprint(DEADLINES, 0)
 
 
 class NoProof(Exception):
-    """In this race a release may do what no other moves can."""
+    """In this race a release may choose a unit that no single move can, so early releases must be tried too.
+
+    Both take their units from the same dispatcher, but a drain reads the clock once and goes cycle by cycle, while a
+    move takes the first unit of one cursor now.
+    """
+
+
+def _retries_at_once(handler: Subscription) -> bool:
+    retry = handler.retry
+    return retry is not None and retry.attempts > 1 and timedelta() in (retry.wait, retry.max_wait)
 
 
 class Below:
@@ -42,49 +53,54 @@ class Below:
 
 class Proof:
     def __init__(self, space: Space, on_state: Callable[[], None]) -> None:
-        self._space, self._on_state = space, on_state
+        self._space = space
+        self._on_state = on_state
         self._reorders = not _ORDERS & space.graph.details
-        self.finds, self.seen = Finds(), Seen[Below]()
+        self.finds = Finds()
+        self.seen = Seen[Below]()
 
     def run(self) -> None:
-        # A release leaves the timers that come due while it runs, and a held story can fire them.
-        if "clock" in self._space.graph.details:
-            raise NoProof
-        # A release takes a cursor's new events before a retry that has only just come due, and a held story does not.
-        for retry in (handler.retry for handler in self._space.graph.wiring.subscriptions):
-            if retry and retry.attempts > 1 and not (retry.wait and (retry.max_wait is None or retry.max_wait)):
-                raise NoProof
+        if "clock" in self._space.graph.details or any(map(_retries_at_once, self._space.graph.wiring.subscriptions)):
+            raise NoProof  # Work comes due in the middle of a drain, which goes on with what it had.
         self._visit(self._space.first, None, 0, 0)
 
     def _visit(self, state: State, path: Path, marks: int, depth: int) -> Below:
-        # A release gives each blocked queue a try in turn, and a held story stays with the oldest.
+        # A drain gives each blocked queue a try in turn, and a move only ever the oldest.
         if depth >= _MOST_MOVES or state.world.stored.has_blocked_queue:
             raise NoProof
         self.seen.add(state, below := Below())
         self._on_state()
-        space, work, later, everything = self._space, NOTHING, _TIME, NOTHING
-        outlook = space.outlook(state, path)
+        space = self._space
+        work = NOTHING
+        later = _TIME
+        everything = NOTHING
+        options = space.options(state, path)
         # Mishaps come last, since the states after them are mostly covered by then.
-        mishaps = [*outlook.crashes] if state.budget.crashes else []
+        mishaps = [*options.crashes] if state.budget.crashes else []
         others_done = False
-        for moves in ([*outlook.work], mishaps):
+        for moves in ([*options.work], mishaps):
             for move in moves:
                 footprint, child = self._try(state, move, path, marks, depth, below, mishaps)
-                work, everything = work.join(footprint), everything.join(footprint)
+                work = work.join(footprint)
+                everything = everything.join(footprint)
                 if child:
-                    work, later, everything = work.join(child.work), later.join(child.later), everything.join(child.all)
-            if not others_done and (not (outlook.work and self._reorders) or work.clashes(later)):
-                others_done, by_time = True, space.by_time(outlook, state.now)
+                    work = work.join(child.work)
+                    later = later.join(child.later)
+                    everything = everything.join(child.all)
+            if not others_done and (not (options.work and self._reorders) or work.clashes(later)):
+                others_done = True
+                by_time = space.by_time(options, state.now)
                 others = [*space.sends(state, path), *by_time]
-                others += () if outlook.work or FIRE in by_time else space.endings(state)
+                others += () if options.work or FIRE in by_time else space.endings(state)
                 for move in others:
                     footprint, child = self._try(state, move, path, marks, depth, below, others)
                     everything = everything.join(footprint).join(child.all if child else NOTHING)
-                    leads = child and self._reorders and not outlook.work and space.is_certain(move)
+                    leads = child and self._reorders and not options.work and space.is_certain(move)
                     if leads and child and not footprint.join(child.work).clashes(child.later):
                         break
         below.all = everything.join(Footprint(state.world.watched, 0))
-        below.work, below.later = work, later if outlook.work else below.all.join(_TIME)
+        below.work = work
+        below.later = later if options.work else below.all.join(_TIME)
         return below
 
     def _try(

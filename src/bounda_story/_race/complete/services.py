@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from bounda_story._race.complete.images import Image, Probe, restore_image, take_image
-from bounda_story._race.run import Run
+from bounda_story._race.runs.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.proxies import Proxy
 from bounda_story._story.runner import Runner
@@ -31,7 +31,8 @@ class LiveServices:
 
     def __init__(self, run: Run, number: Callable[[Hashable], int], other: Run | None) -> None:
         """Without an `other` run to compare with, nothing is ever put back in place."""
-        self._run, self._number = run, number
+        self._run = run
+        self._number = number
         self._images: dict[Look, Image] | None = None if other is None else {}
         # What both runs reach is the test's own, such as a list that logs every run, and must be left alone.
         self._shared = {id(thing): thing for thing in _walk(other)[1].mutables()} if other else {}
@@ -61,7 +62,8 @@ class LiveServices:
             return False
         if look != self.now:
             restore_image(self._images[look])
-            self.now, self._probe = look, self._probes[look]
+            self.now = look
+            self._probe = self._probes[look]
             self.is_spoiled = self.look() != look
         return not self.is_spoiled
 

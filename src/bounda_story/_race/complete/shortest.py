@@ -12,7 +12,8 @@ __tracebackhide__ = True
 class Shortest:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self.finds, self.seen = Finds(), Seen[bool]()
+        self.finds = Finds()
+        self.seen = Seen[bool]()
         self.seen.add(space.first, True)
         # With a move, an entry stands for that move alone. Each fault that strikes counts as one more move, so the
         # variants that have one wait for their turn here, like the states that are one move further.
@@ -22,7 +23,8 @@ class Shortest:
         """Make the moves of one more state. False if there is none."""
         if not self._frontier:
             return False
-        space, (state, before, marks, only) = self._space, self._frontier.popleft()
+        space = self._space
+        (state, before, marks, only) = self._frontier.popleft()
         moves = [only] if only else self._moves(state, before)
         for move in moves:
             path = move, before
@@ -41,6 +43,7 @@ class Shortest:
         return True
 
     def _moves(self, state: State, path: Path) -> list[Move]:
-        space, outlook = self._space, self._space.outlook(state, path)
-        moves = [*space.sends(state, path), *outlook.work, *space.by_time(outlook, state.now), *space.endings(state)]
-        return [*moves, *outlook.crashes] if state.budget.crashes else moves
+        space = self._space
+        options = self._space.options(state, path)
+        moves = [*space.sends(state, path), *options.work, *space.by_time(options, state.now), *space.endings(state)]
+        return [*moves, *options.crashes] if state.budget.crashes else moves

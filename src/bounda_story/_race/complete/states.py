@@ -5,12 +5,10 @@ from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from bounda_story._race import moves
-from bounda_story._race.choices import variants
 from bounda_story._race.complete.graph import Graph
 from bounda_story._race.complete.worlds import Edge, World
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import RELEASE, Move
-from bounda_story._race.outlook import Outlook
+from bounda_story._race.moves import RELEASE, Move, PossibleMoves, variants
 
 __tracebackhide__ = True
 
@@ -39,7 +37,8 @@ class State(NamedTuple):
 
 class Failed(Exception):
     def __init__(self, path: Path, broken: Broken) -> None:
-        self.moves, self.broken = moves_of(path), broken
+        self.moves = moves_of(path)
+        self.broken = broken
 
 
 def moves_of(path: Path) -> list[Move]:
@@ -54,16 +53,17 @@ class Space:
     """Its methods raise Failed."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self._plan = graph, (plan := graph.plan)
+        self.graph = graph
+        self._plan = (plan := graph.plan)
         budget = Budget(tuple(range(len(plan.faults))), plan.redeliveries, plan.pauses)
         self.first = State(graph.root, graph.start, tuple(range(len(plan.attempts))), budget)
         self._sends = [moves.send(index) for index in self.first.attempts]
         self._optional = {index for index, attempt in enumerate(plan.attempts) if attempt.when is not None}
-        self._by_time: dict[tuple[Outlook, datetime], list[Move]] = {}
+        self._by_time: dict[tuple[PossibleMoves, datetime], list[Move]] = {}
 
-    def outlook(self, state: State, path: Path) -> Outlook:
+    def options(self, state: State, path: Path) -> PossibleMoves:
         try:
-            return self.graph.outlook(state.world, state.now)
+            return self.graph.options(state.world, state.now)
         except Broken as broken:
             raise Failed(path, broken) from None
 
@@ -74,9 +74,9 @@ class Space:
         except Broken as broken:
             raise Failed(path, broken) from None
 
-    def by_time(self, outlook: Outlook, now: datetime) -> list[Move]:
-        if (found := self._by_time.get((outlook, now))) is None:
-            found = self._by_time[outlook, now] = outlook.by_time(now, self.graph.end, self._plan.times)
+    def by_time(self, options: PossibleMoves, now: datetime) -> list[Move]:
+        if (found := self._by_time.get((options, now))) is None:
+            found = self._by_time[options, now] = options.by_time(now, self.graph.end, self._plan.times)
         return found
 
     def is_certain(self, move: Move) -> bool:

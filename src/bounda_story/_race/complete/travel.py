@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from bounda_story._race.complete.services import LiveServices, Look
 from bounda_story._race.complete.watch import Watch
-from bounda_story._race.judge import check_always
 from bounda_story._race.moves import Move
 from bounda_story._race.plan import Plan
-from bounda_story._race.run import Position, Run
+from bounda_story._race.runs.judge import check_always
+from bounda_story._race.runs.run import Position, Run
 
 __tracebackhide__ = True
 
@@ -38,13 +38,17 @@ class Way(NamedTuple):
 
 class Traveller:
     def __init__(self, plan: Plan, watch: Watch, number: Callable[[Hashable], int], settle: Callable[[], None]) -> None:
-        self._plan, self._watch, self._number, self._settle = plan, watch, number, settle
+        self._plan = plan
+        self._watch = watch
+        self._number = number
+        self._settle = settle
         self.run = Run(plan, watch)
         self.has_services = bool(self.run.harness.services())
         other = None
         if self.has_services:
             # The run in use must be the latest, since a check may hold whatever `given` built last.
-            other, self.run = self.run, Run(plan, watch)
+            other = self.run
+            self.run = Run(plan, watch)
         self.services = LiveServices(self.run, number, other)
         # The touches that the services of the run have had.
         self._touches: tuple[Touch, ...] = ()
@@ -60,7 +64,7 @@ class Traveller:
         self._touches = (*way.touches, Touch(way.position, (*way.tail, move)))
 
     def note_stray_touch(self, way: Way) -> None:
-        """Something changed the services that no way has."""
+        """The fakes are in a state that no saved path gives, so restore them before the next move."""
         self._touches = (*self._touches, Touch(way.position, ()))
 
     def go_to(self, way: Way, now: datetime) -> Run:
@@ -82,7 +86,8 @@ class Traveller:
     def _rebuild_services(self, touches: tuple[Touch, ...]) -> None:
         done = len(self._touches)
         if self.services.is_spoiled or done > len(touches) or (done and self._touches[-1] is not touches[done - 1]):
-            self.run, done = Run(self._plan, self._watch), 0
+            self.run = Run(self._plan, self._watch)
+            done = 0
             self.services = LiveServices(self.run, self._number, None)
         for touch in touches[done:]:
             self._play(*touch)

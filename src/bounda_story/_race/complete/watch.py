@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from bounda_core import App, Context, ManualClock, Recorded, Ref
-from bounda_core._model.handlers import PROJECTION, Handler
+from bounda_core._model.wiring.handlers import PROJECTION, Handler
 from bounda_core._testing.interceptors import (
     ActiveReaction,
     Call,
@@ -112,9 +112,11 @@ class Watch(Interceptor):
         elif last.__class__ is Recorded and not self.details.issuperset((type(last.event), "places")):
             arguments = *arguments[:-1], _WatchedRecorded(last, self.details)
         if getattr(handler, "kind", None) == PROJECTION:
-            rows, name = arguments[0], getattr(handler, "name", "")
+            rows = arguments[0]
+            name = getattr(handler, "name", "")
             arguments = _Rows(type(rows), rows, partial(self._of_rows, rows, name)), *arguments[1:]
-        outer, self._in_user_code = self._in_user_code, True
+        outer = self._in_user_code
+        self._in_user_code = True
         try:
             result = proceed(handler, reaction, arguments)
             if reaction is not None and type(result) is Raised:

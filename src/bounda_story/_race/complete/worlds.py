@@ -7,12 +7,11 @@ from typing import NamedTuple
 from bounda_core._testing.snapshots import Contents
 from bounda_story._race.complete.footprints import Footprint
 from bounda_story._race.complete.travel import Way
-from bounda_story._race.moves import Move
-from bounda_story._race.outlook import Outlook
+from bounda_story._race.moves import Move, PossibleMoves
 from bounda_story._story.outside.faults import Use
 
 
-class Stored(NamedTuple):
+class StoreSummary(NamedTuple):
     """What the search keeps of a store. `parts` has a number for each part of its `Contents`."""
 
     parts: tuple[int, ...]
@@ -47,13 +46,16 @@ class World:
     In between is the *phase*: how many of the retries are due, which decides what a delivery delivers.
     """
 
-    __slots__ = ("answers", "base", "edges", "is_quiet", "outlooks", "services", "stored", "watched", "way")
+    __slots__ = ("answers", "base", "edges", "is_quiet", "options_by_phase", "services", "stored", "watched", "way")
 
-    def __init__(self, way: Way, base: Stored, stored: Stored, services: Hashable) -> None:
+    def __init__(self, way: Way, base: StoreSummary, stored: StoreSummary, services: Hashable) -> None:
         # `base` is the store at the way's position, which differs from `stored` only during a pause.
-        self.way, self.base, self.stored, self.services = way, base, stored, services
+        self.way = way
+        self.base = base
+        self.stored = stored
+        self.services = services
         self.edges: dict[Hashable, Edge] = {}
-        self.outlooks: dict[int, Outlook] = {}
+        self.options_by_phase: dict[int, PossibleMoves] = {}
         # To the conditions of attempts.
         self.answers: dict[Hashable, bool] = {}
         # Whether the `always` checks have passed here in a way that holds at any time, and what they and the

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import define
 
 from bounda_core import Service
-from bounda_core._model.handlers import Handler
+from bounda_core._model.wiring.handlers import Handler
 from bounda_core._testing.facts import Delivery
 from bounda_core._testing.interceptors import (
     ActiveReaction,
@@ -20,7 +20,7 @@ from bounda_core._testing.interceptors import (
     Send,
     Unschedule,
 )
-from bounda_story._story.ledger import Ledger
+from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.calls import History, identity
 
 __tracebackhide__ = True

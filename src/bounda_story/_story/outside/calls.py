@@ -7,14 +7,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from bounda_core import Service
-from bounda_core._model.equality import same_value
-from bounda_core._model.shapes import fields_of
-from bounda_core._model.values import detached, is_immutable
+from bounda_core._model.values.copies import detached, is_immutable
+from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.shapes import fields_of
 from bounda_core._testing.facts import Delivery
-from bounda_story._story.effects import event_of, who
 from bounda_story._story.failure import Problem
-from bounda_story._story.notes import spell_call
-from bounda_story._story.step import Step, name
+from bounda_story._story.step import Step, name, spell_call
+from bounda_story._story.words.effects import event_of, who
 
 _MOST_LEVELS = 20
 
@@ -89,7 +88,9 @@ class History:
             self._freely = self._counted.copy()
         else:
             self._freely = self._latest + self._freely if by_chaos or self.crashed else []
-        self._with_key, self._latest, self.crashed = self._counted.copy(), [], False
+        self._with_key = self._counted.copy()
+        self._latest = []
+        self.crashed = False
 
     def is_repeat(self, call: StubCall, key: str) -> bool:
         """Takes note of the call."""

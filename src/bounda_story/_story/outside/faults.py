@@ -6,13 +6,12 @@ from attrs import field, frozen
 
 from bounda_core import Service
 from bounda_core._testing.interceptors import Call, Interceptor, Proceed, Raised
-from bounda_story._story.display import show_error
-from bounda_story._story.effects import who
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger import Ledger
-from bounda_story._story.notes import Note
+from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.boundary import NUMBERED, CallService, RunRecord, Runs
-from bounda_story._story.step import Step, name
+from bounda_story._story.step import Note, Step, name
+from bounda_story._story.words.display import show_error
+from bounda_story._story.words.effects import who
 
 __tracebackhide__ = True
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from unittest.mock import AsyncMock, Mock
 
 from bounda_core import Service
-from bounda_core._model.annotations import (
+from bounda_core._model.values.annotations import (
     alternatives,
     class_of,
     own_annotations,
@@ -117,7 +117,8 @@ def methods_of_object(service: Service[Any], value: object) -> Mapping[str, Meth
         return methods_of(cls)
     if is_function(value):
         return {"__call__": method_of("__call__", value)}
-    cls, attributes = type(value), getattr(value, "__dict__", {})
+    cls = type(value)
+    attributes = getattr(value, "__dict__", {})
     own = {name: item for name, item in attributes.items() if callable(item) and is_method_name(name)}
     return {**methods_of(cls), **{name: method_of(name, item) for name, item in own.items()}}
 

@@ -14,16 +14,16 @@ from typing import Any
 
 from greenlet import getcurrent, greenlet
 
-from bounda_core._model.handlers import Handler
+from bounda_core._model.wiring.handlers import Handler
 from bounda_core._testing.facts import Delivery
 from bounda_core._testing.harness import Harness
 from bounda_core._testing.interceptors import ActiveReaction, Call, GetNow, Interceptor, Invoke, Proceed, Raised
-from bounda_story._story.effects import event_of, who
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import Fingerprinter
-from bounda_story._story.ledger import Ledger
-from bounda_story._story.notes import Note
+from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.boundary import NUMBERED, ReadService, RunRecord, Runs
+from bounda_story._story.step import Note
+from bounda_story._story.words.effects import event_of, who
 
 __tracebackhide__ = True
 
@@ -57,18 +57,20 @@ class Pause:
         self._delivery = self._stopped_in = greenlet(self._run)
         self._delivery.gr_context = contextvars.copy_context()
 
+    @property
+    def is_on_this_thread(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def _run(self) -> None:
         with suppress(Crash):
             self._work()
 
     def go_on(self, crash: bool) -> None:
         """For the story. It returns when the delivery has paused or ended, and raises what that raised."""
+        if not self.is_on_this_thread:
+            raise Problem("a delivery must be resumed on the thread that paused it")
         self._has_crashed = crash
         self.by = None
-        if threading.current_thread() is not self._thread:
-            if crash:
-                return
-            raise Problem("a delivery must be resumed on the thread that paused it")
         self._delivery.parent = getcurrent()
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
@@ -100,7 +102,7 @@ class Pause:
 
     def stop_if_due(self) -> None:
         """For the delivery. After a call from another thread, it stops as soon as its own thread gets here."""
-        if self.by is not None and threading.current_thread() is self._thread:
+        if self.by is not None and self.is_on_this_thread:
             self._has_paused = True
             self._stopped_in = getcurrent()
             assert self._delivery.parent is not None
@@ -185,6 +187,8 @@ class Pauses(Interceptor):
             run.history.crashed = True
 
     def resume_all(self, *, crash: bool) -> None:
+        if crash:  # One that another thread paused cannot be reached from here, and is only forgotten.
+            self.by_lane = {lane: pause for lane, pause in self.by_lane.items() if pause.is_on_this_thread}
         try:
             while self.by_lane:
                 self.resume(next(iter(self.by_lane)), crash=crash)

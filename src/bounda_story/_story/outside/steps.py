@@ -6,17 +6,17 @@ from itertools import zip_longest
 from typing import Any
 
 from bounda_core import Service
-from bounda_core._model.equality import same_value
-from bounda_story._story import hints
-from bounda_story._story.display import show
+from bounda_core._model.values.equality import same_value
 from bounda_story._story.failure import Problem
-from bounda_story._story.matching import differences
-from bounda_story._story.notes import spell_call
 from bounda_story._story.outside.calls import StubCall, arguments_of, describe_call, origin_of
 from bounda_story._story.outside.faults import Fault, Injection
 from bounda_story._story.outside.methods import is_method_name, methods_of_object, no_such_method
 from bounda_story._story.outside.stubs import Stub
 from bounda_story._story.stage import Stage
+from bounda_story._story.step import spell_call
+from bounda_story._story.steps.matching import differences
+from bounda_story._story.words import hints
+from bounda_story._story.words.display import show
 
 __tracebackhide__ = True
 
@@ -32,10 +32,12 @@ def stub(stage: Stage, service: Service[Any], fake: object, answers: Mapping[str
 
 
 def check_fault(stage: Stage, fault: Fault) -> None:
-    service, name = fault.service, fault.method
+    service = fault.service
+    name = fault.method
     provided = stage.harness.services().get(service)
     if stage.boundary and (stubbed := stage.boundary.stubs.current.get(service)):
-        methods, provided = stubbed.methods, None
+        methods = stubbed.methods
+        provided = None
     else:
         methods = dict(methods_of_object(service, provided))
     if name not in methods and not (is_method_name(name) and callable(getattr(provided, name, None))):
@@ -99,7 +101,8 @@ def _expected(stubbed: Stub, index: int, call: object) -> StubCall:
 
 
 def _differences(expected: Sequence[StubCall], actual: Sequence[StubCall], start: int) -> Iterator[str]:
-    ours, theirs = list(expected[start:]), list(actual[start:])
+    ours = list(expected[start:])
+    theirs = list(actual[start:])
     while ours and theirs and ours[-1].matches(theirs[-1]):
         del ours[-1], theirs[-1]
     matcher = SequenceMatcher(None, [call.method for call in ours], [call.method for call in theirs], autojunk=False)

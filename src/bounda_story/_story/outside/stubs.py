@@ -8,14 +8,12 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from bounda_core import Service
-from bounda_core._model.annotations import own_annotations, signature_of
-from bounda_core._model.values import detached
+from bounda_core._model.values.annotations import own_annotations, signature_of
+from bounda_core._model.values.copies import detached
 from bounda_core._testing.harness import Harness
 from bounda_core._testing.interceptors import ActiveReaction, Call, GetService, Interceptor, Proceed, Raised
-from bounda_story._story.effects import who
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger import Ledger
-from bounda_story._story.notes import Note, spell_call
+from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.boundary import CallService, ReadService, Runs
 from bounda_story._story.outside.calls import StubCall, arguments_of, as_it_is_now
 from bounda_story._story.outside.methods import (
@@ -29,6 +27,8 @@ from bounda_story._story.outside.methods import (
     no_such_method,
 )
 from bounda_story._story.outside.proxies import entering, intercepting, proxy
+from bounda_story._story.step import Note, spell_call
+from bounda_story._story.words.effects import who
 
 __tracebackhide__ = True
 
@@ -68,7 +68,8 @@ class Stub:
             if not _fits(answer, args, kwargs):
                 # Its parameters may have other names than the method's, or expect the defaults too.
                 bound = method.bind(args, kwargs)
-                args, kwargs = bound.args, bound.kwargs
+                args = bound.args
+                kwargs = bound.kwargs
                 signature_of(answer).bind(*args, **kwargs)
             return lambda: answer(*args, **kwargs)
         if self.fake is not None and hasattr(self.fake, name):

@@ -1,0 +1,1 @@
+"""What users write to declare a domain."""

@@ -1,0 +1,1 @@
+"""Users' types and values: describing, comparing, copying and showing them."""

@@ -1,0 +1,127 @@
+"""What every kind of class with fields has in common. `shapes.py` has the kinds, and is the one to import."""
+
+import copy
+import typing
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.annotations import bind, class_of, own_annotations, resolve_in_class, substitute
+
+
+class Field(NamedTuple):
+    name: str
+    # What the constructor calls it, or None if the constructor does not take it.
+    argument: str | None
+    # As written, so perhaps text. `Shape.annotation` resolves it.
+    declared: Any
+    required: bool
+    shown: bool = True
+    compared: bool = True
+    # Whether the constructor converts what it is given.
+    converts: bool = False
+    # What makes its default, unless that is one fixed value.
+    factory: Callable[..., Any] | None = None
+
+
+class Shape(ABC):
+    # Whether the fields are known by their order, as in a tuple.
+    positional: ClassVar[bool] = False
+    # For errors: what such a class is called, and how a frozen one is declared.
+    noun: ClassVar[str]
+    declaration: ClassVar[str]
+    # The attribute that such a declaration puts in the class itself. A subclass that lacks it only inherits.
+    mark: ClassVar[str]
+    # Whether an instance may hold values under names that its class does not declare.
+    is_open = False
+
+    def __init__(self, cls: Any) -> None:
+        self.cls = cls
+        self.fields = tuple(self._read_fields())
+        self.names = tuple(field.name for field in self.fields)
+
+    @staticmethod
+    @abstractmethod
+    def describes(cls: type) -> bool: ...
+
+    @abstractmethod
+    def _read_fields(self) -> Iterator[Field]: ...
+
+    @property
+    @abstractmethod
+    def frozen(self) -> bool:
+        """Whether an instance refuses assignment."""
+
+    @property
+    @abstractmethod
+    def compares_by_fields(self) -> bool:
+        """Whether two instances can only be `==` if each of their compared fields is."""
+
+    @abstractmethod
+    def default(self, name: str) -> Any:
+        """What the constructor would give this field, before any converter. LookupError if only it can tell."""
+
+    def values(self, instance: object) -> dict[str, Any]:
+        """By name. A field that the constructor does not take may never have been set, and is then left out."""
+        return {name: value for name in self.names if (value := getattr(instance, name, _UNSET)) is not _UNSET}
+
+    def build(self, values: Mapping[str, Any]) -> Any:
+        """A new instance, through its constructor, from values under the names of their fields."""
+        if self._takes_its_names:
+            return self.cls(**values)
+        given = [field for field in self.fields if field.name in values]
+        instance = self.cls(**{field.argument: values[field.name] for field in given if field.argument})
+        for field in given:
+            if not field.argument:
+                object.__setattr__(instance, field.name, values[field.name])
+        return instance
+
+    def build_unchecked(self, values: Mapping[str, Any]) -> Any:
+        """A new instance, past its constructor, from a value for every field."""
+        instance = self._blank()
+        for name, value in values.items():
+            object.__setattr__(instance, name, value)
+        return instance
+
+    def _blank(self) -> Any:
+        return self.cls.__new__(self.cls)
+
+    @cached_property
+    def _takes_its_names(self) -> bool:
+        return all(field.argument == field.name for field in self.fields)
+
+    def copy(self, instance: Any, values: Mapping[str, Any]) -> Any:
+        """A copy with these values. No converter or validator runs again."""
+        twin = copy.copy(instance)
+        if twin is not instance:
+            for name, value in values.items():
+                object.__setattr__(twin, name, value)
+        return twin
+
+    def annotation(self, field: Field, of: Any = None) -> Any:
+        """The field's type. `of` is the annotation of the instance, whose arguments fill in a generic class."""
+        owner = next((base for base in self.cls.__mro__ if field.name in own_annotations(base)), self.cls)
+        try:
+            resolved = resolve_in_class(field.declared, owner)
+        except Exception as error:
+            raise DefinitionError(
+                f"The annotation of {self.cls.__name__}.{field.name} cannot be resolved: {error}. "
+                "Define or import those names at the top level of its module, outside TYPE_CHECKING."
+            ) from None
+        return substitute(resolved, {**_type_arguments(of or self.cls, owner), typing.Self: of or self.cls})
+
+
+_UNSET = object()
+
+
+def _type_arguments(annotation: Any, owner: type) -> dict[Any, Any]:
+    """What the type parameters of `owner` stand for, in an annotation of that class or of one derived from it."""
+    cls = class_of(annotation)
+    bound = bind(getattr(cls, "__parameters__", ()), typing.get_args(annotation))
+    if cls is not owner:
+        for base in vars(cls).get("__orig_bases__", cls.__bases__):
+            if owner in getattr(class_of(base), "__mro__", ()):
+                return _type_arguments(substitute(base, bound), owner)
+    return bound

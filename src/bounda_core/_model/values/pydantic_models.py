@@ -1,0 +1,119 @@
+"""pydantic's models and its own types. It is no dependency, so it is only looked at once the user has imported it."""
+
+import json
+import sys
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date, datetime
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.annotations import class_of, is_union, unwrap
+from bounda_core._model.values.fields import Field, Shape
+
+# At run time these are classes of their own, though a field of theirs holds a value of the plain type.
+_MARKERS: dict[str, type] = {
+    **dict.fromkeys(("AwareDatetime", "NaiveDatetime", "PastDatetime", "FutureDatetime"), datetime),
+    **dict.fromkeys(("PastDate", "FutureDate"), date),
+    "EmailStr": str,
+}
+
+
+class PydanticShape(Shape):
+    noun = "a pydantic model"
+    declaration = "model_config = ConfigDict(frozen=True)"
+    mark = "__pydantic_complete__"
+
+    def __init__(self, cls: Any) -> None:
+        super().__init__(cls)
+        self.is_open = cls.model_config.get("extra") == "allow"
+
+    @staticmethod
+    def describes(cls: type) -> bool:
+        main = sys.modules.get("pydantic.main")
+        return main is not None and issubclass(cls, main.BaseModel) and hasattr(cls, "__pydantic_complete__")
+
+    def _read_fields(self) -> Iterator[Field]:
+        by_alias = self.cls.model_config.get("validate_by_alias", True)
+        for name, field in self.cls.model_fields.items():
+            aliases = getattr(field.validation_alias, "choices", [field.validation_alias]) if by_alias else ()
+            argument = next((alias for alias in aliases if isinstance(alias, str)), name)
+            required = field.is_required()
+            factory = field.default_factory
+            yield Field(name, argument, field.annotation, required, shown=field.repr, factory=factory)
+
+    @property
+    def frozen(self) -> bool:
+        return bool(self.cls.model_config.get("frozen"))
+
+    @property
+    def compares_by_fields(self) -> bool:
+        return self.cls.__eq__ is sys.modules["pydantic.main"].BaseModel.__eq__
+
+    def default(self, name: str) -> Any:
+        field = self.cls.model_fields[name]
+        if field.is_required() or field.default_factory_takes_validated_data:
+            raise LookupError(name)
+        return field.get_default(call_default_factory=True)
+
+    def build(self, values: Mapping[str, Any]) -> Any:
+        # Values are stored under the names of their fields, so that an alias may change freely.
+        # A strict model that keeps the values of enums would refuse those very values.
+        strict = False if self.cls.model_config.get("use_enum_values") else None
+        if self._has_aliases or strict is False:
+            return self.cls.model_validate(dict(values), strict=strict, by_alias=False, by_name=True)
+        return self.cls(**values)
+
+    @cached_property
+    def _has_aliases(self) -> bool:
+        return any(field.validation_alias is not None for field in self.cls.model_fields.values())
+
+    def _blank(self) -> Any:
+        root = [None] if self.cls.__pydantic_root_model__ else []
+        return self.cls.model_construct(*root)
+
+    def annotation(self, field: Field, of: Any = None) -> Any:
+        try:
+            self.cls.model_rebuild()  # It does nothing unless a name was undefined when the class was made.
+        except NameError as error:
+            raise DefinitionError(
+                f"The annotations of {self.cls.__name__} cannot be resolved: {str(error).splitlines()[0]}. "
+                "Define or import those names at the top level of its module, outside TYPE_CHECKING."
+            ) from None
+        return self._as_held(self.cls.model_fields[field.name].annotation)
+
+    def _as_held(self, annotation: Any) -> Any:
+        """The type of what the field holds once pydantic has validated it."""
+        # What pydantic leaves in a generic model that holds itself.
+        if type(annotation).__name__ == "PydanticRecursiveRef":
+            return self.cls
+        plain = unwrap(annotation)
+        if isinstance(plain, type):
+            if issubclass(plain, Enum) and self.cls.model_config.get("use_enum_values"):
+                return typing.Literal[tuple(member.value for member in plain)]
+            return _MARKERS.get(plain.__name__, annotation) if plain.__module__.startswith("pydantic.") else annotation
+        arguments = typing.get_args(plain)
+        # An alias may hold itself, so only what is spelled out is entered.
+        if class_of(annotation) not in (class_of(plain), typing.Annotated) or class_of(plain) is typing.Literal:
+            return annotation
+        if (held := tuple(map(self._as_held, arguments))) == arguments:
+            return annotation
+        generic: Any = typing.Union if is_union(plain) else class_of(plain)
+        return generic[held]
+
+
+def pydantic_functions(cls: type) -> tuple[Callable[[Any], Any], Callable[[Any], Any]] | None:
+    """To JSON and back, for a class that tells pydantic how, as its URLs do."""
+    if not hasattr(cls, "__get_pydantic_core_schema__") or "pydantic" not in sys.modules:
+        return None
+    adapter = sys.modules["pydantic"].TypeAdapter(cls)
+
+    def dump_python(value: Any) -> Any:
+        return adapter.dump_python(value, mode="json", warnings="error")
+
+    def validate_json(data: Any) -> Any:
+        return adapter.validate_json(json.dumps(data))
+
+    return dump_python, validate_json

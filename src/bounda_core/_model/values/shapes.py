@@ -1,0 +1,182 @@
+"""The one description of a class with fields, for all that stores, reads, compares, copies or shows a value.
+
+To support another kind of class, derive from `Shape` and add that to `_KINDS`. A class that a domain has in its `types`
+is stored, and read from a cell, as a whole: ask `Types.find` before asking for its shape.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+import attrs
+from typing_inspection import typing_objects
+
+from bounda_core._model.values.annotations import class_of, own_annotations
+from bounda_core._model.values.fields import Field as Field
+from bounda_core._model.values.fields import Shape as Shape
+from bounda_core._model.values.pydantic_models import PydanticShape
+
+
+def _declared(annotation: Any, default: object, has_default: bool) -> Any:
+    """A bare `Final` has the type of its default."""
+    if typing_objects.is_final(annotation) and has_default:
+        return type(default)
+    return Any if annotation is None else annotation
+
+
+class AttrsShape(Shape):
+    noun = "an attrs class"
+    declaration = "@attrs.frozen"
+    mark = "__attrs_attrs__"
+
+    @staticmethod
+    def describes(cls: type) -> bool:
+        return attrs.has(cls)
+
+    def _read_fields(self) -> Iterator[Field]:
+        for field in attrs.fields(self.cls):
+            no_default = field.default is attrs.NOTHING
+            yield Field(
+                field.name,
+                field.alias if field.init else None,
+                _declared(field.type, field.default, not no_default and type(field.default) is not attrs.Factory),
+                required=field.init and no_default,
+                shown=bool(field.repr),
+                compared=bool(field.eq),
+                converts=field.converter is not None,
+                factory=field.default.factory if type(field.default) is attrs.Factory else None,
+            )
+
+    def default(self, name: str) -> Any:
+        default: Any = attrs.fields_dict(self.cls)[name].default
+        if default is attrs.NOTHING or (type(default) is attrs.Factory and default.takes_self):
+            raise LookupError(name)
+        return default.factory() if type(default) is attrs.Factory else default
+
+    @cached_property
+    def frozen(self) -> bool:
+        try:
+            self.cls.__setattr__(self.cls.__new__(self.cls), "probe", None)
+        except (AttributeError, TypeError) as refusal:
+            return isinstance(refusal, attrs.exceptions.FrozenInstanceError)
+        return False
+
+    @cached_property
+    def compares_by_fields(self) -> bool:
+        return _has_generated_equality(self.cls) and not any(field.eq_key for field in attrs.fields(self.cls))
+
+
+def _has_generated_equality(cls: Any) -> bool:
+    """Neither attrs nor dataclasses says so, but what they generate is compiled from text of their own."""
+    code = getattr(cls.__eq__, "__code__", None)
+    is_generated = code is not None and code.co_filename.startswith(("<attrs generated", "<string>"))
+    # One that is inherited knows nothing of the fields that were added since.
+    return is_generated and "__eq__" in vars(cls)
+
+
+class DataclassShape(Shape):
+    noun = "a dataclass"
+    declaration = "@dataclass(frozen=True)"
+    mark = "__dataclass_fields__"
+
+    @staticmethod
+    def describes(cls: type) -> bool:
+        return dataclasses.is_dataclass(cls)
+
+    def _read_fields(self) -> Iterator[Field]:
+        for field in dataclasses.fields(self.cls):
+            no_default = field.default is dataclasses.MISSING
+            yield Field(
+                field.name,
+                field.name if field.init else None,
+                _declared(field.type, field.default, not no_default),
+                required=field.init and no_default and field.default_factory is dataclasses.MISSING,
+                shown=field.repr,
+                compared=field.compare,
+                factory=None if field.default_factory is dataclasses.MISSING else field.default_factory,
+            )
+
+    def default(self, name: str) -> Any:
+        [field] = [field for field in dataclasses.fields(self.cls) if field.name == name]
+        if field.default_factory is not dataclasses.MISSING:
+            return field.default_factory()
+        if field.default is dataclasses.MISSING:
+            raise LookupError(name)
+        return field.default
+
+    @property
+    def frozen(self) -> bool:
+        return bool(self.cls.__dataclass_params__.frozen)
+
+    @cached_property
+    def compares_by_fields(self) -> bool:
+        return _has_generated_equality(self.cls)
+
+
+class NamedTupleShape(Shape):
+    noun = "a named tuple"
+    declaration = "typing.NamedTuple"
+    mark = "_field_defaults"
+    positional = True
+
+    @staticmethod
+    def describes(cls: type) -> bool:
+        return typing_objects.is_namedtuple(cls) and hasattr(cls, "_field_defaults")
+
+    def _read_fields(self) -> Iterator[Field]:
+        declared = {name: it for base in reversed(self.cls.__mro__) for name, it in own_annotations(base).items()}
+        for name in self.cls._fields:
+            yield Field(name, name, declared.get(name, Any), required=name not in self.cls._field_defaults)
+
+    def default(self, name: str) -> Any:
+        return self.cls._field_defaults[name]
+
+    @property
+    def frozen(self) -> bool:
+        return True
+
+    @property
+    def compares_by_fields(self) -> bool:
+        return self.cls.__eq__ is tuple.__eq__
+
+    def copy(self, instance: Any, values: Mapping[str, Any]) -> Any:
+        return instance._replace(**values)
+
+
+_KINDS: tuple[type[Shape], ...] = (AttrsShape, DataclassShape, NamedTupleShape, PydanticShape)
+
+
+def _shape_of(cls: type) -> Shape | None:
+    return next((kind(cls) for kind in _KINDS if kind.describes(cls)), None)
+
+
+def _field_names(cls: type) -> tuple[str, ...] | None:
+    shape = shape_of(cls)
+    return shape.names if shape else None
+
+
+# Both give None for a class that has no fields in this sense.
+shape_of: Callable[[type], Shape | None] = lru_cache(maxsize=4096)(_shape_of)
+field_names: Callable[[type], tuple[str, ...] | None] = lru_cache(maxsize=4096)(_field_names)
+
+
+def declared_as(cls: type) -> type[Shape] | None:
+    """How this very class was declared, whatever it inherits."""
+    return next((kind for kind in _KINDS if kind.mark in vars(cls)), None)
+
+
+def shape_in(annotation: Any) -> Shape | None:
+    """The shape of the class that an annotation names, as `Box[int]` names `Box`."""
+    cls = class_of(annotation)
+    return shape_of(cls) if isinstance(cls, type) else None
+
+
+def fields_of(value: object) -> dict[str, Any]:
+    shape = shape_of(value.__class__)
+    return shape.values(value) if shape else {}
+
+
+def is_frozen(cls: type) -> bool:
+    shape = shape_of(cls)
+    return shape is not None and shape.frozen

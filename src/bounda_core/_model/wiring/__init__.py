@@ -1,0 +1,1 @@
+"""A domain's declarations, read and checked into what the runtime looks up."""

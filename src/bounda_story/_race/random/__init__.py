@@ -1,0 +1,1 @@
+"""The random search of `explore` and `play`."""

@@ -1,0 +1,1 @@
+"""One run of a race: making its moves, judging it, and playing it again."""

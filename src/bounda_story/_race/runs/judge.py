@@ -1,0 +1,132 @@
+"""Judging a run: the user's checks, and which failures and parkings are no failure of a race."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.excerpts import error_text
+from bounda_core._testing.facts import Delivery, Failed, SetAside
+from bounda_story._race.failure import Broken, FailedRun
+from bounda_story._race.plan import Check
+from bounda_story._story.failure import Problem
+from bounda_story._story.ledger.claims import identity_of
+from bounda_story._story.step import Step
+from bounda_story._story.words.display import show, show_error
+from bounda_story._story.words.effects import describe_failure, describe_stored, who
+
+__tracebackhide__ = True
+
+
+def check_always(run: FailedRun) -> None:
+    for check in run.plan.always:
+        before = _marks(run)
+        judge(run, check, "always", "after a move")
+        if _marks(run) != before:
+            raise Problem(
+                f"the check {name_of(check)} acted on the app, which would hide the orders that the race looks for",
+                hints=["an always check may only read. To look at the app once it has caught up, use at_end="],
+            )
+
+
+def _marks(run: FailedRun) -> object:
+    """Changes when anything acts on the app."""
+    stage = run.runner.stage
+    return len(stage.ledger.step.facts) if stage.ledger.step else 0, stage.harness.clock.now()
+
+
+def judge(run: FailedRun, check: Check, kind: str, when: str) -> None:
+    stage = run.runner.stage
+    name = name_of(check)
+    cause = None
+    try:
+        verdict = stage.ledger.purity.watch(f"the check {name}", lambda: run.consult(check))
+    except BaseException as error:
+        if not _is_a_failure(error):
+            raise
+        cause = error
+        verdict = False
+    if verdict is None or verdict is True:
+        return
+    if verdict is not False:
+        raise Problem(
+            f"the check {name} returned {show(verdict)}, which is neither a bool nor None",
+            hints=["a check must assert, or return True or False: write a comparison, such as len(...) == 1"],
+        )
+    stage.steps.append(step := Step(0, kind, str, (name,), stage.harness.clock.now()))
+    step.outcome = "failed"
+    how = "returned False" if cause is None else "failed"
+    details = [] if cause is None else error_text(cause).splitlines()
+    raise Broken(run, (kind, id(check), type(cause)), f"{name} {how} {when}", details, cause=cause, check=check)
+
+
+def ask(run: FailedRun, function: Callable[..., Any], role: str) -> Any:
+    """What a function of an attempt makes of the app."""
+    stage = run.runner.stage
+    label = f"{name_of(function)}, the {role} of an attempt,"
+    before = _marks(run)
+    try:
+        answer = stage.ledger.purity.watch(label, lambda: run.consult(function))
+    except Exception as error:
+        hint = "it is called in every state of the race" if role == "when=" else "say with when= when it can be sent"
+        raise Problem(f"{label} raised {type(error).__name__}", [show_error(error)], [hint], cause=error) from None
+    if _marks(run) != before:
+        raise Problem(f"{label} acted on the app", hints=["it may only read"])
+    return answer
+
+
+def _is_a_failure(error: BaseException) -> bool:
+    # What pytest.fail and pytest.raises raise is no Exception. Outside pytest, nothing can raise it.
+    pytest = sys.modules.get("pytest")
+    return isinstance(error, Exception) or (pytest is not None and isinstance(error, pytest.fail.Exception))
+
+
+__tracebackhide__ = True
+
+
+class Excuses:
+    def __init__(self, run: FailedRun) -> None:
+        self.claimed_in_given = run.runner.stage.ledger.claims.copy()
+
+    def claim(self, run: FailedRun, step: Step) -> None:
+        """Raises Broken for what this step did that has no excuse."""
+        failures = [fact for fact in step.facts if type(fact) is Failed]
+        for failed in failures:
+            if not self._is_excused(run, failed):
+                step.outcome = "failed"
+                headline = f"{who(failed.by)} failed with {type(failed.error).__name__}"
+                raise Broken(run, headline, headline, [describe_failure(failed)], cause=failed.error)
+        for _, error_class in dict.fromkeys(map(identity_of, failures)):
+            run.tell("failed", error_class)
+        parkings = [fact for fact in step.facts if type(fact) is SetAside and fact.setback.status == "parked"]
+        for parking in parkings:
+            if parking.by.handler.name not in run.plan.may_park:
+                step.outcome = "failed"
+                raise _parked(run, parking)
+        if run.plan.may_park:
+            _claim_parkings(run, bool(parkings))
+
+    def _is_excused(self, run: FailedRun, failed: Failed) -> bool:
+        boundary = run.runner.stage.boundary
+        if boundary and boundary.injections.caused(failed.error):
+            return True
+        # A delivery that `given` left retrying may go on failing as it did there.
+        is_retried = isinstance(failed.by, Delivery) and failed.by.handler.retry is not None
+        return is_retried and self.claimed_in_given.covers(failed)
+
+
+def _parked(run: FailedRun, parking: SetAside) -> Broken:
+    name = parking.by.handler.name
+    failures = run.runner.stage.harness.failures()
+    details = [describe_stored(failure) for failure in failures if failure.id == parking.setback.id]
+    details.append(f"hint: if that is acceptable, pass may_park=[{name}], and check app.failures() at the end")
+    return Broken(run, f"{name} was parked", f"{name} was parked", details)
+
+
+def _claim_parkings(run: FailedRun, any_is_new: bool) -> None:
+    stage = run.runner.stage
+    parked = [failure for failure in stage.harness.failures() if failure.status == "parked"]
+    names = [who(failure.by) for failure in parked]
+    waiting = sum(failure.waiting for failure in parked)
+    if any_is_new or (waiting != stage.ledger.claims.waiting and run.plan.may_park.issuperset(names)):
+        run.tell("parked", *names, **({"waiting": waiting} if waiting else {}))

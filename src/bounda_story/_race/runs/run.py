@@ -1,0 +1,323 @@
+"""One run of a race: a held story, and the moves that are possible in it."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NamedTuple, Protocol, Self
+
+from bounda_core import App, Command
+from bounda_core._model.values.times import iso, later
+from bounda_core._model.wiring.cursors import kind_and_lane
+from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._testing.facts import Cancelled, Decided, Failed, SetAside
+from bounda_core._testing.snapshots import Snapshot, Snapshots
+from bounda_story._race import moves
+from bounda_story._race.failure import Broken
+from bounda_story._race.moves import RELEASE, Computed, Move, PossibleMoves, Told
+from bounda_story._race.plan import Plan
+from bounda_story._race.runs import judge
+from bounda_story._race.runs.judge import Excuses
+from bounda_story._scope import Options, Scope
+from bounda_story._story.failure import Problem, StoryFailure
+from bounda_story._story.ledger.attempts import FirstCalls
+from bounda_story._story.outside.faults import Injection
+from bounda_story._story.outside.steps import check_fault
+from bounda_story._story.runner import forget_timeline
+from bounda_story._story.stage import Stage
+from bounda_story._story.story import runner_of, story_in
+from bounda_story._story.words.display import show_error
+
+__tracebackhide__ = True
+
+_NO_TEST = Scope(Options(strict=False))
+
+
+class Left(NamedTuple):
+    """What a run may still do: the indexes of attempts and of faults, and the numbers of crashes and of pauses."""
+
+    attempts: tuple[int, ...]
+    faults: tuple[int, ...]
+    crashes: int
+    pauses: int
+
+
+class Position(NamedTuple):
+    """All of a run's story but its services, its paused deliveries and its timeline."""
+
+    snapshot: Snapshot
+    first_calls: FirstCalls
+    injections: tuple[Injection, ...]
+
+
+class Onlooker(Protocol):
+    def attach(self, stage: Stage) -> None: ...
+    def consult(self, function: Callable[[App], Any], app: App) -> Any: ...
+
+
+class Run:
+    """Raises Broken when the domain or a check fails. An error in `given` comes through as itself.
+
+    Use it in a `with`, so that no paused delivery outlives it.
+    """
+
+    def __init__(self, plan: Plan, onlooker: Onlooker | None = None) -> None:
+        self.plan = plan
+        self._onlooker = onlooker
+        self.story = story_in(_NO_TEST, plan.domain)
+        self.runner = runner_of(self.story)
+        self.stage = self.runner.stage
+        self.harness = self.stage.harness
+        self.ledger = self.stage.ledger
+        self.harness.log_nothing()
+        self.left = self._all_left = Left(
+            tuple(range(len(plan.attempts))), tuple(range(len(plan.faults))), plan.redeliveries, plan.pauses
+        )
+        self.reached: frozenset[type] = frozenset()
+        # The moves so far, what the last one produced, and the steps after `given`.
+        self.moves: list[Move] = []
+        self.produced: list[type] = []
+        self.told: list[Told] = []
+        # As of the last `options`, the position of the event that each cursor would deliver.
+        self.waiting: dict[str, int] = {}
+        wiring = self.harness.wiring
+        self._cursors: dict[str, str | None] = {PROJECTION: None} if wiring.tables else {}
+        self._cursors.update((cursor.name, cursor.lane) for cursor in wiring.cursors.values() if cursor.subscribers)
+        self._has_retries = bool(plan.faults) or any(handler.retry for handler in wiring.subscriptions)
+        try:
+            self._set_the_scene()
+        except BaseException:
+            self.close()
+            raise
+
+    def _set_the_scene(self) -> None:
+        plan = self.plan
+        stage = self.stage
+        if self._onlooker:
+            self._onlooker.attach(stage)
+        if plan.given:
+            app = self.harness.app
+            plan.given(self.story)
+            if self._onlooker and self.harness.app is not app:
+                self._onlooker.attach(stage)
+        if stage.has_pause():
+            raise Problem(
+                "given left a delivery paused", hints=["resume it there, and let interruptions= do the pausing"]
+            )
+        if not stage.held:
+            self.tell("hold")
+        start = self.harness.clock.now()
+        self.end = later(start, plan.within or timedelta())
+        for time in plan.times:
+            if not start <= time <= self.end:
+                raise Problem(
+                    f"{iso(time)} in times= is outside the window, so no run could stop there",
+                    [f"the window is from {iso(start)} to {iso(self.end)}"],
+                    ["widen within=, or set the clock in given"],
+                )
+        self._has_retries |= bool(stage.boundary and stage.boundary.injections.pending)
+        for fault in plan.faults:
+            check_fault(stage, fault)
+            stage.open_boundary().injections.named.add(fault.service)
+        if plan.pauses:
+            stage.open_boundary().stubs.want_all()
+            stage.pauses_must_come = False
+        try:
+            self.ledger.check_claims()
+        except Problem as problem:
+            raise Broken(self, "given", problem.headline, problem.details, cause=problem.cause) from None
+        self._excuses, self.snapshots = Excuses(self), Snapshots(self.harness.app)
+        self._check_window()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self.stage.has_pause():
+            self.ledger.step = None  # The crash is no part of the timeline.
+            self.stage.crash_pauses()
+
+    def tell(self, step: str, *args: Any, **kwargs: Any) -> None:
+        self.told.append(Told(step, args, kwargs))
+        getattr(self.story, step)(*args, **kwargs)
+
+    def _check_window(self) -> None:
+        if self.plan.within is None and (timer := self.harness.timer_after(self.end)):
+            raise Problem(
+                f"the race has no window, so the timer {timer.id!r} could never fire",
+                hints=["say with within= how far the clock may move; within='0 seconds' keeps it still"],
+            )
+
+    def consult(self, function: Callable[[App], Any]) -> Any:
+        """What a check, or a function of an attempt, makes of the app."""
+        return self._onlooker.consult(function, self.harness.app) if self._onlooker else function(self.harness.app)
+
+    def options(self) -> PossibleMoves:
+        harness = self.harness
+        paused = self.stage.pauses.by_lane if self.stage.pauses else {}
+        self.waiting = waiting = {}
+        for cursor, lane in self._cursors.items():
+            unit = None if lane in paused else harness.waiting(cursor)
+            if unit and (None not in paused or harness.is_projected(unit.position)):
+                waiting[cursor] = unit.position
+        held = [pause.cursor for pause in paused.values()]
+        timer = None if None in paused else harness.timer_after(None)
+        return PossibleMoves(
+            (*[Move("deliver", cursor) for cursor in waiting], *[Move("resume", cursor) for cursor in held]),
+            (*[Move("crash", cursor) for cursor in waiting], *[Move("abort", cursor) for cursor in held]),
+            timer and timer.at,
+            tuple(harness.deadlines()),
+        )
+
+    def possible(self) -> list[Move]:
+        """Without their choices."""
+        now = self.harness.clock.now()
+        found = []
+        for index in self.left.attempts:
+            if (when := self.plan.attempts[index].when) is None or judge.ask(self, when, "when="):
+                found.append(moves.send(index))
+        options = self.options()
+        found += [*options.work, *options.by_time(now, self.end, self.plan.times)]
+        if now >= self.end and not self._unsent():
+            found.append(RELEASE)
+        return [*found, *options.crashes] if self.left.crashes else found
+
+    def _unsent(self) -> list[int]:
+        """The attempts that every run must send."""
+        return [index for index in self.left.attempts if self.plan.attempts[index].when is None]
+
+    def closing_moves(self, release: Move = RELEASE) -> list[Move]:
+        """The fewest that end the run."""
+        to_end = [moves.clock(self.end)] if self.harness.clock.now() < self.end else []
+        return [*map(moves.send, self._unsent()), *to_end, release]
+
+    def make(self, move: Move) -> None:
+        """One move with all of its checks."""
+        self.act(move)
+        judge.check_always(self)
+        if move.verb == "release":
+            self.check_at_end()
+
+    def act(self, move: Move) -> None:
+        """A choice that does not come to pass is left out, here and in `moves`."""
+        self.moves.append(move)
+        if self.stage.boundary:
+            self.stage.boundary.injections.uses = []
+        if move.verb == "send":
+            self._send(move.what)
+        elif move.strikes or move.pause_after:
+            self._step_with_choices(move)
+        else:
+            self._guarded(self._step, move)
+        step = self.stage.steps[-1]
+        troubled = bool(self.plan.may_park)
+        self.produced = []
+        for fact in step.facts:
+            if type(fact) is Decided:
+                self.produced += [type(recorded.event) for recorded in fact.records]
+            if (type(fact) is Decided or type(fact) is Cancelled) and fact.rejection is not None:
+                self.produced.append(type(fact.rejection))
+            troubled = troubled or type(fact) is Failed or type(fact) is SetAside
+        if troubled:
+            self._excuses.claim(self, step)
+        if self.produced:
+            self.reached = self.reached.union(self.produced)
+        self._check_window()
+
+    def _send(self, index: int) -> None:
+        attempt = self.plan.attempts[index]
+        self.left = self.left._replace(attempts=tuple([other for other in self.left.attempts if other != index]))
+        context = {"context": dict(attempt.context)} if attempt.context else {}
+        told: object
+        if isinstance(attempt.command, Command):
+            told = command = attempt.command
+        else:
+            told = Computed(attempt.command)
+            command = judge.ask(self, attempt.command, "command")
+        self.told.append(Told("when", (attempt.ref, told), context))
+        self._guarded(lambda: self.story.when(attempt.ref, command, context=attempt.context))
+
+    def _step_with_choices(self, move: Move) -> None:
+        strikes = [strike for strike in move.strikes if strike.fault in self.left.faults]
+        boundary = self.stage.open_boundary()
+        first = len(self.told)
+        for fault, after in strikes:
+            self.tell("inject", self.plan.faults[fault], **({"after": after} if after else {}))
+        steps = self.stage.steps[len(self.stage.steps) - len(strikes) :]
+        try:
+            self._guarded(self._step, move if self.left.pauses else move._replace(pause_after=None))
+        finally:
+            missed = [injection.step for injection in boundary.injections.pending if injection.step in steps]
+            boundary.injections.pending = tuple(i for i in boundary.injections.pending if i.step not in steps)
+            hit = [index for index, step in enumerate(steps) if step not in missed]
+            self.told[first : first + len(steps)] = [self.told[first + index] for index in hit]
+            paused = bool(move.pause_after) and self.stage.is_paused(self._cursors[move.what])
+            if not paused:
+                self.told[-1].kwargs.pop("pause_after", None)
+            self.moves[-1] = move = Move(
+                *move[:2], tuple(strikes[i] for i in hit), move.pause_after if paused else None
+            )
+            faults = tuple(index for index in self.left.faults if index not in dict(move.strikes))
+            self.left = self.left._replace(faults=faults, pauses=self.left.pauses - paused)
+
+    def _step(self, move: Move) -> None:
+        crash = move.verb in ("crash", "abort")
+        if crash:
+            self.left = self.left._replace(crashes=self.left.crashes - 1)
+        match move.verb:
+            case "deliver" | "crash":
+                kind, lane = kind_and_lane(move.what)
+                self.tell("deliver", kind, **_given(crash=crash, lane=lane, pause_after=move.pause_after))
+            case "resume" | "abort":
+                self.tell("resume", **_given(crash=crash, lane=self._cursors[move.what]))
+            case "fire":
+                timer = self.harness.first_timer()
+                self.tell("fire", timer.ref, timer.command_id)
+            case "clock":
+                self.tell("clock", move.what)
+            case "release":
+                self.tell("release", **_given(retries=self._has_retries))
+
+    def _guarded(self, action: Callable[..., object], *args: Any) -> None:
+        try:
+            action(*args)
+        except Exception as error:
+            problem = self.runner.problem
+            if isinstance(error, StoryFailure) and problem:
+                raise Broken(self, problem.headline, problem.headline, problem.details, cause=problem.cause) from None
+            headline = f"the domain raised {type(error).__name__}"
+            # The failure of the race has a timeline of its own.
+            forget_timeline(error)
+            raise Broken(self, headline, headline, [show_error(error)], cause=error) from None
+
+    def check_at_end(self) -> None:
+        for check in self.plan.at_end:
+            judge.judge(self, check, "at_end", "at the end of a run")
+        self._guarded(self.runner.check_ending)
+
+    def position(self) -> Position:
+        injections = self.stage.boundary.injections.pending if self.stage.boundary else ()
+        return Position(self.snapshots.take(), self.ledger.first_calls.copy(), injections)
+
+    def go_to(self, position: Position) -> None:
+        """Jump to a position of any run of this plan. The timeline, the moves and what is left start afresh."""
+        self.close()
+        self.snapshots.restore(position.snapshot)
+        self.left = self._all_left
+        self.reached = frozenset()
+        self.ledger.first_calls, self.ledger.claims = position.first_calls.copy(), self._excuses.claimed_in_given.copy()
+        self.stage.held = True
+        self.harness.drained_to = 0
+        if boundary := self.stage.boundary:
+            boundary.runs.forget()
+            boundary.stubs.unchecked.clear()
+            boundary.injections.pending = position.injections
+        for record in (self.stage.steps, self.moves, self.told, self.ledger.unchecked):
+            record.clear()
+        self.ledger.purity.forget_events()
+
+
+def _given(**options: object) -> dict[str, Any]:
+    """Those that are not at their default, so that a counterexample stays short."""
+    return {name: value for name, value in options.items() if value}

@@ -1,0 +1,1 @@
+"""A failing run as source that the user can paste."""

@@ -1,0 +1,1 @@
+"""What has happened in a story, and must be checked or claimed."""

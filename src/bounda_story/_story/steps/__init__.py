@@ -1,0 +1,1 @@
+"""What the steps do, besides those of `stage.py` and `outside/`."""

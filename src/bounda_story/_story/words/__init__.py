@@ -1,0 +1,1 @@
+"""Steps, values and the runtime's facts as text."""
