@@ -64,9 +64,9 @@ class Codec:
         latest = self._latest
         if latest is not None and latest[0] is record:
             return latest[1]
-        position, ref, version, name, data, at, command_id, _, origin = record
+        position, ref, version, name, data, at, command_id, _, origin, salt = record
         event = self.read_message(ref, name, data)
-        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, origin and Cause(*origin))
+        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, origin and Cause(*origin), salt)
         self._latest = record, recorded
         return recorded
 
@@ -75,9 +75,9 @@ class Codec:
         try:
             return self.recorded(record)
         except StoreError:
-            position, ref, version, name, data, at, command_id, _, origin = record
+            position, ref, version, name, data, at, command_id, _, origin, salt = record
             cause = origin and Cause(*origin)
-            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id, cause)
+            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id, cause, salt)
 
     def timer(self, record: TimerRecord) -> Timer:
         at, serial, ref, id, name, data, context, _ = record

@@ -31,3 +31,5 @@ class Recorded(Generic[E_co]):
     command_id: str
     # None if its command came from outside.
     caused_by: Cause | None = field(default=None, eq=False, repr=False)
+    # What its idempotency keys are made from. An event from before format 3 has none.
+    _salt: str | None = field(default=None, eq=False, repr=False)

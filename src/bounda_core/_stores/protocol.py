@@ -6,7 +6,7 @@ One that reads may be called anywhere.
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from bounda_core._model.values.excerpts import brief
 from bounda_core._stores.records import (
@@ -15,6 +15,7 @@ from bounda_core._stores.records import (
     Ending,
     EventRecord,
     IndexProgress,
+    NoteKind,
     Origin,
     Overview,
     Positions,
@@ -34,6 +35,20 @@ class StoreError(Exception):
     """The store cannot be opened, read or written. Nothing of the failed call was kept, unless it says otherwise."""
 
     __module__ = "bounda_core"
+
+    # Set where the handler that meets it is not to blame: the store is busy or away, or holds data that this release
+    # cannot read.
+    _cause: Literal["unavailable", "unreadable"] | None = None
+
+
+def unavailable(error: StoreError) -> StoreError:
+    error._cause = "unavailable"
+    return error
+
+
+def unreadable_data(error: StoreError) -> StoreError:
+    error._cause = "unreadable"
+    return error
 
 
 # Gives an error whose sentence starts with the store's name, and goes on with this text.
@@ -55,8 +70,12 @@ class Events(Protocol):
         command_id: str,
         history: bool,
         origin: Origin | None = None,
+        salt: str | None = None,
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
+
+    def first_named(self, name: str) -> int | None:
+        """The position of the first event of this name. It may take a look at every event."""
 
     def kinds(self) -> Collection[tuple[str, str]]:
         """Each aggregate with each name that its events have, without a look at every event. Call it in a read."""
@@ -134,6 +153,9 @@ class Timers(Protocol):
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
         """The first pending timers whose time and serial come after these."""
 
+    def earliest_since(self, serial: int) -> TimerRecord | None:
+        """The first to fire of the pending timers that have a higher serial."""
+
 
 class Backlog(Protocol):
     """Setbacks, in queues that are in the order of their ids. Only `queue`, `of` and `waiting_behind` may take time
@@ -152,11 +174,22 @@ class Backlog(Protocol):
     def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
         """Of these subscribers' records with a `due` later than `after`, the earliest, and of those the oldest."""
 
+    def next_deferred(self, cursor: str, reached: Mapping[str, int]) -> Setback | None:
+        """A record of this cursor that `awaits` one of these projections, at a position which that has reached."""
+
     def with_status(self, status: Status, cursor: str | None = None) -> Iterable[Setback]:
         """By cursor, and then by id."""
 
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
         """By id."""
+
+
+class Notes(Protocol):
+    def names(self, kind: NoteKind) -> list[str]: ...
+    def get(self, kind: NoteKind, name: str) -> str | None: ...
+    def of(self, kind: NoteKind) -> Mapping[str, str]: ...
+    def put(self, kind: NoteKind, name: str, text: str | None) -> None:
+        """None removes it."""
 
 
 class LaneLock(Protocol):
@@ -180,6 +213,8 @@ class Storage(Protocol):
     def timers(self) -> Timers: ...
     @property
     def backlog(self) -> Backlog: ...
+    @property
+    def notes(self) -> Notes: ...
 
     @property
     def keeps_objects(self) -> bool:

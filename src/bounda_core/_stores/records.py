@@ -22,6 +22,8 @@ class Overview:
     has_backlog: bool
     first_timer_at: datetime | None
     positions: Positions
+    # It changes whenever a note does.
+    revision: int = 0
 
 
 # The name of a reaction, and the position of the event that it was handling.
@@ -50,6 +52,8 @@ class EventRecord(NamedTuple):
     # Put there by a story's `given`: policies and process managers never see it.
     history: bool
     origin: Origin | None = None
+    # Random text, which its idempotency keys are made from. An event from before format 3 has none.
+    salt: str | None = None
 
 
 class TimerRecord(NamedTuple):
@@ -90,7 +94,21 @@ Status = Literal[
     "blocking",  # It failed with no retry rule, so every cycle tries it again.
     "nudged",  # It is blocking, and somebody asked for a try without the worker's pause.
     "looping",  # It is blocking, because it is part of a loop that the worker stopped.
+    "deadly",  # It is blocking, because its process kept dying while it ran. Only somebody's word runs it again.
+    "deferred",  # It asked a projection that has not reached its event, and runs again once that has.
+    "kept",  # Its event is of a class that only a newer release of its handler takes.
     "skipped",  # It was blocking, and somebody gave it up. The record stays until its cursor has passed it.
+]
+
+
+# What a store knows besides its domain's data. Each note has a kind, a name and a text.
+NoteKind = Literal[
+    "release",  # The description of a release that has opened the store, under its digest.
+    "form",  # What made a projection's rows, under its name.
+    "skipped",  # The events that were given up for a projection, under its name.
+    "keys",  # A sample of what a process manager's key function gave for an event.
+    "running",  # What a lane's dispatcher is doing, while that is watched for a death.
+    "slow",  # What a lane's worker has been running for long.
 ]
 
 
@@ -105,7 +123,7 @@ class Setback(NamedTuple):
     cursor: str
     queue: str
     subscriber: str
-    # Which of the subscriber's handlers, on which event, for which process instance, and under which idempotency key.
+    # Which of the subscriber's handlers, on which event, for which process instance, and the id of that delivery.
     part: int
     position: int
     key: str | None
@@ -119,6 +137,10 @@ class Setback(NamedTuple):
     first_failed_at: datetime | None = None
     error: str = ""
     traceback: str = ""
+    # The projection that a deferred delivery waits for.
+    awaits: str | None = None
+    # Whether somebody has said that the calls of its earlier runs stand, even if a repeat differs.
+    keeps_first: bool = False
 
     @property
     def place(self) -> Place:

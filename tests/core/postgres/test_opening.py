@@ -76,8 +76,8 @@ def test_a_role_that_owns_its_schema_needs_no_right_to_make_one(guarded, start, 
 
 def test_a_newer_format_is_left_alone(start, sql, postgres_url, schema):
     start(Lab)
-    sql("UPDATE bounda_format SET version = 3")
-    assert "has format version 3, which is newer than version 2" in refusal(postgres_url, schema=schema)
+    sql("UPDATE bounda_format SET version = 4")
+    assert "has format version 4, which is newer than version 3" in refusal(postgres_url, schema=schema)
 
 
 def test_a_schema_with_anothers_table_of_the_same_name_is_left_alone(sql, postgres_url, schema):

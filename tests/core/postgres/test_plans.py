@@ -12,9 +12,9 @@ from tests.lab import START
 SIZE = 6000
 # Two long queues, one after the other, and then many of one. Only timers after the first few are pending.
 FILL = f"""
-INSERT INTO backlog SELECT n, 'policy', CASE WHEN n < 2000 THEN 'old' WHEN n < 4000 THEN 'new' ELSE n::text END, 'p',
+INSERT INTO setbacks SELECT n, 'policy', CASE WHEN n < 2000 THEN 'old' WHEN n < 4000 THEN 'new' ELSE n::text END, 'p',
     1, n, null, '', 'waiting', null, 0, 0, null, '', '' FROM numbers;
-INSERT INTO timers SELECT n, 'Tank/' || n, 'id', CASE WHEN n > 5 THEN 'pending' ELSE 'executed' END, '{stamp(START)}',
+INSERT INTO deadlines SELECT n, 'Tank/' || n, 'id', CASE WHEN n > 5 THEN 'pending' ELSE 'executed' END, '{stamp(START)}',
     'Empty', '', '' FROM numbers;
 INSERT INTO rows SELECT 'table', 'key' || n, '' FROM numbers
 """
@@ -51,10 +51,10 @@ def test_questions_read_few_rows(postgres_url, schema, sql, monkeypatch, statist
     storage, send, costs = open_store(store := PostgresStore(postgres_url, schema=schema)), Link.send, {}
     fill(1, 5)
     if statistics == "stale":
-        sql("VACUUM ANALYZE backlog, timers, rows")
+        sql("VACUUM ANALYZE setbacks, deadlines, rows")
     fill(6, SIZE)
     if statistics == "fresh":
-        sql("ANALYZE backlog, timers, rows")
+        sql("ANALYZE setbacks, deadlines, rows")
     monkeypatch.setattr(Link, "send", explain)
     for name in QUESTIONS:
         QUESTIONS[name](storage)

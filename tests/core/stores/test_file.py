@@ -42,7 +42,7 @@ def path(tmp_path):
         (lambda path: path.write_text("my shopping list\n" * 20), "is not a bounda store"),
         (lambda path: path.write_text("x"), "is not a bounda store"),
         (lambda path: run_sql(path, "CREATE TABLE events (id)"), "is not a bounda store: it holds something else"),
-        (lambda path: run_sql(with_one_event(path), "PRAGMA user_version = 3"), "has format version 3, which is newer"),
+        (lambda path: run_sql(with_one_event(path), "PRAGMA user_version = 4"), "has format version 4, which is newer"),
         (lambda path: os.truncate(with_one_event(path), 5000), "is damaged"),
     ],
 )
@@ -63,7 +63,7 @@ def test_a_path_that_cannot_be_a_file(tmp_path, name):
 def test_an_empty_file_becomes_a_durable_store(path):
     path.touch()
     assert events_in(with_one_event(path)) == [Filled()]
-    assert run_sql(path, "SELECT * FROM pragma_user_version, pragma_journal_mode") == [(2, "wal")]
+    assert run_sql(path, "SELECT * FROM pragma_user_version, pragma_journal_mode") == [(3, "wal")]
 
 
 def test_a_closed_store_says_so_and_opens_again(path):
@@ -148,7 +148,7 @@ def test_opening_a_store_reads_no_event(path):
 def test_a_timer_whose_write_fails_leaves_the_state_as_it_was(path):
     with App(Lab, store=SQLiteStore(path)) as app:
         app.schedule(a, Drip(), after="0s")
-        run_sql(path, "CREATE TRIGGER jam BEFORE UPDATE ON timers BEGIN SELECT raise(ABORT, 'jammed'); END")
+        run_sql(path, "CREATE TRIGGER jam BEFORE UPDATE ON deadlines BEGIN SELECT raise(ABORT, 'jammed'); END")
         with raises(HandlerFailed, "jammed"):
             app.process_until_idle()
         assert (app.state(a).level, app.events(), len(app.timers())) == (0, [], 1)

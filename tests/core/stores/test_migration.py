@@ -41,7 +41,7 @@ def check_that_it_carries_on(path, parcels=3):
         assert app.query(prices) == {"total": parcels * LABEL.price}
         assert [app.process(Tracking, id) for id in ("chased", "cancelled", "waiting")] == [2, 1, 2]
         assert (len(app.events()), app.get_lag().max_lag) == (8 + 2 * (parcels - 3), 0)
-    assert run_sql(path, "SELECT * FROM pragma_user_version, pragma_integrity_check") == [(2, "ok")]
+    assert run_sql(path, "SELECT * FROM pragma_user_version, pragma_integrity_check") == [(3, "ok")]
 
 
 @pytest.fixture
@@ -129,4 +129,4 @@ def test_a_kill_at_any_statement_leaves_the_file_whole_in_one_format(path, tmp_p
         assert contents == whole[version]
         formats.add(version)
         check_that_it_carries_on(killed)
-    assert formats == {1, 2}
+    assert formats == {1, 3}

@@ -79,7 +79,7 @@ def test_an_app_that_fails_to_open_leaves_the_store_open_for_the_others(path, ri
         rival.execute("PRAGMA user_version = 99")
         with raises(StoreError, "has format version 99"):
             App(Lab, store=store)
-        rival.execute("PRAGMA user_version = 2")
+        rival.execute("PRAGMA user_version = 3")
         assert app.send(a, Drip()).version == 1
 
 

@@ -1,6 +1,6 @@
 """Setbacks in a dict, with an index for each way of finding them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from math import inf
 from threading import RLock
@@ -19,12 +19,15 @@ class _Indexes(NamedTuple):
     by_queue: SortedList
     by_status: SortedList
     by_due: SortedList
+    by_awaited: SortedList
 
     def entries(self, setback: Setback) -> Iterator[tuple[SortedList, tuple[Any, ...]]]:
         yield self.by_queue, (setback.cursor, setback.queue, setback.id)
         yield self.by_status, (setback.status, setback.cursor, setback.id)
         if setback.due is not None:
             yield self.by_due, (setback.cursor, setback.subscriber, setback.due, setback.id)
+        if setback.awaits is not None:
+            yield self.by_awaited, (setback.awaits, setback.cursor, setback.position, setback.id)
 
 
 class MemoryBacklog:
@@ -48,7 +51,7 @@ class MemoryBacklog:
 
     def _indexed(self) -> _Indexes:
         if self._indexes is None:
-            indexes = _Indexes(SortedList(), SortedList(), SortedList())
+            indexes = _Indexes(SortedList(), SortedList(), SortedList(), SortedList())
             for setback in self.by_id.values():
                 for index, entry in indexes.entries(setback):
                     index.add(entry)
@@ -105,6 +108,16 @@ class MemoryBacklog:
         for name in subscribers:
             entry = next(by_due.irange((cursor, name) if after is None else (cursor, name, after, inf)), None)
             if entry and entry[:2] == (cursor, name):
+                firsts.append(entry[2:])
+        return self.by_id[min(firsts)[-1]] if firsts else None
+
+    @locked
+    def next_deferred(self, cursor: str, reached: Mapping[str, int]) -> Setback | None:
+        by_awaited = self._indexed().by_awaited
+        firsts = []
+        for name, position in reached.items() if by_awaited else ():
+            entry = next(by_awaited.irange((name, cursor), (name, cursor, position, inf)), None)
+            if entry:
                 firsts.append(entry[2:])
         return self.by_id[min(firsts)[-1]] if firsts else None
 

@@ -9,6 +9,7 @@ from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
 from bounda_core._stores.memory.tables import (
     MemoryEvents,
+    MemoryNotes,
     MemoryOutcomes,
     MemoryProgress,
     MemoryRows,
@@ -50,12 +51,25 @@ class Saved(NamedTuple):
     rows: Any
     timers: Any
     backlog: Any
+    notes: Any
 
 
 class MemoryStorage:
     """One lock lets one thread at a time read or write."""
 
-    __slots__ = ("_lanes", "_lock", "_saved", "_undo", "backlog", "events", "outcomes", "progress", "rows", "timers")
+    __slots__ = (
+        "_lanes",
+        "_lock",
+        "_saved",
+        "_undo",
+        "backlog",
+        "events",
+        "notes",
+        "outcomes",
+        "progress",
+        "rows",
+        "timers",
+    )
 
     keeps_objects = True
     longest_key = sys.maxsize
@@ -72,6 +86,7 @@ class MemoryStorage:
         self.rows = MemoryRows(undo)
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)
+        self.notes = MemoryNotes(undo, lock)
 
     def save(self) -> Saved:
         """All that it holds. The same value is given again for as long as nothing changes."""
@@ -83,6 +98,7 @@ class MemoryStorage:
                 self.rows.save(),
                 self.timers.save(),
                 self.backlog.save(),
+                self.notes.by_kind,
             )
         return self._saved
 
@@ -92,13 +108,14 @@ class MemoryStorage:
 
     def restore(self, saved: Saved) -> None:
         if not self.is_as(saved):
-            events, outcomes, progress, rows, timers, backlog = self._saved = saved
+            events, outcomes, progress, rows, timers, backlog, notes = self._saved = saved
             self.events.restore(events)
             self.outcomes.restore(outcomes)
             self.progress.by_cursor = progress
             self.rows.restore(rows)
             self.timers.restore(timers)
             self.backlog.restore(backlog)
+            self.notes.restore(notes)
 
     def error(self, cause: str) -> StoreError:
         return StoreError(f"The store in memory {cause}")
@@ -145,7 +162,8 @@ class MemoryStorage:
             return self.write(self.overview)
         timer = self.timers.first
         positions = self.progress.by_cursor
-        return Overview(len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at, positions)
+        revision = self.notes.revision
+        return Overview(len(self.events.log), len(self.backlog.by_id) > 0, timer and timer.at, positions, revision)
 
     def in_transaction(self) -> bool:
         return is_held(self._lock)

@@ -18,6 +18,7 @@ from bounda_core._stores.records import (
     Ending,
     EventRecord,
     IndexProgress,
+    NoteKind,
     Origin,
     Positions,
     Terms,
@@ -83,6 +84,9 @@ class MemoryEvents:
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]:
         return self._streams.get(ref, ())[after_version:]
 
+    def first_named(self, name: str) -> int | None:
+        return next((record.position for record in self.log if record.name == name), None)
+
     def kinds(self) -> Collection[tuple[str, str]]:
         after, kinds = self._kinds
         kinds = kinds.union([(record.ref.partition("/")[0], record.name) for record in self.log[after:]])
@@ -99,6 +103,7 @@ class MemoryEvents:
         command_id: str,
         history: bool,
         origin: Origin | None = None,
+        salt: str | None = None,
     ) -> Sequence[EventRecord]:
         log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
@@ -108,7 +113,7 @@ class MemoryEvents:
         for name, data in events:
             position += 1
             version += 1
-            fields = position, ref, version, name, data, at, command_id, history, origin
+            fields = position, ref, version, name, data, at, command_id, history, origin, salt
             records.append(tuple.__new__(EventRecord, fields))
         stream += records
         log += records
@@ -165,6 +170,38 @@ class MemoryProgress:
         if others:
             new[cursor] = others
         self._undo.put(self.__dict__, "by_cursor", new)
+
+
+class MemoryNotes:
+    """Its dicts are replaced, never changed."""
+
+    def __init__(self, undo: Undo, lock: RLock) -> None:
+        self._undo = undo
+        self.lock = lock
+        self.by_kind: Mapping[str, Mapping[str, str]] = _EMPTY
+        self.revision = 0
+
+    def restore(self, by_kind: Mapping[str, Mapping[str, str]]) -> None:
+        if by_kind is not self.by_kind:
+            self.by_kind = by_kind
+            self.revision += 1
+
+    def names(self, kind: NoteKind) -> list[str]:
+        return list(self.of(kind))
+
+    def get(self, kind: NoteKind, name: str) -> str | None:
+        return self.of(kind).get(name)
+
+    @locked
+    def of(self, kind: NoteKind) -> Mapping[str, str]:
+        return self.by_kind.get(kind, _EMPTY)
+
+    def put(self, kind: NoteKind, name: str, text: str | None) -> None:
+        notes = {other: kept for other, kept in self.of(kind).items() if other != name}
+        if text is not None:
+            notes[name] = text
+        self._undo.put(self.__dict__, "by_kind", {**self.by_kind, kind: notes})
+        self._undo.put(self.__dict__, "revision", self.revision + 1)
 
 
 class MemoryTimers:
@@ -245,6 +282,11 @@ class MemoryTimers:
         if most == 1 and (after is None or first[:2] > after):
             return (first,)
         return self._search(after, most)
+
+    @locked
+    def earliest_since(self, serial: int) -> TimerRecord | None:
+        timers = (timer for timers in self._pending.values() for timer in timers.values())
+        return min((timer for timer in timers if timer.serial > serial), default=None)
 
     @locked
     def _search(self, after: tuple[datetime, int] | None, most: int) -> list[TimerRecord]:

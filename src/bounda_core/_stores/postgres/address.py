@@ -11,7 +11,7 @@ from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
 from bounda_core._model.values.excerpts import brief, shorten
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import StoreError, unavailable
 
 _FORM = "Write postgresql://user:password@host:5432/database, with any @ : / ? # or % in a part percent-encoded."
 _LONGEST_NAME = 63
@@ -61,26 +61,28 @@ class Address:
         return StoreError(f"The store in the schema {self.schema} of {self.label} {cause}")
 
     def unreachable(self, error: Exception) -> StoreError:
-        return self.error(f"cannot be reached: {self._words(error)}")
+        return unavailable(self.error(f"cannot be reached: {self._words(error)}"))
 
     def lost(self, error: Exception | None, committing: bool) -> StoreError:
         why = f" ({self._words(error).rstrip('.')})" if error else ""
         if committing:
-            return self.error(
+            cause = (
                 f"lost its connection during a commit{why}, so the outcome is unknown: the write may have been kept. "
                 "Repeating a command with the same command_id settles that."
             )
-        return self.error(f"lost its connection{why}. Nothing of this call was kept, and the next one connects again.")
+        else:
+            cause = f"lost its connection{why}. Nothing of this call was kept, and the next one connects again."
+        return unavailable(self.error(cause))
 
     def read_only(self) -> StoreError:
-        return self.error(
-            "is read-only on this server, as on a replica. Send commands and run handlers on the primary."
-        )
+        cause = "is read-only on this server, as on a replica. Send commands and run handlers on the primary."
+        return unavailable(self.error(cause))
 
     def refused(self, error: Exception) -> StoreError:
         """The connection is sound, and the transaction is undone."""
         if isinstance(error, errors.LockNotAvailable):
-            return self.error(f"is locked by another connection (no turn came within {self.timeout:g} s).")
+            cause = f"is locked by another connection (no turn came within {self.timeout:g} s)."
+            return unavailable(self.error(cause))
         if isinstance(error, errors.InsufficientPrivilege):
             return self.error(f"needs more rights than this role has: {self._words(error)}")
         if isinstance(error, errors.ReadOnlySqlTransaction):
@@ -89,7 +91,10 @@ class Address:
             return self.error(f"cannot keep text that is not valid: {error.reason}.")
         if isinstance(error, errors.UndefinedTable | errors.UndefinedFunction):
             return self.error(f"is gone, or damaged: {self._words(error)}")
-        return self.error(f"failed: {self._words(error)}")
+        failed = self.error(f"failed: {self._words(error)}")
+        # A deadlock, a server that is short of room or memory, or a statement that was cancelled.
+        passes = (getattr(error, "sqlstate", None) or "").startswith(("40", "53", "57"))
+        return unavailable(failed) if passes else failed
 
     def _words(self, error: Exception) -> str:
         text = (isinstance(error, psycopg.Error) and error.diag.message_primary) or str(error) or type(error).__name__

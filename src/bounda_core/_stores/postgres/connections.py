@@ -15,6 +15,7 @@ from typing import Any
 
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
+from bounda_core._stores.protocol import unavailable
 
 # The server ends a connection that holds a lock and is silent for so long. That frees what a frozen process or a dead
 # machine held, and since a lane's progress is written on the connection that holds the lane, it cannot commit later.
@@ -83,7 +84,8 @@ class Connections:
             if loan in [other for other in list(self._loans.values()) if not other.lanes][:_MOST_LENT]:
                 return
             time.sleep(_PAUSE)
-        raise self.address.error(f"had all its {_MOST_LENT} connections in use for {self.address.timeout:g} s.")
+        cause = f"had all its {_MOST_LENT} connections in use for {self.address.timeout:g} s."
+        raise unavailable(self.address.error(cause))
 
     def settle(self) -> None:
         """End this thread's transaction, and give its link back unless it holds a lane. It may run twice."""

@@ -8,12 +8,12 @@ from bounda_core._stores.opening import only_looking
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.postgres.session import OUT_OF_STEP, Session
-from bounda_core._stores.sql.database import FORMAT_VERSION, PAGE, too_new
+from bounda_core._stores.sql.database import FORMAT_VERSION, MIGRATED, PAGE, not_migrated, too_new
 
 _OLDEST_SERVER = 14
 
 # Each text is compared by its bytes, which is how Python sorts it, whatever the collation of the database.
-_TABLES = """
+_FORMAT_2 = """
 CREATE TABLE events (
     position bigint PRIMARY KEY, ref TEXT NOT NULL, version bigint NOT NULL, name TEXT NOT NULL, data TEXT NOT NULL,
     at TEXT NOT NULL, command_id TEXT NOT NULL, history integer NOT NULL, caused_by TEXT, caused_at bigint,
@@ -44,6 +44,42 @@ INSERT INTO counters VALUES ('backlog', 0);
 CREATE TABLE bounda_format (version integer NOT NULL)
 """.replace("TEXT", 'text COLLATE "C"')
 
+# A new schema goes through this step too.
+_TO_FORMAT_3 = """
+ALTER TABLE events ADD COLUMN salt TEXT;
+ALTER TABLE progress RENAME TO positions;
+ALTER TABLE timers RENAME TO deadlines;
+ALTER TABLE backlog RENAME TO setbacks;
+ALTER TABLE setbacks ADD COLUMN awaits TEXT, ADD COLUMN keeps_first integer NOT NULL DEFAULT 0;
+CREATE INDEX setbacks_by_awaited ON setbacks (awaits, cursor, position) WHERE awaits IS NOT NULL;
+CREATE TABLE notes (kind TEXT, name TEXT, data TEXT NOT NULL, PRIMARY KEY (kind, name));
+INSERT INTO counters VALUES ('notes', 0)
+""".replace("TEXT", 'text COLLATE "C"')
+
+# A process of format 2 that is still running uses one of these names before it records, arms or dispatches anything.
+# The function is declared immutable so that the server calls it as it plans, even for an empty table.
+_STOP_FORMAT_2 = (
+    "DROP FUNCTION append_event, events_after",
+    f"CREATE FUNCTION migrated() RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$ BEGIN RAISE '{MIGRATED}'; END $$",
+    "CREATE FUNCTION events_after(text, bigint) RETURNS boolean LANGUAGE sql AS 'SELECT migrated()'",
+    "CREATE VIEW progress AS SELECT * FROM positions WHERE migrated()",
+    "CREATE VIEW timers AS SELECT * FROM deadlines WHERE migrated()",
+    "CREATE VIEW backlog AS SELECT * FROM setbacks WHERE migrated()",
+)
+
+# Roles that were given rights on the old tables need the same on the new one.
+_SHARE_NOTES = """
+DO $$
+DECLARE
+    held record;
+BEGIN
+    FOR held IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = 'positions'::regclass LOOP
+        EXECUTE 'GRANT ' || held.privilege_type || ' ON notes TO '
+            || CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END;
+    END LOOP;
+END $$
+"""
+
 # A plan that was made while the table was small is kept, and would go on reading all of it.
 _BY_INDEX = "SET enable_seqscan = off SET enable_sort = off"
 
@@ -52,7 +88,7 @@ _BY_INDEX = "SET enable_seqscan = off SET enable_sort = off"
 _APPEND = f"""
 CREATE FUNCTION append_event(
     lock_key bigint, new_ref text, new_version bigint, new_name text, new_data text, new_at text, new_command_id text,
-    new_history integer, new_caused_by text, new_caused_at bigint
+    new_history integer, new_caused_by text, new_caused_at bigint, new_salt text
 ) RETURNS bigint LANGUAGE plpgsql {_BY_INDEX} AS $$
 DECLARE
     found_version bigint := coalesce((SELECT version FROM events WHERE ref = new_ref ORDER BY 1 DESC LIMIT 1), 0);
@@ -65,15 +101,15 @@ BEGIN
     INSERT INTO event_kinds VALUES (split_part(new_ref, '/', 1), new_name) ON CONFLICT DO NOTHING;
     INSERT INTO events VALUES (
         coalesce((SELECT e.position FROM events e ORDER BY 1 DESC LIMIT 1), 0) + 1, new_ref, new_version, new_name,
-        new_data, new_at, new_command_id, new_history, new_caused_by, new_caused_at
+        new_data, new_at, new_command_id, new_history, new_caused_by, new_caused_at, new_salt
     ) RETURNING events.position INTO new_position;
     RETURN new_position;
 END $$
 """
 
 # Every command asks this. The server keeps the plans of a function, and planning takes longer than the query.
-_EVENTS_AFTER = f"""
-CREATE FUNCTION events_after(of_ref text, after_version bigint) RETURNS SETOF events
+_EVENTS_OF = f"""
+CREATE FUNCTION events_of(of_ref text, after_version bigint) RETURNS SETOF events
 LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
 BEGIN
     RETURN QUERY SELECT * FROM events WHERE ref = of_ref AND version > after_version ORDER BY version LIMIT {PAGE};
@@ -91,35 +127,46 @@ def open_schema(session: Session) -> None:
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise session.error(f"needs a database that can hold any text, and this one is in {encoding}. Make it in UTF8.")
     session.is_hasty = commits == "off"
-    if _is_there(session):
+    version = _format_of(session)
+    if version == FORMAT_VERSION:
         return
-    if only_looking.get():
+    if not only_looking.get():
+        session.write(_bring_up_to_date, session)
+    elif version:
+        raise session.error(not_migrated(version))
+    else:
         raise session.error("does not exist. Check the URL and the schema; an app makes it when it first starts.")
-    session.write(_create, session)
 
 
-def _is_there(session: Session) -> bool:
+def _format_of(session: Session) -> int:
+    """0 if there is no store yet."""
     sql = "SELECT has_schema_privilege(n.oid, 'USAGE') FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     found = session.ask(f"{sql} WHERE nspname = ? AND relname = 'bounda_format'", (session.address.schema,))
     if not found:
-        return False
+        return 0
     if found != [(True,)]:
         raise session.error("needs more rights than this role has: permission denied for the schema.")
     [(version,)] = session.ask("SELECT max(version) FROM bounda_format")
-    if version != FORMAT_VERSION:
+    if version not in range(2, FORMAT_VERSION + 1):
         newer = version and version > FORMAT_VERSION
         raise session.error(too_new(version) if newer else f"is damaged: there is no format version {version}.")
-    return True
+    return int(version)
 
 
-def _create(session: Session) -> None:
+def _bring_up_to_date(session: Session) -> None:
     # Asked again, because another process may have done it while this one waited for its turn to write.
-    if _is_there(session):
+    version = _format_of(session)
+    if version == FORMAT_VERSION:
         return
-    # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
-    if not session.ask("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
-        session.change(f"CREATE SCHEMA {session.address.quoted_schema}")
-    for statement in (*_TABLES.split(";"), _APPEND, _EVENTS_AFTER):
+    statements = _TO_FORMAT_3.split(";")
+    if version:
+        statements += [*_STOP_FORMAT_2, _SHARE_NOTES, "DELETE FROM bounda_format"]
+    else:
+        statements = [*_FORMAT_2.split(";"), *statements]
+        # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
+        if not session.ask("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
+            session.change(f"CREATE SCHEMA {session.address.quoted_schema}")
+    for statement in (*statements, _APPEND, _EVENTS_OF):
         session.change(statement)
     session.change("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
 

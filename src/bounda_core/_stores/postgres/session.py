@@ -141,9 +141,9 @@ class Session:
             action()
 
     def after_copy(self) -> None:
-        self.change("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM timers")
+        self.change("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM deadlines")
         # Without statistics, the first queries might walk whole tables.
-        self.change("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
+        self.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks")
 
     def flush(self, committing: bool = False) -> None:
         transaction = self.writing()

@@ -12,7 +12,7 @@ from bounda_core._stores.protocol import LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.rows import SqlRows
-from bounda_core._stores.sql.tables import SqlOutcomes
+from bounda_core._stores.sql.tables import SqlNotes, SqlOutcomes
 
 
 class PostgresStorage:
@@ -35,6 +35,7 @@ class PostgresStorage:
         self.rows = SqlRows(session)
         self.timers = PostgresTimers(session)
         self.backlog = SqlBacklog(session)
+        self.notes = SqlNotes(session)
 
     def error(self, cause: str) -> StoreError:
         return self.database.error(cause)

@@ -57,7 +57,7 @@ class PostgresEvents(SqlEvents):
 
     def _page_of(self, ref: str, after_version: int) -> Rows:
         # The function has its own settings, which make it walk the index.
-        return self._ask("SELECT * FROM events_after(?, ?)", (ref, after_version))
+        return self._ask("SELECT * FROM events_of(?, ?)", (ref, after_version))
 
     def _records(self, rows: Rows) -> list[EventRecord]:
         records = super()._records(rows)
@@ -79,16 +79,18 @@ class PostgresEvents(SqlEvents):
         command_id: str,
         history: bool,
         origin: Origin | None = None,
+        salt: str | None = None,
     ) -> Sequence[EventRecord]:
         session = self._session
         _check_length(session, ref)
         unplaced = [
-            EventRecord(0, ref, version + n, name, data, at, command_id, history, origin)
+            EventRecord(0, ref, version + n, name, data, at, command_id, history, origin, salt)
             for n, (name, data) in enumerate(events, 1)
         ]
-        appended, rest = Appended(session, unplaced), (stamp(at), command_id, int(history), *(origin or (None, None)))
+        appended = Appended(session, unplaced)
+        rest = stamp(at), command_id, int(history), *(origin or (None, None)), salt
         for record in unplaced:
-            sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             session.change(sql, (self._key, *record[1:5], *rest), appended.place_next)
         if unplaced:
             session.once_committed(lambda: self._note(appended[-1]))

@@ -12,17 +12,18 @@ TABLES = {
     "events": ("position",),
     "event_kinds": ("aggregate", "name"),
     "outcomes": ("position", "ref", "id"),
-    "progress": ("cursor", "subscriber"),
+    "positions": ("cursor", "subscriber"),
     "rows": ("owner", "key"),
     "row_tables": ("name",),
     "row_indexes": ("owner", "name"),
     "row_terms": ("owner", "key", "name"),
-    "timers": ("serial",),
-    "backlog": ("id",),
+    "deadlines": ("serial",),
+    "setbacks": ("id",),
+    "notes": ("kind", "name"),
     "counters": ("name",),
 }
 # An app that only opened the store has left its subscribers and indexes there, which hold nothing.
-_SIGNS_OF_USE = "events", "outcomes", "rows", "timers", "backlog"
+_SIGNS_OF_USE = "events", "outcomes", "rows", "deadlines", "setbacks"
 
 
 def copy_store(source: Storage, target: Storage, on_progress: Callable[[int, int], None]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from bounda_core._stores.protocol import StoreError
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # A query that could give any number of rows reads this many at a time.
 PAGE = 1000
 
@@ -53,6 +53,17 @@ def stamp(time: datetime) -> str:
     if time.tzinfo is not UTC and time.utcoffset():
         time = time.astimezone(UTC)
     return time.isoformat(timespec="microseconds")
+
+
+# What a process of format 2 is told once the store has been migrated under it.
+MIGRATED = "a newer release has migrated this store to format 3, so stop this process and upgrade bounda-story"
+
+
+def not_migrated(version: int) -> str:
+    return (
+        f"has format version {version}, and this command does not migrate it. Stop the old release, back the "
+        "store up, and start this release's app or worker, which does."
+    )
 
 
 def too_new(version: int) -> str:

@@ -8,12 +8,13 @@ from bounda_core._stores.sql.database import Table
 
 # One statement, so that it shows one moment. It has a row for each subscriber, or else a single one.
 _OVERVIEW = """
-SELECT last, has_backlog, first_timer_at, cursor, subscriber, position FROM (SELECT
+SELECT last, has_backlog, first_timer_at, revision, cursor, subscriber, position FROM (SELECT
     (SELECT max(position) FROM events) AS last,
-    (SELECT max(id) FROM backlog) IS NOT NULL AS has_backlog,
-    (SELECT at FROM timers WHERE status = 'pending' ORDER BY at LIMIT 1) AS first_timer_at
+    (SELECT max(id) FROM setbacks) IS NOT NULL AS has_backlog,
+    (SELECT at FROM deadlines WHERE status = 'pending' ORDER BY at LIMIT 1) AS first_timer_at,
+    (SELECT value FROM counters WHERE name = 'notes') AS revision
     LIMIT 1
-) AS store LEFT JOIN progress ON true"""
+) AS store LEFT JOIN positions ON true"""
 
 
 class SqlProgress(Table):
@@ -23,12 +24,13 @@ class SqlProgress(Table):
         for *_, cursor, subscriber, position in rows:
             if cursor is not None:
                 positions.setdefault(cursor, {})[subscriber] = position
-        last, has_backlog, timer_at, *_ = rows[0]
-        return Overview(last or 0, bool(has_backlog), timer_at and datetime.fromisoformat(timer_at), positions)
+        last, has_backlog, timer_at, revision, *_ = rows[0]
+        first_timer_at = timer_at and datetime.fromisoformat(timer_at)
+        return Overview(last or 0, bool(has_backlog), first_timer_at, positions, revision)
 
     def positions(self) -> Positions:
         found: dict[str, dict[str, int]] = {}
-        for cursor, subscriber, position in self._ask("SELECT cursor, subscriber, position FROM progress"):
+        for cursor, subscriber, position in self._ask("SELECT cursor, subscriber, position FROM positions"):
             found.setdefault(cursor, {})[subscriber] = position
         return found
 
@@ -36,14 +38,14 @@ class SqlProgress(Table):
         if not before.items() <= self.of(cursor).items():
             return False
         self._database.insert(
-            "progress",
+            "positions",
             [(cursor, *entry) for entry in after.items()],
             "ON CONFLICT (cursor, subscriber) DO UPDATE SET position = excluded.position",
         )
         return True
 
     def of(self, cursor: str) -> dict[str, int]:
-        return dict(self._ask("SELECT subscriber, position FROM progress WHERE cursor = ?", (cursor,)))
+        return dict(self._ask("SELECT subscriber, position FROM positions WHERE cursor = ?", (cursor,)))
 
     def remove(self, cursor: str, subscriber: str) -> None:
-        self._change("DELETE FROM progress WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))
+        self._change("DELETE FROM positions WHERE cursor = ? AND subscriber = ?", (cursor, subscriber))

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import get_ident
 
 from bounda_core._model.values.excerpts import shorten
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import StoreError, unavailable
 from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of, primary_code
 
 # SQLite's own waiting backs off to 100 ms, and a busy neighbour then starves it. So it only ever waits this long.
@@ -27,6 +27,7 @@ _CAUSES = {
     sqlite3.SQLITE_IOERR: "could not be read or written: the disk may be full or failing",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened: it must be a file, in a folder that exists and can be written",
 }
+_PASSING = sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR
 SWAPPED = (
     "was deleted, replaced or restored from a backup while this app had it open, so the app can no longer vouch for "
     "what it holds. Stop every app on it before you start any again. If you were restoring a backup, do that again "
@@ -72,7 +73,9 @@ class Connections:
         return StoreError(f"The store at {self.path} {cause}")
 
     def explain(self, error: Exception) -> StoreError:
-        return self.error(f"{_CAUSES.get(primary_code(error), 'refused the request')} ({shorten(str(error))}).")
+        code = primary_code(error)
+        explained = self.error(f"{_CAUSES.get(code, 'refused the request')} ({shorten(str(error))}).")
+        return unavailable(explained) if code in _PASSING else explained
 
     def open(self) -> bool:
         """Start afresh if the file was closed, or is no longer the one that was opened. False if there was no need."""

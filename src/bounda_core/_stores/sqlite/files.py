@@ -14,7 +14,7 @@ Stamp = tuple[int, int]
 
 _MARK = "ref || version || at || command_id || substr(data, 1, 200)"
 _MARK_AT = f"SELECT {_MARK} FROM events WHERE position = ?"
-_LAST_SERIAL = "SELECT coalesce(max(serial), 0) FROM timers"
+_LAST_SERIAL = "SELECT coalesce(max(serial), 0) FROM deadlines"
 _HEAD = f"SELECT position, {_MARK}, ({_LAST_SERIAL}) FROM events ORDER BY position DESC LIMIT 1"
 # A file that seems to have gone back is looked at again after these seconds, in which a checkpoint can end.
 _PAUSES = (0.01, 0.04, 0.15)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bounda_core._stores.sql.database import FORMAT_VERSION, Database, too_new
+from bounda_core._stores.sql.database import FORMAT_VERSION, MIGRATED, Database, not_migrated, too_new
 
 _APPLICATION_ID = int.from_bytes(b"BNDA")
 
@@ -55,6 +55,20 @@ _STEPS = {
         owner TEXT, key TEXT, name TEXT, term INTEGER NOT NULL, PRIMARY KEY (owner, key, name)) WITHOUT ROWID""",
         "CREATE INDEX rows_by_term ON row_terms (owner, name, term, key)",
     ),
+    3: (
+        "ALTER TABLE events ADD COLUMN salt TEXT",
+        "ALTER TABLE progress RENAME TO positions",
+        "ALTER TABLE timers RENAME TO deadlines",
+        "ALTER TABLE backlog RENAME TO setbacks",
+        "ALTER TABLE setbacks ADD COLUMN awaits TEXT",
+        "ALTER TABLE setbacks ADD COLUMN keeps_first INTEGER NOT NULL DEFAULT 0",
+        "CREATE INDEX setbacks_by_awaited ON setbacks (awaits, cursor, position) WHERE awaits IS NOT NULL",
+        "CREATE TABLE notes (kind TEXT, name TEXT, data TEXT NOT NULL, PRIMARY KEY (kind, name))",
+        "INSERT INTO counters VALUES ('notes', 0)",
+        # A process of format 2 that is still running reads `timers` as each of its transactions begins. This view
+        # stops it there. A bad JSON path is the one way for a SELECT to raise an error with a text of our own.
+        f"CREATE VIEW timers AS SELECT json_extract('{{}}', '{MIGRATED}') AS serial",
+    ),
 }
 
 
@@ -89,10 +103,7 @@ def check_is_current(database: Database, file: Path) -> None:
     if version == 0:
         raise database.error("is an empty file, which no app has opened yet. Check the path, or start the app.")
     if version < FORMAT_VERSION:
-        raise database.error(
-            f"has format version {version}, and this command does not migrate it. Stop the old release, back the "
-            "store up, and start this release's app or worker, which does."
-        )
+        raise database.error(not_migrated(version))
 
 
 def migrate(database: Database, file: Path) -> None:

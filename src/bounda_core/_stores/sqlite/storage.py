@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
+from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError, unavailable
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.database import FORMAT_VERSION
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
-from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlTimers
+from bounda_core._stores.sql.tables import SqlEvents, SqlNotes, SqlOutcomes, SqlTimers
 from bounda_core._stores.sqlite import schema
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code
@@ -107,7 +107,8 @@ class Session:
         if not connections.writer.acquire(blocking=False):
             self.right_of_way.must_wait()
             if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - time.monotonic()))):
-                raise self.error(f"is locked by another connection (no turn came within {connections.timeout:g} s).")
+                cause = f"is locked by another connection (no turn came within {connections.timeout:g} s)."
+                raise unavailable(self.error(cause))
         connection = self._patiently(deadline, self._begin_write, durable)
         result = work(*arguments)
         if connections.current() is not connection:
@@ -195,6 +196,7 @@ class SQLiteStorage:
         self.rows = SqlRows(session)
         self.timers = SqlTimers(session)
         self.backlog = SqlBacklog(session)
+        self.notes = SqlNotes(session)
 
     def error(self, cause: str) -> StoreError:
         return self._connections.error(cause)
