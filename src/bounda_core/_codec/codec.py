@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from bounda_core._codec.stored import Decision, Process, Unreadable
+from bounda_core._codec.stored import Decision, Process, Scheduled, Unreadable
 from bounda_core._model.declarations.aggregate import Aggregate, Ref
 from bounda_core._model.declarations.context import ContextValues
 from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.recorded import Cause, Recorded
-from bounda_core._model.timer import ScheduleReceipt, Timer
+from bounda_core._model.timer import Timer
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._stores.protocol import MakeError, Outcomes, StoreError
-from bounda_core._stores.records import CallId, EventRecord, TimerRecord
+from bounda_core._stores.protocol import MakeError, Outcomes, StoreError, unreadable_data
+from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord
 
 if TYPE_CHECKING:
     from bounda_core._codec.json_codec import JsonCodec
 
-Outcome = Decision | ScheduleReceipt
+Outcome = Decision | Scheduled
 
 _MOST_CACHED_REFS = 10_000
 
@@ -103,14 +103,16 @@ class Codec:
     def _too_new(self, what: str, stored: str, classes: Iterable[type]) -> StoreError:
         name, version = name_and_version(stored)
         known = max((self._wiring.versions.of(cls) for cls in classes if cls.__name__ == name), default=0)
-        return self._error(
+        error = self._error(
             f"holds {what}, which has version {version} of {name}, but the domain {self._wiring.name} "
             f"{f'only knows up to version {known}' if known else 'does not know that'}. A later release wrote it: "
             "run that release, or give this one its class and its upcasters."
         )
+        return unreadable_data(error)
 
     def _gone(self, what: str, remedy: str) -> StoreError:
-        return self._error(f"holds {what}, which the domain {self._wiring.name} no longer has. {remedy}")
+        cause = f"holds {what}, which the domain {self._wiring.name} no longer has. {remedy}"
+        return unreadable_data(self._error(cause))
 
     def write_message(self, message: Any) -> tuple[str, Any]:
         """Its name, and its data. The caller must not share a list in `message` with anyone who may change it."""
@@ -150,6 +152,10 @@ class Codec:
     def read_process(self, table: str, data: Any) -> Process:
         return data  # type: ignore[no-any-return]
 
+    def is_completed(self, data: Any) -> bool:
+        """Of a process, whose state may be unreadable."""
+        return bool(data.completed)
+
     def check_key(self, key: str) -> None:
         """Refuse the key of a row or a process now, so that its handler fails rather than a later commit."""
 
@@ -168,7 +174,14 @@ class KnownCalls:
         return None if data is None else self._codec.read_outcome(call.ref, data)
 
     def remember(self, call: CallId, outcome: Outcome) -> None:
-        self._stored.put(call, self._codec.write_outcome(outcome))
+        try:
+            data = self._codec.write_outcome(outcome)
+        except StoreError:
+            if call.position == FROM_A_CALLER:
+                raise
+            # A reaction may send a command that cannot be stored. A repeat of it is then not compared.
+            data = self._codec.write_outcome(outcome._replace(command=None))
+        self._stored.put(call, data)
 
     def forget(self, call: CallId) -> None:
         self._stored.remove(call)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bounda_core._codec.codec import Codec, Outcome
 from bounda_core._codec.spellings import is_tagged
-from bounda_core._codec.stored import Decision, Process
+from bounda_core._codec.stored import Decision, Process, Scheduled, Unreadable
 from bounda_core._codec.text import Unfit, texts_for
 from bounda_core._codec.upcasting import Call, Reader, readers_of
 from bounda_core._model.declarations.context import ContextValues
@@ -19,7 +19,7 @@ from bounda_core._model.values.annotations import class_of
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._stores.protocol import MakeError, too_long
+from bounda_core._stores.protocol import MakeError, StoreError, too_long, unreadable_data
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -39,7 +39,7 @@ class JsonCodec(Codec):
 
     def write_message(self, message: Any) -> tuple[str, str]:
         cls = type(message)
-        return self._wiring.versions.name_of(cls), self._write(message, cls)
+        return self._wiring.versions.name_of(cls), self.write_as(message, cls)
 
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)
@@ -75,13 +75,13 @@ class JsonCodec(Codec):
         try:
             return reader.read(text, self._texts, self._call)
         except Unfit as unfit:
-            raise self._error(str(unfit)) from unfit.__cause__
+            raise unreadable_data(self._error(str(unfit))) from unfit.__cause__
 
     def history(self, ref: str, name: str, text: str) -> tuple[Any, tuple[str, Any]]:
         return self.read_message(ref, name, text), (name, text)
 
     def write_context(self, context: ContextValues) -> str:
-        return _dumps({key.name: self._write(value, key.cls) for key, value in context.items()})
+        return _dumps({key.name: self.write_as(value, key.cls) for key, value in context.items()})
 
     def read_context(self, data: str) -> ContextValues:
         context = {}
@@ -93,32 +93,43 @@ class JsonCodec(Codec):
         return context
 
     def write_outcome(self, outcome: Outcome) -> str:
-        if isinstance(outcome, ScheduleReceipt):
-            return _dumps({"timer": outcome.command_id, "at": outcome.at.isoformat()})
-        fields = outcome._asdict()
-        for part in ("command", "rejection"):
-            if fields[part] is not None:
-                fields[part] = self.write_message(fields[part])
-        return _dumps(fields)
+        command = None if outcome.command is None else self.write_message(outcome.command)
+        if isinstance(outcome, Scheduled):
+            receipt = outcome.receipt
+            return _dumps({"timer": receipt.command_id, "at": receipt.at.isoformat(), "command": command})
+        rejection = None if outcome.rejection is None else self.write_message(outcome.rejection)
+        fields = outcome._replace(command=None, rejection=None)._asdict()
+        del fields["is_of_format_2"]
+        return _dumps({**fields, "command": command, "rejection": rejection})
 
     def read_outcome(self, ref: str, data: str) -> Outcome:
         fields = json.loads(data)
+        command = fields.get("command") and self._command_or_stand_in(ref, *fields["command"])
         if "timer" in fields:
-            return ScheduleReceipt(fields["timer"], datetime.fromisoformat(fields["at"]))
-        command = fields["command"] and self.read_message(ref, *fields["command"])
+            return Scheduled(command, ScheduleReceipt(fields["timer"], datetime.fromisoformat(fields["at"])))
         rejection = fields["rejection"] and self._read_rejection(ref, *fields["rejection"])
-        return Decision(command, fields["version"], fields["recorded"], rejection)
+        known = Decision(command, fields["version"], fields["recorded"], rejection)
+        if "maker" not in fields:
+            return known._replace(is_of_format_2=True)
+        return known._replace(context=tuple(fields["context"]), maker=fields["maker"], renamed=fields["renamed"])
+
+    def _command_or_stand_in(self, ref: str, name: str, data: str) -> Any:
+        """A reaction's repeat must still find its outcome after the command's class has changed."""
+        try:
+            return self.read_message(ref, name, data)
+        except StoreError:
+            return Unreadable(name, data)
 
     def write_row(self, table: Table, key: str, row: Any) -> str:
         self.check_key(key)
-        return self._write(row, table.row)
+        return self.write_as(row, table.row)
 
     def read_row(self, table: Table, data: str) -> Any:
         return self._read(data, table.row, f"row of the {table.name} (app.rebuild makes new ones)")
 
     def write_process(self, table: str, process: Process) -> str:
         version = self._wiring.versions.of(type(process.state))
-        state = self._write(process.state, self._state_type(table)[1])
+        state = self.write_as(process.state, self._state_type(table)[1])
         return f"[{_dumps(process.completed)},{state}{f',{version}' if version > 1 else ''}]"
 
     def read_process(self, table: str, data: str) -> Process:
@@ -128,6 +139,9 @@ class JsonCodec(Codec):
             if reader := self.state_upcasting(table, name):
                 return Process(self.read_with(reader, _dumps(state["$value"])), completed)
         return Process(self._read(_dumps(state), self._state_type(table)[1], f"state of the {table}"), completed)
+
+    def is_completed(self, data: str) -> bool:
+        return data.startswith("[true")
 
     def state_upcasting(self, table: str, name: str) -> Reader | None:
         """None if a state that is stored under this name needs no upcaster."""
@@ -160,9 +174,9 @@ class JsonCodec(Codec):
             raise self._error(too_long(key, self._longest_key))
 
     def text_of(self, value: Any) -> str:
-        return self._write(value, type(value))
+        return self.write_as(value, type(value))
 
-    def _write(self, value: Any, annotation: Any) -> str:
+    def write_as(self, value: Any, annotation: Any) -> str:
         try:
             return self._texts.dump(value, annotation)
         except Unfit as unfit:
@@ -172,4 +186,4 @@ class JsonCodec(Codec):
         try:
             return self._texts.load(text, annotation, what)
         except Unfit as unfit:
-            raise self._error(str(unfit)) from unfit.__cause__
+            raise unreadable_data(self._error(str(unfit))) from unfit.__cause__

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from bounda_core._model.declarations.messages import Command, Event, Rejection
+from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._model.values.excerpts import shorten
 
 
@@ -15,6 +16,19 @@ class Decision(NamedTuple):
     version: int
     recorded: int
     rejection: Rejection | None
+    # Under a `command_id`: the data of each context value that `decide` read, and the id of the delivery that sent it.
+    context: tuple[Any, ...] = ()
+    maker: str | None = None
+    # Under a reaction's place: whether the call has since gained a `command_id`, and so left this place.
+    renamed: bool = False
+    is_of_format_2: bool = False
+
+
+class Scheduled(NamedTuple):
+    """A reaction's call to `schedule`. Format 2 did not keep the command."""
+
+    command: Command | None
+    receipt: ScheduleReceipt
 
 
 class Process(NamedTuple):

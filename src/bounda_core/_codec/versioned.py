@@ -50,13 +50,14 @@ class VersionedCodec(Codec):
     def read_outcome(self, ref: str, data: Outcome) -> Outcome:
         if not isinstance(data, Decision):
             return data
-        command, version, recorded, rejection = data
+        command = data.command
+        rejection = data.rejection
         names = data.names if isinstance(data, _NamedDecision) else (type(command).__name__, type(rejection).__name__)
         if command is not None:
             command = self.read_message(ref, names[0], command)
         if rejection is not None:
             rejection = self._upcast(ref, names[1], rejection, self.json().rejection_reader(ref, names[1]))
-        return Decision(command, version, recorded, rejection)
+        return Decision(*data)._replace(command=command, rejection=rejection)
 
     def write_process(self, table: str, process: Process) -> Any:
         named = _NamedProcess(*process)

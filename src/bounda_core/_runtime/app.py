@@ -34,7 +34,7 @@ from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.memory.store import store_for
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.protocol import Store
+from bounda_core._stores.protocol import Store, check_timeout
 from bounda_core._stores.records import ABSENT
 
 T = TypeVar("T")
@@ -122,7 +122,7 @@ class App(Generic[C]):
         runtime = self._runtime
         environment = self._environment
         sweep = Sweep(runtime, Runner(runtime, limit))
-        holding(environment, sweep.lanes, True, sweep.drain)
+        holding(environment, sweep.lanes, True, sweep.watched, sweep.drain)
         if sweep.seen.has_backlog:
             environment.storage.read(raise_if_blocked, environment, runtime.failure_log)
         return max(0, sweep.seen.last - sweep.started_at)
@@ -131,7 +131,7 @@ class App(Generic[C]):
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
         if self._may_dispatch():
             sweep = Sweep(self._runtime, Runner(self._runtime))
-            holding(self._environment, sweep.lanes, True, sweep.poll)
+            holding(self._environment, sweep.lanes, True, sweep.watched, sweep.poll)
 
     def _may_dispatch(self) -> bool:
         if self._environment.dispatch_refused:
@@ -198,20 +198,26 @@ class App(Generic[C]):
         return self._environment.storage.read(measure_lag, self._environment, self._runtime.failure_log)
 
     def failures(self) -> list[failures.Failure]:
-        """Every delivery and timer in the store that is blocking, retrying or parked, oldest first."""
+        """Every delivery and timer in the store that is blocking, retrying, parked or waiting, oldest first."""
         return self._environment.storage.read(failures.list_failures, self._environment)
 
-    def retry(self, id: int) -> None:
-        """Make a failure due now, with a fresh count of attempts. The dispatcher runs it."""
-        self._operate("retry", failures.retry, self._environment, id)
+    def retry(self, id: int, *, keep_first: bool = False) -> None:
+        """Make a failure due now, with a fresh count of attempts. The dispatcher runs it.
+
+        With `keep_first`, the calls of its earlier runs stand, and a repeat that differs from one is dropped.
+        """
+        self._operate("retry", failures.retry, self._environment, id, keep_first)
 
     def skip(self, id: int) -> None:
         """Give up that one delivery, or cancel that timer. The event stays, and other handlers still get it."""
         self._operate("skip", failures.skip, self._environment, id)
 
-    def retire(self, name: str) -> None:
-        """Forget the progress of a handler that the domain no longer has, and all that is set aside for it."""
-        self._operate("retire", retiring.retire, self._environment.storage, self._environment.wiring, name)
+    def retire(self, name: str, *, force: bool = False) -> None:
+        """Forget the progress of a handler that the domain no longer has, and all that is set aside for it.
+
+        StoreError while events wait for it, unless `force` gives those up.
+        """
+        self._operate("retire", retiring.retire, self._environment, name, force)
 
     def _operate(self, verb: str, work: Callable[..., object], *arguments: Any) -> None:
         environment = self._environment
@@ -231,10 +237,16 @@ class App(Generic[C]):
                 self._worker = Worker(self._runtime, seconds, limit)
                 self._worker.start()
 
-    def stop(self) -> None:
-        """End the background threads, if there are any, once the handlers that they are running return."""
-        if self._worker:
-            self._worker.stop()
+    def stop(self, timeout: Duration | float | None = None) -> list[str]:
+        """End the background threads, if there are any, once the handlers that they are running return.
+
+        `timeout`, a duration or seconds, bounds the wait. What still runs then is logged, and named in the result.
+        """
+        if timeout is not None:
+            timeout = (
+                check_timeout(timeout) if isinstance(timeout, int | float) else to_duration(timeout).total_seconds()
+            )
+        return self._worker.stop(timeout) if self._worker else []
 
     def __repr__(self) -> str:
         return f"<App of {self._environment.wiring.name}>"
@@ -243,7 +255,8 @@ class App(Generic[C]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop()
+        # A wait that the caller has already given up is not begun again.
+        self.stop(0 if self._worker and self._worker.is_abandoned else None)
         self._environment.store.close()
 
     def _table(self, tables: Mapping[Any, T], part: object, argument: str) -> T:

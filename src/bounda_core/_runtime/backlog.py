@@ -2,7 +2,8 @@
 
 A delivery that is set aside is in a queue named after its instance. Every other kind of record has a queue to itself:
 what blocks a cursor of reactions is in CURSOR_FRONT, what blocks a projection is under that projection's name, and a
-failing timer is under its serial, in the cursor TIMER.
+failing timer is under its serial, in the cursor TIMER. The events that are kept for a newer release are in a queue for
+their subscriber and class, where they hold up nothing else.
 """
 
 import json
@@ -21,13 +22,17 @@ from bounda_core._model.wiring.cursors import cursor_name
 from bounda_core._model.wiring.handlers import POLICY, PROJECTION
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.projections.queries import ProjectionBehind
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import Ending, EventRecord, Setback, Status, TimerRecord
 
 # Stored as the one name that no instance's queue can have.
 CURSOR_FRONT: Final = ""
 TIMER: Final = "timer"
-BLOCKING: tuple[Status, ...] = ("blocking", "nudged", "looping")
+BLOCKING: tuple[Status, ...] = ("blocking", "nudged", "looping", "stalled", "deadly")
+WAITING: tuple[Status, ...] = ("deferred", "kept")
+# A kept event has no handler yet, and so none's number.
+KEPT_PART: Final = -1
 
 # A delivery whose turn has come is due before any retry, so that a queue catches up in one go.
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
@@ -51,9 +56,7 @@ def for_delivery(delivery: Delivery, queue: str) -> Setback:
     handler = delivery.handler
     cursor = cursor_name(handler.kind, handler.lane)
     position = delivery.recorded.position
-    return Setback(
-        0, cursor, queue, handler.name, delivery.part, position, delivery.key, delivery.idempotency_key, "waiting"
-    )
+    return Setback(0, cursor, queue, handler.name, delivery.part, position, delivery.key, delivery.id, "waiting")
 
 
 def for_blocker(delivery: Delivery) -> Setback:
@@ -64,6 +67,16 @@ def for_timer(timer: TimerRecord) -> Setback:
     return Setback(0, TIMER, str(timer.serial), timer.id, 0, 0, timer.ref, "", "blocking")
 
 
+def kept_queue(subscriber: str, event: str) -> str:
+    return json.dumps({"kept for": subscriber, "event": event})
+
+
+def for_kept(cursor: str, subscriber: str, record: EventRecord, now: datetime) -> Setback:
+    why = f"Kept: only a newer release of {subscriber} takes {record.name}, and it gets this event when it runs"
+    queue = kept_queue(subscriber, record.name)
+    return Setback(0, cursor, queue, subscriber, KEPT_PART, record.position, None, "", "kept", None, 0, 0, now, why)
+
+
 def is_queued(setback: Setback) -> bool:
     """Whether its cursor has moved on without it."""
     return setback.queue != CURSOR_FRONT and setback.cursor not in (TIMER, PROJECTION)
@@ -71,7 +84,7 @@ def is_queued(setback: Setback) -> bool:
 
 def attempts_used(setback: Setback, retry: Retry | None) -> int:
     # A handler that blocked, and was then given a retry rule, gets all of that rule's attempts.
-    return 0 if retry is not None and setback.status in BLOCKING else setback.attempts
+    return 0 if retry is not None and setback.status in BLOCKING and setback.status != "stalled" else setback.attempts
 
 
 def event_at(environment: Environment, position: int) -> EventRecord:
@@ -99,21 +112,22 @@ class FailedTry(NamedTuple):
     # Worded at once, since the same exception may be raised again before it is stored.
     text: str
     traceback: str
-    # The handler did not run, because its event is part of a loop.
-    looping: bool
+    # The status that it leads to, if that is not up to the retry rule.
+    verdict: Status | None
 
 
 class Unfinished(NamedTuple):
     """A delivery or a timer that the backlog is to keep. With no `failure`, it has not run, and only waits."""
 
-    by: Delivery | Timer
+    # None for an event that is kept for a newer release.
+    by: Delivery | Timer | None
     # Its record, or the place for one.
     setback: Setback
     failure: FailedTry | None = None
 
 
-def failed_try(error: BaseException, at: datetime, looping: bool = False) -> FailedTry:
-    return FailedTry(error, at, _storable(error_text(error)), _traceback_of(error), looping)
+def failed_try(error: BaseException, at: datetime, verdict: Status | None = None) -> FailedTry:
+    return FailedTry(error, at, _storable(error_text(error)), _traceback_of(error), verdict)
 
 
 def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
@@ -126,18 +140,21 @@ def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
     setback = _as_stored(storage, setback)
     if setback.status == "skipped":  # Somebody gave it up while it was running.
         return setback
-    retry = by.handler.retry if isinstance(by, Delivery) and is_queued(setback) and not failure.looping else None
-    attempts = attempts_used(setback, retry) + 1
-    due = None if retry is None else next_attempt_at(retry, attempts, failure.error, failure.at)
-    status: Status = "retrying" if due else "parked"
-    if retry is None:
-        status = "looping" if failure.looping else "blocking"
+    retry = by.handler.retry if isinstance(by, Delivery) and is_queued(setback) else None
+    status = failure.verdict
+    is_attempt = status not in ("deferred", "stalled")
+    attempts = attempts_used(setback, retry) + is_attempt
+    due = None
+    if status is None and retry is not None:
+        due = next_attempt_at(retry, attempts, failure.error, failure.at)
+        status = "retrying" if due else "parked"
     return storage.backlog.put(
         setback._replace(
-            status=status,
+            status=status or "blocking",
+            awaits=failure.error.projection if isinstance(failure.error, ProjectionBehind) else None,
             due=due,
             attempts=attempts,
-            failures=setback.failures + 1,
+            failures=setback.failures + (status != "deferred"),
             first_failed_at=setback.first_failed_at or failure.at,
             error=failure.text,
             traceback=failure.traceback,
@@ -170,6 +187,17 @@ def promote(storage: Storage, cursor: str, queue: str) -> bool:
 def dequeue(storage: Storage, setback: Setback) -> None:
     storage.backlog.remove(setback)
     promote(storage, setback.cursor, setback.queue)
+
+
+def note_skip(storage: Storage, setback: Setback) -> None:
+    """For a projection. The record of a skip goes once its cursor has passed it, and rebuilds must still know."""
+    skips = [(skip.position, skip.part) for skip in (*skips_of(storage, setback.subscriber), setback)]
+    storage.notes.put("skipped", setback.subscriber, json.dumps(skips))
+
+
+def skips_of(storage: Storage, name: str) -> list[Setback]:
+    skips = json.loads(storage.notes.get("skipped", name) or "[]")
+    return [Setback(0, PROJECTION, name, name, part, position, None, "", "skipped") for position, part in skips]
 
 
 def is_pending(storage: Storage, ref: str, id: str, serial: int) -> bool:

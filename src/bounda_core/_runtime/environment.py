@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from operator import methodcaller
-from typing import Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from bounda_core._codec.codec import Codec, KnownCalls
 from bounda_core._codec.versioned import VersionedCodec
@@ -15,6 +15,10 @@ from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._stores.protocol import Storage, Store, open_store
+
+if TYPE_CHECKING:
+    from bounda_core._runtime.releases.deploys import Deploys
+    from bounda_core._runtime.releases.keys import KeySamples
 
 T = TypeVar("T")
 
@@ -35,6 +39,9 @@ class Environment:
         self.codec = _codec_for(wiring, self.storage)
         self.known_calls = KnownCalls(self.storage.outcomes, self.codec)
         self.clock = clock
+        # None for a store that no other release can open.
+        self.deploys: Deploys | None = None
+        self.key_samples: KeySamples | None = None
         self.services: dict[Service[Any], object] = {}
         self.log = log
         self.observers: list[Observer] = []
@@ -49,6 +56,8 @@ class Environment:
         self.dispatch_refused: str | None = None
         # Whether a cursor may be put back before events that it has had, as by a story's `redeliver`.
         self.may_redeliver = False
+        # If set, it takes the place of each new event's random salt, so that a test's keys are the same in every run.
+        self.fixed_salt: str | None = None
 
     def tell(self, fact: Fact) -> None:
         for observer in self.observers:

@@ -26,8 +26,6 @@ class Decided:
     records: Sequence[Recorded]
     rejection: Rejection | None
     repeated: bool
-    # The id of the reaction's call.
-    call: str | None = None
 
 
 @define
@@ -39,7 +37,6 @@ class Armed:
     timer: TimerRecord | None
     replaced: bool
     command: Command
-    call: str | None
 
 
 @define

@@ -1,5 +1,6 @@
 """The one place where a function of the user's is called, and the record of which one is running."""
 
+import json
 import sys
 import threading
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ class Delivery:
     handler: Subscription
     recorded: Recorded
     key: str | None = None
-    # The idempotency key, where it is not the usual one or was fixed when the delivery was set aside.
+    # Its `id`, where that is not the usual one or was fixed when the delivery was set aside.
     identity: str = ""
     attempt: int = 1
     # Unlike `attempt`, this count does not start again when somebody asks for a retry.
@@ -37,13 +38,31 @@ class Delivery:
         return self.handler.name, self.recorded.position
 
     @property
-    def idempotency_key(self) -> str:
-        # These are stored, here and in other systems: a change in their spelling would repeat what was done before.
+    def id(self) -> str:
+        # These are stored: a change in their spelling would repeat what was done before.
         if self.identity:
             return self.identity
         handler = self.handler
         number = f"#{self.part}" if handler.kind == PROCESS_MANAGER and self.part > 1 else ""
         return f"{handler.name}{number}:{self.recorded.source.key}@{self.recorded.version}"
+
+    def idempotency_key(self, part: str | None = None) -> str:
+        """Other systems keep these, so they must never change for a stored event."""
+        salt = self.recorded._salt
+        if salt is None and part is None:
+            return self.id
+        # Imported on use, since together they take longer to import than the rest of the runtime.
+        from hashlib import sha256
+        from uuid import UUID
+
+        # An event with no salt has only its time to tell it from one in another store.
+        text = json.dumps([self.recorded.at.isoformat() if salt is None else salt, self.id, part])
+        return str(UUID(bytes=sha256(text.encode()).digest()[:16], version=4))
+
+
+class Halt(BaseException):
+    """Ends a reaction's run from inside one of its calls. It is no Exception, so that the handler cannot take it for
+    that call's failure, and it holds even if the handler catches it."""
 
 
 class ActiveReaction(Protocol):
@@ -52,6 +71,8 @@ class ActiveReaction(Protocol):
     delivery: Delivery
     store: object
     has_ended: bool
+    # The idempotency keys that it has read.
+    keys: tuple[str, ...]
 
     @property
     def label(self) -> str: ...
@@ -103,7 +124,7 @@ def unwrap(result: Any) -> Any:
 
 def is_failure(error: BaseException) -> bool:
     """Whether this is a handler's failure, rather than a request to stop the program, such as Ctrl-C."""
-    if isinstance(error, Exception) or on_a_worker():
+    if isinstance(error, Exception | Halt) or on_a_worker():
         return True
     # Importing asyncio takes longer than importing all of this package, and nobody raises its errors without it.
     asyncio = sys.modules.get("asyncio")

@@ -74,8 +74,8 @@ class Events(Protocol):
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
 
-    def first_named(self, name: str) -> int | None:
-        """The position of the first event of this name. It may take a look at every event."""
+    def count(self, names: Collection[str], after: int, upto: int) -> int:
+        """How many of the events between these positions have one of these names. It looks at each."""
 
     def kinds(self) -> Collection[tuple[str, str]]:
         """Each aggregate with each name that its events have, without a look at every event. Call it in a read."""
@@ -174,8 +174,8 @@ class Backlog(Protocol):
     def next_due(self, cursor: str, subscribers: Collection[str], after: datetime | None = None) -> Setback | None:
         """Of these subscribers' records with a `due` later than `after`, the earliest, and of those the oldest."""
 
-    def next_deferred(self, cursor: str, reached: Mapping[str, int]) -> Setback | None:
-        """A record of this cursor that `awaits` one of these projections, at a position which that has reached."""
+    def next_deferred(self, cursor: str, subscribers: Collection[str], reached: Mapping[str, int]) -> Setback | None:
+        """A record of these subscribers that `awaits` one of these projections, at a position that it has reached."""
 
     def with_status(self, status: Status, cursor: str | None = None) -> Iterable[Setback]:
         """By cursor, and then by id."""

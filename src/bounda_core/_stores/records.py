@@ -94,6 +94,7 @@ Status = Literal[
     "blocking",  # It failed with no retry rule, so every cycle tries it again.
     "nudged",  # It is blocking, and somebody asked for a try without the worker's pause.
     "looping",  # It is blocking, because it is part of a loop that the worker stopped.
+    "stalled",  # It is blocking its queue for a cause in the store, which uses up none of its attempts.
     "deadly",  # It is blocking, because its process kept dying while it ran. Only somebody's word runs it again.
     "deferred",  # It asked a projection that has not reached its event, and runs again once that has.
     "kept",  # Its event is of a class that only a newer release of its handler takes.

@@ -1,6 +1,7 @@
 """What the runtime tells a test's observers, and what a send gives back."""
 
 from bounda_core._runtime.commands.deciding import Receipt
+from bounda_core._runtime.commands.repeats import REMEDY, RepeatDiffers
 from bounda_core._runtime.facts import (
     Armed,
     Cancelled,
@@ -16,6 +17,7 @@ from bounda_core._runtime.facts import (
 from bounda_core._runtime.invocation import Delivery, running
 
 __all__ = [
+    "REMEDY",
     "Armed",
     "Cancelled",
     "Decided",
@@ -27,6 +29,7 @@ __all__ = [
     "PassedOver",
     "Reading",
     "Receipt",
+    "RepeatDiffers",
     "SetAside",
     "running",
 ]

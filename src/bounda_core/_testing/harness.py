@@ -24,6 +24,7 @@ from bounda_core._runtime.dispatch.dispatcher import (
     blocked_queues,
     due_retry,
     new_events,
+    next_deferred,
     next_event,
     next_retry,
     positions_of,
@@ -37,6 +38,7 @@ from bounda_core._runtime.facts import Observer
 from bounda_core._runtime.invocation import Delivery, Invoke
 from bounda_core._runtime.operations.failures import failing, timer_of
 from bounda_core._runtime.operations.lag import HandlerFailed
+from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.postgres.store import drop
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL, Store
 from bounda_core._stores.records import Overview, TimerRecord
@@ -96,6 +98,8 @@ class Harness:
         environment.take_turn = self._take_turn
         environment.log = self._log
         environment.may_redeliver = True
+        if self._storage.keeps_objects:
+            environment.fixed_salt = "story"
         self.intercept(self._interceptors)
         # The last event when the last drain ended.
         self.drained_to = 0
@@ -211,7 +215,7 @@ class Harness:
                 by = environment.codec.timer_to_show(timer_of(environment, setback))
             else:
                 by = delivery_of(environment, setback)
-            if by is not None:
+            if by is not None and setback.status != "kept":
                 error = self._runtime.failure_log.errors.get(setback.place, HandlerFailed(setback.error))
                 status = "blocking" if setback.status in BLOCKING else setback.status
                 queued = is_queued(setback)
@@ -228,7 +232,8 @@ class Harness:
         if seen.has_backlog:
             blocked = blocked_queues(storage, [cursor])
             nudged = (unit for unit in blocked if unit.setback.status == "nudged")
-            if retry := due_retry(storage, cursor, self.clock.now()) or next(nudged, None):
+            deferred = next_deferred(storage, cursor, usable_positions(self._environment, seen))
+            if retry := due_retry(storage, cursor, self.clock.now()) or deferred or next(nudged, None):
                 return retry
         positions = positions_of(cursor, seen)
         if record := next_event(storage, cursor, positions, seen.last):

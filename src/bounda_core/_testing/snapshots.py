@@ -73,8 +73,6 @@ class Prospects(NamedTuple):
     retries: tuple[datetime, ...]
     has_backlog: bool
     has_blocked_queue: bool
-    # The ids of the calls of reactions that will not run again.
-    finished_calls: frozenset[str]
 
 
 def contents(
@@ -132,13 +130,10 @@ def contents(
     if "lag" in details:
         stamps.update([(cursor, *entry) for cursor in positions for entry in positions[cursor].items()])
     outcomes = []
-    finished = []
     for call, data in storage.outcomes.by_call.items():
         # The id of a reaction's call begins with the subscriber's name.
         if call.id.startswith(repeatable.get(call.position, ())):
             outcomes.append((call.position == FROM_A_CALLER, call.ref, call.id, digest(data)))
-        else:
-            finished.append(call.id)
     sees_causes = sees_all or "places" in details
     timers = [
         (t.at, t.ref, t.id, digest(t.data), digest(t.context), sees_causes and t.origin)
@@ -160,7 +155,7 @@ def contents(
     )
     retries = tuple(sorted([setback.due for setback in backlog if setback.due]))
     is_blocked = any(setback.status in BLOCKING and is_queued(setback) for setback in backlog)
-    return found, Prospects(retries, bool(backlog), is_blocked, frozenset(finished))
+    return found, Prospects(retries, bool(backlog), is_blocked)
 
 
 def _place(record: EventRecord) -> tuple[Hashable, ...]:

@@ -1,16 +1,39 @@
 """How values are stored, for the schema lock, which must say of them just what a store would do."""
 
-import json
-from typing import Any
+from bounda_core._codec.tags import tags_meant
+from bounda_core._runtime.releases.entries import (
+    MESSAGES,
+    NOUNS,
+    Entry,
+    Record,
+    Sections,
+    current,
+    describe,
+    earlier,
+    owners,
+    states_of,
+    tidy,
+    with_earlier,
+)
+from bounda_core._runtime.releases.forms import COMPUTED, VARIES, Describer, Form, text_of
 
-from bounda_core._codec.spellings import to_text
-from bounda_core._codec.tags import tag_of, tags_meant
-from bounda_core._codec.text import texts_for
-from bounda_core._codec.unions import stored_members
-from bounda_core._model.values.registered import Types
-
-__all__ = ["as_json", "stored_members", "tag_of", "tags_meant"]
-
-
-def as_json(value: Any, annotation: Any, types: Types) -> Any:
-    return json.loads(to_text(texts_for(types).spelling(annotation).write(value)))
+__all__ = [
+    "COMPUTED",
+    "MESSAGES",
+    "NOUNS",
+    "VARIES",
+    "Describer",
+    "Entry",
+    "Form",
+    "Record",
+    "Sections",
+    "current",
+    "describe",
+    "earlier",
+    "owners",
+    "states_of",
+    "tags_meant",
+    "text_of",
+    "tidy",
+    "with_earlier",
+]

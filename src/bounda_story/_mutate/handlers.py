@@ -56,7 +56,7 @@ class Mutator(Interceptor):
             return proceed(handler, reaction, arguments)
         points = MutationPoints(self._stage, self._trial, site, concerned)
         if reaction:
-            points.idempotency_key = reaction.delivery.idempotency_key
+            points.reaction = reaction
             self._reactions[reaction] = points
         altered: Callable[..., Any] = self._evolve if isinstance(handler, Evolver) else _ALTERED[type(handler)]
         return proceed(Handler(partial(altered, points, handler), handler.label), reaction, arguments)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from bounda_core._model.values.registered import Types
+from bounda_core._testing.interceptors import ActiveReaction
 from bounda_story._mutate.fields import Leaf, change, leaves
 from bounda_story._mutate.mutant import Act, Kind, Mutant, Sighting, Site
 from bounda_story._mutate.trials import Trial
@@ -19,8 +20,7 @@ class MutationPoints:
         self.trial = trial
         self.concerned = concerned
         self._site = site
-        # A reaction's. Its spelling means nothing, so a story is right to match it with ANY, and it is never mutated.
-        self.idempotency_key: str | None = None
+        self.reaction: ActiveReaction | None = None
 
     def meets(self, act: Act, subject: str, line: int, kind: Kind, **details: Any) -> bool:
         """Whether this mutant is the one being tried. `details` are those of a Sighting."""
@@ -44,7 +44,8 @@ class MutationPoints:
             return changed and self._sighting(value=whole, change=(changed.before, changed.after), **details)
 
         for path, leaf in find(whole, self.stage.harness.wiring.types).items() if self.concerned else ():
-            if self.idempotency_key and holds(leaf.value, self.idempotency_key):
+            # The spelling of an idempotency key means nothing, so a story is right to match it with ANY.
+            if self.reaction and holds(leaf.value, self.reaction.keys):
                 continue
             mutant = Mutant(self._site, act, subject, line, "field", path)
             if self.trial.meets(mutant, partial(sighting, leaf)) and (changed := change(leaf)):

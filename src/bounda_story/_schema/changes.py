@@ -4,20 +4,22 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bounda_core._testing.spellings import tags_meant
-from bounda_story._schema.entries import (
+from bounda_core._testing.spellings import (
+    COMPUTED,
     MESSAGES,
     NOUNS,
+    VARIES,
     Entry,
     Record,
     Sections,
     current,
     earlier,
     owners,
+    tags_meant,
+    text_of,
     tidy,
     with_earlier,
 )
-from bounda_story._schema.forms import COMPUTED, VARIES, text_of
 from bounda_story._schema.nodes import TAGGED, Part, json_kind, node_of
 from bounda_story._schema.survival import Reading
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from bounda_story._schema.entries import NOUNS, Sections, current, earlier, owners
+from bounda_core._testing.spellings import NOUNS, Sections, current, earlier, owners
 from bounda_story._schema.nodes import node_of
 
 _FORMAT = 1

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from bounda_story._schema.forms import Form, text_of
+from bounda_core._testing.spellings import Form, text_of
 
 SETS = frozenset({"set", "frozenset", "Set", "MutableSet"})
 # These name any class but their usual one in a tag.

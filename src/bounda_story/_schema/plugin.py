@@ -10,9 +10,9 @@ import pytest
 from bounda_core import Domain
 from bounda_core._model.values.excerpts import error_text
 from bounda_core._model.wiring.domain import wiring_of
+from bounda_core._testing.spellings import NOUNS, Sections, text_of, tidy
 from bounda_story._schema.changes import Change, compare
-from bounda_story._schema.entries import NOUNS, Sections, describe, tidy
-from bounda_story._schema.forms import text_of
+from bounda_story._schema.defaults import shapes_of
 from bounda_story._schema.lock_file import BadLock, read_lock, write_lock
 from bounda_story._schema.probes import probe
 from bounda_story._story.words.display import line
@@ -154,7 +154,7 @@ class SchemaLock:
 def _look_at(domain: Domain, locked: Sections) -> tuple[str, Sections, list[Any], str]:
     wiring = wiring_of(domain)
     try:
-        return domain.name, describe(wiring), [[*change] for change in probe(wiring, locked)], ""
+        return domain.name, shapes_of(wiring), [[*change] for change in probe(wiring, locked)], ""
     except Exception as error:  # An annotation cannot be resolved, or a process manager's `initial` raised.
         return domain.name, {}, [], error_text(error)
 

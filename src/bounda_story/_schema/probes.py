@@ -9,9 +9,20 @@ from typing import Any
 from bounda_core._model.declarations.upcasters import stored_name
 from bounda_core._model.values.annotations import class_of
 from bounda_core._model.wiring.wiring import Wiring
+from bounda_core._testing.spellings import (
+    MESSAGES,
+    VARIES,
+    Describer,
+    Record,
+    Sections,
+    current,
+    earlier,
+    owners,
+    states_of,
+    text_of,
+)
 from bounda_story._schema.changes import Change
-from bounda_story._schema.entries import MESSAGES, Record, Sections, current, earlier, owners, states_of
-from bounda_story._schema.forms import VARIES, Describer, text_of
+from bounda_story._schema.defaults import varies
 from bounda_story._schema.nodes import json_kind, node_of, reads, sample
 
 
@@ -48,7 +59,7 @@ def _misfits(wiring: Wiring, cls: type, record: Record) -> Iterator[str]:
             data = upcaster(data)
     except Exception:
         return
-    node = node_of(Describer(wiring.types).form(cls))
+    node = node_of(Describer(wiring.types, varies).form(cls))
     start = f"from version {record.version} they give"
     if node.kind != "fields":
         return

@@ -5,8 +5,7 @@ This follows the readers in `bounda_core/_codec`. A property test holds the two 
 
 import re
 
-from bounda_core._testing.spellings import tags_meant
-from bounda_story._schema.forms import VARIES, text_of
+from bounda_core._testing.spellings import VARIES, tags_meant, text_of
 from bounda_story._schema.nodes import (
     CHOICES,
     COLLECTIONS,

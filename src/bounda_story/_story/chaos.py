@@ -1,9 +1,13 @@
 """Chaos gives each event to the reactions twice."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
+from bounda_core._testing.interceptors import Call, GetNow, Interceptor, Proceed
 from bounda_story._story.ledger.ledger import Ledger
+
+_A_LITTLE = timedelta(milliseconds=1)
 
 
 def take_twice(ledger: Ledger, turn: Callable[[], Any], /) -> Any:
@@ -16,6 +20,17 @@ def take_twice(ledger: Ledger, turn: Callable[[], Any], /) -> Any:
         return turn()
     finally:
         ledger.repeating = False
+
+
+class LaterInARepeat(Interceptor):
+    """A real repeat comes later, so a command that holds `ctx.now` differs from the first."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def perform(self, proceed: Proceed, call: Call) -> Any:
+        result = await proceed(call)
+        return result + _A_LITTLE if self._ledger.repeating and isinstance(call, GetNow) else result
 
 
 def what_chaos_did(ledger: Ledger) -> str:

@@ -11,7 +11,7 @@ from bounda_core._model.values.times import Duration, Time, iso, later, to_time
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_core._testing.harness import Harness, Store
 from bounda_core._testing.interceptors import Interceptor, invoke_through
-from bounda_story._story.chaos import take_twice
+from bounda_story._story.chaos import LaterInARepeat, take_twice
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Given, Ledger, Sent
 from bounda_story._story.ledger.purity import Purity
@@ -46,7 +46,10 @@ class Stage:
     def __init__(self, domain: Domain, store: Store | None, strict: bool, chaos: bool) -> None:
         self.ledger = Ledger(Purity(wiring_of(domain)), strict)
         take_turn = partial(take_twice, self.ledger) if chaos else None
-        self.harness = Harness(domain, store, _START, [self.ledger], [self.ledger.purity], take_turn)
+        self._always: list[Interceptor] = [self.ledger.purity]
+        if chaos:
+            self._always.append(LaterInARepeat(self.ledger))
+        self.harness = Harness(domain, store, _START, [self.ledger], self._always, take_turn)
         self.steps: list[Step] = []
         self.held = False
         # freezegun's handle, while a step of a freezing story runs.
@@ -213,7 +216,7 @@ class Stage:
 
     def _intercept(self) -> None:
         pauses = [self.pauses] if self.pauses else []
-        self.harness.intercept([*(self.boundary or ()), *pauses, self.ledger.purity, *self._innermost])
+        self.harness.intercept([*(self.boundary or ()), *pauses, *self._always, *self._innermost])
 
     def check_states(self) -> None:
         self.ledger.purity.check_states(self.harness, invoke_through(self._innermost))

@@ -27,7 +27,7 @@ from bounda_core import (
 )
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._schema.changes import compare
-from bounda_story._schema.entries import describe
+from bounda_story._schema.defaults import shapes_of
 from bounda_story._schema.probes import probe
 
 
@@ -69,14 +69,14 @@ def release(*, aggregate="Box", context=("Who", str), row=int, names=("Rows", "r
 
 def verdict(*releases):
     """On the last of these, once the others were accepted in turn."""
-    locked = describe(releases[0])
+    locked = shapes_of(releases[0])
     for wiring in releases[1:]:
-        changes, locked_next = compare(locked := json.loads(json.dumps(locked)), describe(wiring))
+        changes, locked_next = compare(locked := json.loads(json.dumps(locked)), shapes_of(wiring))
         changes += probe(wiring, locked)
         assert wiring is releases[-1] or not any(change.losses for change in changes)
         locked = locked_next
     if not any(change.losses for change in changes):
-        assert compare(locked, describe(releases[-1])).changes == []
+        assert compare(locked, shapes_of(releases[-1])).changes == []
     return changes
 
 

@@ -10,7 +10,7 @@ from attrs import frozen
 from bounda_core import Aggregate, App, Command, Domain, Event, SQLiteStore, StoreError
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._schema.changes import compare
-from bounda_story._schema.entries import describe
+from bounda_story._schema.defaults import shapes_of
 
 from .drafts import build, edit, is_kept, record
 
@@ -34,7 +34,7 @@ class Release:
             return state
 
         self.domain = Domain("Boxes", aggregates=[self.aggregate])
-        self.sections = describe(wiring_of(self.domain))
+        self.sections = shapes_of(wiring_of(self.domain))
 
     def write(self, store, id):
         App(self.domain, store=store).send(self.aggregate.ref(id), Keep())

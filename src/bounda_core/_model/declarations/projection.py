@@ -77,6 +77,7 @@ P = ParamSpec("P")
 class DeclaredProjection(NamedTuple):
     row: type
     indexes: tuple[Index, ...]
+    version: int
     handlers: list[Callable[..., Any]]
     queries: list[Query[..., Any]]
 
@@ -84,11 +85,16 @@ class DeclaredProjection(NamedTuple):
 class Projection(Part, Generic[Row]):
     """A read model: frozen rows under text keys, kept up to date from events.
 
-    Each of `indexes` is a field, or several, by which `rows.where` is to be quick.
+    Each of `indexes` is a field, or several, by which `rows.where` is to be quick. Raise `version` when the
+    handlers or the rows change, and the dispatcher builds the rows anew.
     """
 
-    def __init__(self, name: str, *, row: type[Row], indexes: Iterable[str | Sequence[str]] = ()) -> None:
+    def __init__(
+        self, name: str, *, row: type[Row], indexes: Iterable[str | Sequence[str]] = (), version: int = 1
+    ) -> None:
         super().__init__(name)
+        if isinstance(version, bool) or not isinstance(version, int) or version < 1:
+            raise DefinitionError(f"version= of the projection {name} is a whole number from 1, not {version!r}.")
         if not isinstance(row, type):
             raise DefinitionError(f"The projection {name} needs the class of its rows as row=, not {row!r}.")
         shape = shape_of(row)
@@ -97,7 +103,7 @@ class Projection(Part, Generic[Row]):
                 f"{row.__name__}, the row class of {name}, is not frozen, so a handler that fails could leave "
                 f"a row half-written. Use a class declared with {shape.declaration if shape else '@attrs.frozen'}."
             )
-        self.declared = DeclaredProjection(row, read_indexes(name, row, indexes), [], [])
+        self.declared = DeclaredProjection(row, read_indexes(name, row, indexes), version, [], [])
 
     def on(self, handler: Callable[Concatenate[Rows[Row], P], None]) -> Callable[Concatenate[Rows[Row], P], None]:
         """Declare `(rows, event[, recorded])`."""

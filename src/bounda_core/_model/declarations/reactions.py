@@ -23,7 +23,7 @@ class Retry:
     """Set a failed delivery aside, try it again after growing pauses, and park it after the last attempt.
 
     `attempts` counts the first. Pause number n is `wait * factor ** (n - 1)`, at most `max_wait`. An error that is
-    not in `on` parks the delivery at once.
+    not in `on` parks the delivery at once. An exception group counts as in it if all of its leaves are.
     """
 
     __module__ = "bounda_core"
@@ -66,9 +66,15 @@ def _pause(argument: str, value: Duration | None) -> timedelta | None:
         raise DefinitionError(f"{argument}= of Retry: {error}") from None
 
 
+def covers(retry: Retry, error: BaseException) -> bool:
+    if isinstance(error, retry.on):
+        return True
+    return isinstance(error, BaseExceptionGroup) and all(covers(retry, member) for member in error.exceptions)
+
+
 def next_attempt_at(retry: Retry, attempt: int, error: BaseException, now: datetime) -> datetime | None:
     """When to try again after this attempt failed now. None if the delivery is to be parked."""
-    if attempt >= retry.attempts or retry.wait is None or not isinstance(error, retry.on):
+    if attempt >= retry.attempts or retry.wait is None or not covers(retry, error):
         return None
     try:
         pause = retry.wait and retry.wait * float(retry.factor) ** (attempt - 1)

@@ -41,6 +41,7 @@ class Table:
     subscriptions: tuple[Subscription, ...]
     listeners: Listeners
     indexes: tuple[Index, ...]
+    version: int
 
 
 @frozen(eq=False)

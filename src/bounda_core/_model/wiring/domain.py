@@ -23,7 +23,10 @@ _REMEDIES = {Policy: "Put @policy above it.", Upcaster: "Put @upcast(SomeClass, 
 
 @frozen(init=False, eq=False, repr=False)
 class Domain:
-    """Everything that an app runs. It is immutable, and any number of apps may share it."""
+    """Everything that an app runs. It is immutable, and any number of apps may share it.
+
+    `former` has the names that are gone on purpose: of aggregates, policies, process managers, or the domain itself.
+    """
 
     name: str
     _wiring: Wiring
@@ -40,6 +43,7 @@ class Domain:
         services: Iterable[Service[Any]] = (),
         upcasters: Iterable[Upcaster] = (),
         types: Mapping[Any, tuple[Callable[[Any], Any], Callable[[Any], Any]]] | None = None,
+        former: Iterable[str] = (),
     ) -> None:
         wiring = Wiring(
             check_name(name, "a domain"),
@@ -51,6 +55,7 @@ class Domain:
             _listed("services", services, Service),
             _listed("upcasters", upcasters, Upcaster),
             read_types(types),
+            _names(former),
         )
         parts: list[Part] = [*wiring.aggregates.values(), *wiring.projections, *wiring.process_managers]
         for part in parts:
@@ -63,6 +68,12 @@ class Domain:
 
 def wiring_of(domain: Domain) -> Wiring:
     return domain._wiring
+
+
+def _names(former: Iterable[str]) -> frozenset[str]:
+    if isinstance(former, str) or not isinstance(former, Iterable):
+        raise DefinitionError(f"former= takes a list of names. Write former=[{former!r}].")
+    return frozenset(check_name(name, "each of former=") for name in former)
 
 
 def _listed(argument: str, parts: Iterable[T], cls: type) -> tuple[T, ...]:

@@ -41,14 +41,21 @@ class Wiring:
         services: tuple[Service[Any], ...],
         upcasters: tuple[Upcaster, ...],
         types: Types,
+        former: frozenset[str],
     ) -> None:
         self.name = name
         self.types = types
+        self.former = former
         subscribers: list[Projection[Any] | Policy | ProcessManager[Any]] = [*projections, *policies, *process_managers]
         self._check_unique("aggregates", (aggregate.name for aggregate in aggregates))
         self._check_unique("projections, policies or process managers", (part.name for part in subscribers))
         self._check_unique("context keys", (key.name for key in context))
         self._check_unique("services", (service.name for service in services))
+        for part in (*aggregates, *subscribers):
+            if part.name in former and part.name != name:
+                raise DefinitionError(
+                    f"The domain {name} has {part!r}, and also says with former= that it is gone. Remove one of them."
+                )
         self.services = {service.name: service for service in services}
         self.aggregates = {aggregate.name: aggregate for aggregate in aggregates}
         self.initials = {aggregate: handlers.read_initial(aggregate) for aggregate in aggregates}
@@ -188,7 +195,8 @@ class Wiring:
         own = tuple(found for found in self.subscriptions if found.name == projection.name)
         listeners = listeners_of(own, self.events)
         declared = projection.declared
-        return Table(projection.name, table_of(projection), declared.row, own, listeners, declared.indexes)
+        name = table_of(projection)
+        return Table(projection.name, name, declared.row, own, listeners, declared.indexes, declared.version)
 
     def _cursor(self, kind: Kind, lane: str | None, names: tuple[str, ...]) -> Cursor:
         own = tuple(found for found in self.subscriptions if found.name in names)

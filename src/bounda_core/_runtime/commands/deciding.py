@@ -1,5 +1,6 @@
 """Deciding a command: load the state, decide, and append with the version expected, all in one write."""
 
+import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import islice
@@ -15,9 +16,9 @@ from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.copies import detached, is_immutable
-from bounda_core._model.values.equality import same_message
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.handlers import Decider
+from bounda_core._runtime.commands.repeats import Series, WatchedContext, recall_by_id, recall_by_place
 from bounda_core._runtime.commands.states import FarBehind, Loaded, States
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided
@@ -75,23 +76,23 @@ class Commands:
         context: ContextValues | None,
         command_id: str | None,
         by: ActiveReaction | None = None,
-        call: CallId | None = None,
+        series: Series | None = None,
     ) -> Write:
-        """`by` and `call` are given for a reaction's `ctx.send`."""
+        """`by` and `series` are given for a reaction's `ctx.send`."""
         environment = self._environment
         decider = environment.wiring.decider(ref, command)
         inside = effects_allowed("send", environment.store) if running.get() else None
         reaction = by or inside
         values = check_context(context) if context else NO_CONTEXT
-        if command_id is None and call is None and reaction is None:
+        if command_id is None and reaction is None:
             write = self.write(ref, self.decide, decider, command, values, None, None)
         else:
             chosen = None if command_id is None else CallId(FROM_A_CALLER, ref.key, check_id(command_id, "command_id"))
-            write = self.write(ref, self._decide_once, decider, command, values, chosen, call, reaction)
+            write = self.write(ref, self._decide_once, decider, command, values, chosen, series, reaction)
         if environment.observers:
             records = [*map(environment.codec.recorded, write.records)]
             sender = by.delivery if by else None
-            environment.tell(Decided(sender, ref, command, records, write.rejection, write.repeated, call and call.id))
+            environment.tell(Decided(sender, ref, command, records, write.rejection, write.repeated))
         return write
 
     def write(self, ref: Ref, work: Callable[..., None], *arguments: Any) -> Write:
@@ -122,33 +123,30 @@ class Commands:
         command: Command,
         context: ContextValues,
         chosen: CallId | None,
-        call: CallId | None,
+        series: Series | None,
         reaction: ActiveReaction | None,
     ) -> None:
-        """Decide unless the id that the sender chose, or that of a reaction's call, is known."""
-        known_calls = self._environment.known_calls
-        if call and isinstance(known := known_calls.recall(call), Decision):
+        """Decide, unless the command is a repeat."""
+        environment = self._environment
+        if chosen:
+            known = recall_by_id(environment, command, context, chosen, series)
+            context = WatchedContext(context)
+        else:
+            known = recall_by_place(environment, command, series) if series else None
+        if known:
             self._repeat(write, known)
             return
-        if chosen and isinstance(known := known_calls.recall(chosen), Decision):
-            if not same_message(known.command, command):
-                raise ValueError(
-                    f"The command_id {chosen.id!r} on {write.ref} already stands for {brief(known.command)}, "
-                    f"not {brief(command)}. Give a different command a different id."
-                )
-            if call:
-                known_calls.remember(call, known._replace(command=None))
-            self._repeat(write, known)
-            return
-        named = chosen or call
-        origin = reaction.delivery.origin if reaction else None
-        self.decide(write, decider, command, context, named and named.id, origin)
+        call = chosen or (series.place if series else None)
+        sent = detached(command) if call else None
+        self.decide(write, decider, command, context, call and call.id, reaction.delivery.origin if reaction else None)
         if reaction and write.records:
             reaction.recorded(write.records)
-        if chosen:
-            known_calls.remember(chosen, Decision(detached(command), write.version, len(write.events), write.rejection))
         if call:
-            known_calls.remember(call, Decision(None, write.version, len(write.events), write.rejection))
+            decision = Decision(sent, write.version, len(write.events), write.rejection)
+            if isinstance(context, WatchedContext):
+                maker = series.maker if series else None
+                decision = decision._replace(context=context.to_keep(environment), maker=maker)
+            environment.known_calls.remember(call, decision)
 
     def _repeat(self, write: Write, known: Decision) -> None:
         environment = self._environment
@@ -212,8 +210,11 @@ class Commands:
             state = self._states.evolve(ref, state, event)
             written.append(stored_as or environment.codec.write_message(event))
         command_id = command_id or f"{ref.key}@{loaded.version + 1}"
+        # A system that was given this event's idempotency keys must not know them from another store, or from an
+        # event that a restore has taken away.
+        salt = environment.fixed_salt or os.urandom(12).hex()
         write.records = environment.storage.events.append(
-            ref.key, loaded.version, written, at, command_id, history, origin
+            ref.key, loaded.version, written, at, command_id, history, origin, salt
         )
         write.version = loaded.version + len(written)
         write.loaded = Loaded(ref, write.version, state)

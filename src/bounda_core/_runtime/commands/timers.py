@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from bounda_core._codec.stored import Decision
+from bounda_core._codec.stored import Decision, Scheduled
 from bounda_core._model.declarations.aggregate import Ref, check_id
 from bounda_core._model.declarations.context import ContextValues, check_context
 from bounda_core._model.declarations.messages import (
@@ -21,6 +21,7 @@ from bounda_core._model.values.copies import detached
 from bounda_core._model.values.times import Duration, Time, later, to_time
 from bounda_core._runtime.backlog import end_timer, forget_timer_failure, is_pending
 from bounda_core._runtime.commands.deciding import NO_CONTEXT, Commands, Write
+from bounda_core._runtime.commands.repeats import check_repeat
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Armed, Cancelled, Decided
 from bounda_core._runtime.invocation import ActiveReaction, Delivery, effects_allowed
@@ -55,8 +56,9 @@ class Timers:
         context: ContextValues | None,
         by: ActiveReaction | None = None,
         call: CallId | None = None,
+        keeps_first: bool = False,
     ) -> ScheduleReceipt:
-        """`by` and `call` are given for a reaction's `ctx.schedule`."""
+        """`by`, `call` and `keeps_first` are given for a reaction's `ctx.schedule`."""
         environment = self._environment
         inside = effects_allowed("schedule", environment.store)
         self._check_command(ref, command)
@@ -65,12 +67,21 @@ class Timers:
         if command_id is not None:
             check_id(command_id, "command_id")
         receipt, record, replaced = environment.storage.write(
-            self._arm, ref, detached(command), due, command_id, values, call, by or inside, instance=ref.key
+            self._arm,
+            ref,
+            detached(command),
+            due,
+            command_id,
+            values,
+            call,
+            keeps_first,
+            by or inside,
+            instance=ref.key,
         )
         if environment.wake:
             environment.wake()
         if environment.observers:
-            environment.tell(Armed(by.delivery if by else None, receipt, record, replaced, command, call and call.id))
+            environment.tell(Armed(by.delivery if by else None, receipt, record, replaced, command))
         return receipt
 
     def _arm(
@@ -81,13 +92,16 @@ class Timers:
         id: str | None,
         context: ContextValues,
         call: CallId | None,
+        keeps_first: bool,
         reaction: ActiveReaction | None,
     ) -> tuple[ScheduleReceipt, TimerRecord | None, bool]:
         """Gives the receipt, the new timer unless the call is a repeat, and whether it replaced another."""
         environment = self._environment
         storage = environment.storage
-        if call and isinstance(known := environment.known_calls.recall(call), ScheduleReceipt):
-            return known, None, False
+        if call and isinstance(known := environment.known_calls.recall(call), Scheduled):
+            if not keeps_first:
+                check_repeat(environment, "schedule", ref.key, known.command, command)
+            return known.receipt, None, False
         serial = storage.timers.new_serial()
         id = id or (call.id if call else self._unused_id(ref, serial))
         old = storage.timers.get(ref.key, id)
@@ -99,7 +113,7 @@ class Timers:
         storage.timers.arm(record)
         receipt = ScheduleReceipt(id, due)
         if call:
-            environment.known_calls.remember(call, receipt)
+            environment.known_calls.remember(call, Scheduled(command, receipt))
         if reaction:
             reaction.armed(record)
         return receipt, record, isinstance(old, TimerRecord)

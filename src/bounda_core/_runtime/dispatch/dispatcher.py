@@ -11,16 +11,17 @@ sweep do it.
 """
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import evolve
 
-from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor
+from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
-from bounda_core._runtime.backlog import BLOCKING, Unfinished, for_timer, front_of, is_queued
+from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer, front_of, is_queued, kept_queue
+from bounda_core._runtime.dispatch.deaths import Inquest, note_name
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import (
@@ -34,10 +35,14 @@ from bounda_core._runtime.dispatch.units import (
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import SetAside
 from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.operations.rebuild import Rebuild, stale_tables
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import extend_indexes
+from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord, Overview, Setback, TimerRecord
+
+T = TypeVar("T")
 
 _NOBODY: Mapping[str, int] = {}
 _NO_CHANGES = Changes()
@@ -93,6 +98,21 @@ def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery
     return unit if unit and unit.setback.due and unit.setback.due <= now else None
 
 
+def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> QueuedDelivery | None:
+    """A delivery that was waiting for a projection, which has now reached its event."""
+    setback = storage.backlog.next_deferred(cursor.name, cursor.subscribers, projected)
+    return QueuedDelivery(cursor, setback) if setback else None
+
+
+def next_kept(environment: Environment, cursor: Cursor) -> QueuedDelivery | None:
+    """The first of the events that another release has kept for this one."""
+    may_be_kept = environment.deploys.notes.may_be_kept if environment.deploys else {}
+    queues = [kept_queue(name, event) for name in cursor.subscribers for event in may_be_kept.get(name, ())]
+    firsts = [environment.storage.backlog.first(cursor.name, queue) for queue in queues]
+    first = min((found for found in firsts if found and found.status == "kept"), default=None)
+    return QueuedDelivery(cursor, first) if first else None
+
+
 def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:
     """The deliveries that failed, with no retry rule, while their queues caught up. Oldest first."""
     found = [
@@ -113,10 +133,14 @@ def due_timers(storage: Storage, now: datetime, after: TimerRecord | None, most:
 def projected(environment: Environment, seen: Overview) -> int:
     """How far the healthy projections have got, which is as far as a reaction may go."""
     reached = seen.last
+    deploys = environment.deploys
     for name in environment.wiring.projection_cursor.subscribers:
+        position = seen.positions.get(PROJECTION, _NOBODY).get(name, 0)
+        if deploys and deploys.is_stale(name, position):
+            continue
         blockers = environment.storage.backlog.queue(PROJECTION, name) if seen.has_backlog else ()
         if not any(setback.status in BLOCKING for setback in blockers):
-            reached = min(reached, seen.positions.get(PROJECTION, _NOBODY).get(name, 0))
+            reached = min(reached, position)
     return reached
 
 
@@ -134,8 +158,11 @@ class Sweep:
     now: datetime
     # The store as it was last seen.
     seen: Overview
+    # The projections that it has tried to rebuild.
+    _rebuilt: tuple[str, ...] = ()
 
     def __init__(self, runtime: Runtime, runner: Runner, lanes: Lanes | None = None) -> None:
+        self._runtime = runtime
         self._environment = environment = runtime.environment
         self._storage = environment.storage
         self._failure_log = runtime.failure_log
@@ -151,6 +178,42 @@ class Sweep:
         self._news = 0
         # Whether others have recorded events since the settling began.
         self._has_outsiders = False
+        # While deaths are watched for: the lanes that have had work, whether each is marked, and its inquest.
+        self._marks: dict[str | None, tuple[bool, Inquest | None]] | None = None
+
+    def watched(self, work: Callable[[], T]) -> T:
+        """Sweep in such a way that the next dispatcher can tell if this process dies meanwhile."""
+        deaths = self._runtime.deaths
+        if deaths is None:
+            return work()
+        self._marks = {}
+        is_complete = False
+        try:
+            result = work()
+            is_complete = not self.runner.stopping
+            return result
+        finally:
+            marks = self._marks
+            self._marks = None
+            for lane, (is_marked, _) in marks.items():
+                if is_marked:
+                    deaths.unmark(lane, is_complete)
+
+    def _inquest_of(self, lane: str | None) -> Inquest | None:
+        """Call it before each unit. The first of a lane marks that, if it must."""
+        deaths = self._runtime.deaths
+        deploys = self._environment.deploys
+        if self._marks is None or deaths is None or deploys is None:
+            return None
+        if lane not in self._marks:
+            found = deploys.notes.running.get(note_name(lane))
+            must_mark = deaths.must_mark(lane, found)
+            self._marks[lane] = must_mark, None
+            if note_name(lane) in deploys.notes.slow:  # Left by a worker that died.
+                self._storage.write(self._storage.notes.put, "slow", note_name(lane), None, durable=False)
+            if must_mark:
+                self._marks[lane] = True, deaths.mark(lane, found)
+        return self._marks[lane][1]
 
     def drain(self) -> None:
         # On a real clock, a timer that keeps re-arming would never let go if the time were read again.
@@ -189,6 +252,7 @@ class Sweep:
         self.caller_hears = False
         self.now = self._environment.clock.now()
         self.seen = self.mend_layout()
+        self._read_notes(self.seen)
         for unit in self._blocked_queues():
             self._try_blocked(unit)
         self.seen = self._storage.overview()
@@ -223,12 +287,19 @@ class Sweep:
         seen = before = self.seen
         news = self._news
         caused = self.runner.caused
+        deploys = self._environment.deploys
+        if deploys:
+            deploys.refresh(seen.revision)
+            if deploys.notes.foreign and MAIN_LANE in self.lanes:
+                seen = before = self._settle_forms(seen)
         upto = before.last if MAIN_LANE in self.lanes else projected(self._environment, before)
         for cursor in self._cursors:
             positions = seen.positions.get(cursor.name, _NOBODY)
             if positions.keys() != cursor.tracked:
                 seen = self.mend_layout()
                 positions = positions_of(cursor, seen)
+            if deploys and cursor.tables and deploys.notes.foreign:
+                positions = self._claim_rows(seen, upto)
             if seen.has_backlog and self._run_retries(cursor, upto):
                 self._news += 1
             after = slowest(positions, upto)
@@ -253,12 +324,52 @@ class Sweep:
             return False
         return any(slowest(positions_of(cursor, seen), upto) < upto for cursor in self._cursors)
 
+    def _read_notes(self, seen: Overview) -> None:
+        if self._environment.deploys:
+            self._environment.deploys.refresh(seen.revision)
+
+    def _settle_forms(self, seen: Overview) -> Overview:
+        """Rebuild the rows that have another release's form. Gives the store as it is afterwards."""
+        tables = [table for table in stale_tables(self._environment, seen) if self._rebuild(table)]
+        if not tables:
+            return seen
+        seen = self._storage.overview()
+        self._read_notes(seen)
+        return seen
+
+    def _rebuild(self, table: Table) -> bool:
+        """False if it was left for later. One that fails is tried once in a sweep."""
+        failures = self._storage.backlog.queue(PROJECTION, table.projection)
+        if table.projection in self._rebuilt or any(setback.status == "deadly" for setback in failures):
+            return False
+        self._rebuilt += (table.projection,)
+        Rebuild(self._runtime, table).run_for_the_dispatcher(holds_main_lane=True, caller_hears=self.caller_hears)
+        return True
+
+    def _claim_rows(self, seen: Overview, upto: int) -> Mapping[str, int]:
+        """The positions of the projections whose rows this release may write to, and which get its form if it does."""
+        deploys = self._environment.deploys
+        if deploys is None:
+            return positions_of(self._environment.wiring.projection_cursor, seen)
+        positions = usable_positions(self._environment, seen)
+        for name in positions.keys() & deploys.notes.foreign.keys():
+            if positions[name] < upto:
+                self._storage.write(deploys.claim_rows, name, durable=False)
+        return positions
+
     def _run_retries(self, cursor: Cursor, upto: int) -> bool:
         """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
+        if cursor.tables or not cursor.subscribers:
+            return False
+        environment = self._environment
+        # All of these, or a new event could get into its queue ahead of an older one that was kept.
+        while not self.runner.stopping and (kept := next_kept(environment, cursor)):
+            self.do(kept)
+        reached = usable_positions(environment, self._storage.overview()) if environment.wiring.tables else _NOBODY
         for count in range(BATCH):
-            unit = None if self.runner.stopping or cursor.tables else due_retry(self._storage, cursor, self.now)
+            unit = due_retry(self._storage, cursor, self.now) or next_deferred(self._storage, cursor, reached)
             # A projection that a deploy has added may not have reached an event that was set aside long ago.
-            if unit is None or unit.setback.position > upto:
+            if unit is None or unit.setback.position > upto or self.runner.stopping:
                 return count > 0
             self.do(unit)
         return True
@@ -274,15 +385,16 @@ class Sweep:
             return False
         if projected(self._environment, self._storage.overview()) < setback.position:
             return False
-        return not self.do(unit).unfinished
+        return not self.do(unit).failed
 
     def _fire_due_timers(self) -> Iterator[bool]:
         """Yields after each that fires, with whether a failing one was left behind by then."""
-        passed = None
+        passed = self._timers_known_to_fail()
         size = 1
         while MAIN_LANE in self.lanes and not self.runner.stopping:
             due = due_timers(self._storage, self.now, passed, size)
             if not due:
+                self._passed_timers(passed)
                 return
             fired = self.do(DueTimers(self._tries(due))).fired
             failing = due[: due.index(fired)] if fired else due
@@ -292,8 +404,18 @@ class Sweep:
             if fired:
                 yield passed is not None
 
+    def _timers_known_to_fail(self) -> TimerRecord | None:
+        """The last of the first timers that need no try this time."""
+        return None
+
+    def _passed_timers(self, last: TimerRecord | None) -> None:
+        """All that are pending, up to this one, are failing."""
+
     def _tries(self, due: list[TimerRecord]) -> list[TimerRecord]:
         """A failure that would be raised gets a second try first, as a handler's does in the next cycle."""
+        if self.seen.has_backlog:
+            deadly = {setback.queue for setback in self._storage.backlog.with_status("deadly", TIMER)}
+            due = [timer for timer in due if str(timer.serial) not in deadly]
         if not self.caller_hears:
             return due
         errors = self._failure_log.errors
@@ -301,7 +423,7 @@ class Sweep:
 
     def _rests(self, setback: Setback) -> bool:
         """Whether to leave this blocking failure alone for now."""
-        return False
+        return setback.status == "deadly"
 
     def _without_resting(self, events: NewEvents) -> NewEvents:
         resting = [
@@ -318,7 +440,11 @@ class Sweep:
     def do(self, unit: Unit) -> Changes:
         """Run one unit and commit it. Gives its last changes, as they were kept."""
         changes = _NO_CHANGES
-        for changes in self.runner.run(unit):
+        runner = self.runner
+        if self._marks is not None:
+            runner.inquest = self._inquest_of(MAIN_LANE if isinstance(unit, DueTimers) else unit.cursor.lane)
+        for changes in runner.run(unit):
+            runner.running = None
             is_kept = commit(self._environment, unit, changes)
             if changes.interrupt is not None:
                 raise changes.interrupt
@@ -338,7 +464,7 @@ class Sweep:
         for by, setback, failure in changes.unfinished:
             is_repeat = setback.status in BLOCKING and setback.place in self._failure_log.errors
             self._news += not is_repeat
-            if failure:
+            if failure and by and setback.status != "deferred":
                 self._failure_log.add(by, setback, failure.error, self.caller_hears)
 
     def mend_layout(self) -> Overview:
@@ -358,7 +484,7 @@ def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:
     storage = environment.storage
     if changes.reached == changes.expected and not changes.unfinished and not isinstance(unit, QueuedDelivery):
         return True
-    if not storage.write(_write, storage, unit, changes, durable=changes.durable):
+    if not storage.write(_write, environment, unit, changes, durable=changes.durable):
         return False
     if changes.rows:
         for table in environment.wiring.indexed:
@@ -370,7 +496,8 @@ def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:
     return True
 
 
-def _write(storage: Storage, unit: Unit, changes: Changes) -> bool:
+def _write(environment: Environment, unit: Unit, changes: Changes) -> bool:
+    storage = environment.storage
     if isinstance(unit, NewEvents):
         if not storage.progress.advance(unit.cursor.name, changes.expected, changes.reached):
             return False
@@ -380,7 +507,7 @@ def _write(storage: Storage, unit: Unit, changes: Changes) -> bool:
         queued = storage.backlog.get(unit.setback.id)
         if queued is None:
             return False
-        if not changes.unfinished:
+        if all(each.setback.id != queued.id for each in changes.unfinished):
             backlog.dequeue(storage, queued)
     for rows in changes.rows:
         rows.save()
@@ -388,6 +515,8 @@ def _write(storage: Storage, unit: Unit, changes: Changes) -> bool:
         _write_processes(storage, changes.processes)
     if changes.unfinished:
         changes.unfinished = _write_unfinished(storage, changes.unfinished)
+    if environment.key_samples:
+        environment.key_samples.save()
     return True
 
 

@@ -1,12 +1,15 @@
 """A process manager's part of a delivery: which instances get an event, and the step that one of them takes."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from attrs import evolve
 
 from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.handlers import Subscription
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import Changes
 from bounda_core._runtime.environment import Environment
@@ -15,24 +18,30 @@ from bounda_core._runtime.invocation import Delivery, unwrap
 from bounda_core._stores.records import ABSENT
 
 
-def for_each_instance(environment: Environment, keyless: Delivery) -> list[Delivery]:
-    """One for each process instance that is to get this event. Raises what the key function raises."""
-    handler = keyless.handler
-    recorded = keyless.recorded
+def keys_for(environment: Environment, handler: Subscription, recorded: Recorded) -> str | Sequence[str]:
+    """Raises what the key function raises."""
     if handler.key is None:
-        return [Delivery(handler, recorded, recorded.source.id)]
+        return recorded.source.id
     found = unwrap(environment.invoke(handler.key, None, (recorded,)))
     keys = [found] if isinstance(found, str) else () if found is None else found
     if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
         raise TypeError(f"{handler.key.label} must return a str, a list of them or None, not {brief(found)}.")
     for key in keys:
         environment.codec.check_key(key)
-    if isinstance(found, str):
-        return [Delivery(handler, recorded, found)]
+    return found if isinstance(found, str) else keys
+
+
+def for_each_instance(environment: Environment, keyless: Delivery) -> list[Delivery]:
+    """One for each process instance that is to get this event."""
+    keys = keys_for(environment, keyless.handler, keyless.recorded)
+    if environment.key_samples:
+        environment.key_samples.add(keyless, [keys] if isinstance(keys, str) else keys)
+    if isinstance(keys, str):
+        return [Delivery(keyless.handler, keyless.recorded, keys)]
     if not keys:
         environment.tell(PassedOver(keyless, False))
     return [
-        evolve(keyless, key=key, identity=f"{keyless.idempotency_key}/{quote(key, safe='', errors='surrogatepass')}")
+        evolve(keyless, key=key, identity=f"{keyless.id}/{quote(key, safe='', errors='surrogatepass')}")
         for key in dict.fromkeys(keys)
     ]
 
@@ -60,7 +69,7 @@ def step_process(run: HandlerRun, turn: Changes, earlier: Changes) -> PassedOver
     else:
         return PassedOver(delivery, False)
     ctx = [Reaction(run)] if handler.takes_context else []
-    state = unwrap(environment.invoke(handler, run, (state, delivery.recorded.event, *ctx)))
+    state = run.result(environment.invoke(handler, run, (state, delivery.recorded.event, *ctx)))
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     data = environment.codec.write_process(handler.table, Process(state, run.completed))

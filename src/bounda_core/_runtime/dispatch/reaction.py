@@ -18,11 +18,13 @@ from bounda_core._model.declarations.messages import AlreadyCancelled, Command, 
 from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Duration, Time
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER
 from bounda_core._runtime.commands.deciding import Receipt
+from bounda_core._runtime.commands.repeats import Series, call_id
 from bounda_core._runtime.dispatch.loops import Chain, LoopGuard
-from bounda_core._runtime.invocation import ActiveReaction, Delivery
+from bounda_core._runtime.invocation import ActiveReaction, Delivery, Halt, unwrap
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord
@@ -50,29 +52,68 @@ class HandlerRun:
     chain: Chain | None = None
     # What `ctx.now` last gave. On a real clock nothing else shows that a timer for that time has no delay.
     now: datetime | None = None
+    keys: tuple[str, ...] = ()
+    # What one of its calls has ended it with.
+    halt: Halt | None = None
     _refused: tuple[_Refused, ...] = ()
 
-    def __init__(self, runtime: Runtime, delivery: Delivery, loop_guard: Callable[[], LoopGuard]) -> None:
+    def __init__(
+        self, runtime: Runtime, delivery: Delivery, loop_guard: Callable[[], LoopGuard], keeps_first: bool
+    ) -> None:
         self.runtime = runtime
         self.store: object = runtime.environment.store
         self.delivery = delivery
         self._loop_guard = loop_guard
+        self.keeps_first = keeps_first
         self._ordinals: dict[str, int] = {}
+        self._series: dict[str, Series] = {}
 
     @property
     def label(self) -> str:
         return self.delivery.handler.label
 
+    def perform(self, call: "Call") -> Any:
+        """Once a call has halted the run, no other is made, not even in a `finally`."""
+        if self.halt:
+            raise self.halt
+        try:
+            return self.runtime.environment.perform(call)
+        except Halt as halt:
+            self.halt = halt
+            raise
+
+    def result(self, invoked: Any) -> Any:
+        """What the handler returned, or raise what ended it."""
+        if self.halt:
+            raise self.halt
+        return unwrap(invoked)
+
     def next_id(self, verb: str, ref: Ref, what: str) -> CallId:
-        self.runtime.environment.wiring.check_ref(ref)
-        self.acted = True
-        name = f"{verb}:{ref.key}:{what}"
+        """For a call about a timer."""
+        name = self._name(verb, ref, what)
         self._ordinals[name] = self._ordinals.get(name, 0) + 1
         return self._id(ref.key, name, self._ordinals[name])
 
+    def series_of(self, ref: Ref, command: Command) -> Series:
+        name = self._name("send", ref, type(command).__name__)
+        if name not in self._series:
+            delivery = self.delivery
+            self._series[name] = Series(delivery.id, delivery.recorded.position, ref.key, name, self.keeps_first)
+        return self._series[name]
+
+    def _name(self, verb: str, ref: Ref, what: str) -> str:
+        self.runtime.environment.wiring.check_ref(ref)
+        self.acted = True
+        return f"{verb}:{ref.key}:{what}"
+
     def _id(self, ref: str, name: str, ordinal: int) -> CallId:
-        # These ids are stored: a change in their spelling would repeat calls that were made before it.
-        return CallId(self.delivery.recorded.position, ref, f"{self.delivery.idempotency_key}:{name}#{ordinal}")
+        return call_id(self.delivery.id, self.delivery.recorded.position, ref, name, ordinal)
+
+    def idempotency_key(self, part: str | None) -> str:
+        key = self.delivery.idempotency_key(part)
+        if self.runtime.environment.observers and key not in self.keys:
+            self.keys += (key,)
+        return key
 
     def recorded(self, records: Sequence[EventRecord]) -> None:
         self.acted = True
@@ -144,11 +185,14 @@ class Send(Call):
 
     def make(self) -> Receipt:
         run = self.run
-        call = run.next_id("send", self.ref, type(self.command).__name__)
+        series = run.series_of(self.ref, self.command)
+        series.begin(self.command_id is not None)
         try:
-            return run.runtime.commands.send(self.ref, self.command, self.context, self.command_id, run, call).receipt()
+            write = run.runtime.commands.send(self.ref, self.command, self.context, self.command_id, run, series)
+            return write.receipt()
         except Rejection as rejection:
-            run.refused(rejection, call)
+            if series.place is not None:
+                run.refused(rejection, series.place)
             if self.command_id is not None:
                 run.refused(rejection, CallId(FROM_A_CALLER, self.ref.key, self.command_id))
             raise
@@ -169,7 +213,7 @@ class Schedule(Call):
         what = type(self.command).__name__ if self.command_id is None else f"[{self.command_id}]"
         call = run.next_id("schedule", self.ref, what)
         return run.runtime.timers.schedule(
-            self.ref, self.command, self.after, self.at, self.command_id, self.context, run, call
+            self.ref, self.command, self.after, self.at, self.command_id, self.context, run, call, run.keeps_first
         )
 
 
@@ -206,7 +250,8 @@ class RunQuery(Call):
     kwargs: Mapping[str, Any]
 
     def make(self) -> Any:
-        return run_query(self.run.runtime.environment, self.query, self.args, self.kwargs)
+        position = self.run.delivery.recorded.position
+        return run_query(self.run.runtime.environment, self.query, self.args, self.kwargs, position)
 
 
 @define
@@ -239,16 +284,16 @@ class GetNow(Call):
 
 
 class Reaction:
-    """One run of one handler on one event. A call that the handler repeats for that event changes nothing."""
+    """One run of one handler on one event. An equal call that the handler repeats for that event changes nothing."""
 
     __slots__ = ("_perform", "_run")
 
     def __init__(self, run: HandlerRun) -> None:
         self._run = run
-        self._perform = run.runtime.environment.perform
+        self._perform = run.perform
 
     def __repr__(self) -> str:
-        return f"<Reaction {self.idempotency_key}>"
+        return f"<Reaction {self._run.delivery.id}>"
 
     @property
     def source(self) -> Ref:
@@ -266,8 +311,14 @@ class Reaction:
 
     @property
     def idempotency_key(self) -> str:
-        """The same whenever this handler gets this event, and for no other handler, event or process instance."""
-        return self._run.delivery.idempotency_key
+        """The same whenever this handler gets this event, and for no other handler, event, process or store."""
+        return self._run.idempotency_key(None)
+
+    def idempotency_key_for(self, part: str) -> str:
+        """Another such key for each text, for a handler that makes several calls."""
+        if not isinstance(part, str):
+            raise TypeError(f"idempotency_key_for takes a str that is the same in every run, not {brief(part)}.")
+        return self._run.idempotency_key(part)
 
     @property
     def attempt(self) -> int:
@@ -324,7 +375,7 @@ class Reaction:
         return cast(T, self._perform(GetState(self._run, ref)))
 
     def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `App.query`. A healthy projection has seen the event, and may be past it."""
+        """As `App.query`. The projection may be past the event. If it is behind, the delivery waits for it."""
         return cast(T, self._perform(RunQuery(self._run, query, args, kwargs)))
 
     def complete(self) -> None:

@@ -9,38 +9,54 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from time import monotonic
+from typing import Any
 
 from attrs import evolve
 
 from bounda_core._model.declarations.messages import Command
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
-from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.excerpts import brief, printable
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY, Subscription
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import (
+    KEPT_PART,
     Unfinished,
     delivery_of,
     event_at,
     failed_try,
     for_blocker,
     for_delivery,
+    for_kept,
     queue_of,
 )
+from bounda_core._runtime.dispatch.deaths import Inquest, ProcessDied
 from bounda_core._runtime.dispatch.loops import LoopGuard
 from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
+from bounda_core._runtime.dispatch.verdicts import place_for, verdict_on
 from bounda_core._runtime.facts import Failed, Handled
-from bounda_core._runtime.invocation import Delivery, Raised, is_failure, unwrap
+from bounda_core._runtime.invocation import Delivery, Raised, is_failure
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.rows import Rows
 from bounda_core._stores.protocol import StoreError
-from bounda_core._stores.records import EventRecord, Setback, TimerRecord
+from bounda_core._stores.records import EventRecord, Setback, Status, TimerRecord
 
 # Save progress at least this often: we cannot see side effects made without `ctx`, and a crash would repeat them.
 _MOST_UNSAVED_SECONDS = 0.05
+
+# A handler with its event, or a timer.
+Running = tuple[Subscription, Recorded] | TimerRecord
+
+
+def describe_running(running: Running) -> str:
+    if isinstance(running, TimerRecord):
+        return printable(f"The timer {running.id!r} of {running.ref}")
+    handler, recorded = running
+    return printable(f"{handler.name} on {type(recorded.event).__name__} from {recorded.source}")
 
 
 class Runner:
@@ -59,6 +75,10 @@ class Runner:
         # How many events its reactions and timers have recorded, and the longest chain that they have added to.
         self.caused = 0
         self.deepest = 0
+        # For a watchdog to look at.
+        self.running: Running | None = None
+        # Set while the unit is of a lane whose last dispatcher died.
+        self.inquest: Inquest | None = None
 
     def _loop_guard(self) -> LoopGuard:
         # Made on first use, since most drains cause no event.
@@ -70,7 +90,15 @@ class Runner:
         """New events give changes whenever a commit is called for, and go on only when they are asked for more."""
         if isinstance(unit, NewEvents):
             return self._project_events(unit) if unit.cursor.tables else self._deliver_events(unit)
-        return [self._run_queued(unit.setback) if isinstance(unit, QueuedDelivery) else self._fire(unit.timers)]
+        return [self._run_queued(unit) if isinstance(unit, QueuedDelivery) else self._fire(unit.timers)]
+
+    def _is_deadly(self, inquest: Inquest, place: Setback) -> bool:
+        """Unless it is, the caller runs it and then ends its part of the inquest."""
+        return not inquest.begin(place, lambda: self.stopping)
+
+    def _is_none_of_ours(self, record: EventRecord) -> bool:
+        deploys = self._environment.deploys
+        return deploys is not None and deploys.is_none_of_ours(record)
 
     # Projections
 
@@ -109,7 +137,7 @@ class Runner:
             recorded = environment.codec.recorded(record)
         except StoreError as error:
             stand_in = Delivery(table.subscriptions[0], environment.codec.recorded_to_show(record))
-            if _is_skipped(stand_in, blockers):
+            if _is_skipped(stand_in, blockers) or self._is_none_of_ours(record):
                 return True
             self._fail(changes, stand_in, for_blocker(stand_in), error)
             return False
@@ -118,7 +146,11 @@ class Runner:
             if blockers and _is_skipped(Delivery(handler, recorded), blockers):
                 continue
             arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
-            result = environment.invoke(handler, None, arguments)
+            self.running = handler, recorded
+            if self.inquest is None:
+                result = environment.invoke(handler, None, arguments)
+            else:
+                result = self._project_in_an_inquest(self.inquest, Delivery(handler, recorded), arguments)
             if type(result) is Raised:
                 rows.take_back()
                 delivery = Delivery(handler, recorded)
@@ -128,6 +160,14 @@ class Runner:
                 environment.tell(Handled(Delivery(handler, recorded)))
         return True
 
+    def _project_in_an_inquest(self, inquest: Inquest, delivery: Delivery, arguments: tuple[Any, ...]) -> Any:
+        try:
+            if self._is_deadly(inquest, for_blocker(delivery)):
+                return Raised(ProcessDied())
+            return self._environment.invoke(delivery.handler, None, arguments)
+        finally:
+            inquest.end()
+
     # Reactions
 
     def _deliver_events(self, unit: NewEvents) -> Iterator[Changes]:
@@ -136,6 +176,7 @@ class Runner:
         cursor = unit.cursor
         changes = Changes(unit.positions)
         reached = unit.after
+        kept_for = environment.deploys.notes.kept_for if environment.deploys else None
         save_at = monotonic() + _MOST_UNSAVED_SECONDS
         while reached < unit.upto and not self.stopping and changes.interrupt is None:
             end = unit.upto if unit.upto < reached + BATCH else reached + BATCH
@@ -156,6 +197,8 @@ class Runner:
                         return
                     if turn.durable or turn.processes or turn.unfinished:
                         _add(changes, turn)
+                if kept_for and record.name in kept_for:
+                    changes.unfinished += self._to_keep(unit, record, kept_for[record.name])
                 reached = record.position
                 if reached < unit.upto and (changes.durable or reached == end or monotonic() > save_at):
                     yield _up_to(reached, changes)
@@ -164,6 +207,12 @@ class Runner:
                     changes = Changes(changes.reached)
                     save_at = monotonic() + _MOST_UNSAVED_SECONDS
         yield _up_to(reached, changes)
+
+    def _to_keep(self, unit: NewEvents, record: EventRecord, takers: frozenset[str]) -> tuple[Unfinished, ...]:
+        """For the subscribers that are about to pass an event which a newer release of them takes."""
+        names = [name for name, at in unit.positions.items() if name in takers and at < record.position]
+        now = self._environment.clock.now()
+        return tuple(Unfinished(None, for_kept(unit.cursor.name, name, record, now)) for name in names)
 
     def _turn(self, unit: NewEvents, record: EventRecord, earlier: Changes) -> Changes:
         """Give one event to the handlers that still need it, on top of what `earlier` turns left uncommitted."""
@@ -177,7 +226,10 @@ class Runner:
             try:
                 recorded = self._environment.codec.recorded(record)
             except StoreError as error:
-                self._fail_to_read(turn, handler, record, unit.blockers, error)
+                stand_in = Delivery(handler, self._environment.codec.recorded_to_show(record))
+                if _is_skipped(stand_in, unit.blockers) or self._is_none_of_ours(record):
+                    continue
+                self._fail(turn, stand_in, for_blocker(stand_in), error)
                 break
             if listeners is None:
                 break
@@ -193,16 +245,6 @@ class Runner:
                 break
         return turn
 
-    def _fail_to_read(
-        self, turn: Changes, first: Subscription, record: EventRecord, blockers: Blockers | None, error: StoreError
-    ) -> None:
-        # One skip passes the event for the whole cursor, whichever handler it was listed under.
-        for setback in (blockers or {}).values():
-            if setback.status == "skipped" and setback.position == record.position and not setback.part:
-                return
-        stand_in = Delivery(first, self._environment.codec.recorded_to_show(record))
-        self._fail(turn, stand_in, for_blocker(stand_in), error)
-
     def _for_each_process(self, turn: Changes, keyless: Delivery, unit: NewEvents) -> Sequence[Delivery]:
         try:
             return for_each_instance(self._environment, keyless)
@@ -216,9 +258,9 @@ class Runner:
 
     def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
         """Run the delivery, unless it was skipped or must wait behind another in its queue."""
-        known = blockers.get(for_blocker(delivery).place) if blockers else None
-        if known and known.status == "skipped":
+        if _is_skipped(delivery, blockers):
             return
+        known = blockers.get(for_blocker(delivery).place) if blockers else None
         new = for_delivery(delivery, queue_of(delivery))
         last = self._environment.storage.backlog.last(new.cursor, new.queue)
         if last and self._is_there_already(new, last):
@@ -237,8 +279,11 @@ class Runner:
             return False
         return any(other.place == new.place for other in self._environment.storage.backlog.queue(new.cursor, new.queue))
 
-    def _run_queued(self, setback: Setback) -> Changes:
+    def _run_queued(self, unit: QueuedDelivery) -> Changes:
         environment = self._environment
+        setback = unit.setback
+        if setback.part == KEPT_PART:
+            return self._take_over(unit.cursor, setback)
         delivery = delivery_of(environment, setback)
         changes = Changes()
         if delivery is None:
@@ -249,10 +294,29 @@ class Runner:
             try:
                 environment.codec.recorded(event_at(environment, setback.position))
             except StoreError as error:
-                self._fail(changes, delivery, setback, error)
+                self._fail(changes, delivery, setback, error, verdict_on(environment, delivery, error))
                 return changes
         turn = partial(self._turn_of_one, delivery, setback)
         return environment.take_turn(turn) if environment.take_turn else turn()
+
+    def _take_over(self, cursor: Cursor, kept: Setback) -> Changes:
+        """Put an event that was kept for this release in the queues of its deliveries."""
+        environment = self._environment
+        record = event_at(environment, kept.position)
+        handlers = [handler for handler in cursor.listeners.get(record.name, ()) if handler.name == kept.subscriber]
+        # In a release that does not take it, a failure of its last try is all that is left to show.
+        changes = Changes(unfinished=() if handlers else (Unfinished(None, kept._replace(status="kept")),))
+        for handler in handlers:
+            try:
+                keyless = Delivery(handler, environment.codec.recorded(record))
+                deliveries = [keyless] if handler.kind == POLICY else for_each_instance(environment, keyless)
+            except Exception as error:
+                changes = Changes()
+                stand_in = Delivery(handler, environment.codec.recorded_to_show(record))
+                self._fail(changes, stand_in, kept, error, "blocking")
+                break
+            changes.unfinished += tuple(Unfinished(each, for_delivery(each, queue_of(each))) for each in deliveries)
+        return changes
 
     def _turn_of_one(self, delivery: Delivery, setback: Setback) -> Changes:
         turn = Changes()
@@ -266,17 +330,20 @@ class Runner:
         if self._loops:
             loop = self._loops.refusal(delivery, restart=known is not None and known.status == "nudged")
             if loop:
-                self._fail(turn, delivery, _place_for(delivery, known, blocks=True), loop, looping=True)
+                self._fail(turn, delivery, place_for(delivery, known, "looping"), loop, "looping")
                 return
-        run = HandlerRun(self._runtime, delivery, self._loop_guard)
+        run = HandlerRun(self._runtime, delivery, self._loop_guard, known is not None and known.keeps_first)
         blocks = False
+        self.running = handler, delivery.recorded
         try:
+            if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery)):
+                raise ProcessDied
             if handler.kind == POLICY:
                 event = delivery.recorded.event
                 arguments = (event, Reaction(run)) if handler.takes_context else (event,)
                 returned = environment.invoke(handler, run, arguments)
-                if returned is not None:
-                    _check_returned(handler, unwrap(returned))
+                if returned is not None or run.halt:
+                    _check_returned(handler, run.result(returned))
                 passed_over = None
             else:
                 passed_over = step_process(run, turn, earlier)
@@ -284,13 +351,16 @@ class Runner:
             if not is_failure(error):
                 raise
             run.reopen(error)
-            blocks = handler.retry is None
-            self._fail(turn, delivery, _place_for(delivery, known, blocks), error)
+            verdict = verdict_on(environment, delivery, error)
+            blocks = handler.retry is None and verdict is None
+            self._fail(turn, delivery, place_for(delivery, known, verdict), error, verdict)
         else:
             if environment.observers:
                 environment.tell(passed_over or Handled(delivery, run.completed))
         finally:
             run.has_ended = True
+            if self.inquest:
+                self.inquest.end()
         if run.acted:
             turn.durable = True
         if run.chain is not None:
@@ -306,7 +376,10 @@ class Runner:
         for record in timers:
             if self.stopping:
                 break
+            self.running = record
             try:
+                if self.inquest and self._is_deadly(self.inquest, backlog.for_timer(record)):
+                    raise ProcessDied
                 self._runtime.timers.fire(record, self._on_fired)
             except BaseException as error:
                 if not is_failure(error):
@@ -315,6 +388,9 @@ class Runner:
             else:
                 changes.fired = record
                 break
+            finally:
+                if self.inquest:
+                    self.inquest.end()
         return changes
 
     def _on_fired(self, timer: TimerRecord, records: Sequence[EventRecord]) -> None:
@@ -326,23 +402,23 @@ class Runner:
     # Failures
 
     def _fail(
-        self, changes: Changes, by: Delivery | Timer, place: Setback, error: BaseException, looping: bool = False
+        self,
+        changes: Changes,
+        by: Delivery | Timer,
+        place: Setback,
+        error: BaseException,
+        verdict: Status | None = None,
     ) -> None:
         environment = self._environment
-        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), looping)),)
+        if verdict is None and isinstance(error, ProcessDied):
+            verdict = "deadly"
+        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict)),)
         if backlog.is_queued(place):
             changes.durable = True
         elif isinstance(by, Delivery):
             changes.blocker = by
-        if not looping:
+        if verdict not in ("looping", "deferred"):
             environment.tell(Failed(by, error))
-
-
-def _place_for(delivery: Delivery, known: Setback | None, blocks: bool) -> Setback:
-    """Where a failure is kept. A delivery that was taken from a queue stays there, and so holds up that queue alone."""
-    if known and backlog.is_queued(known):
-        return known
-    return for_blocker(delivery) if blocks else for_delivery(delivery, queue_of(delivery))
 
 
 def moved(positions: Mapping[str, int], reached: int) -> dict[str, int]:
@@ -365,12 +441,13 @@ def _add(changes: Changes, turn: Changes) -> None:
 
 
 def _blocked(changes: Changes, turn: Changes, blocker: Delivery, cursor: Cursor, record: EventRecord) -> Changes:
-    """The handlers of a blocked event all run again, but for those with a retry rule, whose attempts are counted."""
+    """The policies before the blocker are done with the event. So are the process managers with a retry rule, whose
+    attempts are counted. The others run again, since their states commit together."""
     listeners = cursor.listeners.get(record.name) or (blocker.handler,)
     done = {
         handler.name: handler.table
         for handler in listeners[: listeners.index(blocker.handler)]
-        if handler.retry
+        if (handler.retry or handler.kind == POLICY)
         and handler.name != blocker.handler.name
         and changes.reached.get(handler.name) == record.position - 1
     }
@@ -383,8 +460,12 @@ def _blocked(changes: Changes, turn: Changes, blocker: Delivery, cursor: Cursor,
 
 
 def _is_skipped(delivery: Delivery, blockers: Blockers | None) -> bool:
-    known = blockers.get(for_blocker(delivery).place) if blockers else None
-    return known is not None and known.status == "skipped"
+    if not blockers:
+        return False
+    own = for_blocker(delivery)
+    # An event that could not be read was given up for the whole subscriber, even if this release can read it.
+    places = own.place, own._replace(part=0, key=None).place
+    return any(place in blockers and blockers[place].status == "skipped" for place in places)
 
 
 def _check_returned(policy: Subscription, returned: object) -> None:

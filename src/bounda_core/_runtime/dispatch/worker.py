@@ -3,17 +3,25 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import NamedTuple
 
-from bounda_core._model.wiring.cursors import MAIN_LANE
+from bounda_core._model.wiring.cursors import MAIN_LANE, Table
 from bounda_core._runtime.backlog import BLOCKING, TIMER, for_timer
-from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry, positions_of
-from bounda_core._runtime.dispatch.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, holding, position_of
+from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry
+from bounda_core._runtime.dispatch.lanes import (
+    PAUSE_WHILE_ANOTHER_DISPATCHES,
+    LaneIsTaken,
+    holding,
+    position_of,
+    strays,
+)
 from bounda_core._runtime.dispatch.loops import WorkerLoopGuard
-from bounda_core._runtime.dispatch.running import Runner
-from bounda_core._runtime.dispatch.units import Changes
+from bounda_core._runtime.dispatch.running import Runner, describe_running
+from bounda_core._runtime.dispatch.units import Changes, Unit
+from bounda_core._runtime.dispatch.watchdog import Rebuilder, Watchdog
 from bounda_core._runtime.invocation import WorkerThread, on_a_worker
 from bounda_core._runtime.parts import Runtime
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL
@@ -27,6 +35,9 @@ _LONGEST_STANDBY = 0.1
 _LONGEST_ABSENCE = 1.0
 # The longest that the projections wait for a run of reactions, besides the reaction that is running.
 _MOST_PROJECTION_DELAY = 0.1
+_MOMENT = 0.05
+# How often a long run of events looks for a worker of a newer release.
+_LOOK_FOR_NEWER = 0.1
 
 
 class Worker:
@@ -35,13 +46,18 @@ class Worker:
         self._poll_interval = min(poll_interval, threading.TIMEOUT_MAX)
         self._stop_listening: Callable[[], None] = lambda: None
         loops = WorkerLoopGuard(loop_limit, environment.storage)
-        self._lanes = [_Lane(runtime, lane, loops, self._wake) for lane in environment.wiring.lanes]
+        self._rebuilder = Rebuilder(runtime)
+        self._lanes = [_Lane(runtime, lane, loops, self._rebuilder, self._wake) for lane in environment.wiring.lanes]
         self._threads = [
             WorkerThread(target=self._run, args=[lane], name=lane.thread_name, daemon=True) for lane in self._lanes
         ]
+        self._watchdog = Watchdog(runtime, {lane.lanes[0]: lane.runner for lane in self._lanes})
+        # Whether a `stop` has ended its wait with handlers still running.
+        self.is_abandoned = False
 
     def start(self) -> None:
         self._environment.wake = self._wake
+        self._watchdog.start()
         for thread in self._threads:
             thread.start()
         self._stop_listening = self._environment.storage.listen(self._wake)
@@ -57,16 +73,32 @@ class Worker:
             if lane is not but:
                 lane.wake()
 
-    def stop(self) -> None:
-        for lane in self._lanes:
-            lane.runner.stopping = True
+    def stop(self, seconds: float | None) -> list[str]:
+        """Gives what was still running when that time was up."""
+        runners = [*(lane.runner for lane in self._lanes), self._rebuilder.runner]
+        for runner in runners:
+            runner.stopping = True
         self._wake()
+        left = []
         # From inside a handler or a write, the threads may be waiting for this very caller.
-        if not (on_a_worker() or self._environment.storage.in_transaction()):
-            for thread in self._threads:
-                if thread.is_alive():
-                    thread.join()
+        may_wait = not (on_a_worker() or self._environment.storage.in_transaction())
+        deadline = None if seconds is None else monotonic() + seconds
+        for index, runner in enumerate(runners) if may_wait else ():
+            # The main lane starts the rebuilder's thread, so that is only known once the lanes have ended.
+            thread = [*self._threads, self._rebuilder.thread][index]
+            if thread and not _has_ended(thread, deadline):
+                running = runner.running
+                left.append(describe_running(running) if running else f"{thread.name}, which waits for the store")
+        self._watchdog.stop()
+        if may_wait:
+            _has_ended(self._watchdog.thread, deadline)
         self._stop_listening()
+        if left and not self.is_abandoned:
+            self._environment.log.error(
+                "The worker did not stop within %g s. Still running: %s", seconds, "; ".join(left)
+            )
+        self.is_abandoned = bool(left)
+        return left
 
     def _run(self, lane: "_Lane") -> None:
         standby = PAUSE_WHILE_ANOTHER_DISPATCHES
@@ -74,7 +106,7 @@ class Worker:
         pause = log_at = 0.0
         while not lane.runner.stopping:
             try:
-                idle_seconds = holding(self._environment, lane.lanes, False, lane.sweep_once)
+                idle_seconds = holding(self._environment, lane.lanes, False, lane.watched, lane.sweep_once)
                 lane.wait(min(idle_seconds, self._poll_interval))
                 standby = PAUSE_WHILE_ANOTHER_DISPATCHES
                 pause = log_at = 0.0
@@ -92,6 +124,22 @@ class Worker:
                 lane.sleep(min(pause, _LONGEST_ABSENCE))
 
 
+def _has_ended(thread: threading.Thread, deadline: float | None) -> bool:
+    if thread.is_alive():
+        # However short the time, an idle thread gets the moment that it needs to end.
+        thread.join(None if deadline is None else min(threading.TIMEOUT_MAX, max(_MOMENT, deadline - monotonic())))
+    return not thread.is_alive()
+
+
+class _TimerWalk(NamedTuple):
+    """A look at all due timers, which found that they fail, up to the `last`."""
+
+    last: TimerRecord
+    # The highest serial that has been seen, and when to look at all of them again.
+    serial: int
+    again_at: float
+
+
 class _Rest(NamedTuple):
     """The pause after the last try of a blocking failure."""
 
@@ -106,11 +154,17 @@ class _Lane(Sweep):
     waits_for_lanes = False
 
     def __init__(
-        self, runtime: Runtime, lane: str | None, loops: WorkerLoopGuard, wake_others: Callable[["_Lane"], None]
+        self,
+        runtime: Runtime,
+        lane: str | None,
+        loops: WorkerLoopGuard,
+        rebuilder: Rebuilder,
+        wake_others: Callable[["_Lane"], None],
     ) -> None:
         super().__init__(runtime, Runner(runtime, loops=loops), [lane])
         self.thread_name = "bounda-worker" if lane is MAIN_LANE else f"bounda-worker:{lane}"
         self._loops = loops
+        self._rebuilder = rebuilder
         self._wake_others = wake_others
         # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
@@ -119,6 +173,12 @@ class _Lane(Sweep):
         self._projected_at = 0.0
         self._others = 0
         self._is_new = True
+        self._looked_for_newer_at = 0.0
+        # When the first rest ends. It may be too early, never too late.
+        self._rested_at = inf
+        self._walk: _TimerWalk | None = None
+        # If the look at the timers that is under way is one at all of them: when it began, and the highest serial then.
+        self._full_walk: tuple[float, int] | None = None
 
     def wake(self) -> None:
         if self._wake_ups.empty():
@@ -138,18 +198,39 @@ class _Lane(Sweep):
         """Gives the seconds until there is more to do, if nothing new comes."""
         environment = self._environment
         started = self._projected_at = monotonic()
-        last = self.mend_layout().last
+        seen = self._storage.overview()
+        self._read_notes(seen)
+        self._leave_to_a_newer_worker()
+        last = (self.mend_layout() if any(strays(environment.wiring, seen.positions)) else seen).last
         if self._is_new:
             self._give_loops_another_go()
         self.now = environment.clock.now()
+        self._looked_for_newer_at = monotonic()
         self._others = last - self.runner.caused
         is_idle = self.sweep()
         if MAIN_LANE in self.lanes:
             tracked = [(name, cursor) for cursor, names in environment.wiring.tracked.items() for name in names]
             self._loops.forget(min(position_of(name, cursor, self.seen.positions) for name, cursor in tracked))
-        # A pause that ended long before this sweep, which did not renew it, is of something that no longer fails.
-        self._resting = {place: rest for place, rest in self._resting.items() if rest.until > started - _LONGEST_PAUSE}
-        return self._idle_seconds(started) if is_idle else 0.0
+        if self._rested_at <= started:
+            # A pause that ended long before this sweep, which did not renew it, is of something that no longer fails.
+            self._resting = {at: rest for at, rest in self._resting.items() if rest.until > started - _LONGEST_PAUSE}
+            self._rested_at = min((rest.until for rest in self._resting.values() if rest.until > started), default=inf)
+        return self._idle_seconds() if is_idle else 0.0
+
+    def _leave_to_a_newer_worker(self) -> None:
+        deploys = self._environment.deploys
+        if deploys and deploys.notes.newer:
+            self._looked_for_newer_at = monotonic()
+            if deploys.newer_worker_covers(self.lanes[0]):
+                raise LaneIsTaken
+
+    def do(self, unit: Unit) -> Changes:
+        self._leave_to_a_newer_worker()
+        return super().do(unit)
+
+    def _rebuild(self, table: Table) -> bool:
+        self._rebuilder.start_if_due(table.projection)
+        return False
 
     def _give_loops_another_go(self) -> None:
         """A new worker may be a new release. Workers that were already running leave each other's loops alone."""
@@ -162,7 +243,7 @@ class _Lane(Sweep):
             self._storage.write(lambda: [backlog.put(setback._replace(status="nudged")) for setback in loops()])
         self._is_new = False
 
-    def _idle_seconds(self, started: float) -> float:
+    def _idle_seconds(self) -> float:
         due = []
         if MAIN_LANE in self.lanes:
             due += [timer.at for timer in self._storage.timers.following((self.now, AFTER_EVERY_SERIAL), 1)]
@@ -172,29 +253,54 @@ class _Lane(Sweep):
             if retry and retry.setback.due:
                 due.append(retry.setback.due)
         waits = [(time - self._environment.clock.now()).total_seconds() for time in due]
-        waits += [rest.until - monotonic() for rest in self._resting.values() if rest.until > started]
+        waits.append(self._rested_at - monotonic())
         # The floor keeps a clock that stands just short of a deadline from making this a busy loop.
-        return max(0.001, min(waits, default=threading.TIMEOUT_MAX))
+        return max(0.001, min(*waits, threading.TIMEOUT_MAX))
 
     def _rests(self, setback: Setback) -> bool:
-        if setback.status != "blocking":
-            return setback.status == "looping"
+        if setback.status not in ("blocking", "stalled"):
+            return setback.status in ("looping", "deadly")
         rest = self._resting.get(setback.place)
         return rest is not None and monotonic() < rest.until
+
+    def _timers_known_to_fail(self) -> TimerRecord | None:
+        """A look at thousands of failing timers in each sweep would slow all else, so it gets a tenth of the time."""
+        self._full_walk = None
+        if MAIN_LANE not in self.lanes or not self._resting:
+            return None
+        timers = self._storage.timers
+        serial = timers.last_serial()
+        walk = self._walk
+        if walk and monotonic() < walk.again_at:
+            new = timers.earliest_since(walk.serial) if serial != walk.serial else None
+            if new is None or new[:2] > walk.last[:2]:
+                self._walk = walk._replace(serial=serial)
+                return walk.last
+        self._full_walk = monotonic(), serial
+        return None
+
+    def _passed_timers(self, last: TimerRecord | None) -> None:
+        if self._full_walk:
+            started, serial = self._full_walk
+            again_at = monotonic() + min(_LONGEST_PAUSE, 10 * (monotonic() - started))
+            self._walk = last and _TimerWalk(last, serial, again_at)
 
     def _tries(self, due: list[TimerRecord]) -> list[TimerRecord]:
         resting = {str(timer.serial) for timer in due if self._rests(for_timer(timer))} if self._resting else set()
         if resting:
             resting -= {setback.queue for setback in self._storage.backlog.with_status("nudged", TIMER)}
-        return [timer for timer in due if str(timer.serial) not in resting]
+        return super()._tries([timer for timer in due if str(timer.serial) not in resting])
 
     def _committed(self, changes: Changes) -> None:
         super()._committed(changes)
         for _, setback, _ in changes.unfinished:
             if setback.status in BLOCKING:
-                before = self._resting.get(setback.place) if setback.attempts > 1 else None
+                before = (
+                    self._resting.get(setback.place) if setback.attempts > 1 or setback.status == "stalled" else None
+                )
                 seconds = _longer(before.seconds if before else 0.0)
                 self._resting[setback.place] = _Rest(seconds, monotonic() + seconds)
+                self._rested_at = min(self._rested_at, monotonic() + seconds)
         if changes.rows:
             self._projected_at = monotonic()
             self._wake_others(self)
@@ -203,8 +309,14 @@ class _Lane(Sweep):
             # Only for others' events: those of its own reactions wait for the next cycle, as they do in a story.
             if seen.last - self.runner.caused > self._others:
                 cursor = self._environment.wiring.projection_cursor
-                self.do(self._without_resting(new_events(self._storage, cursor, positions_of(cursor, seen), seen.last)))
+                self._read_notes(seen)
+                positions = self._claim_rows(seen, seen.last)
+                self.do(self._without_resting(new_events(self._storage, cursor, positions, seen.last)))
             self._projected_at = monotonic()
+        if monotonic() > self._looked_for_newer_at + _LOOK_FOR_NEWER and self._environment.deploys:
+            self._looked_for_newer_at = monotonic()
+            self._read_notes(self._storage.overview())
+            self._leave_to_a_newer_worker()
 
 
 def _longer(pause: float) -> float:

@@ -11,10 +11,22 @@ from bounda_core._model.values.copies import detached
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._model.wiring.handlers import PROJECTION, Subscription
-from bounda_core._runtime.backlog import BLOCKING, TIMER, dequeue, end_timer, event_at, is_queued
+from bounda_core._runtime.backlog import (
+    BLOCKING,
+    KEPT_PART,
+    TIMER,
+    WAITING,
+    dequeue,
+    end_timer,
+    event_at,
+    is_queued,
+    note_skip,
+)
 from bounda_core._runtime.dispatch.units import BATCH
 from bounda_core._runtime.environment import Environment
-from bounda_core._stores.records import Setback, TimerRecord
+from bounda_core._stores.records import Setback, Status, TimerRecord
+
+_LISTED: tuple[Status, ...] = (*BLOCKING, *WAITING, "retrying", "parked")
 
 
 @frozen
@@ -29,7 +41,7 @@ class Failure:
     # All of the traceback but its last line, which many failures share.
     _frames: str = field(repr=False)
     attempts: int
-    status: Literal["blocking", "retrying", "parked"]
+    status: Literal["blocking", "retrying", "parked", "waiting"]
     next_at: datetime | None
     waiting: int
 
@@ -41,7 +53,7 @@ class Failure:
 def failing(environment: Environment) -> list[Setback]:
     """The records that count as failures, oldest first."""
     backlog = environment.storage.backlog
-    found = [setback for status in (*BLOCKING, "retrying", "parked") for setback in backlog.with_status(status)]
+    found = [setback for status in _LISTED for setback in backlog.with_status(status)]
     found += [setback for setback in backlog.with_status("ready") if _is_orphan(environment, setback)]
     return sorted(found, key=lambda setback: (setback.first_failed_at is None, setback.first_failed_at, setback.id))
 
@@ -72,6 +84,13 @@ def list_failures(environment: Environment) -> list[Failure]:
     return [_failure(environment, setback) for setback in failing(environment)]
 
 
+def public_status(setback: Setback) -> Literal["blocking", "retrying", "parked", "waiting"]:
+    status = setback.status
+    if status in WAITING:
+        return "waiting"
+    return status if status in ("retrying", "parked") else "blocking"
+
+
 def _failure(environment: Environment, setback: Setback) -> Failure:
     status = setback.status
     lacking = f"LookupError: the domain {environment.wiring.name} has no {setback.subscriber}. Deploy it, or retire it."
@@ -82,12 +101,18 @@ def _failure(environment: Environment, setback: Setback) -> Failure:
         setback.error or lacking,
         setback.traceback,
         setback.attempts,
-        status if status in ("retrying", "parked") else "blocking",
+        public_status(setback),
         setback.due if status == "retrying" else None,
-        environment.storage.backlog.waiting_behind(setback)
-        if is_queued(setback)
-        else sum(_held_up(environment, setback)),
+        _count_waiting(environment, setback),
     )
+
+
+def _count_waiting(environment: Environment, setback: Setback) -> int:
+    if setback.part == KEPT_PART:
+        return 0
+    if is_queued(setback):
+        return environment.storage.backlog.waiting_behind(setback)
+    return sum(_held_up(environment, setback))
 
 
 def _held_up(environment: Environment, blocker: Setback) -> Iterator[int]:
@@ -125,21 +150,22 @@ def _find(environment: Environment, id: int) -> Setback:
         # Getting the timer waits for whoever is firing or cancelling it, which ends its failure too.
         environment.storage.timers.get(setback.key or "", setback.subscriber)
         setback = environment.storage.backlog.get(id)
-    if setback is None or not (setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)):
+    if setback is None or not (setback.status in _LISTED or _is_orphan(environment, setback)):
         raise LookupError(
             f"There is no failure with the id {brief(id)}. It may have been mended or skipped: see app.failures()."
         )
     return setback
 
 
-def retry(environment: Environment, id: int) -> Setback:
+def retry(environment: Environment, id: int, keep_first: bool = False) -> Setback:
     """Gives the failure as it was, as `skip` does."""
     setback = _find(environment, id)
     backlog = environment.storage.backlog
+    fresh = setback._replace(attempts=0, awaits=None, keeps_first=keep_first)
     if setback.status in BLOCKING:
-        backlog.put(setback._replace(attempts=0, status="nudged"))
-    elif setback.status != "ready":
-        backlog.put(setback._replace(attempts=0, status="retrying", due=environment.clock.now()))
+        backlog.put(fresh._replace(status="nudged"))
+    elif setback.status not in ("ready", "kept"):
+        backlog.put(fresh._replace(status="retrying", due=environment.clock.now()))
     return setback
 
 
@@ -152,4 +178,6 @@ def skip(environment: Environment, id: int) -> Setback:
         dequeue(storage, setback)
     else:
         storage.backlog.put(setback._replace(status="skipped"))
+        if setback.cursor == PROJECTION:
+            note_skip(storage, setback)
     return setback

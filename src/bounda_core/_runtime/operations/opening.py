@@ -1,15 +1,15 @@
 """What an app sees to before it accepts a command."""
 
-from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._runtime.dispatch.lanes import register
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.projections.indexes import build_indexes
+from bounda_core._stores.memory.store import is_private
 from bounda_core._stores.opening import only_looking
 
 
 def open_domain(environment: Environment) -> None:
-    if environment.storage.events.last():
-        _check_aggregates(environment)
+    if not is_private(environment.store):
+        _introduce(environment)
     if only_looking.get():
         return
     register(environment.storage, environment.wiring)
@@ -17,15 +17,30 @@ def open_domain(environment: Environment) -> None:
         build_indexes(environment, table)
 
 
-def _check_aggregates(environment: Environment) -> None:
-    """Under a new name every instance would start empty, and accept commands that its history forbids."""
+def _introduce(environment: Environment) -> None:
+    """Have the store meet this release, unless it would lose work to it."""
+    # Imported on use, so that an app which has its store to itself does not load them.
+    from bounda_core._runtime.releases.checks import check_new_release
+    from bounda_core._runtime.releases.deploys import Deploys
+    from bounda_core._runtime.releases.description import release_of
+    from bounda_core._runtime.releases.keys import KeySamples, check_keys
+
     storage = environment.storage
-    wiring = environment.wiring
-    for stored_under, name in sorted(storage.read(storage.events.kinds)):
-        cls = wiring.events.get(name) or wiring.events.get(name_and_version(name)[0])
-        if cls is not None and (aggregate := wiring.evolvers[cls].aggregate.name) != stored_under:
-            raise storage.error(
-                f"has {name_and_version(name)[0]} events of the aggregate {stored_under}, but the domain "
-                f"{wiring.name} has them under {aggregate}, whose instances would start without them. Keep the stored "
-                f"name, with Aggregate({stored_under!r}, ...): only the variable may be renamed."
-            )
+    environment.deploys = deploys = Deploys(storage, release_of(environment.wiring, not storage.keeps_objects))
+    is_new = deploys.own.digest not in deploys.notes.releases
+
+    def add() -> None:
+        # Another release may have come meanwhile, or this one from another process.
+        if storage.notes.get("release", deploys.own.digest) is None:
+            deploys.refresh()
+            check_new_release(environment, deploys)
+            storage.notes.put("release", deploys.own.digest, deploys.own.text())
+
+    if is_new:
+        storage.read(check_new_release, environment, deploys)
+    if environment.wiring.process_managers:
+        storage.read(check_keys, environment, deploys, is_new)
+        environment.key_samples = KeySamples(environment, deploys.own.digest)
+    if is_new and not only_looking.get():
+        storage.write(add)
+        deploys.refresh()

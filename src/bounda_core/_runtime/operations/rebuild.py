@@ -4,16 +4,21 @@ from collections.abc import Callable
 
 from attrs import evolve
 
+from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import MAIN_LANE, Table
 from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._runtime import backlog
+from bounda_core._runtime.backlog import Unfinished, event_at, skips_of
 from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
-from bounda_core._runtime.dispatch.units import BATCH, NewEvents
+from bounda_core._runtime.dispatch.units import BATCH, Blockers, NewEvents
+from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.operations.lag import HandlerFailed
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import build_indexes
+from bounda_core._stores.records import Overview, Setback
 
 # Rebuilds take turns under a lane's lock, and a blank name is the one that no domain can give a lane.
 _REBUILD_LOCK = " "
@@ -22,8 +27,23 @@ _REBUILD_LOCK = " "
 OnProgress = Callable[[int, int], None]
 
 
-def rebuild(runtime: Runtime, table: Table, on_progress: OnProgress | None = None) -> None:
-    holding(runtime.environment, [_REBUILD_LOCK], True, _Rebuild(runtime, table, on_progress).run)
+def rebuild(runtime: Runtime, table: Table, on_progress: OnProgress | None = None) -> list[Recorded]:
+    """Gives the events that it left out, because somebody has skipped them for this projection."""
+    job = Rebuild(runtime, table, on_progress)
+    holding(runtime.environment, [_REBUILD_LOCK], True, job.run)
+    return job.skipped
+
+
+def stale_tables(environment: Environment, seen: Overview | None = None) -> list[Table]:
+    """The projections that are to be rebuilt in this release's form. A newer worker's are left to that."""
+    deploys = environment.deploys
+    if deploys is None:
+        return []
+    seen = seen or environment.storage.overview()
+    deploys.refresh(seen.revision)
+    positions = seen.positions.get(PROJECTION, {})
+    stale = [it for it in environment.wiring.tables if deploys.is_stale(it.projection, positions.get(it.projection, 0))]
+    return [table for table in stale if not deploys.newer_worker_has(table.projection)]
 
 
 def spare_table(table: str) -> str:
@@ -31,15 +51,47 @@ def spare_table(table: str) -> str:
     return f"spare-{table}"
 
 
-class _Rebuild:
-    def __init__(self, runtime: Runtime, table: Table, on_progress: OnProgress | None) -> None:
+class Rebuild:
+    def __init__(
+        self, runtime: Runtime, table: Table, on_progress: OnProgress | None = None, runner: Runner | None = None
+    ) -> None:
+        self._failure_log = runtime.failure_log
         self._environment = runtime.environment
         self._storage = runtime.environment.storage
-        self._runner = Runner(runtime)
+        self._runner = runner or Runner(runtime)
         self._table = table
         self._spare = evolve(table, name=spare_table(table.name))
         self._reached = 0
         self._on_progress = on_progress
+        self._is_the_dispatchers = False
+        self._holds_main_lane = False
+        self._failure: Unfinished | None = None
+        self.skipped: list[Recorded] = []
+
+    def run_for_the_dispatcher(self, holds_main_lane: bool, caller_hears: bool = False) -> None:
+        """Its failure is stored as the projection's own, where it is listed and can be skipped. Raises LaneIsTaken."""
+        self._is_the_dispatchers = True
+        self._holds_main_lane = holds_main_lane
+        try:
+            # Whoever else is rebuilding may be waiting for the main lane, so this must not wait for them.
+            holding(self._environment, [_REBUILD_LOCK], False, self._run_if_stale)
+        except HandlerFailed:
+            assert self._failure
+            by, _, failure = self._failure
+            setback = self._storage.write(self._store_failure, self._failure)
+            if by and setback and failure:
+                self._failure_log.add(by, setback, failure.error, caller_hears)
+
+    def _store_failure(self, unfinished: Unfinished) -> Setback | None:
+        for old in self._storage.backlog.queue(PROJECTION, self._table.projection):
+            if old.place != unfinished.setback.place:
+                self._storage.backlog.remove(old)
+        return backlog.store(self._storage, unfinished)
+
+    def _run_if_stale(self) -> None:
+        if self._table in stale_tables(self._environment):
+            self._environment.log.info("Rebuilding %s, whose rows another release has made", self._table.projection)
+            self.run()
 
     def run(self) -> None:
         self._empty_the_spare()  # One that was killed has left its rows there.
@@ -49,6 +101,9 @@ class _Rebuild:
             self._empty_the_spare()
             raise
         self._empty_the_spare()
+        for recorded in self.skipped:
+            event = f"{type(recorded.event).__name__} from {recorded.source} at position {recorded.position}"
+            self._environment.log.warning("%s was rebuilt without %s, which was skipped", self._table.projection, event)
 
     def _build(self) -> None:
         build_indexes(self._environment, self._spare)
@@ -59,7 +114,10 @@ class _Rebuild:
             gap = self._catch_up()
             if gap >= before:
                 break
-        holding(self._environment, [MAIN_LANE], True, self._finish)
+        if self._holds_main_lane:
+            self._finish()
+        elif not self._runner.stopping:
+            holding(self._environment, [MAIN_LANE], True, self._finish)
 
     def _catch_up(self) -> int:
         """To the events that there are now. Gives how many those were."""
@@ -67,8 +125,10 @@ class _Rebuild:
         start = self._reached
         last = self._storage.overview().last
         cursor = evolve(self._environment.wiring.projection_cursor, tables=(self._spare,))
-        for changes in self._runner.run(NewEvents(cursor, {name: start}, start, last)):
-            for by, _, failure in changes.unfinished:
+        for changes in self._runner.run(NewEvents(cursor, {name: start}, start, last, self._skips())):
+            self._runner.running = None
+            for self._failure in changes.unfinished:
+                by, _, failure = self._failure
                 assert isinstance(by, Delivery)
                 assert failure
                 raise HandlerFailed(
@@ -82,10 +142,18 @@ class _Rebuild:
                 self._on_progress(self._reached, last)
         return last - start
 
+    def _skips(self) -> Blockers:
+        return {skip.place: skip for skip in skips_of(self._storage, self._table.projection)}
+
     def _finish(self) -> None:
         """The main lane is held, so the old rows get no further, and no reader sees the rows go back in time."""
         self._catch_up()
+        # Meanwhile the worker may have been stopped, or a newer one may have come.
+        if self._runner.stopping or (self._is_the_dispatchers and self._table not in stale_tables(self._environment)):
+            return
         self._storage.write(self._swap)
+        positions = sorted({skip.position for skip in self._skips().values()})
+        self.skipped = [self._environment.codec.recorded_to_show(event_at(self._environment, at)) for at in positions]
         if self._environment.wake:
             self._environment.wake()
 
@@ -94,6 +162,8 @@ class _Rebuild:
         projection = self._table.projection
         storage.rows.swap(self._table.name, self._spare.name)
         storage.progress.advance(PROJECTION, {}, {projection: self._reached})
+        if self._environment.deploys:
+            self._environment.deploys.claim_rows(projection)
         for setback in storage.backlog.queue(PROJECTION, projection):
             storage.backlog.remove(setback)
 

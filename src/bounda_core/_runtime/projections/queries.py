@@ -8,16 +8,41 @@ from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Table
-from bounda_core._model.wiring.handlers import Handler
+from bounda_core._model.wiring.handlers import PROJECTION, Handler
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import unwrap
+from bounda_core._runtime.invocation import Halt, unwrap
 from bounda_core._runtime.projections.rows import ReadOnlyRows
 from bounda_core._stores.memory.tables import MemoryRows, Undo
+from bounda_core._stores.records import Overview
+
+
+class ProjectionBehind(Halt):
+    """A reaction asked a projection that has not reached its event, and would have acted on an old answer."""
+
+    def __init__(self, projection: str) -> None:
+        super().__init__(f"it waits for the projection {projection}, which it asks, to reach this event")
+        self.projection = projection
+
+
+def usable_positions(environment: Environment, seen: Overview) -> Mapping[str, int]:
+    """How far each projection has got, but for those whose rows wait to be rebuilt in this release's form."""
+    positions = seen.positions.get(PROJECTION, {})
+    deploys = environment.deploys
+    if deploys is None:
+        return positions
+    deploys.refresh(seen.revision)
+    names = environment.wiring.projection_cursor.tracked
+    return {name: at for name, at in positions.items() if name in names and not deploys.is_stale(name, at)}
 
 
 def run_query(
-    environment: Environment, query: Query[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    environment: Environment,
+    query: Query[..., Any],
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any],
+    position: int = 0,
 ) -> Any:
+    """For a reaction, `position` is that of its event."""
     if not isinstance(query, Query):
         raise TypeError(f"Expected a function declared with @SomeProjection.query, not {brief(query)}.")
     table = environment.wiring.projections.get(query.projection)
@@ -33,10 +58,12 @@ def run_query(
         # A generator would otherwise run later, outside the query, on the rows of that time.
         return iter(list(answer)) if isinstance(answer, Iterator) else answer
 
-    return environment.storage.read(_answer, environment, table, Handler(ask, query.label))
+    return environment.storage.read(_answer, environment, table, Handler(ask, query.label), position)
 
 
-def _answer(environment: Environment, table: Table, query: Handler) -> Any:
+def _answer(environment: Environment, table: Table, query: Handler, position: int) -> Any:
+    if position and usable_positions(environment, environment.storage.overview()).get(table.projection, 0) < position:
+        raise ProjectionBehind(table.projection)
     rows = ReadOnlyRows(environment, table)
     answer = unwrap(environment.invoke(query, None, (rows,)))
     lent = weakref.ref(rows)

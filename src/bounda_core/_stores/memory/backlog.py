@@ -112,11 +112,12 @@ class MemoryBacklog:
         return self.by_id[min(firsts)[-1]] if firsts else None
 
     @locked
-    def next_deferred(self, cursor: str, reached: Mapping[str, int]) -> Setback | None:
+    def next_deferred(self, cursor: str, subscribers: Collection[str], reached: Mapping[str, int]) -> Setback | None:
         by_awaited = self._indexed().by_awaited
         firsts = []
         for name, position in reached.items() if by_awaited else ():
-            entry = next(by_awaited.irange((name, cursor), (name, cursor, position, inf)), None)
+            entries = by_awaited.irange((name, cursor), (name, cursor, position, inf))
+            entry = next((entry for entry in entries if self.by_id[entry[-1]].subscriber in subscribers), None)
             if entry:
                 firsts.append(entry[2:])
         return self.by_id[min(firsts)[-1]] if firsts else None

@@ -25,6 +25,9 @@ T = TypeVar("T")
 class MemoryStore:
     """Keeps everything in this process. A new app on the same object carries on where the last one stopped."""
 
+    # Whether an app made it for itself, so that no other release can ever open it.
+    _is_private = False
+
     def __init__(self) -> None:
         self._storage = MemoryStorage()
 
@@ -38,8 +41,13 @@ class MemoryStore:
 def store_for(positions: Positions) -> MemoryStore:
     """A new store that already knows these subscribers. Registering them is slow beside the rest of a new app."""
     store = MemoryStore()
+    store._is_private = True
     store._storage.progress.by_cursor = positions
     return store
+
+
+def is_private(store: object) -> bool:
+    return isinstance(store, MemoryStore) and store._is_private
 
 
 class Saved(NamedTuple):

@@ -84,8 +84,8 @@ class MemoryEvents:
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]:
         return self._streams.get(ref, ())[after_version:]
 
-    def first_named(self, name: str) -> int | None:
-        return next((record.position for record in self.log if record.name == name), None)
+    def count(self, names: Collection[str], after: int, upto: int) -> int:
+        return sum(record.name in names for record in self.log[after:upto])
 
     def kinds(self) -> Collection[tuple[str, str]]:
         after, kinds = self._kinds

@@ -57,12 +57,13 @@ class SqlBacklog(Table):
         firsts = [first for name in subscribers if (first := self._one(where, cursor, name, since))]
         return min(firsts, key=lambda setback: (setback.due, setback.id), default=None)
 
-    def next_deferred(self, cursor: str, reached: Mapping[str, int]) -> Setback | None:
-        if not reached:
+    def next_deferred(self, cursor: str, subscribers: Collection[str], reached: Mapping[str, int]) -> Setback | None:
+        if not (reached and subscribers):
             return None
         # One search of the index for each projection, in one statement.
-        first = "SELECT id FROM setbacks WHERE awaits = ? AND cursor = ? AND position <= ? ORDER BY position LIMIT 1"
-        values = [value for name, position in reached.items() for value in (name, cursor, position)]
+        whose = f"cursor = ? AND subscriber IN ({', '.join('?' * len(subscribers))})"
+        first = f"SELECT id FROM setbacks WHERE awaits = ? AND position <= ? AND {whose} ORDER BY position LIMIT 1"
+        values = [value for awaited in reached.items() for value in (*awaited, cursor, *subscribers)]
         return self._one(f"id IN ({', '.join([f'({first})'] * len(reached))}) ORDER BY position, id", *values)
 
     def with_status(self, status: Status, cursor: str | None = None) -> Iterator[Setback]:

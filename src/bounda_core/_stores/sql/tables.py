@@ -39,8 +39,9 @@ class SqlEvents(Table):
             for position, ref, version, name, data, at, id, history, by, on, salt in rows
         ]
 
-    def first_named(self, name: str) -> int | None:
-        return self._number("SELECT min(position) FROM events WHERE name = ?", name) or None
+    def count(self, names: Collection[str], after: int, upto: int) -> int:
+        sql = "SELECT name, count(*) FROM events WHERE position > ? AND position <= ? GROUP BY name"
+        return sum(count for name, count in self._ask(sql, (after, upto)) if name in names)
 
     def kinds(self) -> Collection[tuple[str, str]]:
         return self._ask("SELECT aggregate, name FROM event_kinds")

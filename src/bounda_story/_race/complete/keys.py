@@ -37,18 +37,12 @@ class Keys:
     def of_run(self, run: Run, stored: StoreSummary, services: Hashable) -> Hashable:
         boundary = run.stage.boundary
         pauses = run.stage.pauses
-        digest = self._digest
-        calls = faults = paused = None
-        if run.ledger.first_calls:
-            first_calls = run.ledger.first_calls.items()
-            calls = frozenset(
-                [(id, digest(sent), n) for id, (sent, n) in first_calls if id not in stored.finished_calls]
-            )
+        faults = paused = None
         if boundary and boundary.injections.pending:
             faults = tuple([(kind_of(fault), times, after) for fault, times, after, _ in boundary.injections.pending])
         if pauses and pauses.by_lane:
             paused = tuple([pause.state() for pause in pauses.by_lane.values()])
-        return stored.parts, services, calls or None, faults, paused
+        return stored.parts, services, faults, paused
 
     def _digest(self, value: object) -> int:
         known = self._digests.get(id(value))

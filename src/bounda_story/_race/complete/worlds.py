@@ -19,7 +19,6 @@ class StoreSummary(NamedTuple):
     retries: tuple[datetime, ...]
     has_backlog: bool
     has_blocked_queue: bool
-    finished_calls: frozenset[str]
 
 
 PARTS = Contents._fields

@@ -18,7 +18,6 @@ from bounda_story._race.runs import judge
 from bounda_story._race.runs.judge import Excuses
 from bounda_story._scope import Options, Scope
 from bounda_story._story.failure import Problem, StoryFailure
-from bounda_story._story.ledger.attempts import FirstCalls
 from bounda_story._story.outside.faults import Injection
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
@@ -44,7 +43,6 @@ class Position(NamedTuple):
     """All of a run's story but its services, its paused deliveries and its timeline."""
 
     snapshot: Snapshot
-    first_calls: FirstCalls
     injections: tuple[Injection, ...]
 
 
@@ -298,7 +296,7 @@ class Run:
 
     def position(self) -> Position:
         injections = self.stage.boundary.injections.pending if self.stage.boundary else ()
-        return Position(self.snapshots.take(), self.ledger.first_calls.copy(), injections)
+        return Position(self.snapshots.take(), injections)
 
     def go_to(self, position: Position) -> None:
         """Jump to a position of any run of this plan. The timeline, the moves and what is left start afresh."""
@@ -306,7 +304,7 @@ class Run:
         self.snapshots.restore(position.snapshot)
         self.left = self._all_left
         self.reached = frozenset()
-        self.ledger.first_calls, self.ledger.claims = position.first_calls.copy(), self._excuses.claimed_in_given.copy()
+        self.ledger.claims = self._excuses.claimed_in_given.copy()
         self.stage.held = True
         self.harness.drained_to = 0
         if boundary := self.stage.boundary:

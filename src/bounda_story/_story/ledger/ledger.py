@@ -4,9 +4,19 @@ from typing import NamedTuple
 
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._model.timer import Timer
-from bounda_core._testing.facts import Armed, Decided, Delivery, Fact, Failed, Handled, Reading, SetAside
+from bounda_core._testing.facts import (
+    REMEDY,
+    Armed,
+    Decided,
+    Delivery,
+    Fact,
+    Failed,
+    Handled,
+    Reading,
+    RepeatDiffers,
+    SetAside,
+)
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger.attempts import FirstCalls, compare_attempts
 from bounda_story._story.ledger.claims import Claims
 from bounda_story._story.ledger.purity import Purity
 from bounda_story._story.step import Note, Step, name
@@ -45,7 +55,6 @@ class Ledger:
         self.last_when: Sent | None = None
         self.rejection_unclaimed = False
         self.claims = Claims()
-        self.first_calls: FirstCalls = {}
         self.given: Given | None = None
         # Whether chaos is running a turn for the second time, the deliveries that it did, and the events of those.
         self.repeating = False
@@ -61,15 +70,13 @@ class Ledger:
         elif type(fact) is Decided:
             if fact.records:
                 self._note_records(fact)
-            if fact.call is not None:
-                self._note_call(fact, fact.call)
         elif type(fact) is Armed:
             if fact.timer and self.given and self.is_given(fact.by):
                 self.given.timers.add(fact.timer.serial)
-            if fact.call is not None:
-                self._note_call(fact, fact.call)
         elif type(fact) is Failed:
             self.claims.note_failure(fact, self.step)
+            if isinstance(fact.error, RepeatDiffers) and isinstance(fact.by, Delivery):
+                self._object_to(fact.by, fact.error)
             if self.repeating and isinstance(fact.by, Delivery):
                 self.repeated.append(fact.by)
         elif type(fact) is SetAside and fact.setback.status == "parked":
@@ -85,9 +92,11 @@ class Ledger:
             if self.repeating and isinstance(fact.by, Delivery):
                 self.from_repeats[recorded.position] = fact.by
 
-    def _note_call(self, fact: Decided | Armed, call: str) -> None:
-        if isinstance(fact.by, Delivery) and fact.by.handler.retry is not None:
-            self.purity.object_to(compare_attempts(self.first_calls, fact.by, call, fact))
+    def _object_to(self, by: Delivery, error: RepeatDiffers) -> None:
+        """No step can claim this: in production the delivery would be parked whenever it ran twice."""
+        again = "when chaos repeated it" if self.repeating else "when it ran again"
+        headline = f"{by.handler.name} made another {error.call} {again}"
+        self.purity.object_to(Problem(headline, error.differences, [REMEDY[0].lower() + REMEDY[1:]]))
 
     def remark(self, note: Note) -> None:
         if self.step is not None:

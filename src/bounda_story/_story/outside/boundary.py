@@ -8,7 +8,6 @@ from attrs import define
 
 from bounda_core import Service
 from bounda_core._model.wiring.handlers import Handler
-from bounda_core._testing.facts import Delivery
 from bounda_core._testing.interceptors import (
     ActiveReaction,
     Call,
@@ -65,8 +64,9 @@ NUMBERED = (Send, Schedule, Unschedule, GetState, RunQuery, CallService)
 class RunRecord:
     """One run of one handler."""
 
-    def __init__(self, delivery: Delivery, history: History, first: "RunRecord | None") -> None:
-        self.delivery = delivery
+    def __init__(self, reaction: ActiveReaction, history: History, first: "RunRecord | None") -> None:
+        self.reaction = reaction
+        self.delivery = reaction.delivery
         self.history = history
         # The faults that it met, by method and by the number of the call. A repeat under chaos meets the first run's.
         self.is_repeat = first is not None
@@ -97,7 +97,7 @@ class Runs(Interceptor):
         delivery = reaction.delivery
         repeating = self._ledger.repeating
         earlier = self._latest.get(identity(delivery))
-        run = RunRecord(delivery, earlier.history if earlier else History(), earlier if repeating else None)
+        run = RunRecord(reaction, earlier.history if earlier else History(), earlier if repeating else None)
         run.history.begin_run(repeating, self.redelivering)
         self._latest[identity(delivery)] = self.current = run
         self.recent.append(run)

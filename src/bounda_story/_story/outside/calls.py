@@ -2,9 +2,10 @@
 
 import copy
 import inspect
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from bounda_core import Service
 from bounda_core._model.values.copies import detached, is_immutable
@@ -57,15 +58,17 @@ def as_it_is_now(value: Any) -> Any:
     return detached(value)
 
 
-def holds(value: Any, key: str, levels: int = _MOST_LEVELS) -> bool:
-    """Whether the key is in the value: as text, in longer text, or in a part."""
-    if isinstance(value, str | bytes):
-        return key in value if isinstance(value, str) else key.encode(errors="replace") in value
+def holds(value: Any, keys: Sequence[str], levels: int = _MOST_LEVELS) -> bool:
+    """Whether one of the keys is in the value: as text or a UUID, in longer text, or in a part."""
+    if isinstance(value, bytes):
+        return any(key.encode(errors="replace") in value for key in keys)
+    if isinstance(value, str | UUID):
+        return any(key in str(value) for key in keys)
     if isinstance(value, Mapping):
         parts = [*value, *value.values()]
     else:
         parts = [*value] if isinstance(value, list | tuple | set | frozenset) else [*fields_of(value).values()]
-    return levels > 0 and any(holds(part, key, levels - 1) for part in parts)
+    return levels > 0 and any(holds(part, keys, levels - 1) for part in parts)
 
 
 class History:
@@ -92,13 +95,13 @@ class History:
         self._latest = []
         self.crashed = False
 
-    def is_repeat(self, call: StubCall, key: str) -> bool:
+    def is_repeat(self, call: StubCall, keys: Sequence[str]) -> bool:
         """Takes note of the call."""
         self._latest.append(call)
         if _take(self._freely, call):
             _take(self._with_key, call)
             return True
-        if holds(call.arguments, key) and _take(self._with_key, call):
+        if holds(call.arguments, keys) and _take(self._with_key, call):
             return True
         self._counted.append(call)
         return False

@@ -206,7 +206,7 @@ class Stubs(Interceptor):
         by = run.delivery if run else None
         in_a_later_run = run is not None and run.history.runs > 1
         call = StubCall(service, method, arguments, by, ledger.step, ledger.repeating, in_a_later_run)
-        is_repeat = run is not None and run.history.is_repeat(call, run.delivery.idempotency_key)
+        is_repeat = run is not None and run.history.is_repeat(call, run.reaction.keys)
         if not (is_repeat or ledger.is_given(by)):
             self.unchecked.append(call)
         again = ", a repeat" if is_repeat else ""

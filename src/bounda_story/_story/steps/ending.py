@@ -20,6 +20,8 @@ def check_nothing_waits(harness: Harness, claimed: int) -> None:
         if not isinstance(by := failure.by, Delivery) or failure.status == "parked":
             continue
         waiting = _behind_a_cursor(harness, by) if not failure.queued else []
+        if failure.status == "deferred":
+            raise Problem(f"{by.handler.name} is still waiting for a projection", [describe_stored(failure)], [_MEND])
         if failure.waiting:
             waiting.append(f"{deliveries(failure.waiting)} of the same queue")
         if waiting:

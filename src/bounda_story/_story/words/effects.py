@@ -83,8 +83,10 @@ def _set_aside(fact: SetAside) -> str:
         return f"{who(by)} tries again at {iso(setback.due)}"
     if setback.status == "parked":
         retry = by.handler.retry
-        why = "" if retry and setback.attempts >= retry.attempts else ", since its rule does not cover that error"
+        why = "" if not retry or setback.attempts >= retry.attempts else ", since its rule does not cover that error"
         return f"{who(by)} is parked on {event_of(by)}{why}"
+    if setback.status == "deferred":
+        return f"{who(by)} waits with {event_of(by)} for {setback.awaits} to reach it"
     if setback.status == "waiting":
         return f"{who(by)} waits with {event_of(by)} behind {fact.behind}"
     return f"{who(by)} blocks its queue on {event_of(by)}"

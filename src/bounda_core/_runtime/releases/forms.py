@@ -7,7 +7,7 @@ No form holds a module, a `repr` or the order of a set, so each is the same on e
 import json
 import types
 import typing
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, Flag
@@ -17,6 +17,10 @@ from uuid import UUID
 
 from typing_extensions import get_type_hints, is_typeddict
 
+from bounda_core._codec.spellings import to_text
+from bounda_core._codec.tags import tag_of
+from bounda_core._codec.text import texts_for
+from bounda_core._codec.unions import stored_members
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.annotations import (
     bind,
@@ -31,8 +35,6 @@ from bounda_core._model.values.annotations import (
 )
 from bounda_core._model.values.registered import Types
 from bounda_core._model.values.shapes import Field, Shape, fields_of, shape_in
-from bounda_core._testing.spellings import as_json, stored_members, tag_of
-from bounda_story._schema.defaults import varies
 
 Form = Any
 
@@ -42,6 +44,7 @@ _SCALARS = (bool, int, float, str, bytes, bytearray, datetime, date, time, timed
 _DEEPEST = 30
 VARIES = "different each time"
 COMPUTED = "computed"
+UNKNOWN = "unknown"
 
 
 def text_of(form: Form) -> str:
@@ -49,13 +52,37 @@ def text_of(form: Form) -> str:
     return json.dumps(form, sort_keys=True)
 
 
+def as_json(value: Any, annotation: Any, types: Types) -> Any:
+    return json.loads(to_text(texts_for(types).spelling(annotation).write(value)))
+
+
+# Given a function that makes a field's default, and that field's factory: whether the default may differ each time.
+Varies = Callable[[Callable[[], Any], Callable[..., Any]], bool]
+
+
 class Describer:
-    def __init__(self, known: Types) -> None:
+    """If it is `lenient`, a type that cannot be described has the form UNKNOWN. Storing one gives its own error."""
+
+    def __init__(self, known: Types, varies: Varies, lenient: bool = False) -> None:
         self._types = known
+        self._varies = varies
+        self._lenient = lenient
+        # By the name of each class that it has met, the JSON of each field's default that is always the same.
+        self.defaults: dict[str, dict[str, Any]] = {}
         # The classes and aliases that are being described, and whether each has been met again inside itself.
         self._open: list[list[Any]] = []
 
     def form(self, annotation: Any) -> Form:
+        depth = len(self._open)
+        try:
+            return self._named_form(annotation)
+        except Exception:
+            if not self._lenient:
+                raise
+            del self._open[depth:]
+            return UNKNOWN
+
+    def _named_form(self, annotation: Any) -> Form:
         annotation = unqualified(annotation)
         if not is_alias(annotation):
             annotation = underlying(annotation)
@@ -134,9 +161,11 @@ class Describer:
         if field.required:
             return form
         try:
-            if field.factory is not None and varies(lambda: shape.default(field.name), field.factory):
+            if field.factory is not None and self._varies(lambda: shape.default(field.name), field.factory):
                 return {"type": form, "default is": VARIES}
-            return {"type": form, "default": self._default(shape.default(field.name), annotation)}
+            default = self._default(shape.default(field.name), annotation)
+            self.defaults.setdefault(shape.cls.__name__, {})[field.name] = default
+            return {"type": form, "default": default}
         except Exception:  # It takes the other fields, or only a converter makes it a value of its type.
             return {"type": form, "default is": COMPUTED}
 

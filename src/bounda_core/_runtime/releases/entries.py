@@ -1,4 +1,4 @@
-"""A domain's part of the file: an entry for each name that is stored, in sections.
+"""The shapes that a domain stores, for a store and for the schema lock: an entry for each name, in sections.
 
 An entry has *records*. Each says what was or is stored: a name, a version and, if that is known, a form. The earlier
 ones stay for good, since their data does: two changes that are each safe may not be safe one after the other.
@@ -8,12 +8,12 @@ import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from bounda_core._codec.tags import tag_of
 from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.values.annotations import class_of
 from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._testing.spellings import tag_of
-from bounda_story._schema.forms import Describer, Form, text_of
+from bounda_core._runtime.releases.forms import Describer, Form, text_of
 
 Entry = dict[str, Any]
 Sections = dict[str, dict[str, Entry]]
@@ -98,8 +98,8 @@ def states_of(wiring: Wiring, table: str) -> list[Any]:
     return [member for member in members if member is not types.NoneType]
 
 
-def describe(wiring: Wiring) -> Sections:
-    form = Describer(wiring.types).form
+def describe(wiring: Wiring, describer: Describer) -> Sections:
+    form = describer.form
 
     def upcast(cls: Any) -> Iterator[Entry]:
         for stored in wiring.versions.stored_names(cls)[:-1] if cls in wiring.versions.chains else ():

@@ -1,0 +1,43 @@
+"""Which failures are not for a handler's retry rule to judge, and where each failure is kept."""
+
+from bounda_core._runtime.backlog import for_blocker, for_delivery, is_queued, queue_of
+from bounda_core._runtime.commands.repeats import RepeatDiffers
+from bounda_core._runtime.dispatch.deaths import ProcessDied
+from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.projections.queries import ProjectionBehind
+from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.records import Setback, Status
+
+# A chain of causes may be a circle.
+_MOST_CAUSES = 20
+
+
+def verdict_on(environment: Environment, delivery: Delivery, error: BaseException) -> Status | None:
+    """None if the handler's rule decides, or the delivery blocks for lack of one."""
+    has_rule = delivery.handler.retry is not None
+    if isinstance(error, ProjectionBehind):
+        return "deferred"
+    if isinstance(error, RepeatDiffers):
+        return "parked"
+    if isinstance(error, ProcessDied):
+        return "parked" if has_rule else "deadly"
+    return "stalled" if has_rule and _lies_with_the_store(environment, error, _MOST_CAUSES) else None
+
+
+def _lies_with_the_store(environment: Environment, error: BaseException | None, levels: int) -> bool:
+    if error is None or not levels:
+        return False
+    if isinstance(error, StoreError) and error._cause:
+        return error._cause == "unavailable" or bool(environment.deploys and environment.deploys.has_newer())
+    if isinstance(error, BaseExceptionGroup):
+        return all(_lies_with_the_store(environment, member, levels - 1) for member in error.exceptions)
+    return _lies_with_the_store(environment, error.__cause__, levels - 1)
+
+
+def place_for(delivery: Delivery, known: Setback | None, verdict: Status | None) -> Setback:
+    """A delivery that was taken from a queue stays there, and so holds up that queue alone."""
+    if known and is_queued(known):
+        return known
+    blocks = verdict in ("looping", "deadly") or (verdict is None and delivery.handler.retry is None)
+    return for_blocker(delivery) if blocks else for_delivery(delivery, queue_of(delivery))

@@ -1,0 +1,117 @@
+"""The description of one release, as a store keeps it."""
+
+import json
+from collections.abc import Callable
+from hashlib import sha256
+from types import CodeType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from bounda_core._model.wiring.cursors import Table
+from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Kind, Subscription
+from bounda_core._model.wiring.wiring import Wiring
+
+
+class Subscriber(NamedTuple):
+    kind: Kind
+    lane: str | None
+    # The names under which the events that it takes are stored.
+    takes: frozenset[str]
+    # Of a process manager: a digest of each handler's key function.
+    keys: tuple[str, ...]
+    # Of a projection.
+    version: int
+
+
+class Release(NamedTuple):
+    # From 1, in the order in which the store met them. A higher one is newer.
+    number: int
+    digest: str
+    domain: str
+    former: frozenset[str]
+    # The stored names of each one's events.
+    aggregates: dict[str, frozenset[str]]
+    subscribers: dict[str, Subscriber]
+    # What the schema lock has of the domain, and the defaults of each class in that. A memory store keeps neither.
+    shapes: dict[str, Any]
+    defaults: dict[str, dict[str, Any]]
+
+    def text(self) -> str:
+        return json.dumps(self._asdict(), default=sorted, sort_keys=True)
+
+
+def read_release(text: str) -> Release:
+    release = Release(**json.loads(text))
+    return release._replace(
+        former=frozenset(release.former),
+        aggregates={name: frozenset(events) for name, events in release.aggregates.items()},
+        subscribers={
+            name: Subscriber(kind, lane, frozenset(takes), tuple(keys), version)
+            for name, (kind, lane, takes, keys, version) in release.subscribers.items()
+        },
+    )
+
+
+_described: WeakKeyDictionary[Wiring, dict[bool, Release]] = WeakKeyDictionary()
+
+
+def release_of(wiring: Wiring, with_shapes: bool) -> Release:
+    """Its number is 0."""
+    known = _described.setdefault(wiring, {})
+    if with_shapes not in known:
+        release = _describe(wiring, with_shapes)
+        known[with_shapes] = release._replace(digest=digest_of(release.text()))
+    return known[with_shapes]
+
+
+def digest_of(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:24]
+
+
+def _describe(wiring: Wiring, with_shapes: bool) -> Release:
+    aggregates = {
+        name: frozenset(stored for stored, cls in wiring.events.items() if wiring.evolvers[cls].aggregate is aggregate)
+        for name, aggregate in wiring.aggregates.items()
+    }
+    tables = {table.projection: table for table in wiring.tables}
+    subscribers = {
+        name: _subscriber(wiring, name, cursor.kind, cursor.lane, tables.get(name))
+        for cursor in wiring.all_cursors.values()
+        for name in cursor.subscribers
+    }
+    shapes, defaults = _shapes(wiring) if with_shapes else ({}, {})
+    return Release(0, "", wiring.name, wiring.former, aggregates, subscribers, shapes, defaults)
+
+
+def _subscriber(wiring: Wiring, name: str, kind: Kind, lane: str | None, table: Table | None) -> Subscriber:
+    handlers = [handler for handler in wiring.subscriptions if handler.name == name]
+    takes = frozenset(stored for stored, cls in wiring.events.items() if any(cls in it.events for it in handlers))
+    keys = tuple(map(_key_digest, handlers)) if kind == PROCESS_MANAGER else ()
+    return Subscriber(kind, lane, takes, keys, table.version if table else 1)
+
+
+def _key_digest(handler: Subscription) -> str:
+    """Makes a release with another key function another release. Where the function stands in its file is left out."""
+
+    def parts(code: CodeType) -> list[object]:
+        constants = [parts(it) if isinstance(it, CodeType) else it for it in code.co_consts]
+        return [code.co_code, code.co_names, [it for it in constants if isinstance(it, str | int | list)]]
+
+    if handler.key is None:
+        return ""
+    code = getattr(handler.key.function, "__code__", None)
+    return digest_of(ascii(parts(code)) if code else type(handler.key.function).__name__)
+
+
+def _shapes(wiring: Wiring) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    # Imported on use, so that a program that stays in memory does not load cattrs.
+    from bounda_core._runtime.releases.entries import describe
+    from bounda_core._runtime.releases.forms import Describer
+
+    describer = Describer(wiring.types, _may_vary, lenient=True)
+    return describe(wiring, describer), describer.defaults
+
+
+def _may_vary(make: Callable[[], Any], factory: Callable[..., Any]) -> bool:
+    """A factory of the user's is never called here: it may draw an id from a counter."""
+    return factory not in (list, tuple, dict, set, frozenset, str, int)
