@@ -31,6 +31,7 @@ def _duration(context: click.Context, option: click.Parameter, text: str | None)
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_reveal = click.option("--reveal", is_flag=True, help="Show secrets: a SecretStr, and a field with repr=False.")
 _ids = click.argument("ids", metavar="ID...", type=click.INT, nargs=-1)
 
 
@@ -118,7 +119,8 @@ def status(name: str | None, check: bool, max_delay: timedelta | None, max_lag: 
 @click.argument("id", type=click.INT, required=False)
 @click.option("--handler", metavar="NAME", help="List only this handler's.")
 @_json
-def failures(name: str | None, id: int | None, handler: str | None, as_json: bool) -> None:
+@_reveal
+def failures(name: str | None, id: int | None, handler: str | None, as_json: bool, reveal: bool) -> None:
     """List the failures, or show one with its traceback.
 
     The oldest is first. One that is blocking holds up its cursor or its queue, and is tried again and again. One that
@@ -128,9 +130,9 @@ def failures(name: str | None, id: int | None, handler: str | None, as_json: boo
         raise click.UsageError("Give an ID or --handler, not both.")
     with visiting(name) as app:
         if id is None:
-            _failures.show_all(app, handler, as_json)
+            _failures.show_all(app, handler, as_json, reveal)
         else:
-            _failures.show_one(app, id, as_json)
+            _failures.show_one(app, id, as_json, reveal)
 
 
 @_command("bounda retry 17", "bounda retry --handler send_receipt")
@@ -178,22 +180,24 @@ def retire(name: str | None, handler: str) -> None:
 @_command("bounda history Transfer/t-1", "bounda history Transfer/t-1 --json | jq '.[].stored'")
 @click.argument("instance", metavar="AGGREGATE/ID")
 @_json
-def history(name: str | None, instance: str, as_json: bool) -> None:
+@_reveal
+def history(name: str | None, instance: str, as_json: bool, reveal: bool) -> None:
     """Show an instance's events, with times and causes.
 
     A cause is the reaction that sent or scheduled the command. A command from outside has none.
     """
     with visiting(name) as app:
-        _instances.show_history(app, instance, as_json)
+        _instances.show_history(app, instance, as_json, reveal)
 
 
 @_command("bounda timers", "bounda timers Transfer/t-1 --json")
 @click.argument("instance", metavar="[AGGREGATE/ID]", required=False)
 @_json
-def timers(name: str | None, instance: str | None, as_json: bool) -> None:
+@_reveal
+def timers(name: str | None, instance: str | None, as_json: bool, reveal: bool) -> None:
     """List the pending timers, in firing order."""
     with visiting(name) as app:
-        _instances.show_timers(app, instance, as_json)
+        _instances.show_timers(app, instance, as_json, reveal)
 
 
 @_command("bounda rebuild AwaitingApproval")
@@ -223,14 +227,16 @@ def copy(name: str | None, target: str, schema: str | None) -> None:
 
 @_command("bounda story Transfer/t-1 > test_incident.py")
 @click.argument("instance", metavar="AGGREGATE/ID")
-def story(name: str | None, instance: str) -> int:
+@_reveal
+def story(name: str | None, instance: str, reveal: bool) -> int:
     """Print an instance's history as a test that passes.
 
-    It is the start of a regression test for an incident, and holds the real data. The test is tried in memory first,
-    which runs evolves and projections but no reaction. If it fails even so, the exit status is 1.
+    It is the start of a regression test for an incident, and holds the real data, with stand-ins for secrets. The test
+    is tried in memory first, which runs evolves and projections but no reaction. If it fails even so, the exit status
+    is 1.
     """
     # Imported on use, since no other command needs anything of bounda_story.
     from bounda_cli._story.command import tell
 
     with visiting(name) as app:
-        return int(not tell(app, instance))
+        return int(not tell(app, instance, reveal))

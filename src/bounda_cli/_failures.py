@@ -4,20 +4,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from bounda_cli._mistakes import Mistake, choices
+from bounda_cli._secrets import message_text
 from bounda_cli._terminal import counted, say, say_json, say_table, when
 from bounda_core import App
-from bounda_core._operator import Failure, Operator, Setback, Unreadable, brief, is_of_a_timer, shorten
+from bounda_core._operator import Failure, Operator, Setback, Unreadable, is_of_a_timer, shorten
 
 _LONGEST_CELL = 200
 
 
-def show_all(app: App, handler: str | None, as_json: bool) -> None:
+def show_all(app: App, handler: str | None, as_json: bool, reveal: bool) -> None:
     found = app.failures()
     if handler is not None:
         _check_handler(Operator(app), handler, (failure.handler for failure in found))
         found = [failure for failure in found if failure.handler == handler]
     if as_json:
-        say_json([*map(_as_json, found)])
+        say_json([_as_json(failure, reveal) for failure in found])
     elif found:
         headings = ["ID", "STATUS", "HANDLER", "SOURCE", "EVENT", "ATTEMPTS", "WAITING", "NEXT", "ERROR"]
         say_table(headings, [*map(_row, found)])
@@ -32,11 +33,11 @@ def _row(it: Failure) -> list[object]:
     return [it.id, it.status, it.handler, it.source, event, it.attempts, it.waiting or "", next_at, error]
 
 
-def _as_json(failure: Failure) -> dict[str, Any]:
+def _as_json(failure: Failure, reveal: bool) -> dict[str, Any]:
     return {
         "id": failure.id,
         "handler": failure.handler,
-        "event": brief(failure.event),
+        "event": message_text(failure.event, reveal),
         "source": failure.source.key,
         "error": failure.error,
         "traceback": failure.traceback,
@@ -47,19 +48,19 @@ def _as_json(failure: Failure) -> dict[str, Any]:
     }
 
 
-def show_one(app: App, id: int, as_json: bool) -> None:
-    failure = next((failure for failure in app.failures() if failure.id == id), None)
+def show_one(app: App, id: int, as_json: bool, reveal: bool) -> None:
+    failure = Operator(app).failure(id)
     if failure is None:
         raise _no_such(id)
     if as_json:
-        say_json(_as_json(failure))
+        say_json(_as_json(failure, reveal))
         return
     say(
         f"Failure:   {failure.id}",
         f"Status:    {failure.status}" + (f" at {when(failure.next_at)}" if failure.next_at else ""),
         f"Handler:   {failure.handler}",
         f"Source:    {failure.source}",
-        f"Event:     {brief(failure.event)}",
+        f"Event:     {message_text(failure.event, reveal)}",
         f"Attempts:  {failure.attempts}",
         f"Waiting:   {counted(failure.waiting, 'delivery', 'deliveries')} behind it",
         "",
@@ -88,7 +89,7 @@ def _subject(operator: Operator, setback: Setback) -> str:
     if is_of_a_timer(setback):
         return f"the timer {setback.subscriber!r} of {setback.key}"
     event, source = operator.subject_of(setback)
-    return f"{setback.subscriber} on {brief(event)} from {source}"
+    return f"{setback.subscriber} on {message_text(event, reveal=False)} from {source}"
 
 
 def retry(app: App, ids: Sequence[int]) -> None:
@@ -127,7 +128,7 @@ def retire(app: App, name: str) -> None:
         lambda: sum(operator.count_set_aside(it) for it in operator.absent_handlers() if it.name == name)
     )
     try:
-        app.retire(name)
+        operator.retire(name)
     except LookupError as error:
         raise Mistake(str(error)) from None
     say(f"Retired {name}" + (f", and gave up {counted(count, 'delivery', 'deliveries')}." if count else "."))

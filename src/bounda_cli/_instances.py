@@ -1,12 +1,12 @@
 """An instance's events, and timers."""
 
-import json
 from typing import Any
 
 from bounda_cli._mistakes import Mistake, choices
-from bounda_cli._terminal import say, say_json, say_table, span, when
+from bounda_cli._secrets import message_text, stored_data
+from bounda_cli._terminal import say, say_json, say_json_list, say_table, span, when
 from bounda_core import App, Ref
-from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Unreadable, brief
+from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Unreadable
 
 
 def ref_of(operator: Operator, text: str) -> Ref:
@@ -29,7 +29,7 @@ def cause_of(operator: Operator, origin: Origin | None) -> dict[str, Any] | None
     if origin is None:
         return None
     handler, position = origin
-    record = operator.event_at(position)
+    record = operator.read(operator.event_at, position)
     name = operator.wiring.events[record.name].__name__ if record.name in operator.wiring.events else record.name
     return {"handler": handler, "position": position, "name": name, "source": record.ref, "version": record.version}
 
@@ -41,11 +41,14 @@ def cause_text(cause: dict[str, Any] | None, own: str) -> str:
     return f"{cause['handler']} on {cause['name']} ({where})"
 
 
-def _stored(operator: Operator, record: EventRecord | TimerRecord) -> dict[str, Any] | None:
-    return None if operator.in_memory else {"name": record.name, "data": json.loads(record.data)}
+def _stored(operator: Operator, record: EventRecord | TimerRecord, message: object, reveal: bool) -> Any:
+    if operator.in_memory:
+        return None
+    is_current = record.name == operator.wiring.versions.name_of(type(message))
+    return {"name": record.name, "data": stored_data(record.data, message, is_current, reveal)}
 
 
-def show_history(app: App, text: str, as_json: bool) -> None:
+def show_history(app: App, text: str, as_json: bool, reveal: bool) -> None:
     operator = Operator(app)
     ref = ref_of(operator, text)
 
@@ -57,23 +60,23 @@ def show_history(app: App, text: str, as_json: bool) -> None:
             "position": record.position,
             "at": record.at,
             "name": name_of(event),
-            "event": brief(event),
-            "stored": _stored(operator, record),
+            "event": message_text(event, reveal),
+            "stored": _stored(operator, record, event, reveal) if as_json else None,
             "command_id": record.command_id,
             "caused_by": cause_of(operator, record.origin),
         }
 
-    entries = operator.read(lambda: [*map(entry, operator.events_of(ref.key))])
+    entries = map(entry, operator.events_of(ref.key, operator.last_position()))
     if as_json:
-        say_json(entries)
-    elif entries:
-        rows = [[it["version"], when(it["at"]), it["event"], cause_text(it["caused_by"], ref.key)] for it in entries]
+        say_json_list(entries)
+    elif operator.has_events(ref.key):
+        rows = ([it["version"], when(it["at"]), it["event"], cause_text(it["caused_by"], ref.key)] for it in entries)
         say_table(["VERSION", "AT", "EVENT", "CAUSED BY"], rows)
     else:
         say(f"{ref} has no events.")
 
 
-def show_timers(app: App, text: str | None, as_json: bool) -> None:
+def show_timers(app: App, text: str | None, as_json: bool, reveal: bool) -> None:
     operator = Operator(app)
     now = app.clock.now()
     key = None if text is None else ref_of(operator, text).key
@@ -86,8 +89,8 @@ def show_timers(app: App, text: str | None, as_json: bool) -> None:
             "ref": record.ref,
             "command_id": record.id,
             "name": name_of(command),
-            "command": brief(command),
-            "stored": _stored(operator, record),
+            "command": message_text(command, reveal),
+            "stored": _stored(operator, record, command, reveal) if as_json else None,
             "caused_by": cause_of(operator, record.origin),
         }
 

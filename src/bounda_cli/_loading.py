@@ -18,14 +18,28 @@ IN_MEMORY = "The app has no store=, or one in memory, so it shares nothing with 
 
 @contextmanager
 def visiting(name: str | None) -> Iterator[App]:
-    """The app, on a store that is not made, migrated or told of its handlers, and with no dispatcher."""
+    """The app, on a store that is not made, migrated or told of its handlers. It neither dispatches nor sends."""
     # What the module prints must not end up in the JSON.
-    with looking(), redirect_stdout(sys.stderr):
-        app = load(name)
+    with looking() as withheld, redirect_stdout(sys.stderr):
+        try:
+            app = load(name)
+        except Mistake as mistake:
+            if not withheld:
+                raise
+            raise Mistake(f"{str(mistake).removesuffix('.')}. {_left_undone(withheld)}") from mistake.__cause__
     with app:
         yield app
+    if withheld:
+        note(f"bounda: {_left_undone(withheld)}")
     if Operator(app).in_memory:
         note(f"bounda: {IN_MEMORY}")
+
+
+def _left_undone(verbs: list[str]) -> str:
+    return (
+        f"Loading the app called {' and '.join(dict.fromkeys(verbs))}, which did nothing: only 'bounda worker' lets "
+        "the module write. Move that out of the module's import, and out of the function that makes the app."
+    )
 
 
 def load(name: str | None) -> App:

@@ -1,15 +1,15 @@
 """The entry point, and how each way of ending becomes an exit status."""
 
 import sys
-import traceback
 from collections.abc import Sequence
 
 import click
 
 from bounda_cli._commands import bounda
 from bounda_cli._mistakes import Mistake, place_of, without_passwords
-from bounda_cli._terminal import note, printable_lines
+from bounda_cli._terminal import note
 from bounda_core import DefinitionError, HandlerFailed, StoreError
+from bounda_core._operator import traceback_text
 
 _NOT_DONE = 2
 _INTERRUPTED = 130
@@ -28,9 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         line = f"{error}{place_of(error.__cause__)}"
     except (Mistake, StoreError, DefinitionError) as error:
         line = str(error)
-    except Exception:
+    except Exception as error:
         # Python's own report would put the exception's text on the terminal as it is, and exit as `--check` does.
-        click.echo(printable_lines(without_passwords(traceback.format_exc(), arguments)), err=True, nl=False)
+        for line in without_passwords(traceback_text(error), arguments).splitlines():
+            note(line)
         return _NOT_DONE
     note("bounda: " + " ".join(part.strip() for part in without_passwords(line, arguments).split("\n")))
     return _NOT_DONE

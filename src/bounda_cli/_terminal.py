@@ -5,9 +5,10 @@ rich is imported on use, since a monitor or a script, which has no terminal, wou
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from itertools import chain, islice
 from typing import TextIO
 
 import click
@@ -17,11 +18,9 @@ from bounda_core._operator import iso, printable
 _NARROWEST_WRAP = 30
 # rich takes milliseconds for a row, and an outage leaves thousands of failures.
 _MOST_DRAWN = 300
+# A longer table is printed as its rows come, and these first ones set the widths of its columns.
+_MOST_MEASURED = 1000
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
-
-
-def printable_lines(text: str) -> str:
-    return "\n".join(map(printable, text.split("\n")))
 
 
 def _fitted(text: str, stream: TextIO) -> str:
@@ -41,20 +40,39 @@ def say_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=iso))
 
 
-def say_source(source: str) -> None:
+def say_json_list(items: Iterable[object]) -> None:
+    """As `say_json` would print a list of them, but one at a time."""
+    is_first = True
+    for item in items:
+        text = json.dumps(item, indent=2, default=iso).replace("\n", "\n  ")
+        click.echo(f"{'[' if is_first else ','}\n  {text}", nl=False)
+        is_first = False
+    click.echo("[]" if is_first else "\n]")
+
+
+def say_source(lines: Iterable[str]) -> None:
     """In UTF-8 whatever the locale, since that is how Python will read it."""
-    click.echo(printable_lines(source).encode(), nl=False)
+    for line in lines:
+        click.echo(printable(line).encode())
 
 
-def say_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Anywhere but on a terminal a row is one line, for grep. A column with no text is left out."""
-    used = [index for index in range(len(headings)) if any(row[index] != "" for row in rows)]
-    cells = [[_fitted(str(row[index]), sys.stdout) for index in used] for row in (headings, *rows)]
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Anywhere but on a terminal a row is one line, for grep. A column that is known to have no text is left out."""
+    rest = iter(rows)
+    first = [*islice(rest, _MOST_MEASURED)]
+    may_have_more = len(first) == _MOST_MEASURED
+    used = [index for index in range(len(headings)) if may_have_more or any(row[index] != "" for row in first)]
+
+    def cells_of(row: Sequence[object]) -> list[str]:
+        return [_fitted(str(row[index]), sys.stdout) for index in used]
+
+    cells = [*map(cells_of, (headings, *first))]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    if sys.stdout.isatty() and len(rows) <= _MOST_DRAWN:
+    if sys.stdout.isatty() and len(first) <= _MOST_DRAWN:
         _draw(cells, widths)
-    else:
-        say(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+        return
+    for row in chain(cells, map(cells_of, rest)):
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _draw(cells: list[list[str]], widths: list[int]) -> None:

@@ -3,15 +3,14 @@
 import logging
 import os
 import signal
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from queue import Empty, SimpleQueue
 
 from bounda_cli._loading import IN_MEMORY, load
-from bounda_cli._terminal import note, printable_lines
-from bounda_core._operator import Operator, log, printable
+from bounda_cli._terminal import note
+from bounda_core._operator import Operator
 
 
 def work(name: str | None, poll_interval: timedelta | None) -> None:
@@ -24,7 +23,6 @@ def work(name: str | None, poll_interval: timedelta | None) -> None:
         _on_signals(signal.SIG_DFL)
 
     _on_signals(while_loading)
-    log.addFilter(_make_harmless)
     with load(name) as app:
         # Signals after the first change nothing: `timeout` and other wrappers pass one on twice.
         _on_signals(lambda number, frame: signals.put(number))
@@ -62,12 +60,3 @@ def _wait_for(signals: SimpleQueue[int]) -> signal.Signals:
         # A signal that the system gives to another thread does not end this wait, and is only handled after it.
         with suppress(Empty):
             return signal.Signals(signals.get(timeout=0.5))
-
-
-def _make_harmless(record: logging.LogRecord) -> bool:
-    """A filter rather than a formatter, so that it also holds for log handlers that the user has set up."""
-    record.msg = printable(record.getMessage())
-    record.args = ()
-    if record.exc_info:
-        record.exc_text = printable_lines("".join(traceback.format_exception(*record.exc_info)).removesuffix("\n"))
-    return True

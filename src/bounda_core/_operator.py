@@ -6,6 +6,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from bounda_core._codec.stored import Unreadable
@@ -18,25 +19,29 @@ from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
 from bounda_core._model.values.equality import same_value
 from bounda_core._model.values.excerpts import brief, error_text, printable, shorten
+from bounda_core._model.values.masking import MASK, holds_secret, masked_data, secret_fields
 from bounda_core._model.values.shapes import field_names
 from bounda_core._model.values.times import iso, to_duration
+from bounda_core._model.values.tracebacks import printable_lines, traceback_text
 from bounda_core._model.wiring.cursors import NEXT_SUBSCRIBER
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.app import App, runtime_of
 from bounda_core._runtime.backlog import TIMER, event_at
 from bounda_core._runtime.dispatch.lanes import strays
-from bounda_core._runtime.environment import log
+from bounda_core._runtime.environment import withheld_writes
+from bounda_core._runtime.invocation import invoke, unwrap
 from bounda_core._runtime.operations import failures
 from bounda_core._runtime.operations.failures import Failure
 from bounda_core._runtime.operations.rebuild import rebuild
-from bounda_core._runtime.operations.retiring import absent
+from bounda_core._runtime.operations.retiring import absent, retire
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import Store, open_store
 from bounda_core._stores.records import EventRecord, Origin, Setback, TimerRecord
 from bounda_core._stores.sql.copying import copy_store
 
 __all__ = [
+    "MASK",
     "EventRecord",
     "Failure",
     "Operator",
@@ -52,33 +57,44 @@ __all__ = [
     "brief",
     "error_text",
     "field_names",
+    "holds_secret",
     "is_of_a_timer",
     "iso",
-    "log",
     "looking",
+    "masked_data",
     "name_and_version",
     "printable",
+    "printable_lines",
     "same_value",
+    "secret_fields",
     "shorten",
     "to_duration",
+    "traceback_text",
     "wiring_of",
 ]
 
 T = TypeVar("T")
 OnProgress = Callable[[int, int], None]
 
+_EVENTS_IN_A_READ = 1000
 _TIMERS_IN_A_READ = 1000
 # So many are retried in one write, so that commands get their turns in between.
 _RETRIES_IN_A_WRITE = 500
 
 
 @contextmanager
-def looking() -> Iterator[None]:
-    """Meanwhile no store is made or migrated, and a new app neither registers its handlers nor dispatches."""
+def looking() -> Iterator[list[str]]:
+    """Meanwhile no store is made or migrated, and a new app neither registers its handlers, dispatches nor writes.
+
+    The list that it gives gets the name of each method of such an app that was called to write, and did not.
+    """
+    withheld: list[str] = []
     token = only_looking.set(True)
+    withheld_token = withheld_writes.set(withheld)
     try:
-        yield
+        yield withheld
     finally:
+        withheld_writes.reset(withheld_token)
         only_looking.reset(token)
 
 
@@ -117,8 +133,29 @@ class Operator:
     def has_events(self, key: str) -> bool:
         return any(self._storage.events.of(key, 0))
 
-    def events_of(self, key: str) -> list[EventRecord]:
-        return self.read(lambda: [*self._storage.events.of(key, 0)])
+    def last_position(self) -> int:
+        return self.read(self._storage.events.last)
+
+    def events_of(self, key: str, upto: int) -> Iterator[EventRecord]:
+        """Up to that position. Each page is a read of its own, so a slow reader keeps no transaction open."""
+        version = 0
+        while True:
+            page = self.read(self._page_of, key, version)
+            yield from (record for record in page if record.position <= upto)
+            if len(page) < _EVENTS_IN_A_READ or page[-1].position >= upto:
+                return
+            version = page[-1].version
+
+    def _page_of(self, key: str, after_version: int) -> list[EventRecord]:
+        return [*islice(self._storage.events.of(key, after_version), _EVENTS_IN_A_READ)]
+
+    def state_after(self, ref: Ref, records: Iterable[EventRecord]) -> Any:
+        """From the initial state, and past every cache."""
+        state = unwrap(invoke(self.wiring.initials[ref.aggregate], None, ()))
+        for record in records:
+            event = self._codec.read_message(record.ref, record.name, record.data)
+            state = self._runtime.states.evolve(ref, state, event)
+        return state
 
     def event_at(self, position: int) -> EventRecord:
         return event_at(self._environment, position)
@@ -169,6 +206,12 @@ class Operator:
     def failing(self) -> list[Setback]:
         """Unlike `App.failures`, it does not read the events that wait behind a blocked cursor."""
         return self.read(failures.failing, self._environment)
+
+    def failure(self, id: int) -> Failure | None:
+        return self.read(failures.find_failure, self._environment, id)
+
+    def retire(self, name: str) -> None:
+        self._storage.write(retire, self._storage, self.wiring, name)
 
     def subject_of(self, setback: Setback) -> tuple[Any, Ref]:
         return failures.subject_of(self._environment, setback)

@@ -64,7 +64,9 @@ def test_an_instance_may_have_nothing(bounda):
 
 def test_what_the_domain_cannot_read_is_shown_as_it_is_stored(bounda, monkeypatch):
     monkeypatch.setenv("BOUNDA_APP", f"{__name__}:emptied")
-    assert '<Filled, stored as {"litres":5}>' in bounda("history", "Tank/a")
+    assert '<Filled, stored as {"litres":5}>' in bounda("history", "Tank/a", "--reveal")
+    assert '<Filled, stored as {"litres":"***"}>' in bounda("history", "Tank/a")
+    assert bounda.json("history", "Tank/a")[0]["stored"] == {"name": "Filled", "data": {"litres": "***"}}
     assert "<Empty, stored as {}>" in bounda("timers")
     assert "no longer has" in bounda.refuses("story", "Tank/a")
 

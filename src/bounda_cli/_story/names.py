@@ -30,7 +30,7 @@ def at_top_level(cls: type[T]) -> Iterator[tuple[str, T]]:
 
 def read_back(wiring: Wiring, value: object) -> list[Any]:
     """What its source evaluates to, in a list that is empty if it has none that runs and that a person could edit."""
-    source = Spelling({}, {}, wiring.types)
+    source = Spelling({}, {}, wiring.types, stand_ins=None)
     namespace = dict[str, Any]()
     try:
         text = source.of(value)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 from bounda_core import App, Domain, HandlerFailed, ManualClock, Recorded, StoreError
@@ -49,7 +50,7 @@ def _related(operator: Operator, own: list[EventRecord]) -> dict[str, list[Event
         for key in _leads(operator, record):
             if key not in seen:
                 seen.add(key)
-                earlier = [other for other in operator.events_of(key) if other.position < own[-1].position]
+                earlier = [*islice(operator.events_of(key, own[-1].position), room + 1)]
                 if 0 < len(earlier) <= room and _are_readable(operator, earlier):
                     found[key] = earlier
                     room = room - len(earlier)
@@ -61,7 +62,7 @@ def _leads(operator: Operator, record: EventRecord) -> Iterator[str]:
     """The instance that caused an event, and any whose id may be the event's own or one of its values."""
     if record.origin:
         _, position = record.origin
-        yield operator.event_at(position).ref
+        yield operator.read(operator.event_at, position).ref
     event = operator.recorded(record).event
     texts = [text for match in re.findall(r"""'([^']+)'|"([^"]+)"|(\d+)""", repr(event)) for text in match if text]
     for id in (record.ref.partition("/")[2], *texts):
@@ -76,13 +77,13 @@ def _are_readable(operator: Operator, records: list[EventRecord]) -> bool:
 
 
 def _broken(operator: Operator, records: list[EventRecord]) -> dict[str, str]:
-    app = replayed(operator, [*map(operator.recorded, records)])
+    app = _replayed(operator, [*map(operator.recorded, records)])
     with suppress(HandlerFailed):
         app.process_until_idle()
     return {failure.handler: failure.error for failure in app.failures()}
 
 
-def replayed(operator: Operator, history: Sequence[Recorded]) -> App:
+def _replayed(operator: Operator, history: Sequence[Recorded]) -> App:
     """An app in memory that has this history. It has no reactions, since those may reach the outside."""
     wiring = operator.wiring
     clock = ManualClock(history[0].at)

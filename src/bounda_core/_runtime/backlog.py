@@ -17,6 +17,8 @@ from bounda_core._codec.stored import Unreadable
 from bounda_core._model.declarations.reactions import Retry, next_attempt_at
 from bounda_core._model.timer import Timer
 from bounda_core._model.values.excerpts import error_text, shorten
+from bounda_core._model.values.secret_texts import SecretTexts
+from bounda_core._model.values.tracebacks import HEADING, printable_lines, what_led_to
 from bounda_core._model.wiring.cursors import cursor_name
 from bounda_core._model.wiring.handlers import POLICY, PROJECTION
 from bounda_core._runtime.environment import Environment
@@ -113,7 +115,8 @@ class Unfinished(NamedTuple):
 
 
 def failed_try(error: BaseException, at: datetime, looping: bool = False) -> FailedTry:
-    return FailedTry(error, at, _storable(error_text(error)), _traceback_of(error), looping)
+    secrets = SecretTexts.near(error)
+    return FailedTry(error, at, _storable(error_text(error, secrets)), _traceback_of(error, secrets), looping)
 
 
 def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
@@ -190,7 +193,7 @@ def forget_timer_failure(storage: Storage, timer: TimerRecord) -> None:
         storage.backlog.remove(setback)
 
 
-def _traceback_of(error: BaseException) -> str:
+def _traceback_of(error: BaseException, secrets: SecretTexts) -> str:
     """All that Python would print before the error's own line, without the runtime's frames above the handler.
 
     In an outage thousands of deliveries fail at one line, so they share this text and the work of making it.
@@ -199,19 +202,14 @@ def _traceback_of(error: BaseException) -> str:
     for frame, line in traceback.walk_tb(error.__traceback__):
         if frames or not str(frame.f_globals.get("__name__")).startswith(("bounda_core.", "bounda_story.")):
             frames.append((frame.f_code.co_filename, line, frame.f_code.co_name))
-    text = _frames(tuple(frames))
-    if isinstance(error, BaseExceptionGroup):
-        members = "".join(line for member in error.exceptions for line in traceback.format_exception(member))
-        text = f"{members}\nThose exceptions were raised together:\n\n{text}"
-    if cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-        text = f"{''.join(traceback.format_exception(cause))}\nThat exception led to this one:\n\n{text}"
+    text = what_led_to(error, secrets) + _frames(tuple(frames))
     return sys.intern(_storable(shorten(text, _LONGEST_TRACEBACK)))
 
 
 @lru_cache(maxsize=256)
 def _frames(frames: tuple[tuple[str, int, str], ...]) -> str:
     lines = traceback.format_list([(*frame, linecache.getline(frame[0], frame[1]).strip()) for frame in frames])
-    return "".join(["Traceback (most recent call last):\n", *lines]) if lines else ""
+    return HEADING + printable_lines("".join(lines)) if lines else ""
 
 
 def _storable(text: str) -> str:

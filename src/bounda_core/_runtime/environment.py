@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from operator import methodcaller
 from typing import Any, Protocol, TypeVar, cast
 
@@ -14,11 +15,16 @@ from bounda_core._model.wiring.handlers import Handler
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
+from bounda_core._runtime.log_filter import make_harmless
 from bounda_core._stores.protocol import Storage, Store, open_store
 
 T = TypeVar("T")
 
 log = logging.getLogger("bounda_core")
+log.addFilter(make_harmless)
+
+# While the command line imports the user's module, this lists the writes that the module's apps have left undone.
+withheld_writes: ContextVar[list[str] | None] = ContextVar("withheld_writes", default=None)
 
 make_call = methodcaller("make")
 
@@ -49,6 +55,16 @@ class Environment:
         self.dispatch_refused: str | None = None
         # Whether a cursor may be put back before events that it has had, as by a story's `redeliver`.
         self.may_redeliver = False
+        # Kept for the app's life, so that it also holds in a thread that the module starts. A store in memory shares
+        # nothing, so a write to it does no harm.
+        self._withheld = None if self.storage.keeps_objects else withheld_writes.get()
+
+    def withholds(self, verb: str) -> bool:
+        """Whether a write that the user's code asks for must be left undone, since an operator only came to look."""
+        if self._withheld is None:
+            return False
+        self._withheld.append(verb)
+        return True
 
     def tell(self, fact: Fact) -> None:
         for observer in self.observers:

@@ -1,7 +1,7 @@
 """The failures that this app has met itself: their lines in the log, and their exceptions, which no store can keep."""
 
 from bounda_core._model.timer import Timer
-from bounda_core._model.values.excerpts import brief, error_text
+from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import iso
 from bounda_core._runtime.backlog import BLOCKING
 from bounda_core._runtime.environment import Environment
@@ -9,10 +9,10 @@ from bounda_core._runtime.invocation import Delivery
 from bounda_core._stores.records import Place, Setback
 
 
-def _describe(by: Delivery | Timer, error: BaseException) -> str:
+def _describe(by: Delivery | Timer, setback: Setback) -> str:
     if isinstance(by, Timer):
-        return f"The timer {by.command_id!r} failed on {brief(by.command)} for {by.ref}: {error_text(error)}"
-    return f"{by.handler.name} failed on {brief(by.recorded.event)} from {by.recorded.source}: {error_text(error)}"
+        return f"The timer {by.command_id!r} failed on {brief(by.command)} for {by.ref}: {setback.error}"
+    return f"{by.handler.name} failed on {brief(by.recorded.event)} from {by.recorded.source}: {setback.error}"
 
 
 class FailureLog:
@@ -32,11 +32,11 @@ class FailureLog:
         if log.disabled or setback.status == "skipped":
             return
         if setback.status == "parked":
-            log.error("%s. It is parked, as failure %d", _describe(by, error), setback.id, exc_info=error)
+            log.error("%s. It is parked, as failure %d", _describe(by, setback), setback.id, exc_info=error)
         elif setback.due is not None:
-            log.warning("%s. Attempt %d is due at %s", _describe(by, error), setback.attempts + 1, iso(setback.due))
+            log.warning("%s. Attempt %d is due at %s", _describe(by, setback), setback.attempts + 1, iso(setback.due))
         elif not caller_hears:
-            log.error("%s", _describe(by, error), exc_info=error)
+            log.error("%s", _describe(by, setback), exc_info=error)
 
     def prune(self) -> None:
         """Let go of the exceptions of what no longer fails, at a cost that is small beside that of meeting them."""

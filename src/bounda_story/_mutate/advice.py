@@ -19,6 +19,7 @@ _VERBS = {"decide": "record", "send": "send", "schedule": "arm", "call": "call"}
 def describe(mutant: Mutant, seen: Sighting) -> str:
     subject = mutant.subject
     verb = _VERBS.get(mutant.act)
+    secrets = seen.step.secrets.texts()
     if mutant.kind == "ignore":
         what = f"ignore {subject}"
     elif mutant.act == "unschedule":
@@ -27,12 +28,14 @@ def describe(mutant: Mutant, seen: Sighting) -> str:
         what = f"fail to {verb} {subject}"
     elif mutant.kind == "double":
         what = f"{verb} {subject} twice"
+    elif mutant.kind == "field" and (seen.change is None or secrets.are_in(show(seen.change[0]))):
+        what = f"{verb} {subject} with another {mutant.field}"
     elif mutant.kind == "field":
         before, after = (shorten(show(value), _LONGEST_VALUE) for value in seen.change)
         what = f"{verb} {subject} with {mutant.field}={after} in place of {before}"
     else:
         what = f"arm {subject} {'a minute' if seen.change == timedelta(minutes=1) else show(seen.change)} {mutant.kind}"
-    return f"{mutant.site.name} could {what}"
+    return f"{mutant.site.name} could {secrets.mask(what)}"
 
 
 def ease(mutant: Mutant, sightings: Mapping[Mutant, Sighting]) -> bool:
@@ -46,7 +49,8 @@ def ease(mutant: Mutant, sightings: Mapping[Mutant, Sighting]) -> bool:
 def advise(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], story: str, scenario: bool) -> str:
     """`others` is all that this story reached. A `scenario` is in a feature file, and takes sentences."""
     step = shorten(f"{seen.step.kind} {seen.step.text}".strip(), _LONGEST_STEP)
-    return f"In {story}, {_advice(mutant, seen, others, scenario)}. Step {seen.step.number} is: {step}"
+    advice = seen.step.secrets.mask(_advice(mutant, seen, others, scenario))
+    return f"In {story}, {advice}. Step {seen.step.number} is: {step}"
 
 
 def _advice(mutant: Mutant, seen: Sighting, others: Mapping[Mutant, Sighting], scenario: bool) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.annotations import alternatives, underlying
 from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.masking import holds_secret, secret_fields
 from bounda_core._model.values.registered import NO_TYPES, Registered, Types
 from bounda_core._model.values.shapes import Field, Shape, shape_of
 
@@ -26,6 +27,7 @@ class Leaf(NamedTuple):
     replace: Callable[[Any], Any]
     # The class that has it, and its field there.
     owner: tuple[Shape, Field] | None
+    is_secret: bool = False
 
 
 class Change(NamedTuple):
@@ -96,7 +98,7 @@ def _as_json(parent: Leaf, entry: Registered) -> Leaf:
             raise ValueError
         return parent.replace(other)
 
-    return Leaf(parent.path, entry.to_json(parent.value), replace, None)
+    return Leaf(parent.path, entry.to_json(parent.value), replace, None, parent.is_secret or holds_secret(parent.value))
 
 
 def _field(parent: Leaf, shape: Shape, field: Field, values: Mapping[str, Any]) -> Leaf:
@@ -106,7 +108,8 @@ def _field(parent: Leaf, shape: Shape, field: Field, values: Mapping[str, Any]) 
             shape.build({**values, field.name: new})
         return parent.replace(shape.copy(parent.value, {field.name: new}))
 
-    return Leaf(f"{parent.path}.{field.name}".lstrip("."), values[field.name], replace, (shape, field))
+    is_secret = parent.is_secret or field.name in secret_fields(shape.cls)
+    return Leaf(f"{parent.path}.{field.name}".lstrip("."), values[field.name], replace, (shape, field), is_secret)
 
 
 def _builds(shape: Shape, values: Mapping[str, Any]) -> bool:
@@ -121,13 +124,14 @@ def _item(parent: Leaf, items: list[Any], index: int) -> Leaf:
     def replace(new: Any) -> Any:
         return parent.replace(type(parent.value)([*items[:index], new, *items[index + 1 :]]))
 
-    return Leaf(f"{parent.path}[]", items[index], replace, parent.owner)
+    return Leaf(f"{parent.path}[]", items[index], replace, parent.owner, parent.is_secret)
 
 
 def _entry(parent: Leaf, key: Any) -> Leaf:
-    return Leaf(
-        f"{parent.path}[]", parent.value[key], lambda new: parent.replace({**parent.value, key: new}), parent.owner
-    )
+    def replace(new: Any) -> Any:
+        return parent.replace({**parent.value, key: new})
+
+    return Leaf(f"{parent.path}[]", parent.value[key], replace, parent.owner, parent.is_secret)
 
 
 def _others(leaf: Leaf) -> Iterator[Any]:

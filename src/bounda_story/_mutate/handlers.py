@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from bounda_core import Event
 from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.masking import HIDDEN, secret_fields
 from bounda_core._model.values.shapes import fields_of
 from bounda_core._model.wiring.handlers import POLICY, PROJECTION, Decider, Evolver, Handler, Subscription
 from bounda_core._testing.interceptors import (
@@ -108,7 +109,7 @@ def _decide(points: MutationPoints, handler: Decider, *arguments: Any) -> Any:
 def _changed(state: Any, evolved: Any) -> Mapping[str, Any]:
     before = fields_of(state)
     return {
-        name: value
+        name: HIDDEN if name in secret_fields(type(evolved)) else value
         for name, value in fields_of(evolved).items()
         if name not in before or not same_value(before[name], value)
     }

@@ -52,7 +52,7 @@ class Sighting(NamedTuple):
     # The events of a `send`, the time of a timer, whether a service is stubbed, or the names of the fields that
     # later events of the same step changed.
     result: Any = None
-    # How far a deadline moves, or a field's value before and after.
+    # How far a deadline moves, or a field's value before and after, unless that is a secret.
     change: Any = None
 
 

@@ -41,7 +41,10 @@ class MutationPoints:
 
         def sighting(leaf: Leaf) -> Sighting | None:
             changed = change(leaf)
-            return changed and self._sighting(value=whole, change=(changed.before, changed.after), **details)
+            if changed is None:
+                return None
+            shown = None if leaf.is_secret else (changed.before, changed.after)
+            return self._sighting(value=whole, change=shown, **details)
 
         for path, leaf in find(whole, self.stage.harness.wiring.types).items() if self.concerned else ():
             if self.idempotency_key and holds(leaf.value, self.idempotency_key):
@@ -56,5 +59,7 @@ class MutationPoints:
         ledger = self.stage.ledger
         checked = ledger.strict and ledger.given is None
         # What a test does through `story.app`, or a story at its end, belongs to the last step.
-        step = stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now())
+        step = (
+            stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now(), stage.secrets)
+        )
         return Sighting(stage.harness.wiring.name, step, checked, ledger.strict, stage.steps, **details)

@@ -10,6 +10,7 @@ from bounda_core import Command, Domain, Event, ProcessManager, Rejection
 from bounda_core._model.declarations.reactions import Policy
 from bounda_core._model.declarations.signatures import check_plain_function, name_of
 from bounda_core._model.values.excerpts import error_text
+from bounda_core._model.values.secret_texts import SecretTexts
 from bounda_core._model.values.times import Duration, Time, to_duration, to_time
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._race.complete.exhaust import exhaust
@@ -18,6 +19,7 @@ from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
 from bounda_story._race.tally import RaceResult, Tally, check_thoroughness, show_on_stderr
 from bounda_story._race.telling.counterexample import as_story
 from bounda_story._race.telling.source import Source
+from bounda_story._race.telling.stand_ins import StandIns
 from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.outside.faults import Fault
@@ -129,15 +131,18 @@ class Race:
         raise failure
 
     def _failure(self, problem: Problem, verdict: Verdict, caller: FrameType) -> RaceFailure:
-        verdict.problem = [line(text) for text in (problem.headline, *problem.details)]
+        run = problem.run if isinstance(problem, Broken | Unrepeatable) else None
+        secrets = run.runner.stage.secrets.texts() if run else SecretTexts()
+        verdict.problem = [line(secrets.mask(text)) for text in (problem.headline, *problem.details)]
         parts = ["\n  ".join(verdict.problem)]
-        if isinstance(problem, Broken | Unrepeatable) and problem.run:
-            verdict.story = problem.run.runner
-            parts.append(problem.run.runner.timeline())
+        if run:
+            verdict.story = run.runner
+            parts.append(run.runner.timeline())
         if isinstance(problem, Broken):
             namespace = scopes[-1].namespace() or caller.f_globals
             local_names = {} if caller.f_locals is caller.f_globals else caller.f_locals
-            verdict.source = as_story(problem, Source(namespace, local_names, wiring_of(self._plan.domain).types))
+            source = Source(namespace, local_names, wiring_of(self._plan.domain).types, StandIns(secrets))
+            verdict.source = as_story(problem, source)
             parts += ["To replay it, paste this into a test:", textwrap.indent(verdict.source, "    ").rstrip()]
         failure = RaceFailure("\n\n".join(parts))
         failure.story = verdict.source

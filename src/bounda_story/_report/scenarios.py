@@ -4,6 +4,7 @@ from typing import Any, TypedDict
 
 import pytest
 
+from bounda_core._model.values.secret_texts import SecretTexts
 from bounda_story._report.words import lines, words
 from bounda_story._scope import Heading, Reading, Script
 from bounda_story._story.runner import Runner
@@ -43,11 +44,12 @@ def of_test(item: pytest.Item, reading: Reading | None, story: Runner | None) ->
         return None
     # A sentence of the team's own may make a second story, and if that one fails it is the one that is told.
     told = set(story.steps() if story else ())
+    secrets = story.stage.secrets.texts() if story else SecretTexts()
     return ScenarioFacts(
         feature=_heading(script.feature),
         rule=_heading(script.rule),
         tags=[words(tag) for tag in dict.fromkeys(script.tags)],
-        sentences=[_sentence(sentence, reading or Reading(), told) for sentence in script.sentences],
+        sentences=[_sentence(sentence, reading or Reading(), told, secrets) for sentence in script.sentences],
     )
 
 
@@ -55,14 +57,14 @@ def _heading(heading: Heading) -> HeadingFacts:
     return HeadingFacts(name=words(heading.name), description=lines(heading.description))
 
 
-def _sentence(sentence: Any, reading: Reading, told: set[Any]) -> SentenceFacts:
+def _sentence(sentence: Any, reading: Reading, told: set[Any], secrets: SecretTexts) -> SentenceFacts:
     reached = sentence.line in reading.steps and not 0 < reading.failed < sentence.line
     return SentenceFacts(
         line=sentence.line,
         keyword=sentence.keyword,
-        text=words(sentence.text),
-        table=[[words(cell) for cell in row.cells] for row in sentence.table or ()],
-        doc_string=lines(sentence.doc_string or ""),
+        text=words(secrets.mask(sentence.text)),
+        table=[[words(secrets.mask(cell)) for cell in row.cells] for row in sentence.table or ()],
+        doc_string=lines(secrets.mask(sentence.doc_string or "")),
         outcome="failed" if sentence.line == reading.failed else "passed" if reached else "skipped",
         steps=[step.number for step in reading.steps.get(sentence.line, ()) if step in told],
     )

@@ -72,7 +72,7 @@ class Runner:
         stage = self.stage
         ledger = stage.ledger
         clock = stage.harness.clock
-        ledger.step = step = Step(len(stage.steps) + 1, kind, text, args, clock.now())
+        ledger.step = step = Step(len(stage.steps) + 1, kind, text, args, clock.now(), stage.secrets)
         stage.steps.append(step)
         coroutines.listeners.append(ledger.purity.dropped_coroutine)
         try:
@@ -124,17 +124,23 @@ class Runner:
             return None
         if self._chaos:
             error.details.append(f"hint: {what_chaos_did(self.stage.ledger)}")
-        self.problem = error.with_traceback(None)
+        self.problem = self._masked(error).with_traceback(None)
         where = name(step) if step.number else "at the end"
         heading = "\n  ".join([line(f"{where}: {error.headline}"), *map(line, error.details)])
         failure = StoryFailure(f"{heading}\n\n{self.timeline(error.blame)}")
         failure.__cause__ = None if error.cause is None else without_our_frames(error.cause)
         return failure
 
+    def _masked(self, problem: Problem) -> Problem:
+        secrets = self.stage.secrets.texts()
+        problem.headline = secrets.mask(problem.headline)
+        problem.details = [*map(secrets.mask, problem.details)]
+        return problem
+
     def _note(self, error: BaseException) -> None:
         if not isinstance(error, Exception) or isinstance(error, StoryFailure):
             return
-        self.problem = _as_problem(error)
+        self.problem = self._masked(_as_problem(error))
         note = _NOTE + self.timeline() + (f"\nhint: {what_chaos_did(self.stage.ledger)}" if self._chaos else "")
         # A frozen dataclass refuses notes, and a note must never hide the error.
         with suppress(AttributeError):
@@ -157,7 +163,7 @@ class Runner:
                 self.check_ending()
             else:
                 self._note(error)
-                self.problem = self.problem or _as_problem(error)
+                self.problem = self.problem or self._masked(_as_problem(error))
         finally:
             self.stage.ledger.step = None
             self.stage.crash_pauses()
@@ -172,7 +178,7 @@ class Runner:
     def check_ending(self) -> None:
         stage = self.stage
         text = "the held story is released" if stage.held else ""
-        stage.ledger.step = self._ending = Step(0, "end", str, (text,), stage.harness.clock.now())
+        stage.ledger.step = self._ending = Step(0, "end", str, (text,), stage.harness.clock.now(), stage.secrets)
         coroutines.listeners.append(stage.ledger.purity.dropped_coroutine)
         try:
             if self._freeze and stage.held:

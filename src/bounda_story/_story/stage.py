@@ -19,6 +19,7 @@ from bounda_story._story.outside.boundary import Runs
 from bounda_story._story.outside.calls import check_no_call_is_left
 from bounda_story._story.outside.faults import Injections
 from bounda_story._story.outside.stubs import Stubs
+from bounda_story._story.secrets import Secrets
 from bounda_story._story.step import Step
 from bounda_story._story.steps.ending import check_nothing_waits
 from bounda_story._story.steps.stored import Stored, record_stored
@@ -48,6 +49,7 @@ class Stage:
         take_turn = partial(take_twice, self.ledger) if chaos else None
         self.harness = Harness(domain, store, _START, [self.ledger], [self.ledger.purity], take_turn)
         self.steps: list[Step] = []
+        self.secrets = Secrets()
         self.held = False
         # freezegun's handle, while a step of a freezing story runs.
         self.frozen: Any = None
@@ -83,7 +85,7 @@ class Stage:
                 if isinstance(message, Event):
                     self.ledger.note_history(self.harness.record_history(ref, message))
                 elif isinstance(message, Stored):
-                    record_stored(self.harness, self.ledger, ref, message, index)
+                    record_stored(self.harness, self.ledger, self.secrets, ref, message, index)
                 elif (rejection := self.harness.send(ref, message, self._context, None)) is not None:
                     raise Problem(
                         f"{ref} rejected a command of given, which must be accepted",

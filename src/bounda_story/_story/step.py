@@ -6,6 +6,7 @@ from types import FrameType, TracebackType
 from typing import Any, NamedTuple
 
 from bounda_core._testing.facts import Delivery, Fact
+from bounda_story._story.secrets import Secrets
 from bounda_story._story.words.display import keywords, line
 
 
@@ -23,10 +24,16 @@ def spell_call(method: str, arguments: Mapping[str, Any]) -> str:
 class Step:
     """Hooks may read `kind`, `text` and `outcome` ("passed" or "failed"). The rest may change in any release."""
 
-    __slots__ = ("_arguments", "_describe", "at", "facts", "kind", "number", "origin", "outcome")
+    __slots__ = ("_arguments", "_describe", "at", "facts", "kind", "number", "origin", "outcome", "secrets")
 
     def __init__(
-        self, number: int, kind: str, describe: Callable[..., str], arguments: tuple[Any, ...], at: datetime
+        self,
+        number: int,
+        kind: str,
+        describe: Callable[..., str],
+        arguments: tuple[Any, ...],
+        at: datetime,
+        secrets: Secrets,
     ) -> None:
         self.kind = kind
         self.outcome = "passed"
@@ -38,10 +45,17 @@ class Step:
         self.at = at
         self.facts: list[Fact | Note] = []
         self.origin: tuple[FrameType, int, int] | None = None
+        # Those of the whole story.
+        self.secrets = secrets
+        secrets.watch(arguments, self.facts)
 
     @property
     def text(self) -> str:
-        return line(self._describe(*self._arguments))
+        return line(self.secrets.mask(self._describe(*self._arguments)))
+
+    def reword(self, *arguments: Any) -> None:
+        """Its text is to have these in place of the arguments that it was given."""
+        self._arguments = arguments
 
     def traceback(self) -> TracebackType | None:
         """Shows the user's line for a step that is long over."""

@@ -38,7 +38,7 @@ class Unprintable:
 @pytest.mark.parametrize(
     ("value", "text"),
     [
-        (Secretive(Mood.CALM, "hunter2"), "Secretive(mood=Mood.CALM)"),
+        (Secretive(Mood.CALM, "hunter2"), "Secretive(mood=Mood.CALM, password=***)"),
         ((START,), "(2026-01-01T00:00:00Z,)"),
         ([date(2026, 1, 2), Decimal("1.0")], "[2026-01-02, Decimal('1.0')]"),
         (timedelta(days=1, minutes=30, milliseconds=100), "1d30m0.1s"),

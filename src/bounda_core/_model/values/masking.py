@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
@@ -95,7 +96,9 @@ def secrets_in(values: Iterable[object], most: int = sys.maxsize) -> Iterator[ob
     pending = deque(values)
     # The values are kept, so that no id is used again.
     seen: dict[int, object] = {}
-    while pending and len(seen) < most:
+    for _ in range(most):
+        if not pending:
+            return
         value = pending.popleft()
         cls = type(value)
         if cls in _SCALARS or id(value) in seen:
@@ -107,7 +110,8 @@ def secrets_in(values: Iterable[object], most: int = sys.maxsize) -> Iterator[ob
             continue
         try:
             secrets = [getattr(value, name, None) for name in kind.secret_fields]
-            pending.extend(parts_of(value))
+            # One long list must not use up all of `most`.
+            pending.extend(islice(parts_of(value), most // 10))
         except Exception:  # A broken value must not hide the failure that is being told.
             continue
         yield from secrets
@@ -131,7 +135,10 @@ def masked_fields(value: object) -> dict[str, object]:
     # With attrs, `repr=` may be a function, such as one that keeps only the last digits of a card's number.
     for attribute in getattr(cls, "__attrs_attrs__", ()):
         if callable(attribute.repr) and attribute.name in values:
-            values[attribute.name] = _Verbatim(attribute.repr(values[attribute.name]))
+            try:
+                values[attribute.name] = _Verbatim(attribute.repr(values[attribute.name]))
+            except Exception:  # It was not written for a story's wildcard.
+                values[attribute.name] = HIDDEN
     return values
 
 

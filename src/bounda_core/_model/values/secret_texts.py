@@ -19,7 +19,7 @@ _SHORTEST = 4
 # A text shorter than this counts only as a whole word.
 _SHORTEST_IN_A_WORD = 8
 # A failing handler may hold a great deal, and in an outage it fails thousands of times.
-_MOST_NEAR_AN_ERROR = 10_000
+_MOST_NEAR_AN_ERROR = 20_000
 _CUT = "..."
 
 
@@ -59,6 +59,9 @@ class SecretTexts:
                 else:
                     # The keys of a dict are mostly names, which a KeyError needs to be able to say.
                     pending += value.values() if type(value) is dict else parts_of(value)
+
+    def are_in(self, text: str) -> bool:
+        return self.mask(text) != text
 
     def mask(self, text: str) -> str:
         found = [secret for secret in self._texts if secret in text]

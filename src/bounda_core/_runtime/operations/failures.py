@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from bounda_core._model.declarations.aggregate import Ref
 from bounda_core._model.values.copies import detached
-from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.excerpts import brief, printable
 from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._model.wiring.handlers import PROJECTION, Subscription
 from bounda_core._runtime.backlog import BLOCKING, TIMER, dequeue, end_timer, event_at, is_queued
@@ -35,7 +35,7 @@ class Failure:
 
     @property
     def traceback(self) -> str:
-        return f"{self._frames}{self.error}\n"
+        return f"{self._frames}{printable(self.error)}\n"
 
 
 def failing(environment: Environment) -> list[Setback]:
@@ -70,6 +70,19 @@ def timer_of(environment: Environment, setback: Setback) -> TimerRecord:
 
 def list_failures(environment: Environment) -> list[Failure]:
     return [_failure(environment, setback) for setback in failing(environment)]
+
+
+def find_failure(environment: Environment, id: int) -> Failure | None:
+    setback = environment.storage.backlog.get(id) if _is_an_id(id) else None
+    return _failure(environment, setback) if setback and _is_failing(environment, setback) else None
+
+
+def _is_an_id(id: object) -> bool:
+    return isinstance(id, int) and not isinstance(id, bool) and 0 < id < 2**63
+
+
+def _is_failing(environment: Environment, setback: Setback) -> bool:
+    return setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)
 
 
 def _failure(environment: Environment, setback: Setback) -> Failure:
@@ -119,13 +132,12 @@ def _after(blocker: Setback, event: type | None, handlers: Sequence[Subscription
 
 
 def _find(environment: Environment, id: int) -> Setback:
-    is_number = isinstance(id, int) and not isinstance(id, bool) and 0 < id < 2**63
-    setback = environment.storage.backlog.get(id) if is_number else None
+    setback = environment.storage.backlog.get(id) if _is_an_id(id) else None
     if setback and setback.cursor == TIMER:
         # Getting the timer waits for whoever is firing or cancelling it, which ends its failure too.
         environment.storage.timers.get(setback.key or "", setback.subscriber)
         setback = environment.storage.backlog.get(id)
-    if setback is None or not (setback.status in (*BLOCKING, "retrying", "parked") or _is_orphan(environment, setback)):
+    if setback is None or not _is_failing(environment, setback):
         raise LookupError(
             f"There is no failure with the id {brief(id)}. It may have been mended or skipped: see app.failures()."
         )

@@ -53,7 +53,7 @@ def judge(run: FailedRun, check: Check, kind: str, when: str) -> None:
             f"the check {name} returned {show(verdict)}, which is neither a bool nor None",
             hints=["a check must assert, or return True or False: write a comparison, such as len(...) == 1"],
         )
-    stage.steps.append(step := Step(0, kind, str, (name,), stage.harness.clock.now()))
+    stage.steps.append(step := Step(0, kind, str, (name,), stage.harness.clock.now(), stage.secrets))
     step.outcome = "failed"
     how = "returned False" if cause is None else "failed"
     details = [] if cause is None else error_text(cause).splitlines()

@@ -313,7 +313,7 @@ class Run:
             boundary.runs.forget()
             boundary.stubs.unchecked.clear()
             boundary.injections.pending = position.injections
-        for record in (self.stage.steps, self.moves, self.told, self.ledger.unchecked):
+        for record in (self.stage.steps, self.stage.secrets, self.moves, self.told, self.ledger.unchecked):
             record.clear()
         self.ledger.purity.forget_events()
 

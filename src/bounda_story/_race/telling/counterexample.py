@@ -17,7 +17,8 @@ def as_story(broken: Broken, source: Source) -> str:
         lines.append(f"story.{step}({', '.join(arguments)})")
     if broken.check:
         lines.append(f"assert {source.of(broken.check)}(story.app) is not False")
-    return "\n".join([*source.preamble(), opening, *(f"    {line}" for line in lines)]) + "\n"
+    advice = [f"# {source.stand_ins.advice()}"] if source.stand_ins and source.stand_ins.places else []
+    return "\n".join([*advice, *source.preamble(), opening, *(f"    {line}" for line in lines)]) + "\n"
 
 
 def _argument(source: Source, value: object) -> str:

@@ -21,16 +21,31 @@ from zoneinfo import ZoneInfo
 
 from bounda_core import Aggregate, ContextKey, Domain, Ref, Service
 from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.masking import is_secret, secret_fields
 from bounda_core._model.values.registered import NO_TYPES, Registered, Types
-from bounda_core._model.values.shapes import shape_of
+from bounda_core._model.values.shapes import Shape, shape_of
+from bounda_story._race.telling.stand_ins import StandIns, hides_a_secret
 from bounda_story._story.outside.faults import Fault
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
 
 
+class _Written(str):
+    """An argument that is source already."""
+
+
 class Source:
-    def __init__(self, namespace: Mapping[str, Any], local_names: Mapping[str, Any], known: Types = NO_TYPES) -> None:
+    """With no `stand_ins`, it writes secrets out."""
+
+    def __init__(
+        self,
+        namespace: Mapping[str, Any],
+        local_names: Mapping[str, Any],
+        known: Types = NO_TYPES,
+        stand_ins: StandIns | None = None,
+    ) -> None:
         self._types = known
+        self.stand_ins = stand_ins
         self._names = {name: value for name, value in namespace.items() if name.isidentifier() and name != "story"}
         self._local_names = local_names
         self._imports: list[str] = []
@@ -46,6 +61,12 @@ class Source:
 
     def of(self, value: Any) -> str:
         cls = type(value)
+        if cls is _Written:
+            return str(value)
+        if is_secret(value):
+            return self._call(cls, self._secret(value.get_secret_value(), f"each {cls.__name__}"))
+        if cls in (str, bytes) and self.stand_ins and self.stand_ins.quotes_one(value):
+            return str(self._secret(value, "text that a secret was copied to"))
         if value is None or cls in (bool, int, str, bytes) or (cls is float and math.isfinite(value)):
             return repr(value)
         if cls is float:
@@ -72,11 +93,45 @@ class Source:
         if cls is Fault:
             lost = {"lost_reply": True} if value.lost_reply else {}
             return self._in_namespace(value) or self._call(cls, value.service, value.method, value.error, **lost)
-        if (entry := self._types.find(cls)) and (text := self._registered(value, entry)):
+        entry = self._types.find(cls)
+        if entry and not self._must_not_open(value) and (text := self._registered(value, entry)):
             return text
         if (arguments := _init_arguments(value)) is not None:
-            return self._call(cls, **arguments)
-        return self._in_namespace(value) or self._object(value)
+            return self._call(cls, **self._without_secrets(cls, arguments))
+        if name := self._in_namespace(value):
+            return name
+        if self.stand_ins and self._must_not_open(value):
+            return self.stand_ins.of(value, f"each {cls.__name__}")
+        return self._object(value)
+
+    def _must_not_open(self, value: object) -> bool:
+        """Its JSON, its pickle or its `repr` could give a secret away."""
+        # These are written by their parts, each of which is looked at in its turn.
+        by_parts = isinstance(value, types.MethodType | functools.partial)
+        return self.stand_ins is not None and not by_parts and hides_a_secret(value)
+
+    def _secret(self, value: object, place: str) -> object:
+        """The argument to write for a secret."""
+        if self.stand_ins is None or value is None or is_secret(value):
+            return value
+        self.stand_ins.learn(value)
+        # A name gives nothing away, and needs no filling in. Equal small numbers are one object, so those mislead.
+        name = None if isinstance(value, int) else self._in_namespace(value)
+        return _Written(name or self.stand_ins.of(value, place))
+
+    def _without_secrets(self, cls: type, arguments: dict[str, object]) -> dict[str, object]:
+        shape = shape_of(cls)
+        if shape is None or self.stand_ins is None:
+            return arguments
+        masked = dict(arguments)
+        for field in shape.fields:
+            if field.argument and field.name in secret_fields(cls):
+                value = arguments[field.argument]
+                if _is_default(shape, field.name, value):
+                    del masked[field.argument]
+                else:
+                    masked[field.argument] = self._secret(value, f"{cls.__name__}.{field.name}")
+        return masked
 
     def _call(self, function: object, /, *args: object, **kwargs: object) -> str:
         return f"{self.of(function)}({self._arguments(args, kwargs)})"
@@ -201,6 +256,13 @@ class Source:
                     self._assignments.append(f"{name} = {text}")
                     self._names[name] = value
         return f"({ast.unparse(node)})"
+
+
+def _is_default(shape: Shape, name: str, value: object) -> bool:
+    try:
+        return same_value(shape.default(name), value)
+    except LookupError:
+        return False
 
 
 def _own_name(value: Any) -> str:

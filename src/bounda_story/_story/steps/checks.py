@@ -10,7 +10,9 @@ from typing import Any
 from bounda_core import Command, Event, Ref, Rejection
 from bounda_core._model.declarations.projection import Query
 from bounda_core._model.timer import Timer
+from bounda_core._model.values.differences import Difference
 from bounda_core._model.values.equality import same_message, same_value
+from bounda_core._model.values.masking import HIDDEN, secret_fields
 from bounda_core._model.values.shapes import field_names
 from bounda_core._model.values.times import Time, iso, to_time
 from bounda_core._testing.harness import Harness
@@ -18,7 +20,7 @@ from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.stage import Stage
 from bounda_story._story.step import name
-from bounda_story._story.steps.matching import differences, first_mismatch, message_differences, unmatched
+from bounda_story._story.steps.matching import describe, differences, first_mismatch, message_differences, unmatched
 from bounda_story._story.words import hints
 from bounda_story._story.words.display import show
 from bounda_story._story.words.effects import describe_failure
@@ -120,6 +122,10 @@ def state(stage: Stage, ref: Ref, expected: Mapping[str, object]) -> None:
     actual = stage.harness.app.state(ref)
     if not expected:
         raise Problem("state with no field checks nothing", [f"name some of: {', '.join(state_fields(actual))}"])
+    secret = secret_fields(type(actual)).intersection(expected)
+    if secret:
+        stage.secrets.add(*(expected[field] for field in secret), *(getattr(actual, field, None) for field in secret))
+        stage.steps[-1].reword(ref, {field: HIDDEN if field in secret else value for field, value in expected.items()})
     lines = []
     for field, value in expected.items():
         if not (field in actual if isinstance(actual, Mapping) else hasattr(actual, field)):
@@ -128,7 +134,10 @@ def state(stage: Stage, ref: Ref, expected: Mapping[str, object]) -> None:
             raise Problem(f"the state of {ref} has no field {field!r}", [f"its fields: {', '.join(known)}"], near)
         found = actual[field] if isinstance(actual, Mapping) else getattr(actual, field)
         if not same_value(value, found):
-            lines += differences(f"{type(actual).__name__}.{field}", value, found)
+            path = f"{type(actual).__name__}.{field}"
+            lines += (
+                [describe(Difference(path, value, found, True))] if field in secret else differences(path, value, found)
+            )
     if lines:
         causes = list(hints.why_nothing_happened(stage.harness, stage.ledger, stage.held))
         if not stage.harness.app.events(ref):

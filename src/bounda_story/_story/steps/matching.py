@@ -1,12 +1,12 @@
 """Comparing what a story expects with what happened. The expected value is always on the left of `==`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
+from bounda_core._model.values.differences import Difference, places_that_differ
 from bounda_core._model.values.equality import same_message, same_value
-from bounda_core._model.values.shapes import fields_of
 from bounda_story._story.words.display import full_repr, show
 
 Words = tuple[str, str]
@@ -26,30 +26,22 @@ class AnySequence(list[Any]):
 
 def differences(path: str, expected: Any, actual: Any, words: Words = _WORDS) -> list[str]:
     """A line for each innermost place where two unequal values differ."""
-    parts = [
-        line
-        for step, ours, theirs in _parts(expected, actual)
-        if not same_value(ours, theirs)
-        for line in differences(path + step, ours, theirs, words)
-    ]
-    if parts:
-        return parts
+    return [describe(found, words) for found in places_that_differ(path, expected, actual, _are_alike, show)]
+
+
+def _are_alike(expected: object, actual: object) -> bool:
+    return type(expected) is type(actual) or (type(expected) is AnySequence and isinstance(actual, list | tuple))
+
+
+def describe(difference: Difference, words: Words = _WORDS) -> str:
+    path, expected, actual, is_secret = difference
+    if is_secret:
+        return f"{path}: {words[0]} one secret, {words[1]} another"
     left = show(expected)
     right = show(actual)
     if left == right:
         left, right = _tell_apart(expected, actual)
-    return [f"{path}: {words[0]} {left}, {words[1]} {right}"]
-
-
-def _parts(expected: Any, actual: Any) -> Iterator[tuple[str, Any, Any]]:
-    if type(expected) is not type(actual) and not (type(expected) is AnySequence and isinstance(actual, list | tuple)):
-        return
-    if (ours := fields_of(expected)) and ours.keys() == (theirs := fields_of(actual)).keys():
-        yield from ((f".{name}", value, theirs[name]) for name, value in ours.items())
-    elif isinstance(expected, list | tuple) and len(expected) == len(actual):
-        yield from ((f"[{index}]", *pair) for index, pair in enumerate(zip(expected, actual, strict=True)))
-    elif isinstance(expected, Mapping) and expected.keys() == actual.keys():
-        yield from ((f"[{show(key)}]", value, actual[key]) for key, value in expected.items())
+    return f"{path}: {words[0]} {left}, {words[1]} {right}"
 
 
 def _tell_apart(expected: object, actual: object) -> tuple[str, str]:

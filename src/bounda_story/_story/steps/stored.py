@@ -7,10 +7,12 @@ from typing import Any
 from bounda_core import Ref, StoreError
 from bounda_core._model.declarations.upcasters import name_and_version, stored_name
 from bounda_core._model.values.excerpts import brief, printable
+from bounda_core._model.values.masking import secret_fields, secrets_in
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._testing.harness import Harness
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
+from bounda_story._story.secrets import Secrets
 from bounda_story._story.step import Note
 from bounda_story._story.words.display import show
 
@@ -47,7 +49,7 @@ class Stored:
         return f"Stored({self.name!r}, {self.data!r}, version={self.version})"
 
 
-def record_stored(harness: Harness, ledger: Ledger, ref: Ref, stored: Stored, index: int) -> None:
+def record_stored(harness: Harness, ledger: Ledger, secrets: Secrets, ref: Ref, stored: Stored, index: int) -> None:
     wiring = harness.wiring
     name = stored_name(stored.name, stored.version)
     wiring.check_ref(ref)
@@ -63,10 +65,13 @@ def record_stored(harness: Harness, ledger: Ledger, ref: Ref, stored: Stored, in
             ],
             index=index,
         )
+    # Nothing marks the secrets in stored data, and reading it may yet fail.
+    secrets.add(*(stored.data.get(field) for field in secret_fields(wiring.events[name])))
     try:
         recorded = harness.record_stored(ref, name, stored.text)
     except StoreError as error:
         raise Problem(f"{show(stored)} cannot be read", [str(error)], cause=error.__cause__, index=index) from None
+    secrets.add(*secrets_in([recorded.event]))
     ledger.note_history(recorded)
     upcasts = upcasts_of(wiring, wiring.events[name])[stored.version - 1 :]
     ledger.remark(Note(None, lambda: f"{_versioned(name)} reads as {show(recorded.event)}", upcasts))

@@ -10,6 +10,7 @@ from typing import Any
 from bounda_core import Command, Event, Rejection
 from bounda_core._model.values.equality import has_own_equality
 from bounda_core._model.values.excerpts import error_text, printable, shorten
+from bounda_core._model.values.masking import holds_secret, masked_fields, masked_repr
 from bounda_core._model.values.shapes import shape_of
 
 _LONGEST_VALUE = 240
@@ -20,12 +21,10 @@ _LOCAL_PREFIX = re.compile(r"^(?:[\w.]+\.<locals>\.)+")
 
 
 def show(value: Any, depth: int = 0) -> str:
-    """Like `repr`, but short, and with times, durations and enums as people write them."""
+    """Like `repr`, but short, with secrets masked, and with times, durations and enums as people write them."""
     cls = type(value)
-    if isinstance(value, Command | Event | Rejection) and (shape := shape_of(cls)):
-        hidden = {field.name for field in shape.fields if not field.shown}
-        shown = {name: item for name, item in shape.values(value).items() if name not in hidden}
-        return f"{cls.__name__}({keywords(shown, depth + 1)})"
+    if isinstance(value, Command | Event | Rejection) and shape_of(cls):
+        return f"{cls.__name__}({keywords(masked_fields(value), depth + 1)})"
     if isinstance(value, date):
         return value.isoformat().replace("+00:00", "Z")
     if cls is timedelta and value.days >= 0:
@@ -52,6 +51,8 @@ def _duration(value: timedelta) -> str:
 def full_repr(value: object) -> str:
     try:
         cls: Any = type(value)
+        if holds_secret(value):
+            return masked_repr(value)
         if cls.__repr__ is object.__repr__ and has_own_equality(cls):
             return f"{cls.__name__}({_contents(value)})"
         return _LOCAL_PREFIX.sub("", repr(value)) if shape_of(cls) else repr(value)

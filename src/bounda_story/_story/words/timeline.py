@@ -13,7 +13,7 @@ _LAST_STEPS = 50
 
 
 def effects(step: Step) -> list[str]:
-    return [line(text) for text in capped(describe(step.facts, step.kind, step.at), _MOST_EFFECTS)]
+    return [line(step.secrets.mask(text)) for text in capped(describe(step.facts, step.kind, step.at), _MOST_EFFECTS)]
 
 
 def render(steps: Sequence[Step], blame: Step | None = None) -> str:
