@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -14,6 +15,7 @@ from bounda_core._model.wiring.handlers import Handler
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
+from bounda_core._runtime.log_filter import make_harmless
 from bounda_core._stores.protocol import Storage, Store, open_store
 
 if TYPE_CHECKING:
@@ -23,6 +25,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 log = logging.getLogger("bounda_core")
+log.addFilter(make_harmless)
+
+# While the command line imports the user's module, this lists the writes that the module's apps have left undone.
+withheld_writes: ContextVar[list[str] | None] = ContextVar("withheld_writes", default=None)
 
 make_call = methodcaller("make")
 
@@ -58,6 +64,16 @@ class Environment:
         self.may_redeliver = False
         # If set, it takes the place of each new event's random salt, so that a test's keys are the same in every run.
         self.fixed_salt: str | None = None
+        # Kept for the app's life, so that it also holds in a thread that the module starts. A store in memory shares
+        # nothing, so a write to it does no harm.
+        self._withheld = None if self.storage.keeps_objects else withheld_writes.get()
+
+    def withholds(self, verb: str) -> bool:
+        """Whether a write that the user's code asks for must be left undone, since an operator only came to look."""
+        if self._withheld is None:
+            return False
+        self._withheld.append(verb)
+        return True
 
     def tell(self, fact: Fact) -> None:
         for observer in self.observers:
