@@ -215,6 +215,9 @@ class Storage(Protocol):
     def lane_lock(self, lane: str | None) -> LaneLock:
         """For one thread, of any process, at a time. It keeps nobody from reading or writing."""
 
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        """Whether somebody is waiting for its lock, as far as the store can tell."""
+
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         """If the store can, it calls `wake` after each write of another app. Gives what ends that."""
 

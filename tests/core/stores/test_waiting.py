@@ -4,13 +4,17 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from time import sleep
 from types import SimpleNamespace
 
 import pytest
 
-from bounda_core import App, SQLiteStore, StoreError
+from bounda_core import App, SQLiteStore, StoreError, policy
+from bounda_core._stores.protocol import open_store
 from bounda_core._stores.sqlite import storage
-from tests.lab import Drip, Lab, a, intake, raises
+from bounda_story import Story
+from tests.core.stores.processes import store_at, wait_until
+from tests.lab import Drip, Filled, Intake, Lab, a, intake, lab, raises
 
 
 @pytest.fixture
@@ -39,8 +43,8 @@ def time(monkeypatch):
         with time.changed:
             assert time.changed.wait_for(lambda: len(time.asked - {threading.get_ident()}) == threads, timeout=60)
 
-    time = SimpleNamespace(now=0, asked=set(), changed=threading.Condition(), monotonic=monotonic, wait_for=wait_for)
-    monkeypatch.setattr(storage, "time", time)
+    time = SimpleNamespace(now=0, asked=set(), changed=threading.Condition(), wait_for=wait_for)
+    monkeypatch.setattr(storage, "steady_seconds", monotonic)
     return time
 
 
@@ -101,3 +105,44 @@ def test_threads_that_close_a_store_together_under_its_senders_lose_nothing(path
                 each.result()
     with App(Lab, store=store) as app:
         assert sorted(acknowledged) == [*range(1, app.state(a).level + 1)]
+
+
+def test_a_locked_file_times_out_although_the_time_is_frozen(path, rival):
+    with closing(SQLiteStore(path, timeout=0.05)) as store:
+        story = Story(Lab, store=store, freeze=True)
+        rival.execute("BEGIN IMMEDIATE")
+        with raises(Exception, "is locked by another connection"), story:
+            story.given(a, Drip())
+
+
+def test_whoever_waits_for_a_lane_is_next(place):
+    with closing(store_at(place)) as store, ThreadPoolExecutor(1) as pool:
+        storage, done = open_store(store), threading.Event()
+        ours, theirs = storage.lane_lock(None), storage.lane_lock(None)
+        assert (ours.acquire(False), storage.is_lane_wanted(None)) == (True, False)
+        pool.submit(lambda: (theirs.acquire(True), done.wait(60), theirs.release()))
+        wait_until(lambda: storage.is_lane_wanted(None))
+        assert not storage.is_lane_wanted("another")
+        ours.release()
+        overtook = ours.acquire(False)
+        done.set()
+        assert not overtook
+
+
+def test_a_rebuild_gets_its_turn_in_the_middle_of_a_long_sweep(place):
+    handled, rebuilt = [], threading.Event()
+
+    @policy
+    def slow(event: Filled):
+        handled.append(event.litres)
+        rebuilt.is_set() or sleep(0.1)
+
+    with App(lab(Intake, slow), store=store_at(place)) as app:
+        app.send(a, Drip(tuple(range(300))))
+        app.start()
+        wait_until(lambda: handled)
+        app.rebuild(Intake)
+        assert len(handled) < 300
+        rebuilt.set()
+        wait_until(lambda: app.get_lag().max_lag == 0)
+        assert (handled, app.query(intake, "a")) == ([*range(300)], sum(range(300)))

@@ -1,6 +1,7 @@
 """Times and durations as users write them, and the clocks that an app gets the time from."""
 
 import re
+import time as system_time
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Protocol
@@ -74,6 +75,13 @@ def later(time: datetime, duration: Duration) -> datetime:
 
 def iso(time: datetime) -> str:
     return time.isoformat().replace("+00:00", "Z")
+
+
+def steady_seconds() -> float:
+    """For timeouts. freezegun stops `time.monotonic`, so a wait that counted on that would never end."""
+    if hasattr(system_time, "clock_gettime"):
+        return system_time.clock_gettime(system_time.CLOCK_MONOTONIC)
+    return system_time.monotonic()
 
 
 class Clock(Protocol):

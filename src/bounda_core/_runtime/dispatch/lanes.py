@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.times import steady_seconds
 from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, kind_and_lane
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.backlog import promote
@@ -18,6 +19,7 @@ T = TypeVar("T")
 Lanes = Sequence[str | None]
 
 PAUSE_WHILE_ANOTHER_DISPATCHES = 0.005
+_SECONDS_BETWEEN_LOOKS = 0.5
 _NOBODY: dict[str, int] = {}
 
 
@@ -56,6 +58,25 @@ def holding(environment: Environment, lanes: Lanes, wait: bool, work: Callable[.
             if not (wait and isinstance(error, LaneIsTaken)):
                 raise
         time.sleep(PAUSE_WHILE_ANOTHER_DISPATCHES)
+
+
+class GivingWay:
+    """Ends a worker's long sweep when somebody waits for its lane, as a rebuild does for its swap."""
+
+    def __init__(self, storage: Storage, lane: str | None) -> None:
+        self._storage = storage
+        self._lane = lane
+        self._look_at = 0.0
+
+    def start(self) -> None:
+        self._look_at = steady_seconds() + _SECONDS_BETWEEN_LOOKS
+
+    def check(self) -> None:
+        """Call it just after a commit, where a sweep may end. Raises LaneIsTaken."""
+        if steady_seconds() > self._look_at:
+            self.start()
+            if self._storage.is_lane_wanted(self._lane):
+                raise LaneIsTaken
 
 
 class _Several:

@@ -10,7 +10,13 @@ from typing import NamedTuple
 from bounda_core._model.wiring.cursors import MAIN_LANE
 from bounda_core._runtime.backlog import BLOCKING, TIMER, for_timer
 from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry, positions_of
-from bounda_core._runtime.dispatch.lanes import PAUSE_WHILE_ANOTHER_DISPATCHES, LaneIsTaken, holding, position_of
+from bounda_core._runtime.dispatch.lanes import (
+    PAUSE_WHILE_ANOTHER_DISPATCHES,
+    GivingWay,
+    LaneIsTaken,
+    holding,
+    position_of,
+)
 from bounda_core._runtime.dispatch.loops import WorkerLoopGuard
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import Changes
@@ -112,6 +118,7 @@ class _Lane(Sweep):
         self.thread_name = "bounda-worker" if lane is MAIN_LANE else f"bounda-worker:{lane}"
         self._loops = loops
         self._wake_others = wake_others
+        self._giving_way = GivingWay(self._storage, lane)
         # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._resting: dict[Place, _Rest] = {}
@@ -138,6 +145,7 @@ class _Lane(Sweep):
         """Gives the seconds until there is more to do, if nothing new comes."""
         environment = self._environment
         started = self._projected_at = monotonic()
+        self._giving_way.start()
         last = self.mend_layout().last
         if self._is_new:
             self._give_loops_another_go()
@@ -205,6 +213,7 @@ class _Lane(Sweep):
                 cursor = self._environment.wiring.projection_cursor
                 self.do(self._without_resting(new_events(self._storage, cursor, positions_of(cursor, seen), seen.last)))
             self._projected_at = monotonic()
+        self._giving_way.check()
 
 
 def _longer(pause: float) -> float:

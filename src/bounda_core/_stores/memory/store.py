@@ -150,6 +150,9 @@ class MemoryStorage:
     def in_transaction(self) -> bool:
         return is_held(self._lock)
 
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        return False
+
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
 

@@ -15,6 +15,10 @@ from bounda_core._stores.protocol import StoreError
 _TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
 _SET_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in _TIMEOUTS)
 _ONCE_TAKEN = f"SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean, {_SET_TIMEOUTS}"
+_WAITERS = (
+    "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND classid::bigint = ? AND objid::bigint = ? "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
 _POOLED = (
     "is reached through a transaction pooler, which cannot hold a lane's lock. "
     "Give whatever runs the dispatcher a direct connection, or a session pooler."
@@ -97,6 +101,10 @@ class PostgresLane:
         self._forget(loan)
         if backend and self._backend and backend != self._backend:
             raise self._session.error(_POOLED)
+
+    def is_wanted(self) -> bool:
+        # The server shows a key as its two halves.
+        return bool(self._session.ask(_WAITERS, divmod(self._key, 2**32)))
 
     def _refuse_a_transaction_pooler(self, link: Link) -> None:
         """Asked once for each link, before it takes a lock that such a pooler would hand to other clients."""

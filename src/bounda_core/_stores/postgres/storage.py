@@ -45,5 +45,8 @@ class PostgresStorage:
     def lane_lock(self, lane: str | None) -> LaneLock:
         return PostgresLane(self.database, lane)
 
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        return PostgresLane(self.database, lane).is_wanted()
+
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return Listener(self.database, wake).stop

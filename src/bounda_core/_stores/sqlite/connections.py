@@ -11,7 +11,9 @@ from threading import get_ident
 
 from bounda_core._model.values.excerpts import shorten
 from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.sqlite.checkpoints import FULL_FSYNC, Checkpoints
 from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of, primary_code
+from bounda_core._stores.sqlite.permissions import make_private
 
 # SQLite's own waiting backs off to 100 ms, and a busy neighbour then starves it. So it only ever waits this long.
 _BUSY_SECONDS = 0.002
@@ -64,6 +66,7 @@ class Connections:
         self._lent: dict[int, Connection | None] = {}
         self._closed = True
         self.files = Files(self.file)
+        self.checkpoints = Checkpoints(self.file)
         self._swapped = False
         weakref.finalize(self, _close_all, self._all).atexit = False
         _pools.add(weakref.ref(self, _pools.discard))
@@ -135,17 +138,19 @@ class Connections:
         known = self.files.identity is not None
         if known and self.files.stamp() is None:
             raise self.refuse()
+        if not known:
+            make_private(self.file)
         try:
-            self._all.append(
-                sqlite3.connect(
-                    f"{self.file.as_uri()}?mode={'rw' if known else 'rwc'}",
-                    timeout=_BUSY_SECONDS,
-                    isolation_level=None,
-                    check_same_thread=False,
-                    factory=Connection,
-                    uri=True,
-                )
+            connection = sqlite3.connect(
+                f"{self.file.as_uri()}?mode=rw",
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                factory=Connection,
+                uri=True,
             )
+            connection.execute(FULL_FSYNC)
+            self._all.append(connection)
         except sqlite3.Error as error:
             raise self.explain(error) from error
 

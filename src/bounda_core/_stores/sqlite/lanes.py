@@ -9,11 +9,13 @@ from threading import get_ident
 
 from filelock import lock_descriptor, unlock_descriptor
 
+from bounda_core._stores.interrupts import surely
 from bounda_core._stores.sqlite.connections import Connections
 from bounda_core._stores.sqlite.files import status_of
+from bounda_core._stores.sqlite.permissions import make_like, open_private
 
 _STEP = 0.0005
-# A busy worker lets go of its lane only for moments, which a slower look would keep missing.
+# The lane is idle from when its holder lets go until whoever is next has noticed.
 _LOCK_POLL = 0.002
 # A sender gives way for at most this many times the length of a write, and within these bounds in seconds.
 _WRITES_TO_YIELD, _LEAST_YIELD, _MOST_YIELD = 24, 0.005, 0.1
@@ -79,35 +81,69 @@ class RightOfWay:
 
 
 class FileLane:
-    """The system releases the lock when its process dies. Each holder opens the file anew, so threads take turns too.
+    """A lane is a lock on a file. Whoever waits for it holds the lock on a second file, and nobody goes past that.
 
-    If somebody deletes the file, two dispatchers can run for a while. Progress only commits from where it was read, so
+    Without the second, a busy worker would take its lane again before a rebuild had noticed that it was free.
+
+    If somebody deletes the first, two dispatchers can run for a while. Progress only commits from where it was read, so
     nothing is counted twice even then.
     """
 
     def __init__(self, connections: Connections, right_of_way: RightOfWay, lane: str | None) -> None:
-        self._connections, self._right_of_way = connections, right_of_way
-        self._path = _lock_file(connections, lane)
+        self._right_of_way = right_of_way
+        path = _lock_file(connections, lane)
+        self._lane = _FileLock(connections, path)
+        self._next_turn = _FileLock(connections, f"{path}-next")
 
     def acquire(self, blocking: bool, /) -> bool:
+        held = not self.is_wanted() and self._lane.acquire(False)
+        if blocking and not held:
+            held = surely(self._next_turn.release, lambda: self._next_turn.acquire(True) and self._lane.acquire(True))
+        if held:
+            self._right_of_way.start_dispatching()
+        return held
+
+    def is_wanted(self) -> bool:
+        # The file is only made once somebody has had to wait.
+        if status_of(self._next_turn.path) is None:
+            return False
+        return not surely(self._next_turn.release, self._next_turn.acquire, False)
+
+    def release(self) -> None:
+        if not self._lane.is_open():
+            raise RuntimeError("this thread does not hold the lane")
+        self._right_of_way.stop_dispatching()
+        self._lane.release()
+
+
+class _FileLock:
+    """The system releases it when its process dies. Each holder opens the file anew, so threads take turns too."""
+
+    def __init__(self, connections: Connections, path: str) -> None:
+        self._connections = connections
+        self.path = path
+
+    def acquire(self, blocking: bool) -> bool:
+        make_like(self._connections.file, self.path)
         try:
-            _open_files[self, get_ident()] = file = FileIO(self._path, "a")
+            _open_files[self, get_ident()] = file = FileIO(self.path, "a", opener=open_private)
             held = lock_descriptor(file.fileno(), blocking=blocking, poll_interval=_LOCK_POLL)
         except OSError as error:
             if error.errno is None:  # Not from the system, but from a signal handler.
                 raise
-            raise self._connections.error(f"needs its lock file {self._path}: {error.strerror}.") from error
-        if held:
-            self._right_of_way.start_dispatching()
-        else:
+            raise self._connections.error(f"needs its lock file {self.path}: {error.strerror}.") from error
+        if not held:
             self._close(file)
         return held
 
+    def is_open(self) -> bool:
+        return (self, get_ident()) in _open_files
+
     def release(self) -> None:
+        """It can be called at any time, and again."""
         file = _open_files.get((self, get_ident()))
         if file is None:
-            raise RuntimeError("this thread does not hold the lane")
-        self._right_of_way.stop_dispatching()
+            return
         if not file.closed:
             # Closing alone would not do while a child that was forked just now still has the descriptor.
             unlock_descriptor(file.fileno())
@@ -119,7 +155,7 @@ class FileLane:
 
 
 # By lock and thread.
-_open_files: dict[tuple[FileLane, int], FileIO] = {}
+_open_files: dict[tuple[_FileLock, int], FileIO] = {}
 
 
 def _in_child() -> None:

@@ -2,10 +2,10 @@
 
 import sqlite3
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from bounda_core._model.values.times import steady_seconds
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
@@ -16,6 +16,7 @@ from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlEvents, SqlOutcomes, SqlTimers
 from bounda_core._stores.sqlite import schema
+from bounda_core._stores.sqlite.checkpoints import LOG_SETTINGS
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code
 from bounda_core._stores.sqlite.lanes import FileLane, RightOfWay
@@ -59,7 +60,7 @@ class Session:
     def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         connection = self._connections.current()
         if connection is None:
-            deadline = time.monotonic() + self._connections.timeout
+            deadline = steady_seconds() + self._connections.timeout
             return surely(self._connections.give_back, self._patiently, deadline, _fetch, sql, parameters)
         try:
             return connection.execute(sql, parameters).fetchall()
@@ -91,7 +92,7 @@ class Session:
         return surely(self._connections.give_back, lambda: self._read(work, arguments))
 
     def _read(self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        self._patiently(time.monotonic() + self._connections.timeout, self._begin, "BEGIN")
+        self._patiently(steady_seconds() + self._connections.timeout, self._begin, "BEGIN")
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
@@ -102,11 +103,11 @@ class Session:
     def _write(self, work: Callable[..., T], arguments: tuple[Any, ...], durable: bool) -> T:
         connections = self._connections
         # One deadline for both waits, or each thread's timeout would add to those of the threads ahead of it.
-        deadline = time.monotonic() + connections.timeout
+        deadline = steady_seconds() + connections.timeout
         self.right_of_way.before_write()
         if not connections.writer.acquire(blocking=False):
             self.right_of_way.must_wait()
-            if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - time.monotonic()))):
+            if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - steady_seconds()))):
                 raise self.error(f"is locked by another connection (no turn came within {connections.timeout:g} s).")
         connection = self._patiently(deadline, self._begin_write, durable)
         result = work(*arguments)
@@ -114,13 +115,13 @@ class Session:
             raise self.error("was in the middle of a write when this process was forked. Only the parent goes on.")
         try:
             head = self._head and head_of(connection)
-            started = time.monotonic()
+            started = steady_seconds()
             connection.execute("COMMIT")
         except _FAILURES as error:
             raise connections.explain(error) from error
         self._head = head
         if durable:
-            self.right_of_way.committed(time.monotonic() - started)
+            self.right_of_way.committed(steady_seconds() - started)
         return result
 
     def after_copy(self) -> None:
@@ -141,18 +142,27 @@ class Session:
             try:
                 return action(connections.borrow(), *arguments)
             except _FAILURES as error:
-                if primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if primary_code(error) != sqlite3.SQLITE_BUSY or steady_seconds() > deadline:
                     raise connections.explain(error) from error
             # A fork waits for every connection that is lent, so none is kept while waiting.
             connections.give_back()
             self.right_of_way.must_wait()
 
     def _begin_write(self, connection: Connection, durable: bool) -> Connection:
+        if connection.durable is None:
+            for setting in LOG_SETTINGS:
+                connection.execute(setting).fetchall()
         if connection.durable is not durable:
             connection.durable = None
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.durable = durable
         self._begin(connection, "BEGIN IMMEDIATE")
+        checkpoints = self._connections.checkpoints
+        if checkpoints.is_due():
+            checkpoints.run()
+            # Only a transaction that begins after the checkpoint can start the log over.
+            connection.rollback()
+            self._begin(connection, "BEGIN IMMEDIATE")
         return connection
 
     def _begin(self, connection: Connection, statement: str) -> None:
@@ -204,6 +214,9 @@ class SQLiteStorage:
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return FileLane(self._connections, self.database.right_of_way, lane)
+
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        return FileLane(self._connections, self.database.right_of_way, lane).is_wanted()
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
