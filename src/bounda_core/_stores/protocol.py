@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, Protocol, TypeVar
 
 from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.times import Clock
 from bounda_core._stores.records import (
     NO_TERMS,
     CallId,
@@ -211,6 +212,9 @@ class Storage(Protocol):
 
     def in_transaction(self) -> bool:
         """Whether this thread is in a read or a write."""
+
+    def clock_for(self, clock: Clock) -> Clock:
+        """What an app with this clock is to use. Machines that share a store must agree on the time."""
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         """For one thread, of any process, at a time. It keeps nobody from reading or writing."""

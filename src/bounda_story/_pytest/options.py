@@ -1,6 +1,7 @@
 """The command line, the ini file and the marker."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 from pkgutil import resolve_name
@@ -51,16 +52,31 @@ def _percent(text: str) -> float:
 def _store(text: str) -> str:
     if (name := text.strip().lower()) in ("memory", "sqlite"):
         return name
-    if name.startswith(("postgresql://", "postgres://")):
+    if re.match(r"postgres(ql)?(\+\w+)?://", name):
         return text
     # Anything longer than a word may be a mistyped URL, with its password.
     choice = f": {text!r}" if text.isalnum() else ""
     raise argparse.ArgumentTypeError(f"invalid choice{choice} (choose from 'memory', 'sqlite' or a postgresql:// URL)")
 
 
+class _SecretUrl(str):
+    """pytest prints the arguments of the frames in a traceback, and writes them to the JUnit file."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return "<the URL of --bounda-store>"
+
+
+def _store_of(config: pytest.Config) -> str:
+    # The option itself stays plain text, which is all that xdist can send to its workers.
+    store: str = config.option.bounda_store
+    return store if store in ("memory", "sqlite") else _SecretUrl(store)
+
+
 def check_store(config: pytest.Config) -> None:
     """A server that cannot be used is one mistake, and not one for each story."""
-    store = config.option.bounda_store
+    store = _store_of(config)
     if store not in ("memory", "sqlite") and not hasattr(config, "workerinput") and not config.option.collectonly:
         from bounda_core import StoreError
         from bounda_story._story.temporary import temporary_store
@@ -76,7 +92,7 @@ def of_run(config: pytest.Config) -> Options:
         freeze = config.getini("bounda_freeze")
     except (TypeError, ValueError, pytest.UsageError) as error:
         raise pytest.UsageError(f"bounda_freeze must be true or false: {error}") from None
-    return Options(freeze=freeze, chaos=config.option.bounda_chaos, store=config.option.bounda_store)
+    return Options(freeze=freeze, chaos=config.option.bounda_chaos, store=_store_of(config))
 
 
 def wants_report(config: pytest.Config) -> bool:

@@ -18,6 +18,7 @@ from tests.core.stores.processes import Gate, exit_code, fork, in_a_new_python, 
 from tests.lab import HOUR, JAMMED, ROOT, START, Drip, Empty, Filled, Intake, Lab, Tank, a, b, intake, lab, raises
 
 NEVER = "1 week"
+LISTENERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock' AND granted"
 
 
 @frozen
@@ -103,6 +104,35 @@ def test_more_threads_than_connections_wait_for_their_turns(start, sql):
     assert sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'bounda'")[0][0] <= 17
 
 
+def test_waiters_for_one_instance_hold_no_connection_and_keep_their_order(start, sql):
+    entered, leave = threading.Event(), threading.Event()
+    Gates = gates(lambda: (entered.set(), leave.wait(60)))
+    app = start(lab(Gates), timeout=60)
+    in_line = app._environment.storage.database.connections.turns._by_thread
+    with ThreadPoolExecutor(30) as pool:
+        sent = []
+        for _ in range(30):
+            sent.append(pool.submit(app.send, Gates.ref("x"), Pass()))
+            wait_until(lambda: entered.is_set() and len(in_line) == len(in_line[min(in_line)].threads) == len(sent))
+        assert app.send(a, Drip()).version == 1
+        connections = sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'bounda'")
+        leave.set()
+    assert ([each.result().version for each in sent], connections) == ([*range(1, 31)], [(2,)])
+
+
+def test_a_waiter_in_the_same_process_gives_up_after_the_timeout_and_holds_up_nobody(start):
+    entered, leave = threading.Event(), threading.Event()
+    Gates = gates(lambda: (entered.set(), leave.wait(60)))
+    app = start(lab(Gates), timeout=0.2)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(app.send, Gates.ref("x"), Pass())
+        assert entered.wait(60)
+        with raises(StoreError, "is locked by another connection (no turn came within 0.2 s)"):
+            app.send(Gates.ref("x"), Pass())
+        leave.set()
+    assert app.send(Gates.ref("x"), Pass()).version == 2
+
+
 def test_a_failing_timer_that_fires_meanwhile_cannot_be_retried_or_skipped(start, sql):
     entered, leave, jammed = threading.Event(), threading.Event(), [True]
     Gates = gates(lambda: 1 / 0 if jammed else (entered.set(), leave.wait(60)))
@@ -127,7 +157,7 @@ def test_a_worker_wakes_for_another_apps_command_and_again_after_its_listener_wa
         sender.send(a, Drip())
         wait_until(lambda level=level: sender.query(intake, "a") == level)
         if level == 2:
-            assert sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query LIKE 'LISTEN%'")
+            wait_until(lambda: sql(f"SELECT pg_terminate_backend(pid) FROM ({LISTENERS}) listeners"))
 
 
 Seen = ProcessManager("Seen", initial=str, lane="slow")

@@ -10,7 +10,7 @@ import pytest
 
 from bounda_core import App, PostgresStore, Projection, StoreError
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.postgres.store import drop
+from bounda_core._stores.postgres.store import OLDEST_PSYCOPG, drop
 from tests.lab import ROOT, Drip, Empty, Filled, Inspect, Inspected, Lab, Operator, Tank, a, intakes, lab, raises
 
 ODD = ["", "\0", "\1", "\1\1", "\1\2", "\2", "a\0", "a\0b", "a", "B", "_", "é", "z", "\U0001f600", "\uffff", "'%s?\\"]
@@ -49,6 +49,12 @@ def guarded(sql, postgres_server):
     sql("DROP OWNED BY guarded; DROP ROLE guarded")
 
 
+def grant_what_the_manual_lists(sql, schema):
+    sql(f"GRANT USAGE ON SCHEMA {schema} TO guarded")
+    sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO guarded")
+    sql(f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO guarded")
+
+
 def test_a_wrong_password_or_database_is_named(guarded):
     assert 'password authentication failed for user "guarded"' in refusal(guarded.replace("hunter2", "hunter3"))
     assert 'database "postgres2" does not exist' in refusal(guarded + "2")
@@ -60,8 +66,7 @@ def test_missing_rights_are_named_and_those_in_the_manual_are_enough(guarded, st
     assert "permission denied for the schema" in refusal(guarded, schema=schema)
     sql(f"GRANT USAGE ON SCHEMA {schema} TO guarded")
     assert "permission denied for table" in refusal(guarded, schema=schema)
-    sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO guarded")
-    sql(f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO guarded")
+    grant_what_the_manual_lists(sql, schema)
     with closing(PostgresStore(guarded, schema=schema)) as store:
         app = App(Lab, store=store)
         app.send(a, Drip())
@@ -98,6 +103,16 @@ def test_only_looking_makes_no_schema(sql, postgres_url, schema):
 def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     assert "pip install 'bounda-story[postgres]'" in refusal("postgresql:///db")
+
+
+def test_an_older_psycopg_is_named_with_the_remedy(monkeypatch):
+    monkeypatch.setattr("psycopg.__version__", "3.2.13")
+    assert f"needs psycopg {OLDEST_PSYCOPG} or later, and this is 3.2.13. Install" in refusal("postgresql:///db")
+    assert f'postgres = ["psycopg[binary]>={OLDEST_PSYCOPG}"]' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_a_url_may_name_a_driver_as_sqlalchemys_do(start, postgres_url):
+    assert start(Lab, postgres_url.replace("postgresql", "postgresql+psycopg", 1)).send(a, Drip()).version == 1
 
 
 @pytest.mark.parametrize("options", [{"schema": ""}, {"schema": "é" * 32}, {"schema": "a\0"}, {"timeout": -1}])
@@ -154,6 +169,23 @@ def test_the_servers_own_defaults_weaken_nothing(database, sql, start):
         assert session.write(session.ask, settings) == [("on", "read committed")]
 
 
+@pytest.mark.parametrize(("setting", "used"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_a_setting_that_changes_while_the_app_runs_weakens_nothing(start, setting, used):
+    session = start(Lab)._environment.storage.database
+    session.ask("SELECT set_config('synchronous_commit', ?, false)", (setting,))
+    assert session.ask("SHOW synchronous_commit") == [(setting,)]
+    assert session.write(session.ask, "SHOW synchronous_commit") == [(used,)]
+
+
+def test_a_sequence_that_a_move_left_behind_catches_up_with_the_rights_in_the_manual(guarded, start, sql, schema):
+    start(Lab).schedule(a, Empty(), after="1 day")
+    sql("UPDATE timers SET serial = 250000; ALTER SEQUENCE timer_serials RESTART")
+    grant_what_the_manual_lists(sql, schema)
+    app = start(Lab, guarded)
+    app.schedule(a, Empty(), after="1 day")
+    assert [timer.serial for timer in app.timers()] == [250_000, 250_001]
+
+
 def test_an_id_or_a_key_past_the_limit_is_refused_and_stops_nothing_else(start):
     Long = Projection("Long", row=int)
 
@@ -197,3 +229,32 @@ def test_a_store_option_that_cannot_work_is_one_mistake(project, url):
     result = project.runpytest_subprocess(f"--bounda-store={url}")
     assert (result.ret, "--bounda-store: " in result.stderr.str()) == (pytest.ExitCode.USAGE_ERROR, True)
     assert "hunter2" not in result.stdout.str() + result.stderr.str()
+
+
+def test_no_frame_of_a_failing_test_shows_the_password(project, guarded, sql, monkeypatch):
+    sql("GRANT CREATE ON DATABASE postgres TO guarded")
+    monkeypatch.setenv("URL", guarded)
+    project.write(
+        """
+        import os, psycopg
+
+        def interrupt(*arguments, **options): pytest.fail("as a timeout does")
+
+        @pytest.fixture
+        def interrupted(monkeypatch): monkeypatch.setattr(psycopg.Connection, "_connect_gen", interrupt)
+
+        def test_a_failing_story(story): story.when(a, Fill()).then(a, Filled(2))
+        def test_a_story_that_cannot_connect(interrupted): Story(Lab)
+        def test_no_database(): PostgresStore(os.environ["URL"] + "2")
+        def test_a_bad_scheme(): PostgresStore("my" + os.environ["URL"])
+        def test_a_bad_option(): PostgresStore(os.environ["URL"] + "?colour=red")
+        def test_a_bad_schema(): PostgresStore(os.environ["URL"], schema="")
+        def test_a_bad_timeout(): PostgresStore(os.environ["URL"], timeout=-1)
+        def test_bytes(): PostgresStore(os.environ["URL"].encode())
+        """
+    )
+    url = guarded.replace("postgresql", "postgresql+psycopg", 1)
+    result = project.runpytest_subprocess(f"--bounda-store={url}", "--showlocals", "--tb=long", "--junitxml=junit.xml")
+    result.assert_outcomes(failed=8)
+    shown = [*result.outlines, *result.errlines, *(project.path / "junit.xml").read_text().splitlines()]
+    assert [line for line in shown if "hunter2" in line] == []

@@ -187,3 +187,13 @@ def test_a_dispatcher_works_on_a_session_pooler(start, pooled_url):
     pooled = start(lab(Intake), pooled_url)
     pooled.send(a, Drip())
     assert pooled.process_until_idle() == 1
+
+
+def test_a_worker_on_a_transaction_pooler_leaves_nothing_in_its_sessions(start, pooled_url, sql, caplog):
+    pooled = start(lab(Intake), pooled_url)
+    pooled.start()
+    wait_until(lambda: caplog.text.count("The worker could not poll") > 2)
+    pooled.stop()
+    left = "SELECT current_setting('idle_session_timeout'), (SELECT count(*) FROM pg_listening_channels())"
+    assert {pooled._environment.storage.database.ask(left)[0] for _ in range(10)} == {("0", 0)}
+    assert sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'") == []

@@ -8,6 +8,7 @@ from bounda_core._stores.opening import only_looking
 
 
 def open_domain(environment: Environment) -> None:
+    environment.clock = environment.storage.clock_for(environment.clock)
     if environment.storage.events.last():
         _check_aggregates(environment)
     if only_looking.get():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from threading import RLock
 from typing import Any, NamedTuple, TypeVar
 
+from bounda_core._model.values.times import Clock
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
 from bounda_core._stores.memory.tables import (
@@ -155,6 +156,9 @@ class MemoryStorage:
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
+
+    def clock_for(self, clock: Clock) -> Clock:
+        return clock
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return self._lanes.get(lane) or self._lanes.setdefault(lane, RLock())

@@ -11,9 +11,10 @@ from psycopg import errors, sql
 from psycopg.conninfo import conninfo_to_dict
 
 from bounda_core._model.values.excerpts import brief, shorten
+from bounda_core._stores.postgres.urls import FORM, SCHEME, SecretUrl
 from bounda_core._stores.protocol import StoreError
 
-_FORM = "Write postgresql://user:password@host:5432/database, with any @ : / ? # or % in a part percent-encoded."
+_UNREADABLE = "cannot be read, or has an unknown option"
 _LONGEST_NAME = 63
 _LONGEST_MILLISECONDS = 2**31 - 1
 # How long a server may be silent before the system gives the connection up, in seconds.
@@ -27,15 +28,20 @@ _DEFAULTS = {
 }
 
 
+class _Options(dict[str, Any]):
+    def __repr__(self) -> str:
+        return "<the options of a connection>"
+
+
 class Address:
-    def __init__(self, url: str, schema: str, timeout: float) -> None:
-        if not isinstance(url, str):
-            raise TypeError(f"PostgresStore takes a URL as a str, not {type(url).__name__}. {_FORM}")
+    def __init__(self, url: SecretUrl, schema: str, timeout: float) -> None:
         if not (isinstance(schema, str) and 0 < len(schema.encode(errors="replace")) <= _LONGEST_NAME):
             raise ValueError(f"schema is a name of 1 to {_LONGEST_NAME} bytes, not {brief(schema)}.")
         if not schema.isprintable() or schema == "$user":
             raise ValueError(f"PostgreSQL cannot have a schema called {brief(schema)}.")
-        given = _parse(url.strip())
+        given = _parse(url)
+        if isinstance(given, str):
+            raise StoreError(f"The URL of a PostgresStore {given}. {FORM}")
         self.schema, self.timeout = schema, timeout
         self.quoted_schema = sql.Identifier(schema).as_string()
         self.milliseconds = max(1, int(min(timeout * 1000, _LONGEST_MILLISECONDS)))
@@ -77,10 +83,18 @@ class Address:
             "is read-only on this server, as on a replica. Send commands and run handlers on the primary."
         )
 
+    def locked(self) -> StoreError:
+        return self.error(f"is locked by another connection (no turn came within {self.timeout:g} s).")
+
     def refused(self, error: Exception) -> StoreError:
         """The connection is sound, and the transaction is undone."""
         if isinstance(error, errors.LockNotAvailable):
-            return self.error(f"is locked by another connection (no turn came within {self.timeout:g} s).")
+            return self.locked()
+        if isinstance(error, errors.ProgramLimitExceeded) and "index row" in str(error):
+            return self.error(
+                "cannot keep these ids, keys and names, since together they are too long for an entry of an index, "
+                "which has about 2,700 bytes. Use a hash of the longest."
+            )
         if isinstance(error, errors.InsufficientPrivilege):
             return self.error(f"needs more rights than this role has: {self._words(error)}")
         if isinstance(error, errors.ReadOnlySqlTransaction):
@@ -101,19 +115,24 @@ class Address:
         return shorten(text if text.endswith((".", "?")) else f"{text}.", 600)
 
 
-def _parse(url: str) -> dict[str, Any]:
-    """No error quotes the URL, nor libpq's complaint about it, since any part of a mistyped one may be the password."""
-    scheme, _, rest = url.partition("://")
-    if scheme.lower() not in ("postgresql", "postgres"):
-        raise StoreError(f"The URL of a PostgresStore must start with postgresql://. {_FORM}")
+def _parse(url: SecretUrl) -> _Options | str:
+    """Its options, or else what is wrong with it. Raising that here would put these variables in a traceback.
+
+    It quotes neither the URL nor libpq's complaint about it, since any part of a mistyped one may be the password.
+    """
+    text = url.strip()
+    scheme = SCHEME.match(text)
+    if not scheme:
+        return "must start with postgresql://"
+    rest = text[scheme.end() :]
     before, at, _ = rest.rpartition("@")
     # libpq would take the rest of such a password for the host or the database, which errors do name.
     if at and ("@" in before or "/" in before) and not re.search(r"[?&]\w+=", before):
-        raise StoreError(f"The URL of a PostgresStore has an @ or a / where it is ambiguous. {_FORM}")
+        return "has an @ or a / where it is ambiguous"
     try:
-        given: dict[str, Any] = conninfo_to_dict(f"postgresql://{rest}")
+        given = _Options(conninfo_to_dict(f"postgresql://{rest}"))
     except (psycopg.Error, UnicodeError):
-        given = {"port": "unreadable"}
-    if "\0" in url or not re.fullmatch(r"[\d,]*", given.get("port", "")):
-        raise StoreError(f"The URL of a PostgresStore cannot be read, or has an unknown option. {_FORM}") from None
+        return _UNREADABLE
+    if "\0" in text or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        return _UNREADABLE
     return given

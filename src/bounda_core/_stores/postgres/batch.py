@@ -73,9 +73,9 @@ class Batch:
         values, types = self._dump(parameters)
         self._add(sql, values, types, receiver)
 
-    def set_locally(self, settings: Settings) -> None:
+    def set_locally(self, settings: Settings, *more_calls: str) -> None:
         """Until the transaction ends. SET LOCAL takes no parameters, and logs a warning where there was no BEGIN."""
-        calls = ", ".join([f"set_config('{name}', ?, true)" for name in settings])
+        calls = ", ".join([*(f"set_config('{name}', ?, true)" for name in settings), *more_calls])
         self.add(f"SELECT {calls}", list(settings.values()))
 
     def add_insert(self, table: str, rows: Sequence[Sequence[object]], on_conflict: str) -> None:

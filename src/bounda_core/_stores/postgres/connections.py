@@ -15,10 +15,14 @@ from typing import Any
 
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
+from bounda_core._stores.postgres.turns import Turns
 
 # The server ends a connection that holds a lock and is silent for so long. That frees what a frozen process or a dead
 # machine held, and since a lane's progress is written on the connection that holds the lane, it cannot commit later.
 SILENCE_MILLISECONDS = 3500
+# The last is for a server that is stuck in sending, and so does not count as idle.
+SILENCE_TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
+SET_SILENCE_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in SILENCE_TIMEOUTS)
 _BEAT_SECONDS = 0.5
 # Besides one for each thread that runs a lane.
 _MOST_LENT = 16
@@ -46,6 +50,7 @@ class Connections:
 
     def _start_afresh(self) -> None:
         self._idle.clear()
+        self.turns = Turns()
         self._loans: dict[int, Loan] = {}
         self._heart: threading.Thread | None = None
         self._stop_heart: SimpleQueue[None] = SimpleQueue()

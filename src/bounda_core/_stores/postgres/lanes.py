@@ -1,20 +1,15 @@
 """A lane is an advisory lock of a session. Whoever holds it does all its work on that connection."""
 
-from contextlib import closing
-
 import psycopg
 
-from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.batch import Batch, Rows
-from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Loan
+from bounda_core._stores.postgres.connections import SET_SILENCE_TIMEOUTS, SILENCE_TIMEOUTS, Loan
 from bounda_core._stores.postgres.link import Link
+from bounda_core._stores.postgres.poolers import shares_sessions
 from bounda_core._stores.postgres.session import Session
 from bounda_core._stores.protocol import StoreError
 
-# The last is for a server that is stuck in sending a large answer, and so does not count as idle.
-_TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
-_SET_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in _TIMEOUTS)
-_ONCE_TAKEN = f"SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean, {_SET_TIMEOUTS}"
+_ONCE_TAKEN = f"SELECT pg_backend_pid(), current_setting('transaction_read_only')::boolean, {SET_SILENCE_TIMEOUTS}"
 _WAITERS = (
     "SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND classid::bigint = ? AND objid::bigint = ? "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
@@ -23,27 +18,6 @@ _POOLED = (
     "is reached through a transaction pooler, which cannot hold a lane's lock. "
     "Give whatever runs the dispatcher a direct connection, or a session pooler."
 )
-# Among other clients' traffic, one look could find two sessions that only happen to stay apart.
-_LOOKS_AT_A_POOLER = 10
-# In seconds. A session pooler with no session to spare never answers a second client.
-_PATIENCE_WITH_A_POOLER = 2
-
-
-def _shares_sessions(link: Link, address: Address) -> bool:
-    """Whether two clients ever get the same server process, or one client gets two."""
-    own = link.server_process()
-    if own == link.connection.info.backend_pid:  # A pooler makes up the number that it announces.
-        return False
-    with closing(Link(address)) as other:
-        for _ in range(_LOOKS_AT_A_POOLER):
-            if link.server_process() != own:
-                return True
-            try:
-                if other.server_process(_PATIENCE_WITH_A_POOLER) == own:
-                    return True
-            except psycopg.OperationalError:
-                return False
-    return False
 
 
 class PostgresLane:
@@ -92,7 +66,7 @@ class PostgresLane:
             link.end_transaction()
             batch.add("SELECT pg_backend_pid()", (), backend.extend)
             batch.add("SELECT pg_advisory_unlock(?)", (self._key,))
-            for name in _TIMEOUTS if len(loan.lanes) == 1 else ():
+            for name in SILENCE_TIMEOUTS if len(loan.lanes) == 1 else ():
                 batch.add(f"RESET {name}")
             try:
                 self._session.send(loan, batch)
@@ -112,7 +86,7 @@ class PostgresLane:
             return
         address = self._session.address
         try:
-            shares = _shares_sessions(link, address)
+            shares = shares_sessions(link, address)
         except psycopg.Error as error:
             link.close()
             raise address.lost(error, False) from None

@@ -50,7 +50,10 @@ class Link:
             self.connection = _Connection.connect(**address.options())
         except (psycopg.Error, UnicodeError) as error:
             # Not chained, as psycopg's error holds the connection's parameters.
-            raise address.unreachable(error) from None
+            raise address.unreachable(error.with_traceback(None)) from None
+        except BaseException as error:
+            # Such as a test's timeout. psycopg's frames have the password among their arguments.
+            raise error.with_traceback(None) from None
         self.connection.patience = self._patience = address.patience
         self._loader = Transformer(self.connection)
         # Between its user and the heartbeat.

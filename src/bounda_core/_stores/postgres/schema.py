@@ -82,15 +82,13 @@ END $$
 
 
 def open_schema(session: Session) -> None:
-    [(server, encoding, commits)] = session.ask(
-        "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'), "
-        "current_setting('synchronous_commit')"
+    [(server, encoding)] = session.ask(
+        "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')"
     )
     if server < _OLDEST_SERVER:
         raise session.error(f"needs PostgreSQL {_OLDEST_SERVER} or later, and the server is version {server}.")
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise session.error(f"needs a database that can hold any text, and this one is in {encoding}. Make it in UTF8.")
-    session.is_hasty = commits == "off"
     if _is_there(session):
         return
     if only_looking.get():

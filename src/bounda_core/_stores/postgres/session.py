@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import psycopg
 
+from bounda_core._model.values.times import steady_seconds
 from bounda_core._stores.interrupts import surely
 from bounda_core._stores.postgres.batch import Batch, Receiver, Rows, Settings, unescaped
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
@@ -26,6 +27,18 @@ _MOST_WAITING_VALUES = 5000
 _ROWS_AT_A_TIME = 500
 # Where the statistics lag behind a table that has grown, the server would rather sort all of it for every page.
 _BY_INDEX = {"enable_sort": "off"}
+# Decided by the server for each write, since its setting may change at any time. Every other value waits for the disk.
+_WAIT_FOR_THE_DISK = (
+    "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"
+)
+_DO_NOT_WAIT = "set_config('synchronous_commit', 'off', true)"
+# listener.py explains the lock. The server cannot drop a frozen listener that it is stuck in sending to over a Unix
+# socket, and a full queue would fail every commit that notifies. So workers are left to poll long before it is full.
+_NOTIFY = (
+    "SELECT pg_notify(?, ?) "
+    "WHERE CASE WHEN pg_try_advisory_xact_lock(?) THEN false ELSE pg_notification_queue_usage() < ? END"
+)
+_FULLEST_QUEUE = 0.001
 _CUT_SHORT = "cannot go on with this transaction, since a statement in it failed or was interrupted."
 
 
@@ -39,12 +52,13 @@ class Seen(NamedTuple):
 
 
 class Transaction:
-    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_news", "is_write")
+    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_news", "is_quiet", "is_write")
 
     def __init__(self, is_write: bool) -> None:
         self.is_write, self.batch, self.changed = is_write, Batch(), False
-        # Whether its commit is to wake the workers of other apps.
-        self.is_news = True
+        # Whether it may give the workers of other apps something to do, and whether to let them sleep even so.
+        self.is_news = False
+        self.is_quiet = False
         self.instances: set[str] = set()
         self.afterwards: list[Callable[[], None]] = []
         # Once a batch has failed, what it held is lost, and the rest must not commit.
@@ -57,10 +71,9 @@ class Session:
         self.address = address = connections.address
         self.error = address.error
         self.seen: Seen | None = None
-        # Whether the server is set to acknowledge a commit before it is on the disk.
-        self.is_hasty = False
         self.channel, self._token = f"bounda_{address.key('channel'):x}", secrets.token_hex(8)
         self._path = {"search_path": address.quoted_schema}
+        self.listening_key = address.key("listening")
         self._shared_key = address.key("writes")
 
     @property
@@ -141,7 +154,6 @@ class Session:
             action()
 
     def after_copy(self) -> None:
-        self.change("SELECT setval('timer_serials', coalesce(max(serial), 0) + 1, false) FROM timers")
         # Without statistics, the first queries might walk whole tables.
         self.change("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
 
@@ -208,11 +220,24 @@ class Session:
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
-        if self.in_transaction():
+        if self.in_transaction() or self.connections.turns.is_in_line():
             raise self.error(NESTED_WRITE)
-        return surely(self.connections.settle, lambda: self._write(work, arguments, durable, instance))
+        return surely(self._end_write, lambda: self._write(work, arguments, durable, instance))
+
+    def _end_write(self) -> None:
+        self.connections.settle()
+        self.connections.turns.leave()
+
+    def _wait_for_a_turn(self, instance: str) -> int:
+        """Gives the milliseconds of the timeout that are left for the server's lock."""
+        milliseconds = self.address.milliseconds
+        started = steady_seconds()
+        if not self.connections.turns.wait(instance, milliseconds / 1000):
+            raise self.address.locked()
+        return max(1, milliseconds - int((steady_seconds() - started) * 1000))
 
     def _write(self, work: Callable[..., T], arguments: tuple[Any, ...], durable: bool, instance: str | None) -> T:
+        milliseconds = self.address.milliseconds if instance is None else self._wait_for_a_turn(instance)
         self.connections.loan().transaction = transaction = Transaction(True)
         self.connections.keep_alive()
         batch = transaction.batch
@@ -220,20 +245,18 @@ class Session:
         batch.add("BEGIN ISOLATION LEVEL READ COMMITTED")
         settings = {
             **self._path,
-            "lock_timeout": str(self.address.milliseconds),
+            "lock_timeout": str(milliseconds),
             "idle_in_transaction_session_timeout": str(SILENCE_MILLISECONDS),
         }
-        if self.is_hasty or not durable:
-            settings["synchronous_commit"] = "on" if durable else "off"
-        batch.set_locally(settings)
+        batch.set_locally(settings, _WAIT_FOR_THE_DISK if durable else _DO_NOT_WAIT)
         if instance is None:
             batch.add("SELECT pg_advisory_xact_lock(?)", (self._shared_key,))
         else:
             self.hold_instance(instance)
         result = work(*arguments)
         if self.writing().changed:
-            if transaction.is_news:
-                transaction.batch.add(f"NOTIFY {self.channel}, '{self.name}'")
+            if transaction.is_news and not transaction.is_quiet:
+                transaction.batch.add(_NOTIFY, (self.channel, self.name, self.listening_key, _FULLEST_QUEUE))
             transaction.batch.add("COMMIT")
             self.flush(committing=True)
             for action in transaction.afterwards:

@@ -1,18 +1,28 @@
 """The open store."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 
+from bounda_core._model.values.times import Clock, SystemClock
+from bounda_core._stores.postgres.clock import ServerClock
 from bounda_core._stores.postgres.connections import Connections
 from bounda_core._stores.postgres.lanes import PostgresLane
 from bounda_core._stores.postgres.listener import Listener
 from bounda_core._stores.postgres.schema import open_schema
 from bounda_core._stores.postgres.session import Session
-from bounda_core._stores.postgres.tables import LONGEST_KEY, PostgresEvents, PostgresProgress, PostgresTimers
+from bounda_core._stores.postgres.tables import (
+    LONGEST_KEY,
+    PostgresBacklog,
+    PostgresEvents,
+    PostgresProgress,
+    PostgresTimers,
+)
 from bounda_core._stores.protocol import LaneLock, StoreError
 from bounda_core._stores.records import Overview
-from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlOutcomes
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class PostgresStorage:
@@ -34,13 +44,20 @@ class PostgresStorage:
         self.progress = PostgresProgress(session)
         self.rows = SqlRows(session)
         self.timers = PostgresTimers(session)
-        self.backlog = SqlBacklog(session)
+        self.backlog = PostgresBacklog(session)
 
     def error(self, cause: str) -> StoreError:
         return self.database.error(cause)
 
     def overview(self) -> Overview:
         return self.progress.overview()
+
+    def clock_for(self, clock: Clock) -> Clock:
+        return ServerClock(clock, self._server_time) if isinstance(clock, SystemClock) else clock
+
+    def _server_time(self) -> datetime:
+        [(seconds,)] = self.database.ask("SELECT extract(epoch FROM clock_timestamp())::float8")
+        return _EPOCH + timedelta(seconds=seconds)
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return PostgresLane(self.database, lane)

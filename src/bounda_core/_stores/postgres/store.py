@@ -1,6 +1,12 @@
 """The store that users make."""
 
+import re
+
+from bounda_core._stores.postgres.urls import FORM, SecretUrl
 from bounda_core._stores.protocol import Storage, StoreError, check_timeout
+
+OLDEST_PSYCOPG = "3.3.11"
+_INSTALL = "Install bounda-story with its extra: pip install 'bounda-story[postgres]'."
 
 
 class PostgresStore:
@@ -11,13 +17,11 @@ class PostgresStore:
     """
 
     def __init__(self, url: str, *, schema: str = "bounda", timeout: float = 10.0) -> None:
-        try:
-            import psycopg  # noqa: F401
-        except ImportError as error:
-            raise StoreError(
-                f"PostgresStore needs psycopg, which cannot be imported ({str(error).splitlines()[0]}). "
-                "Install bounda-story with its extra: pip install 'bounda-story[postgres]'."
-            ) from None
+        if not isinstance(url, str):
+            url = type(url).__name__  # Its value may hold the password too.
+            raise TypeError(f"PostgresStore takes a URL as a str, not {url}. {FORM}")
+        url = SecretUrl(url)
+        _check_psycopg()
         from bounda_core._stores.postgres.address import Address
         from bounda_core._stores.postgres.connections import Connections
 
@@ -36,6 +40,24 @@ class PostgresStore:
     def __repr__(self) -> str:
         address = self._connections.address
         return f"PostgresStore({address.label!r}, schema={address.schema!r})"
+
+
+def _check_psycopg() -> None:
+    try:
+        import psycopg
+    except ImportError as error:
+        raise StoreError(
+            f"PostgresStore needs psycopg, which cannot be imported ({str(error).splitlines()[0]}). {_INSTALL}"
+        ) from None
+    # Without the extra, a project keeps whichever release it had.
+    if _numbers_in(psycopg.__version__) < _numbers_in(OLDEST_PSYCOPG):
+        raise StoreError(
+            f"PostgresStore needs psycopg {OLDEST_PSYCOPG} or later, and this is {psycopg.__version__}. {_INSTALL}"
+        )
+
+
+def _numbers_in(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 def drop(store: PostgresStore) -> None:

@@ -1,19 +1,28 @@
 """The jobs that differ from the shared SQL, because writes to different instances go on at the same time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, overload
 
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._stores.postgres.batch import Rows
 from bounda_core._stores.postgres.session import Seen, Session
 from bounda_core._stores.protocol import too_long
-from bounda_core._stores.records import Ending, EventRecord, Origin, TimerRecord
+from bounda_core._stores.records import Ending, EventRecord, Origin, Setback, TimerRecord
+from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.database import stamp
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.tables import SqlEvents, SqlTimers
 
 # In bytes. An entry of an index may have about 2,700, and some hold three ids or keys.
 LONGEST_KEY = 800
+
+# Gives the last that it drew, and the highest that is stored.
+_DRAW_SERIALS = (
+    "SELECT max(nextval('timer_serials')), (SELECT serial FROM timers ORDER BY serial DESC LIMIT 1) "
+    "FROM generate_series(1, ?)"
+)
+_MOST_SERIALS_AT_A_TIME = 100_000
 
 
 def _check_length(session: Session, *keys: str) -> None:
@@ -91,6 +100,7 @@ class PostgresEvents(SqlEvents):
             sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             session.change(sql, (self._key, *record[1:5], *rest), appended.place_next)
         if unplaced:
+            session.writing().is_news = True
             session.once_committed(lambda: self._note(appended[-1]))
         return appended
 
@@ -100,10 +110,32 @@ class PostgresProgress(SqlProgress):
         super().__init__(session)
         self._session = session
 
+    def advance(self, cursor: str, before: Mapping[str, int], after: Mapping[str, int]) -> bool:
+        # Other lanes wait for the projections. Nobody waits for a reaction.
+        if cursor == PROJECTION:
+            self._session.writing().is_news = True
+        return super().advance(cursor, before, after)
+
     def remove(self, cursor: str, subscriber: str) -> None:
         # Two releases that have a handler in different lanes each move it back, and would wake each other for ever.
-        self._session.writing().is_news = False
+        self._session.writing().is_quiet = True
         super().remove(cursor, subscriber)
+
+
+class PostgresBacklog(SqlBacklog):
+    """A retry or a skip gives a worker something to do."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+
+    def put(self, setback: Setback) -> Setback:
+        self._session.writing().is_news = True
+        return super().put(setback)
+
+    def remove(self, setback: Setback) -> None:
+        self._session.writing().is_news = True
+        super().remove(setback)
 
 
 class PostgresTimers(SqlTimers):
@@ -115,7 +147,12 @@ class PostgresTimers(SqlTimers):
         self._session = session
 
     def new_serial(self) -> int:
-        return self._number("SELECT nextval('timer_serials')")
+        [(serial, last)] = self._ask_by_index(_DRAW_SERIALS, (1,))
+        # A copy or a logical replica has the timers without the state of the sequence. Setting that would take more
+        # rights than an app has, and could put it back behind what another process has drawn.
+        while last is not None and serial <= last:
+            [(serial, last)] = self._ask_by_index(_DRAW_SERIALS, (min(last - serial + 1, _MOST_SERIALS_AT_A_TIME),))
+        return int(serial)
 
     def get(self, ref: str, id: str) -> TimerRecord | Ending | None:
         # A write that is about something else, such as a skip, must not miss that this timer is firing just now.
@@ -124,4 +161,5 @@ class PostgresTimers(SqlTimers):
 
     def arm(self, timer: TimerRecord) -> None:
         _check_length(self._session, timer.ref, timer.id)
+        self._session.writing().is_news = True
         super().arm(timer)

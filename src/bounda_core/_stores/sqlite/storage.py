@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from bounda_core._model.values.times import steady_seconds
+from bounda_core._model.values.times import Clock, steady_seconds
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError
@@ -211,6 +211,9 @@ class SQLiteStorage:
 
     def overview(self) -> Overview:
         return self.read(self.progress.overview)
+
+    def clock_for(self, clock: Clock) -> Clock:
+        return clock
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return FileLane(self._connections, self.database.right_of_way, lane)
