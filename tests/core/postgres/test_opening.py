@@ -81,8 +81,8 @@ def test_a_role_that_owns_its_schema_needs_no_right_to_make_one(guarded, start, 
 
 def test_a_newer_format_is_left_alone(start, sql, postgres_url, schema):
     start(Lab)
-    sql("UPDATE bounda_format SET version = 3")
-    assert "has format version 3, which is newer than version 2" in refusal(postgres_url, schema=schema)
+    sql("UPDATE bounda_format SET version = 4")
+    assert "has format version 4, which is newer than version 3" in refusal(postgres_url, schema=schema)
 
 
 def test_a_schema_with_anothers_table_of_the_same_name_is_left_alone(sql, postgres_url, schema):
@@ -179,7 +179,7 @@ def test_a_setting_that_changes_while_the_app_runs_weakens_nothing(start, settin
 
 def test_a_sequence_that_a_move_left_behind_catches_up_with_the_rights_in_the_manual(guarded, start, sql, schema):
     start(Lab).schedule(a, Empty(), after="1 day")
-    sql("UPDATE timers SET serial = 250000; ALTER SEQUENCE timer_serials RESTART")
+    sql("UPDATE deadlines SET serial = 250000; ALTER SEQUENCE timer_serials RESTART")
     grant_what_the_manual_lists(sql, schema)
     app = start(Lab, guarded)
     app.schedule(a, Empty(), after="1 day")

@@ -155,7 +155,7 @@ class Session:
 
     def after_copy(self) -> None:
         # Without statistics, the first queries might walk whole tables.
-        self.change("ANALYZE events, outcomes, rows, row_terms, timers, backlog")
+        self.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks")
 
     def flush(self, committing: bool = False) -> None:
         transaction = self.writing()

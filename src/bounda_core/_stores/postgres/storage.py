@@ -20,7 +20,7 @@ from bounda_core._stores.postgres.tables import (
 from bounda_core._stores.protocol import LaneLock, StoreError
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.rows import SqlRows
-from bounda_core._stores.sql.tables import SqlOutcomes
+from bounda_core._stores.sql.tables import SqlNotes, SqlOutcomes
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -45,6 +45,7 @@ class PostgresStorage:
         self.rows = SqlRows(session)
         self.timers = PostgresTimers(session)
         self.backlog = PostgresBacklog(session)
+        self.notes = SqlNotes(session)
 
     def error(self, cause: str) -> StoreError:
         return self.database.error(cause)
