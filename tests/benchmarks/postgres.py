@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import psycopg
@@ -125,6 +126,28 @@ def latency(server):
     return f"PostgreSQL, a projection in another process follows in {delays[50] * 1000:.1f} ms (limit 50 ms)"
 
 
+def one_busy_instance(server, threads):
+    with App(ours.Meters, store=PostgresStore(server.url, schema=new_schema(server), timeout=60)) as app:
+        busy, quiet, reads = ours.Meter.ref("busy"), ours.Meter.ref("quiet"), []
+
+        def send():
+            for _ in range(COMMANDS // threads):
+                app.send(busy, ours.Add(1))
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(threads) as pool:
+            senders = [pool.submit(send) for _ in range(threads)]
+            while wait(senders, timeout=0.05).not_done:
+                asked = time.perf_counter()
+                app.state(quiet)
+                reads.append(time.perf_counter() - asked)
+        rate = COMMANDS / (time.perf_counter() - began)
+        for sender in senders:
+            sender.result()
+    read = statistics.median(reads) * 1000
+    return f"PostgreSQL, {threads} threads on one instance: {rate:,.0f}/s, and another is read in {read:.1f} ms"
+
+
 def postgres(folder):
     if not programs():
         yield NO_SERVER
@@ -135,6 +158,8 @@ def postgres(folder):
             yield compared(name, *sides)
         yield compared("events caught up on", partial(our_catching_up, server), partial(peer_catching_up, server))
         yield latency(server)
+        for threads in (8, 100):
+            yield one_busy_instance(server, threads)
 
 
 def postgres_million(folder):

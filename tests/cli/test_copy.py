@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -9,10 +10,10 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from bounda_core import SQLiteStore, _operator
+from bounda_core import PostgresStore, SQLiteStore, _operator
 from tests.cli import deployed
 from tests.cli.conftest import dump, on_a_terminal
-from tests.lab import ROOT, Fill, Tank, a, intakes
+from tests.lab import ROOT, Empty, Fill, Tank, a, intakes
 
 PASSWORD = "hunter2"
 
@@ -91,6 +92,72 @@ def test_a_copy_on_postgresql_carries_on_with_no_reaction_repeated_or_lost(bound
         carries_on(bounda, name, moved)
 
 
+def test_only_its_owner_may_read_a_copy_even_if_an_empty_file_was_there(bounda, parked):
+    Path("empty.db").touch(0o644)
+    before = set(os.listdir())
+    for name in ("new.db", "empty.db"):
+        bounda("copy", name)
+        assert (Path(name).stat().st_mode & 0o777, dump(name)) == (0o600, dump("lab.db"))
+    assert set(os.listdir()) - before == {"new.db"}
+
+
+def copy_and_stop(how, *arguments):
+    """Runs the command in a process that gets this signal in the middle of the copy."""
+    program = (
+        "import os, signal, sys; from bounda_cli._main import main; from bounda_core._stores.sql import copying;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"copying._text_of = lambda page: signal.raise_signal(signal.{how}); sys.exit(main())"
+    )
+    command = [sys.executable, "-c", program, "--app", "tests.cli.deployed:app", "copy", *arguments]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    ended = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert ended.returncode == {"SIGINT": 130, "SIGKILL": -9}[how], ended.stderr
+
+
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_a_copy_that_is_cut_short_leaves_nothing_under_its_name(bounda, parked, postgres_url, schema, how):
+    copy_and_stop(how, "backup.db")
+    left = [path.name.partition("-")[0] for path in Path().glob("backup.db*")]
+    assert left == ["backup.db.partial"] * (how == "SIGKILL")
+    copy_and_stop(how, postgres_url, "--schema", schema)
+    assert schema not in schemas(postgres_url)
+    bounda("copy", "backup.db")
+    bounda("copy", postgres_url, "--schema", schema)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("copy.db", "made by something else meanwhile"), ("copy.db-wal", "is the log of an earlier store")],
+)
+def test_a_file_that_is_in_the_way_at_the_end_is_left_as_it_is(bounda, parked, monkeypatch, name, line):
+    real = _operator.copy_store
+    monkeypatch.setattr(_operator, "copy_store", lambda *all: (real(*all), Path(name).write_text("theirs"))[0])
+    status, _, err = bounda.run("copy", "copy.db")
+    assert (status, line in err) == (2, True)
+    assert [(path.name, path.read_text()) for path in Path().glob("copy.db*")] == [(name, "theirs")]
+
+
+def test_a_copy_whose_log_is_left_over_is_not_kept(bounda, parked, monkeypatch):
+    unclosed = []
+    monkeypatch.setattr(SQLiteStore, "close", lambda store: unclosed.append(store))
+    assert "The copy could not be finished" in bounda.refuses("copy", "copy.db")
+    assert not list(Path().glob("copy.db*"))
+
+
+def test_the_rights_of_an_app_are_enough_to_copy_to_its_schema(bounda, parked, postgres_server, postgres_app):
+    url, mover = postgres_server.url, postgres_server.url_for("cli_mover")
+    PostgresStore(url, schema="cli_moved").close()
+    ask(url, "CREATE ROLE cli_mover LOGIN; GRANT USAGE ON SCHEMA cli_moved TO cli_mover")
+    ask(url, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA cli_moved TO cli_mover")
+    ask(url, "GRANT USAGE ON ALL SEQUENCES IN SCHEMA cli_moved TO cli_mover")
+    bounda("copy", mover, "--schema", "cli_moved")
+    postgres_app(mover, "cli_moved")
+    with deployed.on_postgres() as moved:
+        before = len(moved.timers())
+        moved.schedule(a, Empty(), after="1 day")
+        assert len(moved.timers()) == before + 1 > 1
+
+
 def test_a_terminal_gets_a_bar(parked):
     assert all(text in on_a_terminal("copy", f"{text}.db") for text in ("Copying", "verified"))
 
@@ -118,7 +185,7 @@ def test_a_file_that_holds_something_is_left_as_it_is(bounda, parked):
     [
         ([""], "neither the path of a file nor a URL"),
         ([f"mysql://ada:{PASSWORD}@db/shop"], "neither the path of a file nor a URL"),
-        ([f"postgresql+psycopg://ada:{PASSWORD}@db/shop"], "neither the path of a file nor a URL"),
+        ([f"postgresql+psycopg://ada:{PASSWORD}@%2Fnowhere/shop"], "cannot be reached"),
         ([f"postgresql:/ada:{PASSWORD}@db/shop"], "neither the path of a file nor a URL"),
         ([f"dbname=shop password={PASSWORD}"], "neither the path of a file nor a URL"),
         ([f"postgresql://ada:{PASSWORD}@[/shop"], "cannot be read"),

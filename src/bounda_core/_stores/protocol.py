@@ -30,6 +30,9 @@ T = TypeVar("T")
 
 # With a time, it asks `following` for the timers that are later than that time.
 AFTER_EVERY_SERIAL = 2**62
+# In bytes: what one message or row may have unless the store is told otherwise, and what is read or held at a time.
+MAX_SIZE = 1 << 20
+BATCH_BYTES = 4 << 20
 
 
 class StoreError(Exception):
@@ -60,7 +63,9 @@ class Events(Protocol):
     """Positions and versions count from 1, with no gaps."""
 
     def last(self) -> int: ...
-    def between(self, after: int, upto: int) -> Sequence[EventRecord]: ...
+    def between(self, after: int, upto: int) -> Iterable[EventRecord]:
+        """All of them. As with `of`, they are read as they are needed, so that few are in memory at a time."""
+
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]: ...
     def append(
         self,
@@ -152,7 +157,7 @@ class Timers(Protocol):
         """One instance's, or everyone's, in firing order."""
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
-        """The first pending timers whose time and serial come after these."""
+        """The first pending timers whose time and serial come after these. If they are large, fewer than `most`."""
 
     def earliest_since(self, serial: int) -> TimerRecord | None:
         """The first to fire of the pending timers that have a higher serial."""
@@ -225,6 +230,10 @@ class Storage(Protocol):
     def longest_key(self) -> int:
         """In bytes, of an id or of the key of a row or a process."""
 
+    @property
+    def max_size(self) -> int:
+        """In bytes, of the data of a new event, timer, outcome or row. For rows it is the caller who checks that."""
+
     def error(self, cause: str) -> StoreError:
         """An error whose sentence starts with the store's name, and goes on with `cause`."""
 
@@ -284,6 +293,19 @@ def out_of_step(ref: str, expected: int, found: int) -> str:
 
 def too_long(key: str, longest: int) -> str:
     return f"cannot keep {brief(key)} as an id or a key, since that may have at most {longest} bytes. Use a hash of it."
+
+
+def too_large(what: str, size: int, max_size: int) -> str:
+    return (
+        f"cannot keep {what}, which has {size:,} bytes as stored, since its max_size is {max_size:,}. "
+        "Keep large data elsewhere and store a reference to it, or give the store a higher max_size=."
+    )
+
+
+def check_max_size(max_size: int) -> int:
+    if isinstance(max_size, bool) or not isinstance(max_size, int) or max_size < 1:
+        raise ValueError(f"max_size is a whole number of bytes, from 1, not {max_size!r}.")
+    return max_size
 
 
 def check_timeout(timeout: float) -> float:

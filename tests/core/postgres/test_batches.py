@@ -56,6 +56,13 @@ def test_a_statement_that_fails_leaves_no_value_in_the_servers_log(start, sql, n
     assert SECRET not in new_log()
 
 
+def test_an_instance_that_is_out_of_step_is_named_to_the_caller_and_not_in_the_servers_log(storage, new_log):
+    with raises(StoreError, f"has 0 events of Tank/{SECRET}, but this app has seen 3"):
+        storage.write(storage.events.append, f"Tank/{SECRET}", 3, [("Filled", "1")], START, "id", False)
+    assert "append_event" in new_log()
+    assert SECRET not in new_log()
+
+
 def test_no_value_shows_in_the_servers_activity(storage, sql):
     def ask_and_look():
         storage.rows.get("table", SECRET)

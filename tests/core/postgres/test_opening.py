@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from bounda_core import App, PostgresStore, Projection, StoreError
+from bounda_core import App, PostgresStore, ProcessManager, Projection, Retry, StoreError, policy
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.postgres.store import OLDEST_PSYCOPG, drop
 from tests.lab import ROOT, Drip, Empty, Filled, Inspect, Inspected, Lab, Operator, Tank, a, intakes, lab, raises
@@ -201,6 +201,35 @@ def test_an_id_or_a_key_past_the_limit_is_refused_and_stops_nothing_else(start):
     assert [(failure.event, "at most 800 bytes" in failure.error) for failure in app.failures()] == [(Filled(1), True)]
 
 
+def test_ids_within_the_limit_work_together_and_a_command_id_may_have_any_length(start):
+    source, target = (Tank.ref(secrets.token_urlsafe(800)[:795]) for _ in range(2))
+    Forward = ProcessManager("Forward", initial=int, retry=Retry(attempts=1))
+    key = "".join(chr(0x100 + secrets.randbelow(0x600)) for _ in range(400))
+
+    @Forward.on(key=lambda recorded: [key] if recorded.source == source else None)
+    def forward(state, event: Filled, ctx):
+        ctx.send(target, Drip())
+        return 1
+
+    @policy
+    def arm(event: Filled, ctx):
+        ctx.schedule(target, Empty(), after="1 day")
+
+    app, command_id = start(lab(Forward, arm)), secrets.token_urlsafe(9000)
+    assert [app.send(source, Drip(), command_id=id).version for id in (command_id, command_id)] == [1, 1]
+    app.process_until_idle()
+    assert (app.state(target).level, len(app.timers()), app.failures()) == (1, 2, [])
+    with raises(StoreError, "since that may have at most 1800 bytes"):
+        app.schedule(target, Empty(), after="1 day", command_id=command_id)
+
+
+def test_whatever_else_is_too_long_for_an_index_gets_a_clear_error(start):
+    storage = start(Lab)._environment.storage
+    for length in (3000, 30_000):
+        with raises(StoreError, "together they are too long for an entry of an index"):
+            storage.write(storage.rows.change, secrets.token_urlsafe(length), {"key": "1"})
+
+
 def test_stories_run_each_in_a_schema_that_is_dropped(project, sql, postgres_url):
     project.write(
         """
@@ -241,7 +270,7 @@ def test_no_frame_of_a_failing_test_shows_the_password(project, guarded, sql, mo
         def interrupt(*arguments, **options): pytest.fail("as a timeout does")
 
         @pytest.fixture
-        def interrupted(monkeypatch): monkeypatch.setattr(psycopg.Connection, "_connect_gen", interrupt)
+        def interrupted(monkeypatch): monkeypatch.setattr(psycopg.waiting, "wait_connect", interrupt)
 
         def test_a_failing_story(story): story.when(a, Fill()).then(a, Filled(2))
         def test_a_story_that_cannot_connect(interrupted): Story(Lab)

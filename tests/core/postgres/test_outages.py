@@ -13,9 +13,10 @@ from urllib.parse import quote
 import pytest
 
 from bounda_core import Retry, StoreError, policy
+from bounda_core._stores.records import CallId
 from tests.core.postgres.test_concurrency import Pass, gates
 from tests.core.stores.processes import wait_until
-from tests.lab import Drip, Empty, Filled, Intake, Lab, a, b, intake, lab, raises
+from tests.lab import Drip, Empty, Filled, Intake, Lab, Tank, a, b, intake, lab, raises
 from tests.postgres import unprivileged
 
 SOCKET = ".s.PGSQL.5432"
@@ -121,10 +122,9 @@ def test_a_store_that_has_lost_what_the_app_saw_is_refused(start, sql):
     app = start(Lab)
     app.send(a, Drip())
     sql("DELETE FROM events")
-    with raises(StoreError, "has 0 events of Tank/a, but this app has seen 1"):
+    with raises(StoreError, "no longer has event 1"):
         app.send(a, Drip())
     start(Lab).send(b, Drip())
-    sql(CUT_OFF)
     with raises(StoreError, "no longer has event 1, which this app has seen, so it was restored from a backup"):
         app.send(b, Drip())
 
@@ -187,6 +187,27 @@ def test_a_dispatcher_works_on_a_session_pooler(start, pooled_url):
     pooled = start(lab(Intake), pooled_url)
     pooled.send(a, Drip())
     assert pooled.process_until_idle() == 1
+
+
+def test_a_restore_behind_a_transaction_pooler_is_noticed_by_every_call(start, pooled_url, sql):
+    pooled = start(lab(), pooled_url)
+    pooled.send(a, Drip((5,)))
+    # The connection to the pooler stays, and others record more than was lost.
+    sql("DELETE FROM events")
+    sql(CUT_OFF)
+    start(lab()).send(b, Drip((1, 1)))
+    storage = pooled._environment.storage
+    calls = [
+        pooled.events,
+        lambda: pooled.state(a),
+        lambda: pooled.send(Tank.ref("c"), Drip()),
+        lambda: list(storage.events.of(b.key, 0)),
+        lambda: storage.write(storage.outcomes.put, CallId(0, a.key, "asks nothing first"), "1"),
+    ]
+    for call in calls:
+        with raises(StoreError, "no longer has event 1, which this app has seen"):
+            call()
+    assert sql("SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM outcomes)") == [(2, 0)]
 
 
 def test_a_worker_on_a_transaction_pooler_leaves_nothing_in_its_sessions(start, pooled_url, sql, caplog):

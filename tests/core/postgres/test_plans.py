@@ -14,8 +14,8 @@ SIZE = 6000
 FILL = f"""
 INSERT INTO setbacks SELECT n, 'policy', CASE WHEN n < 2000 THEN 'old' WHEN n < 4000 THEN 'new' ELSE n::text END, 'p',
     1, n, null, '', 'waiting', null, 0, 0, null, '', '' FROM numbers;
-INSERT INTO deadlines SELECT n, 'Tank/' || n, 'id', CASE WHEN n > 5 THEN 'pending' ELSE 'executed' END, '{stamp(START)}',
-    'Empty', '', '' FROM numbers;
+INSERT INTO deadlines SELECT n, 'Tank/' || n, 'id', CASE WHEN n > 5 THEN 'pending' ELSE 'executed' END,
+    '{stamp(START)}', 'Empty', '', '' FROM numbers;
 INSERT INTO rows SELECT 'table', 'key' || n, '' FROM numbers
 """
 QUESTIONS = {

@@ -8,6 +8,7 @@ from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
+from bounda_core._runtime.dispatch.sizes import check_size
 from bounda_core._runtime.dispatch.units import Changes
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import PassedOver
@@ -64,5 +65,6 @@ def step_process(run: HandlerRun, turn: Changes, earlier: Changes) -> PassedOver
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     data = environment.codec.write_process(handler.table, Process(state, run.completed))
+    check_size(environment.storage, *place, data)
     turn.processes = {**turn.processes, place: data}
     return None

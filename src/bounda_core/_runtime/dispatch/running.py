@@ -31,6 +31,7 @@ from bounda_core._runtime.backlog import (
 from bounda_core._runtime.dispatch.loops import LoopGuard
 from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
+from bounda_core._runtime.dispatch.sizes import RowSizes
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
 from bounda_core._runtime.facts import Failed, Handled
 from bounda_core._runtime.invocation import Delivery, Raised, is_failure, unwrap
@@ -54,6 +55,7 @@ class Runner:
         self._environment = runtime.environment
         self._loop_limit = loop_limit
         self._loops = loops
+        self.row_sizes = RowSizes(runtime.environment.storage)
         # Set from any thread, to end the work after the event that is being handled.
         self.stopping = False
         # How many events its reactions and timers have recorded, and the longest chain that they have added to.
@@ -87,12 +89,17 @@ class Runner:
             for table in unit.cursor.tables:
                 if table.projection in positions:
                     all_rows.append(Rows(environment, table))
+            self.row_sizes.start_batch()
             for record in environment.storage.events.between(after, end):
                 for rows in all_rows:
                     name = rows.table.projection
                     is_due = positions[name] < record.position <= reached[name]
                     if is_due and not self._project(rows, record, unit.blockers, changes):
                         reached[name] = record.position - 1
+                if self.row_sizes.batch_is_full():
+                    end = record.position
+                    reached.update({name: min(reached[name], at) for name, at in moved(positions, end).items()})
+                    break
             yield changes
             positions = {name: at for name, at in reached.items() if at >= end} if changes.blocker else reached
             after = end
@@ -119,10 +126,11 @@ class Runner:
                 continue
             arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
             result = environment.invoke(handler, None, arguments)
-            if type(result) is Raised:
+            failure = result.error if type(result) is Raised else self.row_sizes.refusal(rows)
+            if failure is not None:
                 rows.take_back()
                 delivery = Delivery(handler, recorded)
-                self._fail(changes, delivery, for_blocker(delivery), result.error)
+                self._fail(changes, delivery, for_blocker(delivery), failure)
                 return False
             if environment.observers:
                 environment.tell(Handled(Delivery(handler, recorded)))

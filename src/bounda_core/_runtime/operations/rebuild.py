@@ -36,6 +36,7 @@ class _Rebuild:
         self._environment = runtime.environment
         self._storage = runtime.environment.storage
         self._runner = Runner(runtime)
+        self._runner.row_sizes.are_limited = False
         self._table = table
         self._spare = evolve(table, name=spare_table(table.name))
         self._reached = 0

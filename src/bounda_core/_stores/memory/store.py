@@ -74,6 +74,7 @@ class MemoryStorage:
 
     keeps_objects = True
     longest_key = sys.maxsize
+    max_size = sys.maxsize
 
     def __init__(self) -> None:
         self._lock = lock = RLock()

@@ -61,8 +61,6 @@ class Link:
         self.used = True
         # Whether it is known to keep one process of the server's, as it does not behind a transaction pooler.
         self.has_own_session = False
-        # The sessions that have seen that this server still has what they read and wrote.
-        self.trusted_by: WeakSet[Any] = WeakSet()
         _links.add(self)
 
     def server_process(self, patience: float | None = None) -> int:

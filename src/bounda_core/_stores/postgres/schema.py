@@ -7,7 +7,7 @@ import psycopg
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
-from bounda_core._stores.postgres.session import OUT_OF_STEP, Session
+from bounda_core._stores.postgres.session import LOST_EVENT, OUT_OF_STEP, Session
 from bounda_core._stores.sql.database import FORMAT_VERSION, MIGRATED, PAGE, not_migrated, too_new
 
 _OLDEST_SERVER = 14
@@ -95,7 +95,7 @@ DECLARE
     new_position bigint;
 BEGIN
     IF found_version <> new_version - 1 THEN
-        RAISE '% % %', new_version - 1, found_version, new_ref USING ERRCODE = '{OUT_OF_STEP}';
+        RAISE '% %', new_version - 1, found_version USING ERRCODE = '{OUT_OF_STEP}';
     END IF;
     PERFORM pg_advisory_xact_lock(lock_key);
     INSERT INTO event_kinds VALUES (split_part(new_ref, '/', 1), new_name) ON CONFLICT DO NOTHING;
@@ -109,15 +109,35 @@ END $$
 
 # Every command asks this. The server keeps the plans of a function, and planning takes longer than the query.
 _EVENTS_OF = f"""
-CREATE FUNCTION events_of(of_ref text, after_version bigint) RETURNS SETOF events
-LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
+CREATE FUNCTION events_of(of_ref text, after_version bigint, most_bytes integer)
+RETURNS TABLE (event events, bytes_so_far bigint) LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
 BEGIN
-    RETURN QUERY SELECT * FROM events WHERE ref = of_ref AND version > after_version ORDER BY version LIMIT {PAGE};
+    bytes_so_far := 0;
+    FOR event IN SELECT * FROM events WHERE ref = of_ref AND version > after_version ORDER BY version LIMIT {PAGE}
+    LOOP
+        bytes_so_far := bytes_so_far + octet_length(event.data);
+        RETURN NEXT;
+        EXIT WHEN bytes_so_far >= most_bytes;
+    END LOOP;
+END $$
+"""
+
+# Every transaction asks this. It raises, so that a commit which follows in the same round trip does not happen.
+_CHECK_EVENT = f"""
+CREATE FUNCTION check_event(seen_position bigint, seen_ref text, seen_version bigint, seen_at text) RETURNS void
+LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
+DECLARE
+    stored record;
+BEGIN
+    SELECT e.ref, e.version, e.at INTO stored FROM events e WHERE e.position = seen_position;
+    IF (stored.ref, stored.version, stored.at) IS DISTINCT FROM (seen_ref, seen_version, seen_at) THEN
+        RAISE '%', seen_position USING ERRCODE = '{LOST_EVENT}';
+    END IF;
 END $$
 """
 
 
-def open_schema(session: Session) -> None:
+def open_schema(session: Session, awaits_a_copy: bool) -> None:
     [(server, encoding)] = session.ask(
         "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')"
     )
@@ -126,10 +146,10 @@ def open_schema(session: Session) -> None:
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise session.error(f"needs a database that can hold any text, and this one is in {encoding}. Make it in UTF8.")
     version = _format_of(session)
-    if version == FORMAT_VERSION:
+    if version == FORMAT_VERSION or awaits_a_copy:
         return
     if not only_looking.get():
-        session.write(_bring_up_to_date, session)
+        session.write(bring_up_to_date, session)
     elif version:
         raise session.error(not_migrated(version))
     else:
@@ -151,7 +171,7 @@ def _format_of(session: Session) -> int:
     return int(version)
 
 
-def _bring_up_to_date(session: Session) -> None:
+def bring_up_to_date(session: Session) -> None:
     # Asked again, because another process may have done it while this one waited for its turn to write.
     version = _format_of(session)
     if version == FORMAT_VERSION:
@@ -164,7 +184,7 @@ def _bring_up_to_date(session: Session) -> None:
         # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
         if not session.ask("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
             session.change(f"CREATE SCHEMA {session.address.quoted_schema}")
-    for statement in (*statements, _APPEND, _EVENTS_OF):
+    for statement in (*statements, _APPEND, _EVENTS_OF, _CHECK_EVENT):
         session.change(statement)
     session.change("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
 

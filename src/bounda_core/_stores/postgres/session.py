@@ -16,14 +16,18 @@ from bounda_core._stores.interrupts import surely
 from bounda_core._stores.postgres.batch import Batch, Receiver, Rows, Settings, unescaped
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
 from bounda_core._stores.postgres.link import Link
-from bounda_core._stores.protocol import NESTED_WRITE, out_of_step
+from bounda_core._stores.protocol import BATCH_BYTES, NESTED_WRITE, out_of_step
+from bounda_core._stores.sql.database import Page
 
 T = TypeVar("T")
 
 # What the function `append_event` raises for an instance that is not at the version expected.
 OUT_OF_STEP = "BN001"
+# What the function `check_event` raises for an event that the store no longer has.
+LOST_EVENT = "BN002"
 # A large write goes in several batches, so that each is answered in time and takes little memory.
 _MOST_WAITING_VALUES = 5000
+_MOST_WAITING_PARTS = 500
 _ROWS_AT_A_TIME = 500
 # Where the statistics lag behind a table that has grown, the server would rather sort all of it for every page.
 _BY_INDEX = {"enable_sort": "off"}
@@ -52,7 +56,17 @@ class Seen(NamedTuple):
 
 
 class Transaction:
-    __slots__ = ("afterwards", "batch", "broken", "changed", "instances", "is_news", "is_quiet", "is_write")
+    __slots__ = (
+        "afterwards",
+        "appends_to",
+        "batch",
+        "broken",
+        "changed",
+        "instances",
+        "is_news",
+        "is_quiet",
+        "is_write",
+    )
 
     def __init__(self, is_write: bool) -> None:
         self.is_write, self.batch, self.changed = is_write, Batch(), False
@@ -60,9 +74,15 @@ class Transaction:
         self.is_news = False
         self.is_quiet = False
         self.instances: set[str] = set()
+        self.appends_to = ""
         self.afterwards: list[Callable[[], None]] = []
         # Once a batch has failed, what it held is lost, and the rest must not commit.
         self.broken = False
+
+
+def page_of(rows: Rows) -> Page:
+    """From rows whose last column has the bytes so far."""
+    return Page([row[:-1] for row in rows], bool(rows) and rows[-1][-1] >= BATCH_BYTES)
 
 
 class Session:
@@ -87,6 +107,13 @@ class Session:
     def ask_by_index(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
         return self._ask(sql, parameters, _BY_INDEX)
 
+    def ask_page(self, sql: str, parameters: Sequence[object], order: str, large: Sequence[str] = ("data",)) -> Page:
+        # The server knows the length of a long text without reading it, and only reads those that it sends.
+        size = " + ".join(f"octet_length({column})" for column in large)
+        counted = f"SELECT *, sum({size}) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) AS bytes FROM ({sql}) page"
+        sql = f"SELECT * FROM ({counted}) counted WHERE bytes - ({size}) < {BATCH_BYTES} ORDER BY {order}"
+        return page_of(self.ask_by_index(sql, parameters))
+
     def _ask(self, sql: str, parameters: Sequence[object], settings: Settings) -> Rows:
         if not self.in_transaction():
             return surely(self.connections.settle, self._ask_alone, sql, parameters, settings)
@@ -102,6 +129,7 @@ class Session:
         found: Rows = []
         batch = Batch()
         batch.set_locally({**self._path, **settings})
+        self._check_nothing_is_lost(batch)
         batch.add(sql, parameters, found.extend)
         if len(batch.parts) > 1:
             # Outside a transaction, the settings would end with the first part.
@@ -128,7 +156,8 @@ class Session:
         return transaction.batch
 
     def _flush_if_full(self) -> None:
-        if self.writing().batch.value_count > _MOST_WAITING_VALUES:
+        batch = self.writing().batch
+        if batch.value_count > _MOST_WAITING_VALUES or len(batch.parts) > _MOST_WAITING_PARTS:
             self.flush()
 
     def writing(self) -> Transaction:
@@ -153,10 +182,6 @@ class Session:
         else:
             action()
 
-    def after_copy(self) -> None:
-        # Without statistics, the first queries might walk whole tables.
-        self.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks")
-
     def flush(self, committing: bool = False) -> None:
         transaction = self.writing()
         if transaction.broken:
@@ -170,8 +195,6 @@ class Session:
         link = self.connections.link_of(loan)
         if link.closed:
             raise self.address.lost(None, False)
-        if self not in link.trusted_by:
-            self._check_nothing_is_lost(link)
         results = self._attempt(link, batch, committing)
         for receive, rows in zip(batch.receivers, results, strict=True):
             receive(unescaped(rows))
@@ -185,24 +208,26 @@ class Session:
             if link.closed or link.connection.broken:
                 raise self.address.lost(error, committing) from None
             if error.sqlstate == OUT_OF_STEP:
-                expected, found, ref = (error.diag.message_primary or "").split(" ", 2)
-                raise self.error(out_of_step(ref, int(expected), int(found))) from None
+                expected, found = map(int, (error.diag.message_primary or "").split())
+                # The server logs its errors, so this one does not name the instance.
+                raise self.error(out_of_step(self.writing().appends_to, expected, found)) from None
+            if error.sqlstate == LOST_EVENT:
+                raise self.error(
+                    f"no longer has event {error.diag.message_primary}, which this app has seen, so it was restored "
+                    "from a backup or taken over by a replica that was behind. Make a new App on it."
+                ) from None
             if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
                 link.close()  # After a failover, a new connection may reach the new primary.
             raise self.address.refused(error) from None
 
-    def _check_nothing_is_lost(self, link: Link) -> None:
-        """A restored backup, or a replica that was behind, would not fit the states that this app has cached."""
+    def _check_nothing_is_lost(self, batch: Batch) -> None:
+        """A restored backup, or a replica that was behind, would not fit the states that this app has cached.
+
+        Once for each connection would not do: one to a pooler outlives the server behind it. Reads check too, or they
+        could move `seen` on to an event that was recorded after the restore.
+        """
         if seen := self.seen:
-            batch = Batch()
-            batch.set_locally(self._path)
-            batch.add("SELECT 1 FROM events WHERE position = ? AND ref = ? AND version = ? AND at = ?", seen, [].extend)
-            if self._attempt(link, batch, False) == [[]]:
-                raise self.error(
-                    f"no longer has event {seen.position}, which this app has seen, so it was restored from a backup "
-                    "or taken over by a replica that was behind. Make a new App on it."
-                )
-        link.trusted_by.add(self)
+            batch.add("SELECT check_event(?, ?, ?, ?)", seen)
 
     def in_transaction(self) -> bool:
         loan = self.connections.current()
@@ -217,6 +242,7 @@ class Session:
         self.connections.loan().transaction = transaction = Transaction(False)
         transaction.batch.add("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         transaction.batch.set_locally(self._path)
+        self._check_nothing_is_lost(transaction.batch)
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
@@ -253,6 +279,7 @@ class Session:
             batch.add("SELECT pg_advisory_xact_lock(?)", (self._shared_key,))
         else:
             self.hold_instance(instance)
+        self._check_nothing_is_lost(batch)
         result = work(*arguments)
         if self.writing().changed:
             if transaction.is_news and not transaction.is_quiet:

@@ -8,7 +8,7 @@ from bounda_core._stores.postgres.clock import ServerClock
 from bounda_core._stores.postgres.connections import Connections
 from bounda_core._stores.postgres.lanes import PostgresLane
 from bounda_core._stores.postgres.listener import Listener
-from bounda_core._stores.postgres.schema import open_schema
+from bounda_core._stores.postgres.schema import bring_up_to_date, open_schema
 from bounda_core._stores.postgres.session import Session
 from bounda_core._stores.postgres.tables import (
     LONGEST_KEY,
@@ -29,21 +29,22 @@ class PostgresStorage:
     keeps_objects = False
     longest_key = LONGEST_KEY
 
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, max_size: int, awaits_a_copy: bool) -> None:
+        self.max_size = max_size
         self.database = session = Session(connections)
         was_open, connections.is_open = connections.is_open, True
         try:
-            open_schema(session)
+            open_schema(session, awaits_a_copy)
         except BaseException:
             if not was_open:
                 connections.close()
             raise
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
-        self.events = PostgresEvents(session)
-        self.outcomes = SqlOutcomes(session)
+        self.events = PostgresEvents(session, max_size)
+        self.outcomes = SqlOutcomes(session, max_size)
         self.progress = PostgresProgress(session)
         self.rows = SqlRows(session)
-        self.timers = PostgresTimers(session)
+        self.timers = PostgresTimers(session, max_size)
         self.backlog = PostgresBacklog(session)
         self.notes = SqlNotes(session)
 
@@ -52,6 +53,13 @@ class PostgresStorage:
 
     def overview(self) -> Overview:
         return self.progress.overview()
+
+    def before_copy(self) -> None:
+        bring_up_to_date(self.database)
+
+    def after_copy(self) -> None:
+        # Without statistics, the first queries might walk whole tables. A role that does not own them is only warned.
+        self.database.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks")
 
     def clock_for(self, clock: Clock) -> Clock:
         return ServerClock(clock, self._server_time) if isinstance(clock, SystemClock) else clock

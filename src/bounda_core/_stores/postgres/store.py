@@ -3,9 +3,10 @@
 import re
 
 from bounda_core._stores.postgres.urls import FORM, SecretUrl
-from bounda_core._stores.protocol import Storage, StoreError, check_timeout
+from bounda_core._stores.protocol import MAX_SIZE, Storage, StoreError, check_max_size, check_timeout
 
 OLDEST_PSYCOPG = "3.3.11"
+_SCHEMA = "bounda"
 _INSTALL = "Install bounda-story with its extra: pip install 'bounda-story[postgres]'."
 
 
@@ -14,9 +15,13 @@ class PostgresStore:
 
     `timeout` is how many seconds a call waits to connect, or for another's write, before it raises StoreError.
     A server that does not answer is given up after twice that, and 10 s more.
+    `max_size` is how many bytes a new message or row may have as stored.
     """
 
-    def __init__(self, url: str, *, schema: str = "bounda", timeout: float = 10.0) -> None:
+    # If so, a missing schema is only made by the transaction that copies a store to it.
+    _awaits_a_copy = False
+
+    def __init__(self, url: str, *, schema: str = _SCHEMA, timeout: float = 10.0, max_size: int = MAX_SIZE) -> None:
         if not isinstance(url, str):
             url = type(url).__name__  # Its value may hold the password too.
             raise TypeError(f"PostgresStore takes a URL as a str, not {url}. {FORM}")
@@ -25,13 +30,23 @@ class PostgresStore:
         from bounda_core._stores.postgres.address import Address
         from bounda_core._stores.postgres.connections import Connections
 
+        self._max_size = check_max_size(max_size)
         self._connections = Connections(Address(url, schema, check_timeout(timeout)))
         self._open()
+
+    @classmethod
+    def _for_a_copy(cls, url: str, schema: str | None) -> "PostgresStore":
+        """A copy to it that is cut short leaves no empty store, on which an app would start as if all were well."""
+        url = SecretUrl(url)
+        store = cls.__new__(cls)
+        store._awaits_a_copy = True
+        cls.__init__(store, url, schema=_SCHEMA if schema is None else schema)
+        return store
 
     def _open(self) -> Storage:
         from bounda_core._stores.postgres.storage import PostgresStorage
 
-        return PostgresStorage(self._connections)
+        return PostgresStorage(self._connections, self._max_size, self._awaits_a_copy)
 
     def close(self) -> None:
         """Close its connections. A new app on this store opens it again."""

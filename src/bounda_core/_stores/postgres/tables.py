@@ -6,16 +6,18 @@ from typing import Any, overload
 
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._stores.postgres.batch import Rows
-from bounda_core._stores.postgres.session import Seen, Session
-from bounda_core._stores.protocol import too_long
+from bounda_core._stores.postgres.session import Seen, Session, page_of
+from bounda_core._stores.protocol import BATCH_BYTES, too_long
 from bounda_core._stores.records import Ending, EventRecord, Origin, Setback, TimerRecord
 from bounda_core._stores.sql.backlog import SqlBacklog
-from bounda_core._stores.sql.database import stamp
+from bounda_core._stores.sql.database import Page, stamp
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.tables import SqlEvents, SqlTimers
 
 # In bytes. An entry of an index may have about 2,700, and some hold three ids or keys.
 LONGEST_KEY = 800
+# A reaction's timer that is given no id gets one that holds the ref of its event, and may hold a process's key.
+_LONGEST_TIMER_ID = 1800
 
 # Gives the last that it drew, and the highest that is stored.
 _DRAW_SERIALS = (
@@ -25,10 +27,9 @@ _DRAW_SERIALS = (
 _MOST_SERIALS_AT_A_TIME = 100_000
 
 
-def _check_length(session: Session, *keys: str) -> None:
-    for key in keys:
-        if len(key) > LONGEST_KEY // 4 and len(key.encode(errors="replace")) > LONGEST_KEY:
-            raise session.error(too_long(key, LONGEST_KEY))
+def _check_length(session: Session, key: str, longest: int) -> None:
+    if len(key) > longest // 4 and len(key.encode(errors="replace")) > longest:
+        raise session.error(too_long(key, longest))
 
 
 class Appended(Sequence[EventRecord]):
@@ -59,14 +60,15 @@ class Appended(Sequence[EventRecord]):
 
 
 class PostgresEvents(SqlEvents):
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, session: Session, max_size: int) -> None:
+        super().__init__(session, max_size)
         self._session = session
         self._key = session.address.key("positions")
 
-    def _page_of(self, ref: str, after_version: int) -> Rows:
+    def _page_of(self, ref: str, after_version: int) -> Page:
         # The function has its own settings, which make it walk the index.
-        return self._ask("SELECT * FROM events_of(?, ?)", (ref, after_version))
+        sql = "SELECT (event).*, bytes_so_far FROM events_of(?, ?, ?)"
+        return page_of(self._ask(sql, (ref, after_version, BATCH_BYTES)))
 
     def _records(self, rows: Rows) -> list[EventRecord]:
         records = super()._records(rows)
@@ -91,7 +93,9 @@ class PostgresEvents(SqlEvents):
         salt: str | None = None,
     ) -> Sequence[EventRecord]:
         session = self._session
-        _check_length(session, ref)
+        _check_length(session, ref, LONGEST_KEY)
+        self._check_sizes(ref, events)
+        session.writing().appends_to = ref
         unplaced = [
             EventRecord(0, ref, version + n, name, data, at, command_id, history, origin, salt)
             for n, (name, data) in enumerate(events, 1)
@@ -144,8 +148,8 @@ class PostgresTimers(SqlTimers):
     # Disguised, or statistics from a time with few pending timers would make the server walk all that are pending now.
     pending_of_an_instance = "status || '' = 'pending' AND ref = ?"
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, session: Session, max_size: int) -> None:
+        super().__init__(session, max_size)
         self._session = session
 
     def new_serial(self) -> int:
@@ -162,6 +166,7 @@ class PostgresTimers(SqlTimers):
         return super().get(ref, id)
 
     def arm(self, timer: TimerRecord) -> None:
-        _check_length(self._session, timer.ref, timer.id)
+        _check_length(self._session, timer.ref, LONGEST_KEY)
+        _check_length(self._session, timer.id, _LONGEST_TIMER_ID)
         self._session.writing().is_news = True
         super().arm(timer)

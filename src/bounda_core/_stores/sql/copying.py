@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol, cast
 
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.sql.database import PAGE, Database
@@ -22,22 +22,31 @@ TABLES = {
     "notes": ("kind", "name"),
     "counters": ("name",),
 }
+# The columns that a user's values can make large.
+_LARGE = {**dict.fromkeys(["events", "outcomes", "rows", "notes"], ("data",)), "deadlines": ("data", "context")}
 # An app that only opened the store has left its subscribers and indexes there, which hold nothing.
 _SIGNS_OF_USE = "events", "outcomes", "rows", "deadlines", "setbacks"
 
 
+class _SqlStorage(Protocol):
+    database: Database
+
+    def before_copy(self) -> None:
+        """In the write that is to fill its tables, make them if they are missing."""
+
+    def after_copy(self) -> None:
+        """In that write, bring whatever else it keeps in line with them."""
+
+
 def copy_store(source: Storage, target: Storage, on_progress: Callable[[int, int], None]) -> dict[str, int]:
     """Gives the number of rows in each table. It copies one moment of the source, and keeps all of it or nothing."""
-    old, new = _database_of(source), _database_of(target)
-    _check_unused(new)
-    return source.read(target.write, _copy, old, new, on_progress)
+    return source.read(target.write, _copy, _as_sql(source).database, _as_sql(target), on_progress)
 
 
-def _database_of(storage: Storage) -> Database:
-    database: Database | None = getattr(storage, "database", None)
-    if database is None:
+def _as_sql(storage: Storage) -> _SqlStorage:
+    if not hasattr(storage, "database"):
         raise storage.error("cannot be copied, or copied to. Only a store on SQLite or PostgreSQL can.")
-    return database
+    return cast(_SqlStorage, storage)
 
 
 def _check_unused(database: Database) -> None:
@@ -46,7 +55,9 @@ def _check_unused(database: Database) -> None:
             raise database.error(f"is not empty: it has {table}. Copy to a new file, or a new schema.")
 
 
-def _copy(old: Database, new: Database, on_progress: Callable[[int, int], None]) -> dict[str, int]:
+def _copy(old: Database, target: _SqlStorage, on_progress: Callable[[int, int], None]) -> dict[str, int]:
+    new = target.database
+    target.before_copy()
     _check_unused(new)
     counts: dict[str, int] = {table: old.ask(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES}
     # Each row is written, and then read back.
@@ -56,20 +67,32 @@ def _copy(old: Database, new: Database, on_progress: Callable[[int, int], None])
         new.change(f"DELETE FROM {table}")
         for page in _pages(old, table):
             new.insert(table, page)
-            written.update(ascii(page).encode())
+            written.update(_text_of(page))
             on_progress(done := done + len(page), total)
         for page in _pages(new, table):
-            read_back.update(ascii(page).encode())
+            read_back.update(_text_of(page))
             on_progress(done := done + len(page), total)
         if written.digest() != read_back.digest():
             raise new.error(f"did not give back the {table} that were copied to it, so nothing was kept.")
-    new.after_copy()
+    target.after_copy()
     return counts
+
+
+def _text_of(page: list[Any]) -> bytes:
+    # Row by row, since two databases may end their pages at different rows.
+    return "".join(map(ascii, page)).encode()
 
 
 def _pages(database: Database, table: str) -> Iterator[list[Any]]:
     key = TABLES[table]
-    columns, where, after = ", ".join(key), "", ()
-    while page := database.ask_by_index(f"SELECT * FROM {table} {where} ORDER BY {columns} LIMIT {PAGE}", after):
+    columns = ", ".join(key)
+    after = ()
+    while True:
+        where = f"WHERE ({columns}) > ({', '.join('?' * len(key))})" if after else ""
+        sql = f"SELECT * FROM {table} {where} ORDER BY {columns} LIMIT {PAGE}"
+        large = _LARGE.get(table)
+        page = database.ask_page(sql, after, columns, large).rows if large else database.ask_by_index(sql, after)
+        if not page:
+            return
         yield page
-        where, after = f"WHERE ({columns}) > ({', '.join('?' * len(key))})", page[-1][: len(key)]
+        after = page[-1][: len(key)]

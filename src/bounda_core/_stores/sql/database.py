@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from bounda_core._stores.protocol import StoreError
 
@@ -13,6 +13,15 @@ FORMAT_VERSION = 3
 PAGE = 1000
 
 
+class Page(NamedTuple):
+    rows: list[Any]
+    # Whether the bytes ran out, so that there may be more although it has fewer rows than were asked for.
+    is_cut: bool
+
+    def is_last(self, limit: int) -> bool:
+        return not self.is_cut and len(self.rows) < limit
+
+
 class Database(Protocol):
     """Parameters are marked with `?`. A statement is part of its thread's transaction, if there is one."""
 
@@ -21,6 +30,12 @@ class Database(Protocol):
 
     def ask_by_index(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """For a query that wants the first few rows in the order of an index. It must walk that, and not sort."""
+
+    def ask_page(self, sql: str, parameters: Sequence[object], order: str, large: Sequence[str] = ("data",)) -> Page:
+        """As `ask_by_index`, but it ends with the row by which the `large` columns have come to BATCH_BYTES.
+
+        The query has a LIMIT, and `order` names the columns of its result that it is sorted by.
+        """
 
     def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
         """Only in a write. It may wait for the next query or the commit, which then raises its error."""
@@ -33,8 +48,6 @@ class Database(Protocol):
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True) -> T: ...
     def error(self, cause: str) -> StoreError: ...
-    def after_copy(self) -> None:
-        """In the write that has filled its tables, bring whatever else it keeps in line with them."""
 
 
 class Table:
@@ -42,6 +55,7 @@ class Table:
         self._database = database
         self._ask = database.ask
         self._ask_by_index = database.ask_by_index
+        self._ask_page = database.ask_page
         self._change = database.change
 
     def _number(self, sql: str, *parameters: object) -> int:

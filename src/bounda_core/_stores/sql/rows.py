@@ -35,7 +35,7 @@ class SqlRows(Table):
 
     def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
         sql = (
-            "SELECT t.key, (SELECT data FROM rows WHERE rows.owner = t.owner AND rows.key = t.key) "
+            "SELECT t.key, (SELECT data FROM rows WHERE rows.owner = t.owner AND rows.key = t.key) AS data "
             f"FROM row_terms t WHERE t.owner = {_OWNER} AND t.name = ? AND t.term = ?"
         )
         return self._in_pages(sql, "t.key", (table, table, index, term), after)
@@ -45,11 +45,12 @@ class SqlRows(Table):
         while True:
             # The empty text is a key too, and comes first.
             rest = f"AND {key} {'>=' if after is None else '>'} ? ORDER BY {key} LIMIT {size}"
-            page = self._ask_by_index(f"{sql} {rest}", (*parameters, after or ""))
-            yield from page
-            if len(page) < size:
+            page = self._ask_page(f"{sql} {rest}", (*parameters, after or ""), "key")
+            yield from page.rows
+            if page.is_last(size):
                 return
-            after, size = page[-1][0], min(PAGE, 4 * size)
+            after = page.rows[-1][0]
+            size = min(PAGE, 4 * size)
 
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
         if not changes:

@@ -1,36 +1,61 @@
 """Events, outcomes, timers and notes."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from bounda_core._stores.protocol import out_of_step
+from bounda_core._model.values.excerpts import shorten
+from bounda_core._stores.protocol import out_of_step, too_large
 from bounda_core._stores.records import CallId, Ending, EventRecord, NoteKind, Origin, TimerRecord
-from bounda_core._stores.sql.database import PAGE, Table, stamp
+from bounda_core._stores.sql.database import PAGE, Database, Page, Table, stamp
 
 _EVENTS = "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at, salt FROM events"
 _PAGE_OF_AN_INSTANCE = f"{_EVENTS} WHERE ref = ? AND version > ? ORDER BY version LIMIT {PAGE}"
+_PAGE_OF_ALL = f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"
 _NO_ORIGIN = None, None
+# In bytes. With a ref, a longer id of a call might not fit in an entry of PostgreSQL's index.
+_LONGEST_CALL_ID = 1600
 
 
-class SqlEvents(Table):
+class _Messages(Table):
+    """Their data is ASCII, so its length is its size."""
+
+    def __init__(self, database: Database, max_size: int) -> None:
+        super().__init__(database)
+        self._max_size = max_size
+
+    def _check_size(self, what: str, ref: str, size: int) -> None:
+        if size > self._max_size:
+            raise self._database.error(too_large(f"{what} of {shorten(ref, 200)}", size, self._max_size))
+
+
+class SqlEvents(_Messages):
     def last(self) -> int:
         return self._number("SELECT max(position) FROM events")
 
-    def between(self, after: int, upto: int) -> Sequence[EventRecord]:
-        rows = self._ask(f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position", (after, upto))
-        return self._records(rows)
+    def between(self, after: int, upto: int) -> Iterator[EventRecord]:
+        while after < upto:
+            page = self._ask_page(_PAGE_OF_ALL, (after, upto), "position")
+            yield from self._records(page.rows)
+            if page.is_last(PAGE):
+                return
+            after = page.rows[-1][0]
 
     def of(self, ref: str, after_version: int) -> Iterator[EventRecord]:
         while True:
-            page = self._records(self._page_of(ref, after_version))
-            yield from page
-            if len(page) < PAGE:
+            page = self._page_of(ref, after_version)
+            yield from self._records(page.rows)
+            if page.is_last(PAGE):
                 return
-            after_version += PAGE
+            after_version += len(page.rows)
 
-    def _page_of(self, ref: str, after_version: int) -> list[Any]:
-        return self._ask_by_index(_PAGE_OF_AN_INSTANCE, (ref, after_version))
+    def _page_of(self, ref: str, after_version: int) -> Page:
+        return self._ask_page(_PAGE_OF_AN_INSTANCE, (ref, after_version), "version")
+
+    def _check_sizes(self, ref: str, events: Sequence[tuple[str, Any]]) -> None:
+        for name, data in events:
+            self._check_size(f"the event {name}", ref, len(data))
 
     def _records(self, rows: list[Any]) -> list[EventRecord]:
         time = datetime.fromisoformat
@@ -56,6 +81,7 @@ class SqlEvents(Table):
         origin: Origin | None = None,
         salt: str | None = None,
     ) -> Sequence[EventRecord]:
+        self._check_sizes(ref, events)
         sql = "SELECT (SELECT max(position) FROM events), (SELECT max(version) FROM events WHERE ref = ?)"
         [(last, found)] = self._ask(sql, (ref,))
         if (found or 0) != version:
@@ -71,20 +97,37 @@ class SqlEvents(Table):
         return records
 
 
-class SqlOutcomes(Table):
+class SqlOutcomes(_Messages):
     def get(self, call: CallId) -> Any:
-        rows = self._ask("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
-        return rows[0][0] if rows else None
+        for place in _places_of(call):
+            for (data,) in self._ask("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", place):
+                return data
+        return None
 
     def put(self, call: CallId, data: Any) -> None:
+        # One that was stored before there was this limit may be rewritten.
+        if len(data) > self._max_size and len(self.get(call) or "") <= self._max_size:
+            self._check_size("a command with its outcome", call.ref, len(data))
+        place, *earlier_places = _places_of(call)
+        if earlier_places:
+            self.remove(call)
         self._change(
             "INSERT INTO outcomes VALUES (?, ?, ?, ?) "
             "ON CONFLICT (position, ref, id) DO UPDATE SET data = excluded.data",
-            (*call, data),
+            (*place, data),
         )
 
     def remove(self, call: CallId) -> None:
-        self._change("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", call)
+        for place in _places_of(call):
+            self._change("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", place)
+
+
+def _places_of(call: CallId) -> list[CallId]:
+    """Where its outcome is put, and then where format 2 put it, if that differs. A long id is kept as its hash."""
+    text = call.id.encode(errors="surrogatepass")
+    if len(text) <= _LONGEST_CALL_ID:
+        return [call]
+    return [call._replace(id=f"sha256:{hashlib.sha256(text).hexdigest()}"), call]
 
 
 _TIMERS = "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at FROM deadlines"
@@ -95,7 +138,7 @@ def _timer(row: Any) -> TimerRecord:
     return TimerRecord(datetime.fromisoformat(at), serial, ref, id, name, data, context, by and (by, on))
 
 
-class SqlTimers(Table):
+class SqlTimers(_Messages):
     pending_of_an_instance = "status = 'pending' AND ref = ?"
 
     def last_serial(self) -> int:
@@ -111,6 +154,7 @@ class SqlTimers(Table):
         return None
 
     def arm(self, timer: TimerRecord) -> None:
+        self._check_size(f"the scheduled command {timer.name}", timer.ref, len(timer.data) + len(timer.context))
         self._change("DELETE FROM deadlines WHERE ref = ? AND id = ?", (timer.ref, timer.id))
         self._change(
             "INSERT INTO deadlines (status, at, serial, ref, id, name, data, context, caused_by, caused_at) "
@@ -129,22 +173,22 @@ class SqlTimers(Table):
 
     def following(self, after: tuple[datetime, int] | None, most: int) -> Sequence[TimerRecord]:
         if after is None:
-            return self._first_pending("ORDER BY at, serial LIMIT ?", most)
+            return [*map(_timer, self._first_pending("ORDER BY at, serial LIMIT ?", most).rows)]
         # Two searches, because SQLite answers `(at, serial) > (?, ?)` by walking all the timers of that time.
         at = stamp(after[0])
-        found = self._first_pending("AND at = ? AND serial > ? ORDER BY serial LIMIT ?", at, after[1], most)
-        if len(found) < most:
-            found += self._first_pending("AND at > ? ORDER BY at, serial LIMIT ?", at, most - len(found))
-        return found
+        page = self._first_pending("AND at = ? AND serial > ? ORDER BY serial LIMIT ?", at, after[1], most, by="serial")
+        rows = page.rows
+        if page.is_last(most):
+            rows += self._first_pending("AND at > ? ORDER BY at, serial LIMIT ?", at, most - len(rows)).rows
+        return [*map(_timer, rows)]
 
     def earliest_since(self, serial: int) -> TimerRecord | None:
         # Picked here, since a condition on the status would tempt the database to walk all pending timers.
         rows = self._ask(f"{_TIMERS} WHERE serial > ?", (serial,))
         return min((_timer(row) for row in rows if row[0] == "pending"), default=None)
 
-    def _first_pending(self, rest: str, *parameters: object) -> list[TimerRecord]:
-        rows = self._ask_by_index(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters)
-        return [*map(_timer, rows)]
+    def _first_pending(self, rest: str, *parameters: object, by: str = "at, serial") -> Page:
+        return self._ask_page(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters, by, ("data", "context"))
 
 
 class SqlNotes(Table):

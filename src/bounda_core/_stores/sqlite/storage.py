@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 from bounda_core._model.values.times import Clock, steady_seconds
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError, unavailable
+from bounda_core._stores.protocol import BATCH_BYTES, NESTED_WRITE, LaneLock, StoreError, unavailable
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
-from bounda_core._stores.sql.database import FORMAT_VERSION
+from bounda_core._stores.sql.database import FORMAT_VERSION, Page
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlEvents, SqlNotes, SqlOutcomes, SqlTimers
@@ -58,12 +58,18 @@ class Session:
             raise
 
     def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return self._query(_fetch, sql, parameters)
+
+    def ask_page(self, sql: str, parameters: Sequence[object], order: str, large: Sequence[str] = ("data",)) -> Page:
+        return self._query(_fetch_page, sql, parameters, large)
+
+    def _query(self, fetch: Callable[..., T], *arguments: Any) -> T:
         connection = self._connections.current()
         if connection is None:
             deadline = steady_seconds() + self._connections.timeout
-            return surely(self._connections.give_back, self._patiently, deadline, _fetch, sql, parameters)
+            return surely(self._connections.give_back, lambda: self._patiently(deadline, fetch, *arguments))
         try:
-            return connection.execute(sql, parameters).fetchall()
+            return fetch(connection, *arguments)
         except _FAILURES as error:
             raise self._connections.explain(error) from error
 
@@ -124,9 +130,6 @@ class Session:
         if durable:
             self.right_of_way.committed(steady_seconds() - started)
         return result
-
-    def after_copy(self) -> None:
-        """It keeps nothing but the tables."""
 
     def _end_write(self) -> None:
         self._connections.give_back()
@@ -191,20 +194,40 @@ def _fetch(connection: Connection, sql: str, parameters: Sequence[object]) -> li
     return connection.execute(sql, parameters).fetchall()
 
 
+def _fetch_page(connection: Connection, sql: str, parameters: Sequence[object], large: Sequence[str]) -> Page:
+    def fetch() -> Page:
+        cursor.execute(sql, parameters)
+        weighed = [number for number, column in enumerate(cursor.description) if column[0] in large]
+        rows = []
+        size = 0
+        for row in cursor:
+            rows.append(row)
+            for number in weighed:
+                size += len(row[number])
+            if size >= BATCH_BYTES:
+                break
+        return Page(rows, size >= BATCH_BYTES)
+
+    # A query that was left half read would keep the connection at this moment of the store.
+    cursor = connection.cursor()
+    return surely(cursor.close, fetch)
+
+
 class SQLiteStorage:
     keeps_objects = False
     longest_key = sys.maxsize
 
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, max_size: int) -> None:
         self._connections = connections
+        self.max_size = max_size
         self.database = session = Session(connections)
         session.open()
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
-        self.events = SqlEvents(session)
-        self.outcomes = SqlOutcomes(session)
+        self.events = SqlEvents(session, max_size)
+        self.outcomes = SqlOutcomes(session, max_size)
         self.progress = SqlProgress(session)
         self.rows = SqlRows(session)
-        self.timers = SqlTimers(session)
+        self.timers = SqlTimers(session, max_size)
         self.backlog = SqlBacklog(session)
         self.notes = SqlNotes(session)
 
@@ -213,6 +236,12 @@ class SQLiteStorage:
 
     def overview(self) -> Overview:
         return self.read(self.progress.overview)
+
+    def before_copy(self) -> None:
+        """Opening has made its tables."""
+
+    def after_copy(self) -> None:
+        """It keeps nothing but the tables."""
 
     def clock_for(self, clock: Clock) -> Clock:
         return clock

@@ -3,20 +3,22 @@
 import os
 from pathlib import Path
 
-from bounda_core._stores.protocol import Storage, StoreError, check_timeout
+from bounda_core._stores.protocol import MAX_SIZE, Storage, StoreError, check_max_size, check_timeout
 
 
 class SQLiteStore:
     """Keeps everything in a file, which is made if it is missing. Threads and processes may share the file.
 
     `timeout` is how many seconds a write waits for others before it raises StoreError.
+    `max_size` is how many bytes a new message or row may have as stored.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, timeout: float = 10.0) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, timeout: float = 10.0, max_size: int = MAX_SIZE) -> None:
         # Imported on use, so that a program that stays in memory loads neither sqlite3 nor filelock.
         from bounda_core._stores.sqlite.connections import Connections
 
         check_timeout(timeout)
+        self._max_size = check_max_size(max_size)
         name = os.fspath(path)
         if name == ":memory:" or (name.startswith("file:") and not os.path.exists(name)):
             raise StoreError(
@@ -29,7 +31,7 @@ class SQLiteStore:
     def _open(self) -> Storage:
         from bounda_core._stores.sqlite.storage import SQLiteStorage
 
-        return SQLiteStorage(self._connections)
+        return SQLiteStorage(self._connections, self._max_size)
 
     def close(self) -> None:
         """Release the file. A new app on this store opens it again."""

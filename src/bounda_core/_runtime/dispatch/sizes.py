@@ -1,0 +1,51 @@
+"""The sizes of rows and process states.
+
+They are checked as their handler ends, and not as they are committed, so that it is that handler which fails.
+"""
+
+from typing import Any
+
+from bounda_core._model.values.excerpts import brief
+from bounda_core._runtime.projections.rows import Rows
+from bounda_core._stores.protocol import BATCH_BYTES, Storage, StoreError, too_large
+from bounda_core._stores.records import ABSENT
+
+
+def check_size(storage: Storage, table: str, key: str, data: Any) -> None:
+    if storage.keeps_objects or len(data) <= storage.max_size:
+        return
+    # One that was stored before there was this limit must not block its handler for good.
+    stored = storage.rows.get(table, key)
+    if stored is ABSENT or len(stored) <= storage.max_size:
+        raise storage.error(too_large(f"{brief(key)} in the {table}", len(data), storage.max_size))
+
+
+class RowSizes:
+    """Of what one runner's projections write."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        # A rebuild writes again what was stored once, so it has no limit.
+        self.are_limited = True
+        self._batch_bytes = 0
+
+    def refusal(self, rows: Rows) -> StoreError | None:
+        """Of the rows that were written for the latest event."""
+        if self._storage.keeps_objects:
+            return None
+        for key, _ in rows.undo:
+            data = rows.changes[key]
+            if data is not ABSENT:
+                self._batch_bytes += len(data)
+                try:
+                    if self.are_limited:
+                        check_size(self._storage, rows.table.name, key, data)
+                except StoreError as error:
+                    return error
+        return None
+
+    def start_batch(self) -> None:
+        self._batch_bytes = 0
+
+    def batch_is_full(self) -> bool:
+        return self._batch_bytes > BATCH_BYTES
