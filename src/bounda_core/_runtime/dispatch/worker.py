@@ -13,6 +13,7 @@ from bounda_core._runtime.backlog import BLOCKING, TIMER, for_timer
 from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry
 from bounda_core._runtime.dispatch.lanes import (
     PAUSE_WHILE_ANOTHER_DISPATCHES,
+    GivingWay,
     LaneIsTaken,
     holding,
     position_of,
@@ -166,6 +167,7 @@ class _Lane(Sweep):
         self._loops = loops
         self._rebuilder = rebuilder
         self._wake_others = wake_others
+        self._giving_way = GivingWay(self._storage, lane)
         # Not an Event: Ctrl-C inside its `set` can leave its lock held, and `stop` would then hang.
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._resting: dict[Place, _Rest] = {}
@@ -202,6 +204,7 @@ class _Lane(Sweep):
         self._read_notes(seen)
         self._leave_to_a_newer_worker()
         last = (self.mend_layout() if any(strays(environment.wiring, seen.positions)) else seen).last
+        self._giving_way.start()
         if self._is_new:
             self._give_loops_another_go()
         self.now = environment.clock.now()
@@ -317,6 +320,7 @@ class _Lane(Sweep):
             self._looked_for_newer_at = monotonic()
             self._read_notes(self._storage.overview())
             self._leave_to_a_newer_worker()
+        self._giving_way.check()
 
 
 def _longer(pause: float) -> float:

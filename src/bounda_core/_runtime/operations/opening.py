@@ -8,6 +8,7 @@ from bounda_core._stores.opening import only_looking
 
 
 def open_domain(environment: Environment) -> None:
+    environment.clock = environment.storage.clock_for(environment.clock)
     if not is_private(environment.store):
         _introduce(environment)
     if only_looking.get():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from threading import RLock
 from typing import Any, NamedTuple, TypeVar
 
+from bounda_core._model.values.times import Clock
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
 from bounda_core._stores.memory.tables import (
@@ -81,6 +82,7 @@ class MemoryStorage:
 
     keeps_objects = True
     longest_key = sys.maxsize
+    max_size = sys.maxsize
 
     def __init__(self) -> None:
         self._lock = lock = RLock()
@@ -176,8 +178,14 @@ class MemoryStorage:
     def in_transaction(self) -> bool:
         return is_held(self._lock)
 
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        return False
+
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
+
+    def clock_for(self, clock: Clock) -> Clock:
+        return clock
 
     def lane_lock(self, lane: str | None) -> LaneLock:
         return self._lanes.get(lane) or self._lanes.setdefault(lane, RLock())

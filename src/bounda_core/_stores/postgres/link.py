@@ -50,7 +50,10 @@ class Link:
             self.connection = _Connection.connect(**address.options())
         except (psycopg.Error, UnicodeError) as error:
             # Not chained, as psycopg's error holds the connection's parameters.
-            raise address.unreachable(error) from None
+            raise address.unreachable(error.with_traceback(None)) from None
+        except BaseException as error:
+            # Such as a test's timeout. psycopg's frames have the password among their arguments.
+            raise error.with_traceback(None) from None
         self.connection.patience = self._patience = address.patience
         self._loader = Transformer(self.connection)
         # Between its user and the heartbeat.
@@ -58,8 +61,6 @@ class Link:
         self.used = True
         # Whether it is known to keep one process of the server's, as it does not behind a transaction pooler.
         self.has_own_session = False
-        # The sessions that have seen that this server still has what they read and wrote.
-        self.trusted_by: WeakSet[Any] = WeakSet()
         _links.add(self)
 
     def server_process(self, patience: float | None = None) -> int:

@@ -2,20 +2,21 @@
 
 import sqlite3
 import sys
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from bounda_core._model.values.times import Clock, steady_seconds
 from bounda_core._stores.interrupts import is_held, surely
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.protocol import NESTED_WRITE, LaneLock, StoreError, unavailable
+from bounda_core._stores.protocol import BATCH_BYTES, NESTED_WRITE, LaneLock, StoreError, unavailable
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
-from bounda_core._stores.sql.database import FORMAT_VERSION
+from bounda_core._stores.sql.database import FORMAT_VERSION, Page
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlEvents, SqlNotes, SqlOutcomes, SqlTimers
 from bounda_core._stores.sqlite import schema
+from bounda_core._stores.sqlite.checkpoints import LOG_SETTINGS
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code
 from bounda_core._stores.sqlite.lanes import FileLane, RightOfWay
@@ -57,12 +58,18 @@ class Session:
             raise
 
     def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        return self._query(_fetch, sql, parameters)
+
+    def ask_page(self, sql: str, parameters: Sequence[object], order: str, large: Sequence[str] = ("data",)) -> Page:
+        return self._query(_fetch_page, sql, parameters, large)
+
+    def _query(self, fetch: Callable[..., T], *arguments: Any) -> T:
         connection = self._connections.current()
         if connection is None:
-            deadline = time.monotonic() + self._connections.timeout
-            return surely(self._connections.give_back, self._patiently, deadline, _fetch, sql, parameters)
+            deadline = steady_seconds() + self._connections.timeout
+            return surely(self._connections.give_back, lambda: self._patiently(deadline, fetch, *arguments))
         try:
-            return connection.execute(sql, parameters).fetchall()
+            return fetch(connection, *arguments)
         except _FAILURES as error:
             raise self._connections.explain(error) from error
 
@@ -91,7 +98,7 @@ class Session:
         return surely(self._connections.give_back, lambda: self._read(work, arguments))
 
     def _read(self, work: Callable[..., T], arguments: tuple[Any, ...]) -> T:
-        self._patiently(time.monotonic() + self._connections.timeout, self._begin, "BEGIN")
+        self._patiently(steady_seconds() + self._connections.timeout, self._begin, "BEGIN")
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
@@ -102,11 +109,11 @@ class Session:
     def _write(self, work: Callable[..., T], arguments: tuple[Any, ...], durable: bool) -> T:
         connections = self._connections
         # One deadline for both waits, or each thread's timeout would add to those of the threads ahead of it.
-        deadline = time.monotonic() + connections.timeout
+        deadline = steady_seconds() + connections.timeout
         self.right_of_way.before_write()
         if not connections.writer.acquire(blocking=False):
             self.right_of_way.must_wait()
-            if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - time.monotonic()))):
+            if not connections.writer.acquire(timeout=max(0, min(connections.timeout, deadline - steady_seconds()))):
                 cause = f"is locked by another connection (no turn came within {connections.timeout:g} s)."
                 raise unavailable(self.error(cause))
         connection = self._patiently(deadline, self._begin_write, durable)
@@ -115,17 +122,14 @@ class Session:
             raise self.error("was in the middle of a write when this process was forked. Only the parent goes on.")
         try:
             head = self._head and head_of(connection)
-            started = time.monotonic()
+            started = steady_seconds()
             connection.execute("COMMIT")
         except _FAILURES as error:
             raise connections.explain(error) from error
         self._head = head
         if durable:
-            self.right_of_way.committed(time.monotonic() - started)
+            self.right_of_way.committed(steady_seconds() - started)
         return result
-
-    def after_copy(self) -> None:
-        """It keeps nothing but the tables."""
 
     def _end_write(self) -> None:
         self._connections.give_back()
@@ -142,18 +146,27 @@ class Session:
             try:
                 return action(connections.borrow(), *arguments)
             except _FAILURES as error:
-                if primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                if primary_code(error) != sqlite3.SQLITE_BUSY or steady_seconds() > deadline:
                     raise connections.explain(error) from error
             # A fork waits for every connection that is lent, so none is kept while waiting.
             connections.give_back()
             self.right_of_way.must_wait()
 
     def _begin_write(self, connection: Connection, durable: bool) -> Connection:
+        if connection.durable is None:
+            for setting in LOG_SETTINGS:
+                connection.execute(setting).fetchall()
         if connection.durable is not durable:
             connection.durable = None
             connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             connection.durable = durable
         self._begin(connection, "BEGIN IMMEDIATE")
+        checkpoints = self._connections.checkpoints
+        if checkpoints.is_due():
+            checkpoints.run()
+            # Only a transaction that begins after the checkpoint can start the log over.
+            connection.rollback()
+            self._begin(connection, "BEGIN IMMEDIATE")
         return connection
 
     def _begin(self, connection: Connection, statement: str) -> None:
@@ -181,20 +194,40 @@ def _fetch(connection: Connection, sql: str, parameters: Sequence[object]) -> li
     return connection.execute(sql, parameters).fetchall()
 
 
+def _fetch_page(connection: Connection, sql: str, parameters: Sequence[object], large: Sequence[str]) -> Page:
+    def fetch() -> Page:
+        cursor.execute(sql, parameters)
+        weighed = [number for number, column in enumerate(cursor.description) if column[0] in large]
+        rows = []
+        size = 0
+        for row in cursor:
+            rows.append(row)
+            for number in weighed:
+                size += len(row[number])
+            if size >= BATCH_BYTES:
+                break
+        return Page(rows, size >= BATCH_BYTES)
+
+    # A query that was left half read would keep the connection at this moment of the store.
+    cursor = connection.cursor()
+    return surely(cursor.close, fetch)
+
+
 class SQLiteStorage:
     keeps_objects = False
     longest_key = sys.maxsize
 
-    def __init__(self, connections: Connections) -> None:
+    def __init__(self, connections: Connections, max_size: int) -> None:
         self._connections = connections
+        self.max_size = max_size
         self.database = session = Session(connections)
         session.open()
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
-        self.events = SqlEvents(session)
-        self.outcomes = SqlOutcomes(session)
+        self.events = SqlEvents(session, max_size)
+        self.outcomes = SqlOutcomes(session, max_size)
         self.progress = SqlProgress(session)
         self.rows = SqlRows(session)
-        self.timers = SqlTimers(session)
+        self.timers = SqlTimers(session, max_size)
         self.backlog = SqlBacklog(session)
         self.notes = SqlNotes(session)
 
@@ -204,8 +237,20 @@ class SQLiteStorage:
     def overview(self) -> Overview:
         return self.read(self.progress.overview)
 
+    def before_copy(self) -> None:
+        """Opening has made its tables."""
+
+    def after_copy(self) -> None:
+        """It keeps nothing but the tables."""
+
+    def clock_for(self, clock: Clock) -> Clock:
+        return clock
+
     def lane_lock(self, lane: str | None) -> LaneLock:
         return FileLane(self._connections, self.database.right_of_way, lane)
+
+    def is_lane_wanted(self, lane: str | None) -> bool:
+        return FileLane(self._connections, self.database.right_of_way, lane).is_wanted()
 
     def listen(self, wake: Callable[[], None]) -> Callable[[], None]:
         return lambda: None
