@@ -62,10 +62,10 @@ def test_an_instance_may_have_nothing(bounda):
     assert bounda.json("history", "Tank/c") == bounda.json("timers", "Tank/c") == []
 
 
-def test_what_the_domain_cannot_read_is_shown_as_it_is_stored(bounda, monkeypatch):
+def test_what_the_domain_cannot_read_is_shown_by_the_names_of_its_fields(bounda, monkeypatch):
     monkeypatch.setenv("BOUNDA_APP", f"{__name__}:emptied")
-    assert '<Filled, stored as {"litres":5}>' in bounda("history", "Tank/a")
-    assert "<Empty, stored as {}>" in bounda("timers")
+    assert "<Filled, stored with the field litres>" in bounda("history", "Tank/a")
+    assert "<Empty, stored with no fields>" in bounda("timers")
     assert "no longer has" in bounda.refuses("story", "Tank/a")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from cattrs import Converter
 
 from bounda_core._codec.misfits import Misfit
+from bounda_core._codec.quoting import quoted
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import is_tagged, tagged, to_text
 from bounda_core._model.values.equality import same_value
@@ -43,7 +44,10 @@ def enum(converter: Converter, cls: type[Enum]) -> Spelling:
                 with suppress(Exception):
                     if converter.structure(data, type(member.value)) == member.value:
                         return member
-        return cls(data)
+        try:
+            return cls(data)
+        except ValueError:
+            raise Misfit(f"{quoted(data)} is not a valid {cls.__name__}") from None
 
     return Spelling(write, read)
 
@@ -61,7 +65,7 @@ def literal(converter: Converter, annotation: Any) -> Spelling:
     def read(data: Any) -> Any:
         fitting = [(type(spelled) is type(data), choice) for spelled, choice in choices if same_value(spelled, data)]
         if not fitting:
-            raise Misfit(f"{brief(data)} is not one of {', '.join(repr(choice) for _, choice in choices)}")
+            raise Misfit(f"{quoted(data)} is not one of {', '.join(repr(choice) for _, choice in choices)}")
         # 1 is equal to True.
         return max(fitting, key=lambda pair: pair[0])[1]
 

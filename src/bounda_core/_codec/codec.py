@@ -9,6 +9,7 @@ from bounda_core._model.declarations.context import ContextValues
 from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.recorded import Cause, Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
+from bounda_core._model.values.copies import detached
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._stores.protocol import MakeError, Outcomes, StoreError
@@ -24,6 +25,9 @@ _MOST_CACHED_REFS = 10_000
 
 class Codec:
     """Each `write_` method gives the `data` of a record, and each `read_` method takes it. Both raise StoreError.
+
+    The data shares nothing that can change with what was written, nor with what is read. Only `recorded` may give one
+    value twice, so a user gets a `detached_record` of that.
 
     This one is for a store that keeps objects as they are. `call` runs a function of the user's.
     """
@@ -113,13 +117,18 @@ class Codec:
         return self._error(f"holds {what}, which the domain {self._wiring.name} no longer has. {remedy}")
 
     def write_message(self, message: Any) -> tuple[str, Any]:
-        """Its name, and its data. The caller must not share a list in `message` with anyone who may change it."""
-        return message.__class__.__name__, message
+        """Its name, and its data."""
+        return message.__class__.__name__, detached(message)
+
+    def write_event(self, event: Any) -> tuple[tuple[str, Any], Any]:
+        """As `write_message`, and the event as it will be read."""
+        stored = self.write_message(event)
+        return stored, event if stored[1] is event else detached(stored[1])
 
     def read_message(self, ref: str, name: str, data: Any) -> Any:
         if "@" in name:
             raise self.unknown(ref, name, "a")
-        return data
+        return detached(data)
 
     def history(self, ref: str, name: str, text: str) -> tuple[Any, tuple[str, Any]]:
         """The event that this stored name and JSON read as, and the name and the data under which to keep it."""
@@ -127,28 +136,30 @@ class Codec:
         return event, self.write_message(event)
 
     def write_context(self, context: ContextValues) -> Any:
-        return context
+        return detached(context) if context else context
 
     def read_context(self, data: Any) -> ContextValues:
-        return data  # type: ignore[no-any-return]
+        return detached(data)  # type: ignore[no-any-return]
 
     def write_outcome(self, outcome: Outcome) -> Any:
-        return outcome
+        return detached(outcome)
 
     def read_outcome(self, ref: str, data: Any) -> Outcome:
-        return data  # type: ignore[no-any-return]
+        return detached(data)  # type: ignore[no-any-return]
 
-    def write_row(self, table: Table, key: str, row: Any) -> Any:
-        return row
+    def write_row(self, table: Table, key: str, row: Any) -> tuple[Any, Any]:
+        """Its data, and the row as it will be read. That may be the data itself, so no user may get it."""
+        data = detached(row)
+        return data, data
 
     def read_row(self, table: Table, data: Any) -> Any:
-        return data
+        return detached(data)
 
     def write_process(self, table: str, process: Process) -> Any:
-        return process
+        return detached(process)
 
     def read_process(self, table: str, data: Any) -> Process:
-        return data  # type: ignore[no-any-return]
+        return detached(data)  # type: ignore[no-any-return]
 
     def check_key(self, key: str) -> None:
         """Refuse the key of a row or a process now, so that its handler fails rather than a later commit."""

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from cattrs import Converter
+from typing_extensions import is_typeddict
 from typing_inspection import typing_objects
 
 from bounda_core._codec import choices, containers
@@ -14,20 +15,28 @@ from bounda_core._codec.registered import registered
 from bounda_core._codec.scalars import BUILT_IN, SCALARS, Spelling
 from bounda_core._codec.spellings import Hook, Late
 from bounda_core._codec.unions import union
+from bounda_core._codec.unset import without_unset
 from bounda_core._model.values.annotations import class_of, entries_of, is_union, items_of, underlying
 from bounda_core._model.values.registered import Types
 from bounda_core._model.values.shapes import shape_in
 
 
-def make_converter(types: Types) -> Converter:
+def make_converter(types: Types, validates: bool) -> Converter:
+    """If it `validates`, the instances that it reads go through their constructors."""
     converter = Converter(forbid_extra_keys=True, detailed_validation=False)
     for cls, (write, read) in BUILT_IN.items():
         converter.register_unstructure_hook(cls, write)
         converter.register_structure_hook(cls, _hook_for_subclasses(read))
 
+    # A TypedDict may read what was stored of a pydantic model.
+    converter.register_structure_hook_factory(
+        lambda annotation: is_typeddict(class_of(annotation)),
+        lambda annotation: _hook_for_typed_dict(converter.gen_structure_typeddict(annotation)),
+    )
+
     @cache
     def find(annotation: Any) -> Any:
-        return _spelling(converter, types, annotation)
+        return _spelling(converter, types, annotation, validates)
 
     def has_spelling(annotation: Any) -> bool:
         return find(annotation) is not None
@@ -41,7 +50,7 @@ def make_converter(types: Types) -> Converter:
     return converter
 
 
-def _spelling(converter: Converter, types: Types, annotation: Any) -> Spelling | Fields | Late | None:
+def _spelling(converter: Converter, types: Types, annotation: Any, validates: bool) -> Spelling | Fields | Late | None:
     if underlying(annotation) is not annotation:
         return Late(converter, annotation)
     if entry := types.find(annotation):
@@ -57,7 +66,7 @@ def _spelling(converter: Converter, types: Types, annotation: Any) -> Spelling |
             if issubclass(annotation, cls):
                 return spelling
     if shape := shape_in(annotation):
-        return Fields(converter, annotation, shape)
+        return Fields(converter, annotation, shape, validates)
     if items := items_of(annotation):
         return containers.collection(converter, annotation, items)
     if entries := entries_of(annotation):
@@ -68,3 +77,7 @@ def _spelling(converter: Converter, types: Types, annotation: Any) -> Spelling |
 def _hook_for_subclasses(read: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
     """An enum that derives from str or int gets that class's hook."""
     return lambda data, wanted: wanted(read(data))
+
+
+def _hook_for_typed_dict(hook: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda data, wanted: hook(without_unset(data), wanted)

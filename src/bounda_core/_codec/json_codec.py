@@ -41,6 +41,10 @@ class JsonCodec(Codec):
         cls = type(message)
         return self._wiring.versions.name_of(cls), self._write(message, cls)
 
+    def write_event(self, event: Any) -> tuple[tuple[str, str], Any]:
+        text, as_read = self._round_trip(event, type(event))
+        return (self._wiring.versions.name_of(type(event)), text), as_read
+
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)
         if reader is None:
@@ -109,9 +113,9 @@ class JsonCodec(Codec):
         rejection = fields["rejection"] and self._read_rejection(ref, *fields["rejection"])
         return Decision(command, fields["version"], fields["recorded"], rejection)
 
-    def write_row(self, table: Table, key: str, row: Any) -> str:
+    def write_row(self, table: Table, key: str, row: Any) -> tuple[str, Any]:
         self.check_key(key)
-        return self._write(row, table.row)
+        return self._round_trip(row, table.row)
 
     def read_row(self, table: Table, data: str) -> Any:
         return self._read(data, table.row, f"row of the {table.name} (app.rebuild makes new ones)")
@@ -163,8 +167,11 @@ class JsonCodec(Codec):
         return self._write(value, type(value))
 
     def _write(self, value: Any, annotation: Any) -> str:
+        return self._round_trip(value, annotation)[0]
+
+    def _round_trip(self, value: Any, annotation: Any) -> tuple[str, Any]:
         try:
-            return self._texts.dump(value, annotation)
+            return self._texts.round_trip(value, annotation)
         except Unfit as unfit:
             raise self._error(str(unfit)) from unfit.__cause__
 

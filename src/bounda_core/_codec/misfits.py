@@ -1,5 +1,6 @@
 """What is wrong with a value or its JSON, and where in it."""
 
+from bounda_core._codec.quoting import Withheld
 from bounda_core._model.values.excerpts import shorten
 
 
@@ -26,6 +27,8 @@ def misfit(error: Exception, step: str = "") -> Exception:
         return error
     if isinstance(error, Misfit):
         return Misfit(error.reason, step + error.path, error.error, error.remedy)
+    if isinstance(error, Withheld):
+        return Misfit(str(error), step, error)
     # The validators of attrs put the field and the value after their message.
     message = error.args[0] if len(error.args) > 1 and isinstance(error.args[0], str) else str(error)
     if not (message and type(error) in (ValueError, TypeError)):
@@ -33,3 +36,11 @@ def misfit(error: Exception, step: str = "") -> Exception:
     # A traceback prints its cause in full, and a message may quote the whole value.
     is_short = shorten(str(error)) == str(error)
     return Misfit(shorten(message), step, error if is_short else None)
+
+
+def secret_misfit(error: Exception, what: str, step: str = "") -> Exception:
+    """As `misfit`, without the reason, the rest of the path and the cause, any of which may quote the value."""
+    if isinstance(error, RecursionError):
+        return error
+    remedy = error.remedy if isinstance(error, Misfit) else ""
+    return Misfit(f"the secret value of {what} does not fit its type", step, None, remedy)

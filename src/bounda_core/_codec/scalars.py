@@ -5,11 +5,12 @@ from base64 import b85decode, b85encode
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from bounda_core._model.values.excerpts import brief
+from bounda_core._codec.quoting import quoted
 
 
 class Spelling(NamedTuple):
@@ -20,6 +21,7 @@ class Spelling(NamedTuple):
 
 
 _FOLD = "[fold=1]"
+_IP_CLASSES = (IPv4Interface, IPv6Interface, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 
 def _write_time(value: datetime | time) -> str:
@@ -56,7 +58,7 @@ def _only(cls: type) -> Callable[[Any], Any]:
 
     def read(data: Any) -> Any:
         if not isinstance(data, cls):
-            raise TypeError(f"{brief(data)} is not a {cls.__name__}")
+            raise TypeError(f"{quoted(data)} is not a {cls.__name__}")
         return data
 
     return read
@@ -68,7 +70,25 @@ _text = _only(str)
 def _read_int(data: Any) -> int:
     if isinstance(data, float) and not data.is_integer():
         raise ValueError(f"{data!r} is not a whole number")
-    return int(data)  # The keys of a JSON object are text.
+    value = int(data)
+    # The keys of a JSON object are text. Other text, such as "007", says more than its number.
+    if isinstance(data, str) and str(value) != data:
+        raise ValueError(f"{quoted(data)} would read as {value}")
+    return value
+
+
+def _read_float(data: Any) -> float:
+    value = float(data)
+    if isinstance(data, float) or value == data:
+        return value
+    # Text is a key, an infinity or NaN, or was a Decimal.
+    if not (isinstance(data, str) and (data == repr(value) or Decimal(data) in (value, Decimal(repr(value))))):
+        raise ValueError(f"{quoted(data)} would read as {value!r}")
+    return value
+
+
+def _read_ip(cls: Any) -> Callable[[Any], Any]:
+    return lambda data: cls(_text(data))
 
 
 def unchanged(value: Any) -> Any:
@@ -80,7 +100,7 @@ BUILT_IN: dict[type, Spelling] = {
     str: Spelling(unchanged, _text),
     bool: Spelling(unchanged, _only(bool)),
     int: Spelling(unchanged, _read_int),
-    float: Spelling(lambda value: value if math.isfinite(value) else repr(float(value)), float),
+    float: Spelling(lambda value: value if math.isfinite(value) else repr(float(value)), _read_float),
     bytes: Spelling(lambda value: b85encode(value).decode(), b85decode),
 }
 # A class comes before its base.
@@ -92,5 +112,6 @@ SCALARS: dict[type, Spelling] = {
     Decimal: Spelling(str, lambda data: Decimal(str(data))),
     UUID: Spelling(str, UUID),
     bytearray: Spelling(BUILT_IN[bytes].write, lambda data: bytearray(b85decode(data))),
+    **{cls: Spelling(str, _read_ip(cls)) for cls in _IP_CLASSES},
     type(None): Spelling(unchanged, _only(type(None))),
 }

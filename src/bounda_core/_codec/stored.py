@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from attrs import frozen
 
+from bounda_core._codec.quoting import outline
 from bounda_core._model.declarations.messages import Command, Event, Rejection
 from bounda_core._model.values.excerpts import shorten
 
@@ -30,4 +31,6 @@ class Unreadable(Event, Command):
     data: Any
 
     def __repr__(self) -> str:
-        return f"<{self.name}, stored as {shorten(str(self.data), 200)}>"
+        # Without its class, nothing says which of its fields are secrets.
+        stored = outline(self.data) if isinstance(self.data, str) else f"as {shorten(repr(self.data), 200)}"
+        return f"<{self.name}, stored {stored}>"

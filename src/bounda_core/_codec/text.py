@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
+
+from cattrs import Converter
 
 from bounda_core._codec.converter import make_converter
 from bounda_core._codec.misfits import Misfit, misfit
+from bounda_core._codec.quoting import is_secret, outline
 from bounda_core._codec.spellings import Late, to_text
 from bounda_core._codec.unions import OneOf
 from bounda_core._model.values.equality import same_message, same_value
 from bounda_core._model.values.excerpts import brief, shorten
 from bounda_core._model.values.registered import Types
-from bounda_core._model.values.shapes import field_names, fields_of
+from bounda_core._model.values.shapes import field_names, shape_of
 
 _KEEP_THE_FIELDS = "Keep the fields that were stored, and give each new one a default, or add an upcaster."
 
@@ -24,8 +27,17 @@ class Unfit(Exception):
 class Texts:
     def __init__(self, types: Types) -> None:
         self._types = types
-        self._converter = make_converter(types)
+        self._converter = make_converter(types, validates=False)
         self.spelling: Callable[[Any], Late | OneOf] = lru_cache(maxsize=4096)(self._spelling)
+        # For what an upcaster gives.
+        self.validating: Callable[[Any], Late] = lru_cache(maxsize=4096)(self._validating)
+
+    @cached_property
+    def _validator(self) -> Converter:
+        return make_converter(self._types, validates=True)
+
+    def _validating(self, annotation: Any) -> Late:
+        return Late(self._validator, annotation)
 
     def _spelling(self, annotation: Any) -> Late | OneOf:
         return annotation if isinstance(annotation, OneOf) else Late(self._converter, annotation)
@@ -35,7 +47,10 @@ class Texts:
         return OneOf(self._converter, members)
 
     def dump(self, value: Any, annotation: Any) -> str:
-        """The text of a value, once it has been read back and found the same."""
+        return self.round_trip(value, annotation)[0]
+
+    def round_trip(self, value: Any, annotation: Any) -> tuple[str, Any]:
+        """The text of a value and what that reads as, once the two values have been found the same."""
         try:
             spelling = self.spelling(annotation)
             text = to_text(spelling.write(value))
@@ -57,16 +72,11 @@ class Texts:
                 )
             ) from cause
         if not same:
-            before = fields_of(value)
-            after = fields_of(back) if type(back) is type(value) else {}
-            changed = [
-                f"{name} as {brief(now)}" for name, now in after.items() if not same_value(before.get(name), now)
-            ]
             raise Unfit(
                 f"cannot keep {brief(value)}: it would not come back equal, but with "
-                f"{shorten(', '.join(changed)) or brief(back)}. Annotate each field with the type that it holds."
+                f"{_changes(value, back)}. Annotate each field with the type that it holds."
             )
-        return text
+        return text, back
 
     def load(self, text: str, annotation: Any, what: str) -> Any:
         """`what` names the value in an error."""
@@ -77,6 +87,23 @@ class Texts:
             raise unfit from unfit.__cause__
 
 
+def _changes(value: Any, back: Any) -> str:
+    shape = shape_of(type(value))
+    changed = []
+    if shape and type(back) is type(value):
+        for field in shape.fields:
+            now = getattr(back, field.name, None)
+            if not same_value(getattr(value, field.name, None), now):
+                changed.append(f"{field.name} as {'another value' if is_secret(shape, field) else _shown(now)}")
+    return shorten(", ".join(changed)) or _shown(back)
+
+
+def _shown(back: Any) -> str:
+    """Where a type says too little, an object comes back as a dict, whose `repr` hides none of its fields."""
+    text = brief(back)
+    return f"a {type(back).__name__} that differs" if "{'" in text else text
+
+
 # Finding the spellings of a class takes far longer than using them, so stores share them.
 texts_for: Callable[[Types], Texts] = lru_cache(maxsize=64)(Texts)
 
@@ -84,7 +111,7 @@ texts_for: Callable[[Types], Texts] = lru_cache(maxsize=64)(Texts)
 def unreadable(error: Exception, what: str, text: str, usual_remedy: str) -> Unfit:
     reason, remedy, cause = _explain(error)
     unfit = Unfit(
-        f"holds a {what} that the domain cannot read: {reason}. It is stored as {text[:200]}. {remedy or usual_remedy}"
+        f"holds a {what} that the domain cannot read: {reason}. It is stored {outline(text)}. {remedy or usual_remedy}"
     )
     unfit.__cause__ = cause
     return unfit

@@ -9,6 +9,7 @@ from typing import Any
 from cattrs import Converter
 
 from bounda_core._codec.misfits import Misfit, misfit
+from bounda_core._codec.quoting import quoted
 from bounda_core._codec.scalars import Spelling
 from bounda_core._codec.spellings import Late, is_tagged, read_back, tagged
 from bounda_core._codec.tags import tag_of, tags_meant
@@ -114,5 +115,5 @@ class OneOf:
                 readings.append((value, spelling.write(value) == data))
         fitting = [value for value, exact in readings if exact] or [value for value, _ in readings]
         if not fitting or not all(same_value(value, fitting[0]) for value in fitting):
-            raise Misfit(f"{brief(data)} does not fit exactly one of {self._names}")
+            raise Misfit(f"{quoted(data)} does not fit exactly one of {self._names}")
         return fitting[0]

@@ -4,10 +4,13 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from bounda_core._codec.quoting import Withheld, fields_in, outline, unless_it_quotes
 from bounda_core._codec.text import Texts, Unfit, unreadable
+from bounda_core._codec.unset import carry_over, without_unset
 from bounda_core._model.declarations.upcasters import Upcaster, Versions, name_and_version
 from bounda_core._model.values.annotations import class_of
-from bounda_core._model.values.excerpts import brief, error_text
+from bounda_core._model.values.copies import detached
+from bounda_core._model.values.excerpts import error_text
 from bounda_core._model.values.shapes import shape_of
 
 # Runs a function of the user's with these arguments, and gives its result.
@@ -31,18 +34,24 @@ class Reader(NamedTuple):
         except (ValueError, RecursionError) as error:
             raise unreadable(error, what, text, "Restore it from a backup.") from None
         for upcaster in upcasters:
+            before = data
             try:
-                data = call(upcaster, data)
+                # From a copy, since it may change what it is given, and `before` is still needed.
+                data = call(upcaster, without_unset(detached(data)))
             except Exception as error:
-                raise self._failed(upcaster, f"raised {error_text(error)}", text, "Mend that upcaster.") from error
+                cause = unless_it_quotes(error, [before, json.loads(text)])
+                said = str(cause) if isinstance(cause, Withheld) else error_text(cause)
+                raise self._failed(upcaster, f"raised {said}", text, "Mend that upcaster.") from cause
             if not isinstance(data, dict) and not (isinstance(data, list) and _is_positional(upcaster.cls)):
-                raise self._failed(upcaster, f"returned {brief(data)}", text, "It must return a dict of the fields.")
+                result = "None" if data is None else f"a {type(data).__name__}"
+                raise self._failed(upcaster, f"returned {result}", text, "It must return a dict of the fields.")
+            data = carry_over(before, data)
         try:
-            return texts.spelling(annotation).read(data)
+            return texts.validating(annotation).read(data)
         except Exception as error:
             last = upcasters[-1]
             remedy = (
-                f"{last.name} made {brief(data)} of it, and must give the fields of version {last.version + 1} of "
+                f"{last.name} gave {fields_in(data)}, and must give the fields of version {last.version + 1} of "
                 f"{last.cls.__name__}, each spelled as in JSON."
             )
             unfit = unreadable(error, what, text, remedy)
@@ -51,8 +60,8 @@ class Reader(NamedTuple):
     def _failed(self, upcaster: Upcaster, how: str, text: str, remedy: str) -> Unfit:
         return Unfit(
             f"holds a {self.what} that the domain cannot read: {upcaster.name}, which takes {upcaster.cls.__name__} "
-            f"from version {upcaster.version} to version {upcaster.version + 1}, {how}. It is stored as {text[:200]}. "
-            + remedy
+            f"from version {upcaster.version} to version {upcaster.version + 1}, {how}. "
+            f"It is stored {outline(text)}. {remedy}"
         )
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from bounda_core._codec.codec import Codec, Outcome
 from bounda_core._codec.stored import Decision, Process
+from bounda_core._model.values.copies import detached
 
 if TYPE_CHECKING:
     from bounda_core._codec.upcasting import Reader
@@ -25,25 +26,25 @@ class VersionedCodec(Codec):
     __slots__ = ()
 
     def write_message(self, message: Any) -> tuple[str, Any]:
-        return self._name_of(message), message
+        return self._name_of(message), detached(message)
 
     def _name_of(self, value: Any) -> str:
         return self._wiring.versions.name_of(value.__class__)
 
     def read_message(self, ref: str, name: str, data: Any) -> Any:
         if self._wiring.events.get(name) is data.__class__ and name == self._name_of(data):
-            return data
+            return detached(data)
         return self._upcast(ref, name, data, self.json().message_reader(ref, name))
 
     def _upcast(self, ref: str, name: str, value: Any, reader: "Reader | None") -> Any:
         if reader is None:
             return super().read_message(ref, name, value)
-        return self.json().read_with(reader, self.json().text_of(value)) if reader.upcasters else value
+        return self.json().read_with(reader, self.json().text_of(value)) if reader.upcasters else detached(value)
 
     def write_outcome(self, outcome: Outcome) -> Any:
         if not isinstance(outcome, Decision):
             return outcome
-        named = _NamedDecision(*outcome)
+        named = _NamedDecision(*detached(outcome))
         named.names = self._name_of(outcome.command), self._name_of(outcome.rejection)
         return named
 
@@ -59,12 +60,12 @@ class VersionedCodec(Codec):
         return Decision(command, version, recorded, rejection)
 
     def write_process(self, table: str, process: Process) -> Any:
-        named = _NamedProcess(*process)
+        named = _NamedProcess(detached(process.state), process.completed)
         named.name = self._name_of(process.state)
         return named
 
     def read_process(self, table: str, data: Process) -> Process:
         name = data.name if isinstance(data, _NamedProcess) else type(data.state).__name__
         if (reader := self.json().state_upcasting(table, name)) is None:
-            return data
+            return Process(detached(data.state), data.completed)
         return Process(self.json().read_with(reader, self.json().text_of(data.state)), data.completed)

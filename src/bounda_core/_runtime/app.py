@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, Self, cast
 
-from attrs import evolve
 from typing_extensions import TypeVar
 
 from bounda_core._model.declarations.aggregate import Ref
@@ -15,7 +14,7 @@ from bounda_core._model.declarations.reactions import ProcessManager
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.values.copies import detached
+from bounda_core._model.values.copies import detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock, Duration, SystemClock, Time, to_duration
 from bounda_core._model.wiring.domain import Domain, wiring_of
@@ -160,7 +159,7 @@ class App(Generic[C]):
         events = self._environment.storage.events
         read = self._environment.codec.read_message
         records = events.between(0, events.last()) if ref is None else events.of(ref.key, 0)
-        return [detached(read(record.ref, record.name, record.data)) for record in records]
+        return [read(record.ref, record.name, record.data) for record in records]
 
     def history(self, ref: Ref) -> list[Recorded[Event]]:
         """One instance's events in their envelopes, each with what caused it."""
@@ -168,8 +167,7 @@ class App(Generic[C]):
         environment.wiring.check_ref(ref)
         environment.reads("envelopes")
         records = environment.storage.read(lambda: [*environment.storage.events.of(ref.key, 0)])
-        found = map(environment.codec.recorded, records)
-        return [r if (copy := detached(r.event)) is r.event else evolve(r, event=copy) for r in found]
+        return [detached_record(environment.codec.recorded(record)) for record in records]
 
     def timers(self, ref: Ref | None = None) -> list[Timer]:
         """One instance's pending timers, or everyone's, in firing order."""
@@ -177,8 +175,7 @@ class App(Generic[C]):
         if ref is not None:
             environment.wiring.check_ref(ref)
         records = environment.storage.read(environment.storage.timers.pending, ref and ref.key)
-        timers = map(environment.codec.timer, records)
-        return [t if (copy := detached(t.command)) is t.command else evolve(t, command=copy) for t in timers]
+        return [*map(environment.codec.timer, records)]
 
     def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return cast(T, run_query(self._environment, query, args, kwargs))

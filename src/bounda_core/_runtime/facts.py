@@ -97,7 +97,7 @@ class Observer(Protocol):
         """Something was done."""
 
     def lend(self, value: object, /) -> None:
-        """The function that is running got this state or row, which the store or the app still holds."""
+        """The function that is running got this state or row."""
 
     def read(self, what: Reading, /) -> None:
         """A handler or the app's user looked at something."""

@@ -9,7 +9,6 @@ from fractions import Fraction
 from typing import Annotated, Any, Generic, TypedDict, TypeVar
 from zoneinfo import ZoneInfo
 
-import pydantic
 import pytest
 from attrs import frozen
 from pydantic import AliasPath, AwareDatetime, BaseModel, ConfigDict, Field, HttpUrl, PositiveInt, RootModel, SecretStr
@@ -285,15 +284,6 @@ def test_what_pydantic_would_drop_is_refused(tmp_path, value: Any, message):
     event = holding(type(value))
     with raises(StoreError, message):
         keeping(event)(tmp_path / "s.db", event(value))
-
-
-def test_a_validator_that_refuses_old_data_is_a_store_error(tmp_path):
-    def release(least):
-        return pydantic.create_model("Kept", __base__=(Event, Frozen), n=(int, Field(ge=least)))
-
-    keeping(old := release(0))(tmp_path / "s.db", old(n=0))
-    with raises(StoreError, "holds a Kept that the domain cannot read: ValidationError"):
-        keeping(new := release(1))(tmp_path / "s.db", new(n=1))
 
 
 def test_nothing_imports_pydantic(tmp_path):

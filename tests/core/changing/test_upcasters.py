@@ -240,9 +240,9 @@ def test_an_event_of_a_later_version_is_refused_and_no_subscriber_passes_it(stor
             lambda data: data["ml"],
             "which takes Poured from version 2 to version 3, raised KeyError: 'ml'. It is stored",
         ),
-        (lambda data: None, 'to version 3, returned None. It is stored as {"litres":2}. It must return a dict'),
+        (lambda data: None, "to version 3, returned None. It is stored with the field litres. It must return a dict"),
         (lambda data: data, "required field missing @ $.liquid"),
-        (lambda data: data, "made {'millilitres': 2000} of it, and must give the fields of version 3 of Poured"),
+        (lambda data: data, "gave the field millilitres, and must give the fields of version 3 of Poured"),
     ],
 )
 def test_an_upcaster_that_fails_is_named_with_the_class_and_the_versions(store, function, message):

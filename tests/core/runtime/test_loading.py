@@ -67,8 +67,9 @@ def test_a_replay_holds_up_no_other_writer(store, use, cached):
     assert app.state(book) == list(range(len(app.events(book))))
 
 
-def test_threads_that_need_one_instance_replay_it_once(store):
-    diary = Diary(store)
+@pytest.mark.parametrize("in_place", [False, True])
+def test_threads_that_need_one_instance_replay_it_once(store, in_place):
+    diary = Diary(store, in_place)
     diary.app().send(book := diary.ref("b"), Write(1500))
     app, diary.evolved = diary.app(), 0
     with ThreadPoolExecutor(4) as pool:

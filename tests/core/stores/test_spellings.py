@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import itertools
+import json
 import traceback
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +13,12 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 import pytest
-from attrs import field, frozen, validators
+from attrs import field, frozen, make_class, validators
 from typing_extensions import TypeAliasType
 
+from bounda_core import upcast as upcaster
 from bounda_core._codec.text import Unfit, texts_for
+from bounda_core._codec.upcasting import Reader
 from bounda_core._model.values.registered import NO_TYPES
 from tests.lab import raises
 
@@ -148,17 +151,24 @@ class Line:
     unit: str = field(default="kg", validator=validators.in_(["kg"]))
 
 
+def upcast(text, annotation):
+    """Read the text as an upcaster's result, which is the only JSON that goes through validators."""
+    same = upcaster(Line, version=1)(lambda data: {"it": json.loads(text)})
+    holder = make_class("Holder", {"it": field(type=annotation)})
+    return Reader(holder, "order", (same,)).read("{}", texts_for(NO_TYPES), lambda function, data: function(data))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('[{},{"count":0}]', "ArithmeticError: an order is for one or more @ $[1]"),
-        ('[{"unit":"lb"}]', "'unit' must be in ['kg'] (got 'lb') @ $[0]"),
-        ('[{"unit":1}]', "1 is not a str @ $[0].unit"),
+        ('[{},{"count":0}]', "ArithmeticError: an order is for one or more @ $.it[1]"),
+        ('[{"unit":"lb"}]', "'unit' must be in ['kg'] (got 'lb') @ $.it[0]"),
+        ('[{"unit":1}]', "1 is not a str @ $.it[0].unit"),
     ],
 )
 def test_a_refusal_keeps_its_own_words_and_says_where(text, message):
     with raises(Unfit, message):
-        load(text, list[Line], "order")
+        upcast(text, list[Line])
 
 
 HUGE = "x" * 1_000_000
@@ -171,7 +181,7 @@ HUGE = "x" * 1_000_000
         lambda: dump([HUGE], tuple[str, ...]),
         lambda: dump(HUGE, int | date),
         lambda: dump({HUGE: "a"}, dict[str, int]),
-        lambda: load(f'{{"unit":"{HUGE}"}}', Line, "line"),
+        lambda: upcast(f'{{"unit":"{HUGE}"}}', Line),
         lambda: load(f'{{"{HUGE}":1}}', Line, "line"),
         lambda: load(f'"{HUGE}"', date, "date"),
         lambda: load(f'"{HUGE}"', Term, "term"),

@@ -3,7 +3,8 @@
 import copy
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,10 +21,12 @@ class Field(NamedTuple):
     required: bool
     shown: bool = True
     compared: bool = True
-    # Whether the constructor converts what it is given.
+    # Whether the constructor may convert what it is given.
     converts: bool = False
     # What makes its default, unless that is one fixed value.
     factory: Callable[..., Any] | None = None
+    # Whether its converter is a class, so that it holds one of those, whatever its annotation says.
+    casts: bool = False
 
 
 class Shape(ABC):
@@ -36,6 +39,8 @@ class Shape(ABC):
     mark: ClassVar[str]
     # Whether an instance may hold values under names that its class does not declare.
     is_open = False
+    # Whether an instance has attributes besides its fields that may be assigned, even if it is frozen.
+    has_private_attributes = False
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls
@@ -59,6 +64,11 @@ class Shape(ABC):
     def compares_by_fields(self) -> bool:
         """Whether two instances can only be `==` if each of their compared fields is."""
 
+    @property
+    def derives(self) -> bool:
+        """Whether its constructor runs a hook of the user's, which may give an instance more than its fields."""
+        return False
+
     @abstractmethod
     def default(self, name: str) -> Any:
         """What the constructor would give this field, before any converter. LookupError if only it can tell."""
@@ -78,12 +88,46 @@ class Shape(ABC):
                 object.__setattr__(instance, field.name, values[field.name])
         return instance
 
+    def validate(self, values: Mapping[str, Any]) -> Any:
+        """As `build`, from values of the kind that an instance holds, which its constructor may not take."""
+        return self.build(values)
+
     def build_unchecked(self, values: Mapping[str, Any]) -> Any:
         """A new instance, past its constructor, from a value for every field."""
         instance = self._blank()
         for name, value in values.items():
             object.__setattr__(instance, name, value)
         return instance
+
+    def complete(self, values: Mapping[str, Any]) -> Any:
+        """A new instance with defaults for the fields that `values` lacks, and with all that its class derives.
+
+        No validator can refuse it. A hook may have changed the values.
+        """
+        try:
+            return self.validate(values)
+        except Exception:
+            return self._with_defaults(values)
+
+    def _with_defaults(self, values: Mapping[str, Any]) -> Any:
+        instance = self.build_unchecked(values)
+        for name in self.names:
+            if name not in values:
+                with suppress(LookupError):
+                    object.__setattr__(instance, name, self.default(name))
+        return instance
+
+    def convert(self, name: str, values: Mapping[str, Any]) -> Any:
+        """What the constructor would make of the value of this field."""
+        return getattr(self.validate(values), name)
+
+    def unset(self, instance: Any) -> list[str]:
+        """The fields that were left to their defaults, if this kind of class remembers that."""
+        return []
+
+    def leave_unset(self, instance: Any, names: Iterable[str]) -> None:
+        """Have a new instance remember that just these fields were left to their defaults."""
+        return
 
     def _blank(self) -> Any:
         return self.cls.__new__(self.cls)

@@ -6,6 +6,7 @@ is stored, and read from a cell, as a whole: ask `Types.find` before asking for 
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -46,6 +47,7 @@ class AttrsShape(Shape):
                 compared=bool(field.eq),
                 converts=field.converter is not None,
                 factory=field.default.factory if type(field.default) is attrs.Factory else None,
+                casts=isinstance(field.converter, type),
             )
 
     def default(self, name: str) -> Any:
@@ -53,6 +55,48 @@ class AttrsShape(Shape):
         if default is attrs.NOTHING or (type(default) is attrs.Factory and default.takes_self):
             raise LookupError(name)
         return default.factory() if type(default) is attrs.Factory else default
+
+    @cached_property
+    def derives(self) -> bool:
+        return hasattr(self.cls, "__attrs_post_init__") or self._has_own_constructor
+
+    @cached_property
+    def _has_own_constructor(self) -> bool:
+        return hasattr(self.cls, "__attrs_init__") or hasattr(self.cls, "__attrs_pre_init__")
+
+    def complete(self, values: Mapping[str, Any]) -> Any:
+        if self._has_own_constructor:
+            return super().complete(values)
+        # Step by step, since the constructor would convert the values again, and derive the rest from those.
+        instance = self._with_defaults(values)
+        if self.derives:
+            with suppress(Exception):
+                instance.__attrs_post_init__()
+        return instance
+
+    def _with_defaults(self, values: Mapping[str, Any]) -> Any:
+        instance = self.build_unchecked(values)
+        for field in attrs.fields(self.cls):
+            default = field.default
+            if field.name not in values and default is not attrs.NOTHING:
+                if type(default) is attrs.Factory:
+                    default = default.factory(instance) if default.takes_self else default.factory()
+                object.__setattr__(instance, field.name, _converted(default, field, instance))
+        return instance
+
+    def convert(self, name: str, values: Mapping[str, Any]) -> Any:
+        return _converted(values[name], attrs.fields_dict(self.cls)[name], self.build_unchecked(values))
+
+    def _blank(self) -> Any:
+        instance = self.cls.__new__(self.cls)
+        if self._caches_its_hash:
+            object.__setattr__(instance, _CACHED_HASH, None)
+        return instance
+
+    @cached_property
+    def _caches_its_hash(self) -> bool:
+        code = getattr(self.cls.__hash__, "__code__", None)
+        return code is not None and _CACHED_HASH in code.co_names
 
     @cached_property
     def frozen(self) -> bool:
@@ -65,6 +109,19 @@ class AttrsShape(Shape):
     @cached_property
     def compares_by_fields(self) -> bool:
         return _has_generated_equality(self.cls) and not any(field.eq_key for field in attrs.fields(self.cls))
+
+
+# With cache_hash=True, the constructor sets this attribute and `__hash__` reads it.
+_CACHED_HASH = "_attrs_cached_hash"
+
+
+def _converted(value: Any, field: Any, instance: Any) -> Any:
+    converter = field.converter
+    if converter is None:
+        return value
+    if not hasattr(converter, "takes_field"):
+        return converter(value)
+    return converter.converter(value, *[instance] * converter.takes_self, *[field] * converter.takes_field)
 
 
 def _has_generated_equality(cls: Any) -> bool:
@@ -94,6 +151,7 @@ class DataclassShape(Shape):
                 required=field.init and no_default and field.default_factory is dataclasses.MISSING,
                 shown=field.repr,
                 compared=field.compare,
+                converts=self.derives or hasattr(self.cls, "__pydantic_validator__"),
                 factory=None if field.default_factory is dataclasses.MISSING else field.default_factory,
             )
 
@@ -104,6 +162,15 @@ class DataclassShape(Shape):
         if field.default is dataclasses.MISSING:
             raise LookupError(name)
         return field.default
+
+    @cached_property
+    def derives(self) -> bool:
+        code = getattr(self.cls.__init__, "__code__", None)
+        # pydantic puts a constructor of its own on its dataclasses, which only validates.
+        is_generated = code is not None and (
+            code.co_filename == "<string>" or "__pydantic_validator__" in code.co_names
+        )
+        return hasattr(self.cls, "__post_init__") or not is_generated
 
     @property
     def frozen(self) -> bool:
@@ -140,8 +207,17 @@ class NamedTupleShape(Shape):
     def compares_by_fields(self) -> bool:
         return self.cls.__eq__ is tuple.__eq__
 
+    def build_unchecked(self, values: Mapping[str, Any]) -> Any:
+        return tuple.__new__(self.cls, [values[name] for name in self.names])
+
+    def complete(self, values: Mapping[str, Any]) -> Any:
+        return self.build_unchecked({**self.cls._field_defaults, **values})
+
     def copy(self, instance: Any, values: Mapping[str, Any]) -> Any:
-        return instance._replace(**values)
+        twin = instance._replace(**values)
+        if hasattr(instance, "__dict__"):
+            vars(twin).update(vars(instance))
+        return twin
 
 
 _KINDS: tuple[type[Shape], ...] = (AttrsShape, DataclassShape, NamedTupleShape, PydanticShape)

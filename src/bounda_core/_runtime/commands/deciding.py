@@ -14,7 +14,7 @@ from bounda_core._model.declarations.messages import Command, Event, Rejection, 
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.values.copies import detached, is_immutable
+from bounda_core._model.values.copies import detached
 from bounda_core._model.values.equality import same_message
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.handlers import Decider
@@ -22,6 +22,7 @@ from bounda_core._runtime.commands.states import FarBehind, Loaded, States
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided
 from bounda_core._runtime.invocation import ActiveReaction, Raised, effects_allowed, running
+from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, Origin
 
 NO_CONTEXT: ContextValues = {}
@@ -38,7 +39,7 @@ class Receipt:
 class Write:
     """One write to one instance. The work fills in how it ended."""
 
-    __slots__ = ("events", "evolved", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
+    __slots__ = ("events", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
@@ -48,10 +49,8 @@ class Write:
         self.records: Sequence[EventRecord] = ()
         # If so, nothing is new, and `events` are the first ones again.
         self.repeated = False
-        # For the cache: whether the history was replayed for this write, whether an `evolve` has got the cached
-        # state, and the state after the new events.
+        # For the cache: whether the history was replayed for this write, and the state after the new events.
         self.replayed = False
-        self.evolved = False
         self.loaded: Loaded | None = None
 
     def receipt(self) -> Receipt:
@@ -106,10 +105,6 @@ class Commands:
                 break
             except FarBehind:
                 write.replayed = True
-            except BaseException:
-                if write.evolved:
-                    self._states.forget_if_mutable(ref)
-                raise
             self._states.replay(ref)
         if environment.wake and write.loaded is not None:
             environment.wake()
@@ -172,10 +167,11 @@ class Commands:
         loaded = self._states.load(write.ref, write.replayed)
         write.version = loaded.version
         now = environment.clock.now()
+        arguments = loaded.lend(), detached(command)
         if decider.takes_context:
-            outcome = environment.invoke(decider, None, (loaded.state, command, Context(write.ref.id, now, context)))
+            outcome = environment.invoke(decider, None, (*arguments, Context(write.ref.id, now, context)))
         else:
-            outcome = environment.invoke(decider, None, (loaded.state, command))
+            outcome = environment.invoke(decider, None, arguments)
         if type(outcome) is Raised:
             if not isinstance(outcome.error, Rejection):
                 raise outcome.error
@@ -200,23 +196,24 @@ class Commands:
     ) -> None:
         environment = self._environment
         ref = write.ref
-        state = loaded.state
-        written = []
-        for event in events:
-            if is_immutable(event):
-                write.events.append(event)
-            else:  # The sender may still hold a list that is in the event, and may change one that is in the receipt.
-                write.events.append(detached(event))
-                event = detached(event)
-            write.evolved = True
-            state = self._states.evolve(ref, state, event)
-            written.append(stored_as or environment.codec.write_message(event))
+        try:
+            encoded = [(stored_as, detached(it)) if stored_as else environment.codec.write_event(it) for it in events]
+        except StoreError:
+            # If `evolve` cannot use the event either, its error says more.
+            self._states.after(loaded, map(detached, events))
+            raise
+        written = [stored for stored, _ in encoded]
+        # `evolve` gets each event as a replay will, or the state would be another one after a restart.
+        as_read = [event for _, event in encoded]
+        for_the_sender = [*map(detached, as_read)]
+        evolved = self._states.after(loaded, as_read)
         command_id = command_id or f"{ref.key}@{loaded.version + 1}"
         write.records = environment.storage.events.append(
             ref.key, loaded.version, written, at, command_id, history, origin
         )
-        write.version = loaded.version + len(written)
-        write.loaded = Loaded(ref, write.version, state)
+        write.events = for_the_sender
+        write.version = evolved.version
+        write.loaded = evolved
 
     def record_history(self, ref: Ref, event: Event, stored_as: tuple[str, Any] | None = None) -> Recorded:
         """Append an event that no command decided, and that nothing will react to."""

@@ -3,11 +3,13 @@
 A command needs its instance's latest state inside its write, while other writers wait. So a transaction only folds in
 the few events that a cached state lacks. For anything longer it raises FarBehind, and its caller leaves the
 transaction, has the history replayed, and tries again.
+
+A cached state is never changed. If it can change at all, each `decide`, each run of events and each reader gets a copy.
 """
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from threading import RLock
@@ -19,7 +21,7 @@ from attrs import define
 from bounda_core._model.declarations.aggregate import Ref
 from bounda_core._model.declarations.messages import Event
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.values.copies import is_immutable
+from bounda_core._model.values.copies import Copier
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Invoke, Raised, unwrap
@@ -42,6 +44,22 @@ class Loaded:
     ref: Ref
     version: int
     state: Any
+    # True once it is known that nothing in the state can change, which spares looking through it again.
+    is_constant: bool = False
+
+    def lend(self) -> Any:
+        """The state, for somebody who may do anything to it."""
+        if self.is_constant:
+            return self.state
+        copier = self.copier()
+        state = copier.copy(self.state)
+        self.is_constant = state is self.state and not copier.has_shared
+        return state
+
+    def copier(self) -> Copier:
+        # A class that makes a new state for each instance has no instances that are known by their identity.
+        initial = self.ref.aggregate.declared.initial
+        return Copier(initial if isinstance(initial, type) else None)
 
 
 class FarBehind(Exception):
@@ -61,7 +79,7 @@ class States:
     def current(self, ref: Ref) -> Any:
         environment = self._environment
         environment.wiring.check_ref(ref)
-        state = self.latest(ref).state
+        state = self.latest(ref).lend()
         for observer in environment.observers:
             observer.lend(state)
         return state
@@ -75,7 +93,9 @@ class States:
             except FarBehind:
                 if storage.in_transaction():  # It is the caller's, as when `decide` asks for a state, so it must wait.
                     loaded = self.cache.get(ref.key) or self._initial(ref)
-                    return self._fold(loaded, storage.events.of(ref.key, loaded.version))
+                    with suppress(FarBehind):
+                        return self._fold(loaded, storage.events.of(ref.key, loaded.version))
+                    continue
             self.replay(ref)
             replayed = True
 
@@ -110,50 +130,64 @@ class States:
         page: list[EventRecord] = storage.read(list, islice(records, _EVENTS_IN_A_READ))
         if loaded.version and len(page) <= _MOST_FOLDED_IN_A_TRANSACTION:
             return  # Another thread has done it meanwhile.
-        # An `evolve` may work in place, so no other thread may fold this state until it is back in the cache.
-        self.cache.pop(ref.key, None)
-        try:
+        with suppress(FarBehind):  # Another thread has taken the state. The caller will find that out.
             while page:
-                for record in page:
-                    loaded = self._with(loaded, record)
+                loaded = self._fold(loaded, page)
                 page = storage.read(list, islice(records, _EVENTS_IN_A_READ))
-        except BaseException:
-            if loaded.version and is_immutable(loaded.state):
-                self.keep(loaded)
-            raise
-        self.keep(loaded)
 
     def _fold(self, loaded: Loaded, records: Iterable[EventRecord]) -> Loaded:
-        try:
-            for record in records:
-                loaded = self._with(loaded, record)
-                self.keep(loaded)
-        except BaseException:
-            self.forget_if_mutable(loaded.ref)
-            raise
+        loaded = self.after(loaded, self._events(records))
+        self.keep(loaded)
         return loaded
+
+    def _events(self, records: Iterable[EventRecord]) -> Iterator[Event]:
+        read = self._environment.codec.read_message
+        return (read(record.ref, record.name, record.data) for record in records)
 
     def _initial(self, ref: Ref) -> Loaded:
         environment = self._environment
         environment.codec.keep(ref)
         return Loaded(ref, 0, unwrap(environment.invoke(environment.wiring.initials[ref.aggregate], None, ())))
 
-    def _with(self, loaded: Loaded, record: EventRecord) -> Loaded:
-        event = self._environment.codec.read_message(record.ref, record.name, record.data)
-        return Loaded(loaded.ref, record.version, self.evolve(loaded.ref, loaded.state, event))
+    def after(self, loaded: Loaded, events: Iterable[Event]) -> Loaded:
+        """The state after these events, which nobody else may hold. `loaded` stays as it is, or leaves the cache."""
+        state = loaded.state
+        if not loaded.is_constant:
+            copier = loaded.copier()
+            state = copier.copy(state)
+            if copier.has_shared and loaded.version:
+                self._take(loaded)
+        return self._evolve(loaded, state, events, self._environment.invoke)
 
-    def evolve(self, ref: Ref, state: Any, event: Event) -> Any:
-        environment = self._environment
-        evolver = environment.wiring.evolvers.get(event.__class__)
-        if evolver is None:
-            domain = environment.wiring.name
-            raise StoreError(f"{ref} has recorded {brief(event)}, which the domain {domain} no longer has.")
-        state = environment.invoke(evolver, None, (state, event))
-        if type(state) is Raised:
-            raise state.error
-        if state is None:
-            raise DefinitionError(f"{evolver.label} returned None for {brief(event)}. It must return the next state.")
-        return state
+    def _take(self, loaded: Loaded) -> None:
+        """An `evolve` may change a part that could not be copied, so only one thread may go on from this state."""
+        key = loaded.ref.key
+        if self.cache.get(key) is not loaded or self.cache.pop(key, None) is not loaded:
+            raise FarBehind
+
+    def _evolve(self, loaded: Loaded, state: Any, events: Iterable[Event], invoke: Invoke) -> Loaded:
+        wiring = self._environment.wiring
+        version = loaded.version
+        is_constant = loaded.is_constant
+        for event in events:
+            evolver = wiring.evolvers.get(event.__class__)
+            if evolver is None:
+                raise StoreError(
+                    f"{loaded.ref} has recorded {brief(event)}, which the domain {wiring.name} no longer has."
+                )
+            result = invoke(evolver, None, (state, event))
+            if type(result) is Raised:
+                raise result.error
+            if result is None:
+                raise DefinitionError(
+                    f"{evolver.label} returned None for {brief(event)}. It must return the next state."
+                )
+            # The result may hold a list that others hold too, such as a default, for the next `evolve` to change.
+            copier = Copier()
+            state = copier.copy_new_parts(result, state)
+            is_constant = is_constant and state is result and not copier.has_shared
+            version += 1
+        return Loaded(loaded.ref, version, state, is_constant)
 
     def keep(self, loaded: Loaded) -> None:
         cache = self.cache
@@ -162,17 +196,8 @@ class States:
             with suppress(KeyError):  # Other threads have made room meanwhile.
                 cache.popitem(last=False)
 
-    def forget_if_mutable(self, ref: Ref) -> None:
-        """An `evolve` ran for an event that does not count. If it works in place, it has spoiled the cached state."""
-        loaded = self.cache.get(ref.key)
-        if loaded is not None and not is_immutable(loaded.state):
-            self.cache.pop(ref.key, None)
-
     def from_scratch(self, ref: Ref, invoke: Invoke) -> Any:
         """The state from the first event on, without the cache. The instance must have been loaded."""
         environment = self._environment
-        state = unwrap(invoke(environment.wiring.initials[ref.aggregate], None, ()))
-        for record in environment.storage.events.of(ref.key, 0):
-            event = environment.codec.read_message(record.ref, record.name, record.data)
-            state = unwrap(invoke(environment.wiring.evolvers[event.__class__], None, (state, event)))
-        return state
+        first = Loaded(ref, 0, unwrap(invoke(environment.wiring.initials[ref.aggregate], None, ())))
+        return self._evolve(first, first.lend(), self._events(environment.storage.events.of(ref.key, 0)), invoke).state

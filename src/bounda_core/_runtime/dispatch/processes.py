@@ -6,6 +6,7 @@ from attrs import evolve
 
 from bounda_core._codec.stored import Process
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.copies import detached, detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import Changes
@@ -21,7 +22,7 @@ def for_each_instance(environment: Environment, keyless: Delivery) -> list[Deliv
     recorded = keyless.recorded
     if handler.key is None:
         return [Delivery(handler, recorded, recorded.source.id)]
-    found = unwrap(environment.invoke(handler.key, None, (recorded,)))
+    found = unwrap(environment.invoke(handler.key, None, (detached_record(recorded),)))
     keys = [found] if isinstance(found, str) else () if found is None else found
     if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
         raise TypeError(f"{handler.key.label} must return a str, a list of them or None, not {brief(found)}.")
@@ -56,11 +57,11 @@ def step_process(run: HandlerRun, turn: Changes, earlier: Changes) -> PassedOver
         if completed:
             return PassedOver(delivery, True)
     elif handler.starts:
-        state = unwrap(environment.invoke(handler.initial, None, ()))
+        state = detached(unwrap(environment.invoke(handler.initial, None, ())))
     else:
         return PassedOver(delivery, False)
     ctx = [Reaction(run)] if handler.takes_context else []
-    state = unwrap(environment.invoke(handler, run, (state, delivery.recorded.event, *ctx)))
+    state = unwrap(environment.invoke(handler, run, (state, detached(delivery.recorded.event), *ctx)))
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     data = environment.codec.write_process(handler.table, Process(state, run.completed))

@@ -15,6 +15,7 @@ from attrs import evolve
 from bounda_core._model.declarations.messages import Command
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.timer import Timer
+from bounda_core._model.values.copies import detached, detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY, Subscription
@@ -117,8 +118,8 @@ class Runner:
         for handler in handlers or ():
             if blockers and _is_skipped(Delivery(handler, recorded), blockers):
                 continue
-            arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
-            result = environment.invoke(handler, None, arguments)
+            own = detached_record(recorded)
+            result = rows.run(handler, (rows, own.event, own) if handler.takes_context else (rows, own.event))
             if type(result) is Raised:
                 rows.take_back()
                 delivery = Delivery(handler, recorded)
@@ -272,7 +273,7 @@ class Runner:
         blocks = False
         try:
             if handler.kind == POLICY:
-                event = delivery.recorded.event
+                event = detached(delivery.recorded.event)
                 arguments = (event, Reaction(run)) if handler.takes_context else (event,)
                 returned = environment.invoke(handler, run, arguments)
                 if returned is not None:

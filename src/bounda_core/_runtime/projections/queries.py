@@ -6,6 +6,7 @@ from typing import Any
 
 from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.copies import detached
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import Handler
@@ -31,7 +32,10 @@ def run_query(
     def ask(rows: ReadOnlyRows) -> Any:
         answer = query.function(rows, *args, **kwargs)
         # A generator would otherwise run later, outside the query, on the rows of that time.
-        return iter(list(answer)) if isinstance(answer, Iterator) else answer
+        if isinstance(answer, Iterator):
+            return iter(detached(list(answer)))
+        # Its rows are copies already, but it may also hold a default that every answer would share.
+        return detached(answer)
 
     return environment.storage.read(_answer, environment, table, Handler(ask, query.label))
 

@@ -1,24 +1,31 @@
 """A projection's rows, as its queries and its handlers see them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 from bounda_core._model.declarations.projection import Rows as DeclaredRows
 from bounda_core._model.declarations.projection import Selection, check_fields
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.copies import is_immutable
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.terms import UNKNOWN, term_of
 from bounda_core._model.wiring.cursors import Table
+from bounda_core._model.wiring.handlers import Handler
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.invocation import Raised
+from bounda_core._runtime.projections.held import HeldRows
 from bounda_core._runtime.projections.indexes import term_in
 from bounda_core._runtime.projections.selection import Conditions, Where, check_page, matches
 from bounda_core._stores.protocol import Rows as StoredRows
+from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import ABSENT, NO_TERMS, Terms
 
 _UNTOUCHED: Any = object()
 _KEY = itemgetter(0)
+_ROWS_IN_A_PAGE = 1000
 
 
 class ReadOnlyRows(Selection[Any]):
@@ -36,16 +43,17 @@ class ReadOnlyRows(Selection[Any]):
         self._stored = stored
 
     def get(self, key: str, default: Any = None) -> Any:
-        environment = self._environment
         if not isinstance(key, str):
             return default
         if key in self._written:
             row = self._written[key]
         elif (row := self._stored.get(self.table.name, key)) is not ABSENT:
-            row = environment.codec.read_row(self.table, row)
-        if row is ABSENT:
-            return default
-        for observer in environment.observers:
+            row = self._environment.codec.read_row(self.table, row)
+        return default if row is ABSENT else self._lend(key, row)
+
+    def _lend(self, key: str, row: Any) -> Any:
+        """What the user's function gets for this row."""
+        for observer in self._environment.observers:
             observer.lend(row)
         return row
 
@@ -56,7 +64,13 @@ class ReadOnlyRows(Selection[Any]):
         return row
 
     def __contains__(self, key: Any) -> bool:
-        return self.get(key, ABSENT) is not ABSENT
+        if not isinstance(key, str):
+            return False
+        return (self._written[key] if key in self._written else self._stored.get(self.table.name, key)) is not ABSENT
+
+    def __copy__(self) -> Self:
+        """It is a view, which gives each reader rows of its own."""
+        return self
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._stored.keys(self.table.name))
@@ -65,7 +79,25 @@ class ReadOnlyRows(Selection[Any]):
         return self._stored.count(self.table.name)
 
     def __repr__(self) -> str:
-        return repr(dict(self))
+        return repr(dict(self.items()))
+
+    # The inherited views would ask the store for each row by itself.
+
+    def items(self) -> ItemsView[str, Any]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[Any]:
+        return _Values(self)
+
+    def scan(self) -> Iterator[tuple[str, Any]]:
+        """Every row, a page at a time, so that a reader who stops early or keeps none does not pay for all."""
+        # A store that keeps objects sorts its keys for each page.
+        limit = None if self._environment.storage.keeps_objects else _ROWS_IN_A_PAGE
+        page = self.select((), None, limit)
+        yield from page
+        while len(page) == limit:
+            page = self.select((), page[-1][0], limit)
+            yield from page
 
     def where(self, /, **fields: object) -> Where:
         return Where(self, self.conditions(fields))
@@ -79,13 +111,13 @@ class ReadOnlyRows(Selection[Any]):
         return self.select((), after, limit)
 
     def select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
+        return [(key, self._lend(key, row)) for key, row in self._select(conditions, after, limit)]
+
+    def _select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
         storage = self._environment.storage
         found = islice(self._matching(conditions, after), limit)
         # A handler runs in no transaction, so its index could be dropped between the look at it and its use.
         rows: list[tuple[str, Any]] = storage.read(list, found) if self._stored is storage.rows else list(found)
-        for observer in self._environment.observers:
-            for _, row in rows:
-                observer.lend(row)
         return rows
 
     def _matching(self, conditions: Conditions, after: str | None) -> Iterator[tuple[str, Any]]:
@@ -114,10 +146,32 @@ class ReadOnlyRows(Selection[Any]):
         return stored.scan(name, after)
 
 
-class Rows(ReadOnlyRows, DeclaredRows[Any]):
-    """The stored rows with one batch's writes on top. The writes since `undo` was emptied can be taken back."""
+class _Items(ItemsView[str, Any]):
+    __slots__ = ()
+    _mapping: ReadOnlyRows
 
-    __slots__ = ("_size", "changes", "undo")
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        return self._mapping.scan()
+
+
+class _Values(ValuesView[Any]):
+    __slots__ = ()
+    _mapping: ReadOnlyRows
+
+    def __iter__(self) -> Iterator[Any]:
+        return (row for _, row in self._mapping.scan())
+
+    def __contains__(self, value: object) -> bool:
+        return any(row is value or row == value for row in self)
+
+
+class Rows(ReadOnlyRows, DeclaredRows[Any]):
+    """The stored rows with one batch's writes on top. The writes since `undo` was emptied can be taken back.
+
+    A row that a handler changes in place is written when it returns.
+    """
+
+    __slots__ = ("_held", "_size", "changes", "undo")
     can_change = True
 
     def __init__(self, environment: Environment, table: Table) -> None:
@@ -129,6 +183,51 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
         # The same, as data for the store.
         self.changes: dict[str, Any] = {}
         self.undo: list[tuple[str, Any]] = []
+        # Made when the running handler first has a row that can change.
+        self._held: HeldRows | None = None
+
+    def run(self, handler: Handler, arguments: tuple[Any, ...]) -> Any:
+        """As `invoke`, for one of the projection's handlers."""
+        result = self._environment.invoke(handler, None, arguments)
+        held = self._held
+        if held is None:
+            return result
+        self._held = None
+        if type(result) is not Raised:
+            try:
+                held.finish(handler.label)
+            except (StoreError, DefinitionError) as error:
+                return Raised(error)
+        return result
+
+    def _holding(self) -> HeldRows:
+        self._held = self._held or HeldRows(self._write)
+        return self._held
+
+    def _lend(self, key: str, row: Any) -> Any:
+        if not is_immutable(row):
+            row = self._holding().lend(key, row)
+        for observer in self._environment.observers:
+            observer.lend(row)
+        return row
+
+    def _select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
+        if conditions and self._held:
+            self._held.write_changed()
+        return super()._select(conditions, after, limit)
+
+    def scan(self) -> Iterator[tuple[str, Any]]:
+        """The keys are those of now, since the handler may add rows as it goes, and each row is as it is by then."""
+        for key, row in self._select((), None, None):
+            row = self._written.get(key, row)
+            if row is not ABSENT:
+                yield key, self._lend(key, row)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        # The inherited one gives the default itself, which the handler may be using for every key.
+        if key not in self:
+            self[key] = default
+        return self[key]
 
     def __setitem__(self, key: str, row: Any) -> None:
         table = self.table
@@ -136,12 +235,19 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
             raise TypeError(f"The key of a row must be a str, not {brief(key)}.")
         if not isinstance(row, table.row):
             raise TypeError(f"The rows of this projection are of class {table.row.__name__}, and {brief(row)} is not.")
-        data = self._environment.codec.write_row(table, key, row)
+        self._write(key, row)
+        if not is_immutable(row):
+            self._holding().assigned(key, row)
+        elif self._held:
+            self._held.forget(key)
+
+    def _write(self, key: str, row: Any) -> None:
+        data, as_read = self._environment.codec.write_row(self.table, key, row)
         if self._size is not None and key not in self:
             self._size += 1
         self.undo.append((key, self.changes.get(key, _UNTOUCHED)))
         self.changes[key] = data
-        self._written[key] = row
+        self._written[key] = as_read
 
     def __delitem__(self, key: str) -> None:
         if key not in self:
@@ -150,6 +256,8 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
             self._size -= 1
         self.undo.append((key, self.changes.get(key, _UNTOUCHED)))
         self.changes[key] = self._written[key] = ABSENT
+        if self._held:
+            self._held.forget(key)
 
     def __iter__(self) -> Iterator[str]:
         keys = {*super().__iter__(), *self.changes}

@@ -71,6 +71,10 @@ class Where(Selection[Any]):
     def __len__(self) -> int:
         return len(self._all())
 
+    def __copy__(self) -> "Where":
+        """It is a view, and what it has found is its own."""
+        return self
+
     def __bool__(self) -> bool:
         return bool(self._source.select(self._conditions, None, 1))
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from bounda_core import Event, Recorded
+from bounda_core import Event, Recorded, Ref
 from bounda_core._model.values.copies import is_immutable
 from bounda_core._model.wiring.handlers import Handler
 from bounda_core._model.wiring.wiring import Wiring
@@ -25,7 +25,7 @@ class Purity(Interceptor):
         self._wiring = wiring
         # What the running handler was given that could change, as it was then.
         self.watched: list[tuple[Any, Hashable]] | None = None
-        self._sealed: list[tuple[Recorded, Hashable]] = []
+        self._sealed: list[tuple[Ref, Event, Hashable]] = []
         # By id, the latest values found immutable: one event or state goes to several handlers in a row.
         self._immutable: dict[int, object] = {}
         self.problem: Problem | None = None
@@ -39,6 +39,9 @@ class Purity(Interceptor):
             value = arguments[index]
             if id(value) not in self._immutable and self._can_change(value):
                 watched.append((value, fingerprint(value)))
+                # Each reaction gets a copy of its own, which it may hand to a service.
+                if reaction and isinstance(value, Event):
+                    self._sealed.append((reaction.delivery.recorded.source, *watched[-1]))
         try:
             return proceed(handler, reaction, arguments)
         finally:
@@ -63,7 +66,7 @@ class Purity(Interceptor):
 
     def seal(self, recorded: Recorded) -> None:
         if id(recorded.event) not in self._immutable and self._can_change(recorded.event):
-            self._sealed.append((recorded, fingerprint(recorded.event)))
+            self._sealed.append((recorded.source, recorded.event, fingerprint(recorded.event)))
 
     def _can_change(self, value: object) -> bool:
         if not is_immutable(value):
@@ -99,11 +102,11 @@ class Purity(Interceptor):
             raise problem
 
     def check_events(self) -> None:
-        for recorded, before in self._sealed:
-            if fingerprint(recorded.event) != before:
+        for source, event, before in self._sealed:
+            if fingerprint(event) != before:
                 raise Problem(
-                    f"an event of {recorded.source} was changed in place after it was recorded",
-                    [f"it is now {show(recorded.event)}"],
+                    f"an event of {source} was changed in place after it was recorded",
+                    [f"it is now {show(event)}"],
                     ["it shares a list or a dict with a state or a service: copy that, or hold a tuple"],
                 )
 
