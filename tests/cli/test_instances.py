@@ -62,7 +62,7 @@ def test_an_instance_may_have_nothing(bounda):
     assert bounda.json("history", "Tank/c") == bounda.json("timers", "Tank/c") == []
 
 
-def test_what_the_domain_cannot_read_is_shown_as_it_is_stored(bounda, monkeypatch):
+def test_what_the_domain_cannot_read_is_shown_by_the_names_of_its_fields(bounda, monkeypatch):
     monkeypatch.setenv("BOUNDA_APP", f"{__name__}:emptied")
     assert '<Filled, stored as {"litres":5}>' in bounda("history", "Tank/a", "--reveal")
     assert '<Filled, stored as {"litres":"***"}>' in bounda("history", "Tank/a")

@@ -41,6 +41,10 @@ class JsonCodec(Codec):
         cls = type(message)
         return self._wiring.versions.name_of(cls), self.write_as(message, cls)
 
+    def write_event(self, event: Any) -> tuple[tuple[str, str], Any]:
+        text, as_read = self._round_trip(event, type(event))
+        return (self._wiring.versions.name_of(type(event)), text), as_read
+
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)
         if reader is None:
@@ -120,9 +124,9 @@ class JsonCodec(Codec):
         except StoreError:
             return Unreadable(name, data)
 
-    def write_row(self, table: Table, key: str, row: Any) -> str:
+    def write_row(self, table: Table, key: str, row: Any) -> tuple[str, Any]:
         self.check_key(key)
-        return self.write_as(row, table.row)
+        return self._round_trip(row, table.row)
 
     def read_row(self, table: Table, data: str) -> Any:
         return self._read(data, table.row, f"row of the {table.name} (app.rebuild makes new ones)")
@@ -177,8 +181,11 @@ class JsonCodec(Codec):
         return self.write_as(value, type(value))
 
     def write_as(self, value: Any, annotation: Any) -> str:
+        return self._round_trip(value, annotation)[0]
+
+    def _round_trip(self, value: Any, annotation: Any) -> tuple[str, Any]:
         try:
-            return self._texts.dump(value, annotation)
+            return self._texts.round_trip(value, annotation)
         except Unfit as unfit:
             raise self._error(str(unfit)) from unfit.__cause__
 

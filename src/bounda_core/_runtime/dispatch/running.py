@@ -17,6 +17,7 @@ from bounda_core._model.declarations.messages import Command
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
+from bounda_core._model.values.copies import detached, detached_record
 from bounda_core._model.values.excerpts import brief, printable
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY, Subscription
@@ -152,12 +153,13 @@ class Runner:
         for handler in handlers or ():
             if blockers and _is_skipped(Delivery(handler, recorded), blockers):
                 continue
-            arguments = (rows, recorded.event, recorded) if handler.takes_context else (rows, recorded.event)
+            own = detached_record(recorded)
+            arguments = (rows, own.event, own) if handler.takes_context else (rows, own.event)
             self.running = handler, recorded
             if self.inquest is None:
-                result = environment.invoke(handler, None, arguments)
+                result = rows.run(handler, arguments)
             else:
-                result = self._project_in_an_inquest(self.inquest, Delivery(handler, recorded), arguments)
+                result = self._project_in_an_inquest(self.inquest, rows, Delivery(handler, recorded), arguments)
             failure = result.error if type(result) is Raised else self.row_sizes.refusal(rows)
             if failure is not None:
                 rows.take_back()
@@ -168,11 +170,13 @@ class Runner:
                 environment.tell(Handled(Delivery(handler, recorded)))
         return True
 
-    def _project_in_an_inquest(self, inquest: Inquest, delivery: Delivery, arguments: tuple[Any, ...]) -> Any:
+    def _project_in_an_inquest(
+        self, inquest: Inquest, rows: Rows, delivery: Delivery, arguments: tuple[Any, ...]
+    ) -> Any:
         try:
             if self._is_deadly(inquest, for_blocker(delivery)):
                 return Raised(ProcessDied())
-            return self._environment.invoke(delivery.handler, None, arguments)
+            return rows.run(delivery.handler, arguments)
         finally:
             inquest.end()
 
@@ -347,7 +351,7 @@ class Runner:
             if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery)):
                 raise ProcessDied
             if handler.kind == POLICY:
-                event = delivery.recorded.event
+                event = detached(delivery.recorded.event)
                 arguments = (event, Reaction(run)) if handler.takes_context else (event,)
                 returned = environment.invoke(handler, run, arguments)
                 if returned is not None or run.halt:

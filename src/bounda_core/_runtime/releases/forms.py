@@ -21,6 +21,7 @@ from bounda_core._codec.spellings import to_text
 from bounda_core._codec.tags import tag_of
 from bounda_core._codec.text import texts_for
 from bounda_core._codec.unions import stored_members
+from bounda_core._codec.unset import without_unset
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.annotations import (
     bind,
@@ -53,7 +54,8 @@ def text_of(form: Form) -> str:
 
 
 def as_json(value: Any, annotation: Any, types: Types) -> Any:
-    return json.loads(to_text(texts_for(types).spelling(annotation).write(value)))
+    """Without the names of a model's unset fields, which are no part of a default."""
+    return json.loads(to_text(texts_for(types).spelling(annotation).write(value)), object_hook=without_unset)
 
 
 # Given a function that makes a field's default, and that field's factory: whether the default may differ each time.
