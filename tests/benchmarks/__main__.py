@@ -34,12 +34,12 @@ def against_peer(our_side, peer_side, **how):
 
 def story(folder):
     us, them = against_peer(ours.expiry_story, peer.expiry_story, rounds=61, repeat=100)
-    yield f"the expiry story: {us * 1e6:.0f} us, peer {them * 1e6:.0f} us: {them / us:.1f}x as fast (target 4.8x)"
+    yield f"the expiry story: {us * 1e6:.0f} us, peer {them * 1e6:.0f} us: {them / us:.1f}x as fast (target 5.5x)"
 
 
 def commands(folder):
     us, them = against_peer(partial(ours.commands, 10_000, 100), lambda r: peer.commands(r, 10_000, 100), rounds=11)
-    yield f"commands, drained: {10_000 / us:,.0f}/s, peer {10_000 / them:,.0f}/s: {them / us:.1f}x (target 4x)"
+    yield f"commands, drained: {10_000 / us:,.0f}/s, peer {10_000 / them:,.0f}/s: {them / us:.1f}x (target 5x)"
 
 
 def pytest(folder):

@@ -74,7 +74,8 @@ def test_threads_that_need_one_instance_replay_it_once(store):
     with ThreadPoolExecutor(4) as pool:
         versions = [receipt.version for receipt in pool.map(app.send, [book] * 4, [Write()] * 4)]
     assert (sorted(versions), app.state(book)) == ([1501, 1502, 1503, 1504], list(range(1504)))
-    assert diary.evolved < 1510
+    # Threads may each fold the few events that the others have just added.
+    assert diary.evolved < 1600
 
 
 def test_what_was_recorded_during_a_replay_is_folded_in_before_deciding(store):
