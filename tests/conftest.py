@@ -71,3 +71,11 @@ def clock():
 def boot(store, clock):
     """Starts an app with these parts. Each call is a restart on the same store and clock."""
     return lambda *parts, services=None: App(lab(*parts), clock=clock, store=store, services=services)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, tmp_path):
+    """For `store_at`."""
+    if request.param == "sqlite":
+        return tmp_path / "store.db"
+    return f"{request.getfixturevalue('postgres_url')}#{request.getfixturevalue('schema')}"

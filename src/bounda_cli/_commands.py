@@ -30,6 +30,11 @@ def _duration(context: click.Context, option: click.Parameter, text: str | None)
     return duration
 
 
+def _duration_or_seconds(context: click.Context, option: click.Parameter, text: str) -> timedelta | None:
+    """Supervisors give their own grace periods as a bare number of seconds."""
+    return _duration(context, option, f"{text.strip()}s" if text.strip().replace(".", "", 1).isdecimal() else text)
+
+
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _reveal = click.option("--reveal", is_flag=True, help="Show secrets: a SecretStr, and a field with repr=False.")
 _ids = click.argument("ids", metavar="ID...", type=click.INT, nargs=-1)
@@ -77,22 +82,34 @@ def _command(*examples: str) -> Callable[[Callable[..., Any]], click.Command]:
     callback=_duration,
     help="How often to look for the work of other processes.  [default: 100ms]",
 )
-def worker(name: str | None, poll_interval: timedelta | None) -> None:
+@click.option(
+    "--grace",
+    metavar="DURATION",
+    default="30s",
+    show_default=True,
+    callback=_duration_or_seconds,
+    help="How long to wait for the running handlers after a signal.",
+)
+def worker(name: str | None, poll_interval: timedelta | None, grace: timedelta) -> None:
     """Run the dispatcher until SIGINT or SIGTERM.
 
-    It then lets the running handlers finish, and exits with 0. Any number of workers may run on one store. Killing one
-    loses nothing: the deliveries that it was in the middle of run again.
+    It then lets the running handlers finish, and exits with 0. If one outlasts --grace, it names that and exits with 1.
+    Any number of workers may run on one store. Killing one loses nothing: what it was in the middle of runs again.
     """
-    _worker.work(name, poll_interval)
+    _worker.work(name, poll_interval, grace)
 
 
-@_command("bounda status", "bounda status --check --max-delay 5m", "bounda status --json | jq .failures.parked")
-@click.option("--check", is_flag=True, help="Exit with 1 if anything is blocking or parked.")
+@_command("bounda status", "bounda status --check", "bounda status --json | jq .failures.parked")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Exit with 1 if anything is blocking or parked, has waited for five minutes, or waits for an absent handler.",
+)
 @click.option(
     "--max-delay",
     metavar="DURATION",
     callback=_duration,
-    help="As --check, and also if an event, a timer or a retry has waited longer. This notices that no worker runs.",
+    help="As --check, with this in place of the five minutes.",
 )
 @click.option(
     "--max-lag",
@@ -138,7 +155,8 @@ def failures(name: str | None, id: int | None, handler: str | None, as_json: boo
 @_command("bounda retry 17", "bounda retry --handler send_receipt")
 @_ids
 @click.option("--handler", metavar="NAME", help="Take all of this handler's failures.")
-def retry(name: str | None, ids: tuple[int, ...], handler: str | None) -> None:
+@click.option("--keep-first", is_flag=True, help="Let the calls of earlier runs stand, and drop repeats that differ.")
+def retry(name: str | None, ids: tuple[int, ...], handler: str | None, keep_first: bool) -> None:
     """Make failures due now.
 
     Each gets a fresh count of attempts. A worker runs them; this command does not.
@@ -147,9 +165,9 @@ def retry(name: str | None, ids: tuple[int, ...], handler: str | None) -> None:
         raise click.UsageError("Give either the ID of a failure, or --handler NAME.")
     with visiting(name) as app:
         if handler is None:
-            _failures.retry(app, ids)
+            _failures.retry(app, ids, keep_first)
         else:
-            _failures.retry_all(app, handler)
+            _failures.retry_all(app, handler, keep_first)
 
 
 @_command("bounda skip 17", "bounda skip 17 18 21")
@@ -167,14 +185,15 @@ def skip(name: str | None, ids: tuple[int, ...]) -> None:
 
 @_command("bounda retire send_fax")
 @click.argument("handler", metavar="NAME")
-def retire(name: str | None, handler: str) -> None:
+@click.option("--force", is_flag=True, help="Do it even if events wait for the handler, and give those up.")
+def retire(name: str | None, handler: str, force: bool) -> None:
     """Forget a handler that the domain no longer has.
 
     Its position goes, with all that is set aside for it, and a projection's rows. This cannot be undone, so first stop
     every process whose domain still has it.
     """
     with visiting(name) as app:
-        _failures.retire(app, handler)
+        _failures.retire(app, handler, force)
 
 
 @_command("bounda history Transfer/t-1", "bounda history Transfer/t-1 --json | jq '.[].stored'")

@@ -78,9 +78,11 @@ def _check_handler(operator: Operator, name: str, failing: Iterable[str]) -> Non
         raise Mistake(f"The app has no handler {name!r}. {choices(name, known)}")
 
 
-def _act(operator: Operator, verb: Literal["retry", "skip"], ids: Sequence[int]) -> list[Setback]:
+def _act(
+    operator: Operator, verb: Literal["retry", "skip"], ids: Sequence[int], keep_first: bool = False
+) -> list[Setback]:
     try:
-        return operator.act(verb, ids)
+        return operator.act(verb, ids, keep_first)
     except LookupError as error:
         raise _no_such(*error.args) from None
 
@@ -92,18 +94,18 @@ def _subject(operator: Operator, setback: Setback) -> str:
     return f"{setback.subscriber} on {message_text(event, reveal=False)} from {source}"
 
 
-def retry(app: App, ids: Sequence[int]) -> None:
+def retry(app: App, ids: Sequence[int], keep_first: bool) -> None:
     operator = Operator(app)
-    for setback in _act(operator, "retry", ids):
+    for setback in _act(operator, "retry", ids, keep_first):
         say(f"Failure {setback.id} is due now: {_subject(operator, setback)}. {_who_runs(operator, setback)}")
 
 
-def retry_all(app: App, handler: str) -> None:
+def retry_all(app: App, handler: str, keep_first: bool) -> None:
     operator = Operator(app)
     setbacks = operator.failing()
     _check_handler(operator, handler, (setback.subscriber for setback in setbacks))
     own = [setback for setback in setbacks if setback.subscriber == handler]
-    if count := operator.retry_those_left([setback.id for setback in own]):
+    if count := operator.retry_those_left([setback.id for setback in own], keep_first):
         say(f"Due now: {counted(count, 'failure')} of {handler}. {_who_runs(operator, own[0])}")
     else:
         say(f"{handler} has no failures.")
@@ -122,13 +124,11 @@ def skip(app: App, ids: Sequence[int]) -> None:
         say(f"Skipped failure {setback.id}: {verb} {_subject(operator, setback)}.")
 
 
-def retire(app: App, name: str) -> None:
+def retire(app: App, name: str, force: bool) -> None:
     operator = Operator(app)
-    count = operator.read(
-        lambda: sum(operator.count_set_aside(it) for it in operator.absent_handlers() if it.name == name)
-    )
+    count = sum(it.waiting for it in operator.read(operator.absent_handlers) if it.name == name)
     try:
-        operator.retire(name)
+        operator.retire(name, force)
     except LookupError as error:
         raise Mistake(str(error)) from None
-    say(f"Retired {name}" + (f", and gave up {counted(count, 'delivery', 'deliveries')}." if count else "."))
+    say(f"Retired {name}" + (f", and gave up {counted(count, 'event')}." if count else "."))

@@ -7,10 +7,12 @@ from typing import Any
 
 from bounda_cli._terminal import counted, say, say_table, span
 from bounda_core import App
-from bounda_core._operator import Operator
+from bounda_core._operator import Operator, public_status
 
 # As `--json` prints it.
 Status = dict[str, Any]
+
+_USUAL_MAX_DELAY = timedelta(minutes=5)
 
 
 def measure(app: App, max_lag: int | None, max_delay: timedelta | None) -> Status:
@@ -25,7 +27,7 @@ def _measure(app: App) -> Status:
     now = app.clock.now()
     last = lag.last_global_position
     setbacks = operator.failing()
-    counts = Counter(found.status if found.status in ("retrying", "parked") else "blocking" for found in setbacks)
+    counts = Counter(map(public_status, setbacks))
     retries = (found.due for found in setbacks if found.status == "retrying" and found.due and found.due <= now)
     return {
         "domain": operator.wiring.name,
@@ -42,9 +44,12 @@ def _measure(app: App) -> Status:
         "failures": {status: counts[status] for status in ("blocking", "retrying", "parked")},
         "overdue_timers": _overdue(now, operator.times_of_due_timers(now)),
         "overdue_retries": _overdue(now, retries),
+        "waiting": _overdue(now, (it.first_failed_at or now for it in setbacks if public_status(it) == "waiting")),
+        "running_long": [{"what": what, "delay": _delay(now, since)} for what, since in operator.slow_deliveries()],
+        "rebuilding": operator.stale_projections(),
         "absent_handlers": [
-            {"name": name, "cursor": cursor, "lag": last - position}
-            for name, cursor, position in operator.absent_handlers()
+            {"name": name, "cursor": cursor, "lag": last - position, "waiting": waiting}
+            for name, cursor, position, waiting in operator.absent_handlers()
         ],
         "new_handlers": operator.new_handlers(),
     }
@@ -61,7 +66,7 @@ def _delay(now: datetime, since: datetime | None) -> float:
 
 
 def _problems(status: Status, max_lag: int | None, max_delay: timedelta | None) -> Iterator[str]:
-    most = float("inf") if max_delay is None else max_delay.total_seconds()
+    most = (max_delay or _USUAL_MAX_DELAY).total_seconds()
     for kind in ("blocking", "parked"):
         if count := status["failures"][kind]:
             yield counted(count, f"{kind} failure")
@@ -71,6 +76,14 @@ def _problems(status: Status, max_lag: int | None, max_delay: timedelta | None) 
     for what, overdue in (("timer", status["overdue_timers"]), ("retry", status["overdue_retries"])):
         if overdue["delay"] > most:
             yield f"a {what} is {_span(overdue['delay'])} overdue"
+    if status["waiting"]["delay"] > most:
+        yield f"a delivery has waited for {_span(status['waiting']['delay'])}"
+    for slow in status["running_long"]:
+        if slow["delay"] > most:
+            yield f"{slow['what']} has been running for {_span(slow['delay'])}"
+    for handler in status["absent_handlers"]:
+        if handler["waiting"]:
+            yield f"{counted(handler['waiting'], 'event waits', 'events wait')} for {handler['name']}, which is absent"
 
 
 def _span(seconds: float) -> str:
@@ -95,6 +108,12 @@ def show(status: Status) -> None:
         f"Events: {status['last_position']}",
         f"Failures: {', '.join(f'{count} {kind}' for kind, count in status['failures'].items())}",
         f"Overdue: {_late(timers, 'timer', 'timers')}, {_late(retries, 'retry', 'retries')}",
+        *_waiting(status["waiting"]),
+        *(f"{it['what']} has been running for {_span(it['delay'])}." for it in status["running_long"]),
+        *(
+            f"{name} has rows of another form, which a worker of this release rebuilds."
+            for name in status["rebuilding"]
+        ),
         *(
             f"The store knows {it['name']} ({it['cursor']}, {counted(it['lag'], 'event')} behind), and the domain "
             "lacks it. Deploy it again, or retire it."
@@ -102,6 +121,12 @@ def show(status: Status) -> None:
         ),
         *(f"The domain has {name}, which the store will know once it is deployed." for name in status["new_handlers"]),
     )
+
+
+def _waiting(waiting: Status) -> Iterator[str]:
+    if waiting["count"]:
+        deliveries = counted(waiting["count"], "delivery", "deliveries")
+        yield f"Waiting for a projection or a newer release: {deliveries} (for up to {_span(waiting['delay'])})"
 
 
 def _late(overdue: Status, one: str, many: str) -> str:

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from bounda_cli._loading import IN_MEMORY
 from bounda_cli._mistakes import Mistake, choices
+from bounda_cli._secrets import message_text
 from bounda_cli._terminal import counted, note, progress, say
 from bounda_core import App, PostgresStore, SQLiteStore
 from bounda_core._operator import Operator, Store, looking
@@ -23,8 +24,10 @@ def rebuild(app: App, name: str) -> None:
     if name not in names:
         raise Mistake(f"The domain {operator.wiring.name} has no projection {name!r}. {choices(name, names)}")
     with progress(f"Rebuilding {name}") as on_progress:
-        rows = operator.rebuild(name, on_progress)
+        rows, skipped = operator.rebuild(name, on_progress)
     say(f"Rebuilt {name}: {counted(rows, 'row')}.")
+    for it in skipped:
+        say(f"Left out, since it was skipped: {message_text(it.event, reveal=False)} from {it.source}.")
 
 
 def copy(app: App, target: str, schema: str | None) -> None:

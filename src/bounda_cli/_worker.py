@@ -3,17 +3,18 @@
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from queue import Empty, SimpleQueue
 
 from bounda_cli._loading import IN_MEMORY, load
-from bounda_cli._terminal import note
+from bounda_cli._terminal import note, span
 from bounda_core._operator import Operator
 
 
-def work(name: str | None, poll_interval: timedelta | None) -> None:
+def work(name: str | None, poll_interval: timedelta | None, grace: timedelta) -> None:
     # Not an Event, whose lock the code that a signal interrupts may be holding.
     signals: SimpleQueue[int] = SimpleQueue()
 
@@ -39,6 +40,13 @@ def work(name: str | None, poll_interval: timedelta | None) -> None:
             lanes = ", ".join(lane or "main" for lane in operator.wiring.lanes)
             _tell(f"Running {operator.wiring.name} on {operator.store!r} as process {os.getpid()}: {lanes}.")
         _tell(f"Got {_wait_for(signals).name}. Stopping once the running handlers have finished.")
+        if left := app.stop(grace):
+            _tell(f"Stopped after {span(grace)}, in the middle of: {'; '.join(left)}. The next worker runs that again.")
+            # Python would wait at its exit for any thread that the handler has started.
+            logging.shutdown()
+            with suppress(OSError):
+                sys.stdout.flush()
+            os._exit(1)
     # Python puts the default handlers back as it shuts down, and a repeated signal would then spoil the exit status.
     _on_signals(signal.SIG_IGN)
     _tell("Stopped.")

@@ -25,16 +25,19 @@ from bounda_core._model.values.times import iso, to_duration
 from bounda_core._model.values.tracebacks import printable_lines, traceback_text
 from bounda_core._model.wiring.cursors import NEXT_SUBSCRIBER
 from bounda_core._model.wiring.domain import wiring_of
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.app import App, runtime_of
 from bounda_core._runtime.backlog import TIMER, event_at
 from bounda_core._runtime.dispatch.lanes import strays
+from bounda_core._runtime.dispatch.watchdog import SlowDelivery, read_slow
 from bounda_core._runtime.environment import withheld_writes
-from bounda_core._runtime.invocation import invoke, unwrap
+from bounda_core._runtime.invocation import invoke
 from bounda_core._runtime.operations import failures
-from bounda_core._runtime.operations.failures import Failure
+from bounda_core._runtime.operations.failures import Failure, public_status
 from bounda_core._runtime.operations.rebuild import rebuild
-from bounda_core._runtime.operations.retiring import absent, retire
+from bounda_core._runtime.operations.retiring import absent, count_waiting, retire
+from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.opening import only_looking
 from bounda_core._stores.protocol import Store, open_store
 from bounda_core._stores.records import EventRecord, Origin, Setback, TimerRecord
@@ -65,6 +68,7 @@ __all__ = [
     "name_and_version",
     "printable",
     "printable_lines",
+    "public_status",
     "same_value",
     "secret_fields",
     "shorten",
@@ -108,6 +112,8 @@ class AbsentHandler(NamedTuple):
     name: str
     cursor: str
     position: int
+    # How many events wait for it.
+    waiting: int
 
 
 class Operator:
@@ -151,11 +157,7 @@ class Operator:
 
     def state_after(self, ref: Ref, records: Iterable[EventRecord]) -> Any:
         """From the initial state, and past every cache."""
-        state = unwrap(invoke(self.wiring.initials[ref.aggregate], None, ()))
-        for record in records:
-            event = self._codec.read_message(record.ref, record.name, record.data)
-            state = self._runtime.states.evolve(ref, state, event)
-        return state
+        return self._runtime.states.fold_afresh(ref, records, invoke)
 
     def event_at(self, position: int) -> EventRecord:
         return event_at(self._environment, position)
@@ -193,15 +195,24 @@ class Operator:
 
     def absent_handlers(self) -> list[AbsentHandler]:
         positions = self._storage.progress.positions()
-        return [AbsentHandler(name, cursor, positions[cursor][name]) for name, cursor in absent(self.wiring, positions)]
+        return [
+            AbsentHandler(name, cursor, positions[cursor][name], count_waiting(self._environment, name, cursor))
+            for name, cursor in absent(self.wiring, positions)
+        ]
+
+    def stale_projections(self) -> list[str]:
+        """Those whose rows have another form than this domain gives them, and so are to be rebuilt."""
+        usable = usable_positions(self._environment, seen := self._storage.overview())
+        stored = seen.positions.get(PROJECTION, {})
+        return [table.projection for table in self.wiring.tables if table.projection in stored.keys() - usable.keys()]
+
+    def slow_deliveries(self) -> list[SlowDelivery]:
+        return sorted(map(read_slow, self._storage.notes.of("slow").values()))
 
     def new_handlers(self) -> list[str]:
         """Those of the domain that the store does not know yet."""
         found = strays(self.wiring, self._storage.progress.positions())
         return [stray.name for stray in found if stray.found_in is None and stray.name != NEXT_SUBSCRIBER]
-
-    def count_set_aside(self, handler: AbsentHandler) -> int:
-        return len(self._storage.backlog.of(handler.cursor, handler.name))
 
     def failing(self) -> list[Setback]:
         """Unlike `App.failures`, it does not read the events that wait behind a blocked cursor."""
@@ -210,29 +221,31 @@ class Operator:
     def failure(self, id: int) -> Failure | None:
         return self.read(failures.find_failure, self._environment, id)
 
-    def retire(self, name: str) -> None:
-        self._storage.write(retire, self._storage, self.wiring, name)
+    def retire(self, name: str, force: bool) -> None:
+        self._storage.write(retire, self._environment, name, force)
 
     def subject_of(self, setback: Setback) -> tuple[Any, Ref]:
         return failures.subject_of(self._environment, setback)
 
-    def act(self, verb: Literal["retry", "skip"], ids: Iterable[int]) -> list[Setback]:
+    def act(self, verb: Literal["retry", "skip"], ids: Iterable[int], keep_first: bool = False) -> list[Setback]:
         """On all of them, which it gives as they were, or else on none: LookupError has the id that is no failure."""
 
         def act_on(id: int) -> Setback:
             try:
-                return (failures.retry if verb == "retry" else failures.skip)(self._environment, id)
+                if verb == "retry":
+                    return failures.retry(self._environment, id, keep_first)
+                return failures.skip(self._environment, id)
             except LookupError:
                 raise LookupError(id) from None
 
         return self._storage.write(lambda: [*map(act_on, dict.fromkeys(ids))])
 
-    def retry_those_left(self, ids: list[int]) -> int:
+    def retry_those_left(self, ids: list[int], keep_first: bool) -> int:
         """Gives how many there were. A worker may have got some through meanwhile."""
 
         def is_retried(id: int) -> bool:
             try:
-                failures.retry(self._environment, id)
+                failures.retry(self._environment, id, keep_first)
             except LookupError:
                 return False
             return True
@@ -242,11 +255,11 @@ class Operator:
 
     # The whole store
 
-    def rebuild(self, projection: str, on_progress: OnProgress) -> int:
-        """Gives the number of its rows."""
+    def rebuild(self, projection: str, on_progress: OnProgress) -> tuple[int, list[Recorded]]:
+        """Gives the number of its rows, and the events that were left out because they were skipped for it."""
         [table] = [table for table in self.wiring.tables if table.projection == projection]
-        rebuild(self._runtime, table, on_progress)
-        return self.read(self._storage.rows.count, table.name)
+        skipped = rebuild(self._runtime, table, on_progress)
+        return self.read(self._storage.rows.count, table.name), skipped
 
     def copy_to(self, target: Store, on_progress: OnProgress) -> dict[str, int]:
         """Gives the number of rows in each table."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,14 @@ from bounda_core._model.values.copies import detached
 from bounda_core._model.values.equality import same_value
 from bounda_core._model.values.excerpts import shorten
 from bounda_core._model.values.shapes import Field, Shape
+
+# While this is set, it says whether another release declares this JSON as the default of a class's field.
+is_default_elsewhere: ContextVar[Callable[[str, str, Any], bool] | None] = ContextVar("is_default", default=None)
+
+_FROM_A_NEWER_RELEASE = (
+    "A newer release wrote it, unless this one has dropped a field. Run that release, or keep the fields that were "
+    "stored, or add an upcaster."
+)
 
 
 class Fields:
@@ -134,8 +143,11 @@ class Fields:
 
     def _may_ignore(self, name: str, item: Any) -> bool:
         """For a stored field that the class lacks."""
-        # A later release may have added an optional field, and been rolled back. A null there loses nothing.
-        return item is None or name == UNSET
+        # A newer release may have added an optional field. A null or its default loses nothing.
+        if item is None or name == UNSET:
+            return True
+        is_default = is_default_elsewhere.get()
+        return is_default is not None and is_default(self._shape.cls.__name__, name, item)
 
     def _validated(self, values: dict[str, Any]) -> Any:
         # A default may be one list for all instances, and an upcaster may put one list in all its results.
@@ -167,4 +179,4 @@ class Fields:
             raise Misfit("required field missing", f".{missing[0]}")
         found = {"required field missing": missing, "extra fields found": extra}
         if problems := [f"{what} ({shorten(', '.join(names))})" for what, names in found.items() if names]:
-            raise Misfit(" and ".join(problems))
+            raise Misfit(" and ".join(problems), remedy="" if missing or self._validates else _FROM_A_NEWER_RELEASE)

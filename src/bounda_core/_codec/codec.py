@@ -32,12 +32,14 @@ class Codec:
     This one is for a store that keeps objects as they are. `call` runs a function of the user's.
     """
 
-    __slots__ = ("_call", "_error", "_json", "_latest", "_refs", "_wiring")
+    __slots__ = ("_call", "_error", "_json", "_latest", "_refs", "_wiring", "is_default_elsewhere")
 
     def __init__(self, wiring: Wiring, error: MakeError, call: Callable[..., Any]) -> None:
         self._wiring = wiring
         self._error = error
         self._call = call
+        # Given a class, a field and its JSON: whether that is the default in another release that shares the store.
+        self.is_default_elsewhere: Callable[[str, str, Any], bool] | None = None
         self._json: JsonCodec | None = None
         self._refs: dict[str, Ref] = {}
         # One event usually goes to the projections, the policies and the process managers in a row.

@@ -3,9 +3,11 @@
 import json
 import sys
 import types
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+from bounda_core._codec.classes import is_default_elsewhere
 from bounda_core._codec.codec import Codec, Outcome
 from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process, Scheduled, Unreadable
@@ -76,10 +78,7 @@ class JsonCodec(Codec):
         return self.read_with(reader, data)
 
     def read_with(self, reader: Reader, text: str) -> Any:
-        try:
-            return reader.read(text, self._texts, self._call)
-        except Unfit as unfit:
-            raise unreadable_data(self._error(str(unfit))) from unfit.__cause__
+        return self._reading(reader.read, text, self._texts, self._call)
 
     def history(self, ref: str, name: str, text: str) -> tuple[Any, tuple[str, Any]]:
         return self.read_message(ref, name, text), (name, text)
@@ -190,7 +189,18 @@ class JsonCodec(Codec):
             raise self._error(str(unfit)) from unfit.__cause__
 
     def _read(self, text: str, annotation: Any, what: str) -> Any:
+        return self._reading(self._texts.load, text, annotation, what)
+
+    def _reading(self, read: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return self._texts.load(text, annotation, what)
+            return read(*arguments)
+        except Unfit:
+            pass
+        # Only now, since asking the other releases takes time, and nearly all data reads without that.
+        token = is_default_elsewhere.set(self.is_default_elsewhere)
+        try:
+            return read(*arguments)
         except Unfit as unfit:
             raise unreadable_data(self._error(str(unfit))) from unfit.__cause__
+        finally:
+            is_default_elsewhere.reset(token)

@@ -12,7 +12,7 @@ from attrs import define
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Handler, Subscription
-from bounda_core._stores.records import EventRecord, Origin, TimerRecord
+from bounda_core._stores.records import CallId, EventRecord, Origin, TimerRecord
 
 
 @define(unsafe_hash=True)
@@ -58,6 +58,11 @@ class Delivery:
         # An event with no salt has only its time to tell it from one in another store.
         text = json.dumps([self.recorded.at.isoformat() if salt is None else salt, self.id, part])
         return str(UUID(bytes=sha256(text.encode()).digest()[:16], version=4))
+
+
+def call_id(maker: str, position: int, ref: str, name: str, ordinal: int) -> CallId:
+    # These ids are stored: a change in their spelling would repeat calls that were made before it.
+    return CallId(position, ref, f"{maker}:{name}#{ordinal}")
 
 
 class Halt(BaseException):

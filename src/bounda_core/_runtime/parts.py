@@ -18,4 +18,4 @@ class Runtime:
         self.timers = Timers(environment, self.commands)
         self.failure_log = FailureLog(environment)
         # What is kept in memory dies with the process.
-        self.deaths = None if environment.storage.keeps_objects else Deaths(environment.storage)
+        self.deaths = None if environment.storage.keeps_objects else Deaths()

@@ -19,8 +19,10 @@ from bounda_core._model.wiring.domain import Domain, wiring_of
 from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._runtime.app import MAX_ITERATIONS, App, runtime_of
 from bounda_core._runtime.backlog import BLOCKING, TIMER, delivery_of, is_queued
-from bounda_core._runtime.dispatch.dispatcher import (
-    Sweep,
+from bounda_core._runtime.dispatch.dispatcher import Sweep
+from bounda_core._runtime.dispatch.lanes import holding
+from bounda_core._runtime.dispatch.reaction import Call
+from bounda_core._runtime.dispatch.ready import (
     blocked_queues,
     due_retry,
     new_events,
@@ -29,8 +31,6 @@ from bounda_core._runtime.dispatch.dispatcher import (
     next_retry,
     positions_of,
 )
-from bounda_core._runtime.dispatch.lanes import holding
-from bounda_core._runtime.dispatch.reaction import Call
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import DueTimers, NewEvents, QueuedDelivery, Unit
 from bounda_core._runtime.environment import TakeTurn, log, make_call

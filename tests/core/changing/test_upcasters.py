@@ -293,7 +293,8 @@ def test_a_renamed_aggregate_is_refused_on_opening_even_if_its_events_were_renam
     App(lab(), store=store).send(a, Fill(2))
     with raises(StoreError, "has Filled events of the aggregate Tank, but the domain Lab has them under Vat"):
         App(later(name="Vat")[0], store=store)
-    assert App(later([], name="Vat")[0], store=store).get_lag().last_global_position == 1
+    with raises(StoreError, "knows the aggregate Tank, which has events. The domain Lab lacks that and brings Vat"):
+        App(later([], name="Vat")[0], store=store)
 
 
 def test_an_optional_field_can_be_rolled_back_until_it_is_used(tmp_path):

@@ -86,5 +86,7 @@ def test_a_handler_of_a_base_class_never_takes_the_key_of_one_that_names_the_ver
     for _ in range(3):
         app.process_until_idle()
         clock.advance("1 minute")
-    assert keys == [("any", "Ear:Bell/b@1"), ("any", "Ear#2:Bell/b@2"), ("loud", "Ear:Bell/b@2")]
+    assert ([name for name, _ in keys], len({key for _, key in keys})) == (["any", "any", "loud"], 3)
+    ids = [recorded.command_id.partition(":send")[0] for recorded in app.history(a)]
+    assert ids == ["Ear:Bell/b@1", "Ear#2:Bell/b@2", "Ear:Bell/b@2"]
     assert app.state(a).level == 3

@@ -110,7 +110,7 @@ def test_skipping_one_key_of_a_list_leaves_the_others_their_event(boot):
     assert [app.process(manager, key) for key in "xyz"] == ["1 2", "2", "1 2"]
 
 
-def test_a_skipped_event_leaves_no_rows_and_a_rebuild_tries_it_again(boot):
+def test_a_skipped_event_leaves_no_rows_even_after_a_rebuild(boot):
     projection = (gauge := Gauge(2)).projection()
     keys = projection.query(lambda rows: list(rows))
     drip(app := boot(projection), a, 1, 2, 3)
@@ -120,7 +120,7 @@ def test_a_skipped_event_leaves_no_rows_and_a_rebuild_tries_it_again(boot):
     assert app.query(keys) == ["1", "3"]
     gauge.refuses.clear()
     app.rebuild(projection)
-    assert app.query(keys) == ["1", "2", "3"]
+    assert app.query(keys) == ["1", "3"]
 
 
 @reactions
@@ -264,7 +264,7 @@ def boot_on_file(tmp_path, clock):
     store.close()
 
 
-def test_an_unreadable_event_blocks_each_cursor_until_one_skip_for_each(boot_on_file):
+def test_an_unreadable_event_blocks_each_subscriber_until_it_is_skipped_for_that(boot_on_file):
     first, second, mail = Gauge(), Gauge(), Gauge()
     parts = Intake, first.policy("first", retry=THRICE), second.policy("second"), mail.policy("mail", lane="mail")
     boot_on_file(Valve, *parts).send(valve, Turn())
@@ -277,6 +277,10 @@ def test_an_unreadable_event_blocks_each_cursor_until_one_skip_for_each(boot_on_
     assert found == [(name, "blocking", "Valve/v") for name in ("Intake", "first", "mail")]
     for failure in app.failures():
         app.skip(failure.id)
+    app.poll()
+    [failure] = app.failures()
+    assert failure.handler == "second"
+    app.skip(failure.id)
     app.process_until_idle()
     assert (app.query(intakes), first.seen, second.seen, mail.seen) == ({"a": 7}, [7], [7], [7])
 

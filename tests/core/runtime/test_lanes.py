@@ -155,7 +155,7 @@ def test_retiring_a_handler_frees_what_waited_behind_it_and_forgets_its_place(bo
     drip(app := boot(gone.policy("gone", retry=ONCE), stays.policy()), a, 1, 2)
     app.process_until_idle()
     drip(app := boot(stays.policy()), a, 3)
-    app.retire("gone")
+    app.retire("gone", force=True)
     app.process_until_idle()
     assert (stays.seen, app.failures()) == ([1, 2, 3], [])
     drip(app := boot(gone.policy("gone"), stays.policy()), a, 4)
@@ -172,7 +172,7 @@ def test_a_retired_projection_that_returns_counts_nothing_twice(boot):
 
 
 def test_only_a_handler_that_the_store_knows_and_the_domain_lacks_can_be_retired(boot):
-    boot(Gauge().policy("gone", lane="mail"))
+    boot(Gauge().policy("gone", lane="mail"), Gauge().policy())
     app = boot(Gauge().policy())
     with raises(LookupError, "The domain Lab still has gauge"):
         app.retire("gauge")

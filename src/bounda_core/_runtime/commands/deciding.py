@@ -165,6 +165,8 @@ class Commands:
         loaded = self._states.load(write.ref, write.replayed)
         write.version = loaded.version
         now = environment.clock.now()
+        if loaded.at is not None and now < loaded.at:  # This clock was set back, or is behind another machine's.
+            now = loaded.at
         arguments = loaded.lend(), detached(command)
         if decider.takes_context:
             outcome = environment.invoke(decider, None, (*arguments, Context(write.ref.id, now, context)))
@@ -214,6 +216,7 @@ class Commands:
         )
         write.events = for_the_sender
         write.version = evolved.version
+        evolved.at = at
         write.loaded = evolved
 
     def record_history(self, ref: Ref, event: Event, stored_as: tuple[str, Any] | None = None) -> Recorded:

@@ -19,7 +19,7 @@ from bounda_core._model.values.differences import differences
 from bounda_core._model.values.equality import same_message, same_value
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Halt
+from bounda_core._runtime.invocation import Halt, call_id
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import CallId
 
@@ -67,11 +67,6 @@ class Series:
     def take(self, ordinal: int) -> None:
         self.place = self.id(ordinal)
         self.free = ordinal + 1
-
-
-def call_id(maker: str, position: int, ref: str, name: str, ordinal: int) -> CallId:
-    # These ids are stored: a change in their spelling would repeat calls that were made before it.
-    return CallId(position, ref, f"{maker}:{name}#{ordinal}")
 
 
 def recall_by_place(environment: Environment, command: Command, series: Series) -> Decision | None:

@@ -11,6 +11,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from threading import RLock
 from typing import Any
@@ -46,6 +47,8 @@ class Loaded:
     state: Any
     # True once it is known that nothing in the state can change, which spares looking through it again.
     is_constant: bool = False
+    # When its last event was recorded.
+    at: datetime | None = None
 
     def lend(self) -> Any:
         """The state, for somebody who may do anything to it."""
@@ -94,7 +97,7 @@ class States:
                 if storage.in_transaction():  # It is the caller's, as when `decide` asks for a state, so it must wait.
                     loaded = self.cache.get(ref.key) or self._initial(ref)
                     with suppress(FarBehind):
-                        return self._fold(loaded, storage.events.of(ref.key, loaded.version))
+                        return self._fold(loaded, [*storage.events.of(ref.key, loaded.version)])
                     continue
             self.replay(ref)
             replayed = True
@@ -135,8 +138,10 @@ class States:
                 loaded = self._fold(loaded, page)
                 page = storage.read(list, islice(records, _EVENTS_IN_A_READ))
 
-    def _fold(self, loaded: Loaded, records: Iterable[EventRecord]) -> Loaded:
+    def _fold(self, loaded: Loaded, records: list[EventRecord]) -> Loaded:
+        at = records[-1].at if records else loaded.at
         loaded = self.after(loaded, self._events(records))
+        loaded.at = at
         self.keep(loaded)
         return loaded
 
@@ -198,6 +203,8 @@ class States:
 
     def from_scratch(self, ref: Ref, invoke: Invoke) -> Any:
         """The state from the first event on, without the cache. The instance must have been loaded."""
-        environment = self._environment
-        first = Loaded(ref, 0, unwrap(invoke(environment.wiring.initials[ref.aggregate], None, ())))
-        return self._evolve(first, first.lend(), self._events(environment.storage.events.of(ref.key, 0)), invoke).state
+        return self.fold_afresh(ref, self._environment.storage.events.of(ref.key, 0), invoke)
+
+    def fold_afresh(self, ref: Ref, records: Iterable[EventRecord], invoke: Invoke) -> Any:
+        first = Loaded(ref, 0, unwrap(invoke(self._environment.wiring.initials[ref.aggregate], None, ())))
+        return self._evolve(first, first.lend(), self._events(records), invoke).state

@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from bounda_core._model.wiring.cursors import MAIN_LANE
 from bounda_core._runtime.dispatch.units import BATCH
+from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Halt
 from bounda_core._stores.protocol import Storage, StoreError
 from bounda_core._stores.records import Setback
@@ -89,29 +90,56 @@ class Inquest:
 class Deaths:
     """What one app's dispatchers share."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self) -> None:
         self._pid = 0
-        self._proven: set[str | None] = set()
-        self._alone = threading.Lock()
+        # The lanes in which this process has got through a sweep.
+        self.proven: set[str | None] = set()
+        self.alone = threading.Lock()
 
-    def must_mark(self, lane: str | None, mark: str | None) -> bool:
-        if self._pid != os.getpid():  # A forked child has proven nothing.
-            self._proven = set()
-            self._alone = threading.Lock()
+    def start_afresh_after_a_fork(self) -> None:
+        if self._pid != os.getpid():
+            self.proven = set()
+            self.alone = threading.Lock()
             self._pid = os.getpid()
-        return mark is not None or lane not in self._proven
 
-    def mark(self, lane: str | None, found: str | None) -> Inquest | None:
-        """Call it with the lane held, before the sweep's first work in it."""
+
+class Marks:
+    """Those of one sweep."""
+
+    def __init__(self, environment: Environment, deaths: Deaths) -> None:
+        self._environment = environment
+        self._deaths = deaths
+        self._inquests: dict[str | None, Inquest | None] = {}
+        self._marked: list[str | None] = []
+
+    def inquest_of(self, lane: str | None) -> Inquest | None:
+        """Call it before each unit. The first of a lane marks that, unless the lane is proven."""
+        if lane not in self._inquests:
+            self._inquests[lane] = self._mark(lane)
+        return self._inquests[lane]
+
+    def _mark(self, lane: str | None) -> Inquest | None:
+        storage = self._environment.storage
+        deploys = self._environment.deploys
+        assert deploys, "a store that outlives its process may be shared"
+        name = note_name(lane)
+        self._deaths.start_afresh_after_a_fork()
+        if name in deploys.notes.slow:  # Left by a worker that died.
+            storage.write(storage.notes.put, "slow", name, None, durable=False)
+        found = deploys.notes.running.get(name)
+        if found is None and lane in self._deaths.proven:
+            return None
+        self._marked.append(lane)
         if found is not None:
-            return Inquest(self._storage, lane, found, self._alone)
-        self._storage.write(self._storage.notes.put, "running", note_name(lane), "{}", durable=False)
+            return Inquest(storage, lane, found, self._deaths.alone)
+        storage.write(storage.notes.put, "running", name, "{}", durable=False)
         return None
 
-    def unmark(self, lane: str | None, is_proven: bool) -> None:
-        # If the store is away, the mark stays. That costs the next holder an inquest, which finds nothing.
+    def remove(self, is_complete: bool) -> None:
+        storage = self._environment.storage
+        # If the store is away, a mark stays. That costs the next holder an inquest, which finds nothing.
         with suppress(StoreError):
-            self._storage.write(self._storage.notes.put, "running", note_name(lane), None, durable=False)
-            if is_proven:
-                self._proven.add(lane)
+            for lane in self._marked:
+                storage.write(storage.notes.put, "running", note_name(lane), None, durable=False)
+                if is_complete:
+                    self._deaths.proven.add(lane)

@@ -1,9 +1,9 @@
-"""The dispatcher: which units of work are ready, the order in which they are done, and their one commit.
+"""The dispatcher: the order in which units of work are done, and their one commit.
 
 All work is a unit (`units.py`) that is run (`running.py`) and then committed. Only the first of each cursor and of
-each queue is ever ready, so order holds whichever of them is done next. What is left is to choose. `Sweep` chooses in
-the documented order, for a drain, a poll and the worker. A held story or a race chooses one unit at a time, and has a
-sweep do it.
+each queue is ever ready (`ready.py`), so order holds whichever of them is done next. What is left is to choose. `Sweep`
+chooses in the documented order, for a drain, a poll and the worker. A held story or a race chooses one unit at a time,
+and has a sweep do it.
 
     sweep   settle; give each blocked queue a try; fire each due timer, and settle after it
     settle  cycles, until one changes nothing
@@ -20,10 +20,20 @@ from attrs import evolve
 from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
-from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer, front_of, is_queued, kept_queue
-from bounda_core._runtime.dispatch.deaths import Inquest, note_name
+from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer, is_queued
+from bounda_core._runtime.dispatch.deaths import Marks
+from bounda_core._runtime.dispatch.kept import next_kept
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
-from bounda_core._runtime.dispatch.running import Runner
+from bounda_core._runtime.dispatch.ready import (
+    blocked_queues,
+    due_retry,
+    due_timers,
+    new_events,
+    next_deferred,
+    positions_of,
+    projected,
+)
+from bounda_core._runtime.dispatch.running import Runner, slowest
 from bounda_core._runtime.dispatch.units import (
     BATCH,
     Changes,
@@ -40,111 +50,12 @@ from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import extend_indexes
 from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.protocol import Storage
-from bounda_core._stores.records import EventRecord, Overview, Setback, TimerRecord
+from bounda_core._stores.records import Overview, Setback, TimerRecord
 
 T = TypeVar("T")
 
 _NOBODY: Mapping[str, int] = {}
 _NO_CHANGES = Changes()
-
-
-# What is ready
-
-
-def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
-    """The store may know subscribers that this domain lacks, and one of ours may be on its way from another lane."""
-    return {name: at for name, at in seen.positions.get(cursor.name, _NOBODY).items() if name in cursor.tracked}
-
-
-def slowest(positions: Mapping[str, int], upto: int) -> int:
-    for position in positions.values():
-        if position < upto:
-            upto = position
-    return upto
-
-
-def new_events(
-    storage: Storage, cursor: Cursor, positions: Mapping[str, int], upto: int, has_backlog: bool = True
-) -> NewEvents:
-    blockers = None
-    if has_backlog:
-        fronts = {front_of(cursor.name, name) for name in positions}
-        blockers = {found.place: found for front in fronts for found in storage.backlog.queue(cursor.name, front)}
-    return NewEvents(cursor, positions, slowest(positions, upto), upto, blockers)
-
-
-def next_event(storage: Storage, cursor: Cursor, positions: Mapping[str, int], last: int) -> EventRecord | None:
-    """The first event that one of these subscribers takes, and has not had."""
-    after = slowest(positions, last)
-    size = 8
-    while after < last:
-        for record in storage.events.between(after, min(last, after + size)):
-            for handler in () if record.history and not cursor.tables else cursor.listeners.get(record.name, ()):
-                if positions.get(handler.name, last) < record.position:
-                    return record
-        after += size
-        size = min(BATCH, 2 * size)
-    return None
-
-
-def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) -> QueuedDelivery | None:
-    """The first of this cursor's queues to come due, of those that do so later than `after`."""
-    setback = storage.backlog.next_due(cursor.name, cursor.subscribers, after)
-    return QueuedDelivery(cursor, setback) if setback else None
-
-
-def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery | None:
-    unit = next_retry(storage, cursor)
-    return unit if unit and unit.setback.due and unit.setback.due <= now else None
-
-
-def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> QueuedDelivery | None:
-    """A delivery that was waiting for a projection, which has now reached its event."""
-    setback = storage.backlog.next_deferred(cursor.name, cursor.subscribers, projected)
-    return QueuedDelivery(cursor, setback) if setback else None
-
-
-def next_kept(environment: Environment, cursor: Cursor) -> QueuedDelivery | None:
-    """The first of the events that another release has kept for this one."""
-    may_be_kept = environment.deploys.notes.may_be_kept if environment.deploys else {}
-    queues = [kept_queue(name, event) for name in cursor.subscribers for event in may_be_kept.get(name, ())]
-    firsts = [environment.storage.backlog.first(cursor.name, queue) for queue in queues]
-    first = min((found for found in firsts if found and found.status == "kept"), default=None)
-    return QueuedDelivery(cursor, first) if first else None
-
-
-def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:
-    """The deliveries that failed, with no retry rule, while their queues caught up. Oldest first."""
-    found = [
-        QueuedDelivery(cursor, setback)
-        for cursor in cursors
-        for status in BLOCKING
-        for setback in storage.backlog.with_status(status, cursor.name)
-        if is_queued(setback) and setback.subscriber in cursor.tracked
-    ]
-    return sorted(found, key=lambda unit: unit.setback.id)
-
-
-def due_timers(storage: Storage, now: datetime, after: TimerRecord | None, most: int) -> list[TimerRecord]:
-    timers = storage.timers.following(after and (after.at, after.serial), most)
-    return [timer for timer in timers if timer.at <= now]
-
-
-def projected(environment: Environment, seen: Overview) -> int:
-    """How far the healthy projections have got, which is as far as a reaction may go."""
-    reached = seen.last
-    deploys = environment.deploys
-    for name in environment.wiring.projection_cursor.subscribers:
-        position = seen.positions.get(PROJECTION, _NOBODY).get(name, 0)
-        if deploys and deploys.is_stale(name, position):
-            continue
-        blockers = environment.storage.backlog.queue(PROJECTION, name) if seen.has_backlog else ()
-        if not any(setback.status in BLOCKING for setback in blockers):
-            reached = min(reached, position)
-    return reached
-
-
-# The order
 
 
 class Sweep:
@@ -178,42 +89,21 @@ class Sweep:
         self._news = 0
         # Whether others have recorded events since the settling began.
         self._has_outsiders = False
-        # While deaths are watched for: the lanes that have had work, whether each is marked, and its inquest.
-        self._marks: dict[str | None, tuple[bool, Inquest | None]] | None = None
+        self._marks: Marks | None = None
 
     def watched(self, work: Callable[[], T]) -> T:
         """Sweep in such a way that the next dispatcher can tell if this process dies meanwhile."""
         deaths = self._runtime.deaths
         if deaths is None:
             return work()
-        self._marks = {}
+        self._marks = marks = Marks(self._environment, deaths)
         is_complete = False
         try:
             result = work()
             is_complete = not self.runner.stopping
             return result
         finally:
-            marks = self._marks
-            self._marks = None
-            for lane, (is_marked, _) in marks.items():
-                if is_marked:
-                    deaths.unmark(lane, is_complete)
-
-    def _inquest_of(self, lane: str | None) -> Inquest | None:
-        """Call it before each unit. The first of a lane marks that, if it must."""
-        deaths = self._runtime.deaths
-        deploys = self._environment.deploys
-        if self._marks is None or deaths is None or deploys is None:
-            return None
-        if lane not in self._marks:
-            found = deploys.notes.running.get(note_name(lane))
-            must_mark = deaths.must_mark(lane, found)
-            self._marks[lane] = must_mark, None
-            if note_name(lane) in deploys.notes.slow:  # Left by a worker that died.
-                self._storage.write(self._storage.notes.put, "slow", note_name(lane), None, durable=False)
-            if must_mark:
-                self._marks[lane] = True, deaths.mark(lane, found)
-        return self._marks[lane][1]
+            marks.remove(is_complete)
 
     def drain(self) -> None:
         # On a real clock, a timer that keeps re-arming would never let go if the time were read again.
@@ -442,7 +332,7 @@ class Sweep:
         changes = _NO_CHANGES
         runner = self.runner
         if self._marks is not None:
-            runner.inquest = self._inquest_of(MAIN_LANE if isinstance(unit, DueTimers) else unit.cursor.lane)
+            runner.inquest = self._marks.inquest_of(MAIN_LANE if isinstance(unit, DueTimers) else unit.cursor.lane)
         for changes in runner.run(unit):
             runner.running = None
             is_kept = commit(self._environment, unit, changes)
@@ -471,9 +361,6 @@ class Sweep:
         """After a deploy, put each subscriber under the cursor that this domain has it in. Gives the store as it is."""
         move_strays(self._environment, self.lanes, self.waits_for_lanes)
         return self._storage.overview()
-
-
-# The commit
 
 
 def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:

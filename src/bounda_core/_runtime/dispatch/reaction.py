@@ -22,9 +22,9 @@ from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Duration, Time
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER
 from bounda_core._runtime.commands.deciding import Receipt
-from bounda_core._runtime.commands.repeats import Series, call_id
+from bounda_core._runtime.commands.repeats import Series
 from bounda_core._runtime.dispatch.loops import Chain, LoopGuard
-from bounda_core._runtime.invocation import ActiveReaction, Delivery, Halt, unwrap
+from bounda_core._runtime.invocation import ActiveReaction, Delivery, Halt, call_id, unwrap
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord

@@ -4,7 +4,6 @@ Nothing is stored here, though a reaction's calls and a timer's command each com
 A crash is therefore a run that is never committed.
 """
 
-import inspect
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -13,12 +12,10 @@ from typing import Any
 
 from attrs import evolve
 
-from bounda_core._model.declarations.messages import Command
-from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
 from bounda_core._model.values.copies import detached, detached_record
-from bounda_core._model.values.excerpts import brief, printable
+from bounda_core._model.values.excerpts import printable
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY, Subscription
 from bounda_core._runtime import backlog
@@ -30,16 +27,16 @@ from bounda_core._runtime.backlog import (
     failed_try,
     for_blocker,
     for_delivery,
-    for_kept,
     queue_of,
 )
 from bounda_core._runtime.dispatch.deaths import Inquest, ProcessDied
+from bounda_core._runtime.dispatch.kept import take_over, to_keep
 from bounda_core._runtime.dispatch.loops import LoopGuard
 from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.sizes import RowSizes
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
-from bounda_core._runtime.dispatch.verdicts import place_for, verdict_on
+from bounda_core._runtime.dispatch.verdicts import check_returned, is_skipped, place_for, verdict_on
 from bounda_core._runtime.facts import Failed, Handled
 from bounda_core._runtime.invocation import Delivery, Raised, is_failure
 from bounda_core._runtime.parts import Runtime
@@ -145,13 +142,13 @@ class Runner:
             recorded = environment.codec.recorded(record)
         except StoreError as error:
             stand_in = Delivery(table.subscriptions[0], environment.codec.recorded_to_show(record))
-            if _is_skipped(stand_in, blockers) or self._is_none_of_ours(record):
+            if is_skipped(stand_in, blockers) or self._is_none_of_ours(record):
                 return True
             self._fail(changes, stand_in, for_blocker(stand_in), error)
             return False
         rows.undo.clear()
         for handler in handlers or ():
-            if blockers and _is_skipped(Delivery(handler, recorded), blockers):
+            if blockers and is_skipped(Delivery(handler, recorded), blockers):
                 continue
             own = detached_record(recorded)
             arguments = (rows, own.event, own) if handler.takes_context else (rows, own.event)
@@ -210,7 +207,7 @@ class Runner:
                     if turn.durable or turn.processes or turn.unfinished:
                         _add(changes, turn)
                 if kept_for and record.name in kept_for:
-                    changes.unfinished += self._to_keep(unit, record, kept_for[record.name])
+                    changes.unfinished += to_keep(environment, unit, record)
                 reached = record.position
                 if reached < unit.upto and (changes.durable or reached == end or monotonic() > save_at):
                     yield _up_to(reached, changes)
@@ -219,12 +216,6 @@ class Runner:
                     changes = Changes(changes.reached)
                     save_at = monotonic() + _MOST_UNSAVED_SECONDS
         yield _up_to(reached, changes)
-
-    def _to_keep(self, unit: NewEvents, record: EventRecord, takers: frozenset[str]) -> tuple[Unfinished, ...]:
-        """For the subscribers that are about to pass an event which a newer release of them takes."""
-        names = [name for name, at in unit.positions.items() if name in takers and at < record.position]
-        now = self._environment.clock.now()
-        return tuple(Unfinished(None, for_kept(unit.cursor.name, name, record, now)) for name in names)
 
     def _turn(self, unit: NewEvents, record: EventRecord, earlier: Changes) -> Changes:
         """Give one event to the handlers that still need it, on top of what `earlier` turns left uncommitted."""
@@ -239,7 +230,7 @@ class Runner:
                 recorded = self._environment.codec.recorded(record)
             except StoreError as error:
                 stand_in = Delivery(handler, self._environment.codec.recorded_to_show(record))
-                if _is_skipped(stand_in, unit.blockers) or self._is_none_of_ours(record):
+                if is_skipped(stand_in, unit.blockers) or self._is_none_of_ours(record):
                     continue
                 self._fail(turn, stand_in, for_blocker(stand_in), error)
                 break
@@ -264,13 +255,13 @@ class Runner:
             if not is_failure(error):
                 raise
             # With no key there is no queue to set it aside in, so this blocks even under a retry rule.
-            if not _is_skipped(keyless, unit.blockers):
+            if not is_skipped(keyless, unit.blockers):
                 self._fail(turn, keyless, for_blocker(keyless), error)
             return ()
 
     def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
         """Run the delivery, unless it was skipped or must wait behind another in its queue."""
-        if _is_skipped(delivery, blockers):
+        if is_skipped(delivery, blockers):
             return
         known = blockers.get(for_blocker(delivery).place) if blockers else None
         new = for_delivery(delivery, queue_of(delivery))
@@ -295,7 +286,7 @@ class Runner:
         environment = self._environment
         setback = unit.setback
         if setback.part == KEPT_PART:
-            return self._take_over(unit.cursor, setback)
+            return take_over(environment, unit.cursor, setback)
         delivery = delivery_of(environment, setback)
         changes = Changes()
         if delivery is None:
@@ -310,25 +301,6 @@ class Runner:
                 return changes
         turn = partial(self._turn_of_one, delivery, setback)
         return environment.take_turn(turn) if environment.take_turn else turn()
-
-    def _take_over(self, cursor: Cursor, kept: Setback) -> Changes:
-        """Put an event that was kept for this release in the queues of its deliveries."""
-        environment = self._environment
-        record = event_at(environment, kept.position)
-        handlers = [handler for handler in cursor.listeners.get(record.name, ()) if handler.name == kept.subscriber]
-        # In a release that does not take it, a failure of its last try is all that is left to show.
-        changes = Changes(unfinished=() if handlers else (Unfinished(None, kept._replace(status="kept")),))
-        for handler in handlers:
-            try:
-                keyless = Delivery(handler, environment.codec.recorded(record))
-                deliveries = [keyless] if handler.kind == POLICY else for_each_instance(environment, keyless)
-            except Exception as error:
-                changes = Changes()
-                stand_in = Delivery(handler, environment.codec.recorded_to_show(record))
-                self._fail(changes, stand_in, kept, error, "blocking")
-                break
-            changes.unfinished += tuple(Unfinished(each, for_delivery(each, queue_of(each))) for each in deliveries)
-        return changes
 
     def _turn_of_one(self, delivery: Delivery, setback: Setback) -> Changes:
         turn = Changes()
@@ -355,7 +327,7 @@ class Runner:
                 arguments = (event, Reaction(run)) if handler.takes_context else (event,)
                 returned = environment.invoke(handler, run, arguments)
                 if returned is not None or run.halt:
-                    _check_returned(handler, run.result(returned))
+                    check_returned(handler, run.result(returned))
                 passed_over = None
             else:
                 passed_over = step_process(run, turn, earlier)
@@ -433,6 +405,13 @@ class Runner:
             environment.tell(Failed(by, error))
 
 
+def slowest(positions: Mapping[str, int], upto: int) -> int:
+    for position in positions.values():
+        if position < upto:
+            upto = position
+    return upto
+
+
 def moved(positions: Mapping[str, int], reached: int) -> dict[str, int]:
     """Their positions once all have reached this one."""
     moved = {}
@@ -469,26 +448,3 @@ def _blocked(changes: Changes, turn: Changes, blocker: Delivery, cursor: Cursor,
     changes.reached = {**changes.reached, **dict.fromkeys(done, record.position)}
     changes.blocker = blocker
     return changes
-
-
-def _is_skipped(delivery: Delivery, blockers: Blockers | None) -> bool:
-    if not blockers:
-        return False
-    own = for_blocker(delivery)
-    # An event that could not be read was given up for the whole subscriber, even if this release can read it.
-    places = own.place, own._replace(part=0, key=None).place
-    return any(place in blockers and blockers[place].status == "skipped" for place in places)
-
-
-def _check_returned(policy: Subscription, returned: object) -> None:
-    if inspect.iscoroutine(returned):
-        returned.close()
-        raise DefinitionError(
-            f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
-            "was not done. Run it in the policy, with asyncio.run(...)."
-        )
-    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
-        raise DefinitionError(
-            f"{policy.label} returned {brief(returned)}, but nothing sends what a policy returns. "
-            "Call ctx.send instead."
-        )

@@ -1,8 +1,15 @@
-"""Which failures are not for a handler's retry rule to judge, and where each failure is kept."""
+"""What counts as a handler's failure, which failures are not for its retry rule to judge, and where each is kept."""
 
+import inspect
+
+from bounda_core._model.declarations.messages import Command
+from bounda_core._model.errors import DefinitionError
+from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.handlers import Subscription
 from bounda_core._runtime.backlog import for_blocker, for_delivery, is_queued, queue_of
 from bounda_core._runtime.commands.repeats import RepeatDiffers
 from bounda_core._runtime.dispatch.deaths import ProcessDied
+from bounda_core._runtime.dispatch.units import Blockers
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.projections.queries import ProjectionBehind
@@ -41,3 +48,26 @@ def place_for(delivery: Delivery, known: Setback | None, verdict: Status | None)
         return known
     blocks = verdict in ("looping", "deadly") or (verdict is None and delivery.handler.retry is None)
     return for_blocker(delivery) if blocks else for_delivery(delivery, queue_of(delivery))
+
+
+def is_skipped(delivery: Delivery, blockers: Blockers | None) -> bool:
+    if not blockers:
+        return False
+    own = for_blocker(delivery)
+    # An event that could not be read was given up for the whole subscriber, even if this release can read it.
+    places = own.place, own._replace(part=0, key=None).place
+    return any(place in blockers and blockers[place].status == "skipped" for place in places)
+
+
+def check_returned(policy: Subscription, returned: object) -> None:
+    if inspect.iscoroutine(returned):
+        returned.close()
+        raise DefinitionError(
+            f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
+            "was not done. Run it in the policy, with asyncio.run(...)."
+        )
+    if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
+        raise DefinitionError(
+            f"{policy.label} returned {brief(returned)}, but nothing sends what a policy returns. "
+            "Call ctx.send instead."
+        )

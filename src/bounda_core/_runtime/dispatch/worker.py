@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bounda_core._model.wiring.cursors import MAIN_LANE, Table
 from bounda_core._runtime.backlog import BLOCKING, TIMER, for_timer
-from bounda_core._runtime.dispatch.dispatcher import Sweep, new_events, next_retry
+from bounda_core._runtime.dispatch.dispatcher import Sweep
 from bounda_core._runtime.dispatch.lanes import (
     PAUSE_WHILE_ANOTHER_DISPATCHES,
     GivingWay,
@@ -20,6 +20,7 @@ from bounda_core._runtime.dispatch.lanes import (
     strays,
 )
 from bounda_core._runtime.dispatch.loops import WorkerLoopGuard
+from bounda_core._runtime.dispatch.ready import new_events, next_retry
 from bounda_core._runtime.dispatch.running import Runner, describe_running
 from bounda_core._runtime.dispatch.units import Changes, Unit
 from bounda_core._runtime.dispatch.watchdog import Rebuilder, Watchdog

@@ -1,5 +1,7 @@
 """What an app sees to before it accepts a command."""
 
+from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._runtime.backlog import note_skip
 from bounda_core._runtime.dispatch.lanes import register
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.projections.indexes import build_indexes
@@ -28,6 +30,7 @@ def _introduce(environment: Environment) -> None:
 
     storage = environment.storage
     environment.deploys = deploys = Deploys(storage, release_of(environment.wiring, not storage.keeps_objects))
+    environment.codec.is_default_elsewhere = deploys.is_default_elsewhere
     is_new = deploys.own.digest not in deploys.notes.releases
 
     def add() -> None:
@@ -36,6 +39,9 @@ def _introduce(environment: Environment) -> None:
             deploys.refresh()
             check_new_release(environment, deploys)
             storage.notes.put("release", deploys.own.digest, deploys.own.text())
+            # Format 2 forgot a skip once it was passed. Those that it still has are noted for rebuilds.
+            for setback in [*storage.backlog.with_status("skipped", PROJECTION)] if deploys.own.number == 1 else ():
+                note_skip(storage, setback)
 
     if is_new:
         storage.read(check_new_release, environment, deploys)

@@ -7,7 +7,7 @@ another can do right: the events that a newer handler takes, and the rows that a
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bounda_core._model.wiring.cursors import MAIN_LANE
 from bounda_core._model.wiring.handlers import PROJECTION
@@ -56,12 +56,17 @@ class Deploys:
 
     def refresh(self, revision: int | None = None) -> None:
         """`revision` is from the overview that the caller is about to act on."""
-        if revision != self.notes.revision:
-            self.notes = self._storage.read(self._read)
+        if revision is None or revision > self.notes.revision:
+            notes = self._storage.read(self._read)
+            # Another thread may have read a later moment.
+            if notes.revision > self.notes.revision:
+                self.notes = notes
 
     def _read(self) -> Notes:
         stored = self._storage.notes
         revision = self._storage.overview().revision
+        if revision <= self.notes.revision:
+            return self.notes
         known = self.notes.releases
         found = [known.get(name) or read_release(stored.get("release", name) or "") for name in stored.names("release")]
         releases = {release.digest: release for release in sorted(found, key=lambda release: release.number)}
@@ -104,6 +109,16 @@ class Deploys:
         """What a subscriber takes in any release. None if none has described it."""
         takes = [*takes_of(name, kind, self.notes.releases.values())]
         return frozenset().union(*takes) if takes else None
+
+    def is_default_elsewhere(self, cls: str, field: str, data: Any) -> bool:
+        """The store does not say which release wrote a value, so all that give this field a default must agree."""
+        if not self._defaults(cls, field):
+            self.refresh()
+        return self._defaults(cls, field) == {_spelling(data)}
+
+    def _defaults(self, cls: str, field: str) -> set[str]:
+        declared = (release.defaults.get(cls, {}) for release in self.notes.releases.values())
+        return {_spelling(defaults[field]) for defaults in declared if field in defaults}
 
     def has_newer(self) -> bool:
         self.refresh()
@@ -169,6 +184,11 @@ def takes_of(name: str, kind: str, releases: Iterable[Release]) -> Iterable[froz
         subscriber = release.subscribers.get(name)
         if subscriber and subscriber.kind == kind:
             yield subscriber.takes
+
+
+def _spelling(data: Any) -> str:
+    """Equal only for equal JSON, which `==` is not, since 1 is equal to True."""
+    return json.dumps(data, sort_keys=True)
 
 
 def _read_form(text: str) -> RowsForm:

@@ -1,0 +1,96 @@
+"""Finding the units of work that are ready: the first of each cursor and of each queue, and the due timers."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from bounda_core._model.wiring.cursors import Cursor
+from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._runtime.backlog import BLOCKING, front_of, is_queued
+from bounda_core._runtime.dispatch.running import slowest
+from bounda_core._runtime.dispatch.units import (
+    BATCH,
+    NewEvents,
+    QueuedDelivery,
+)
+from bounda_core._runtime.environment import Environment
+from bounda_core._stores.protocol import Storage
+from bounda_core._stores.records import EventRecord, Overview, TimerRecord
+
+_NOBODY: Mapping[str, int] = {}
+
+
+def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
+    """The store may know subscribers that this domain lacks, and one of ours may be on its way from another lane."""
+    return {name: at for name, at in seen.positions.get(cursor.name, _NOBODY).items() if name in cursor.tracked}
+
+
+def new_events(
+    storage: Storage, cursor: Cursor, positions: Mapping[str, int], upto: int, has_backlog: bool = True
+) -> NewEvents:
+    blockers = None
+    if has_backlog:
+        fronts = {front_of(cursor.name, name) for name in positions}
+        blockers = {found.place: found for front in fronts for found in storage.backlog.queue(cursor.name, front)}
+    return NewEvents(cursor, positions, slowest(positions, upto), upto, blockers)
+
+
+def next_event(storage: Storage, cursor: Cursor, positions: Mapping[str, int], last: int) -> EventRecord | None:
+    """The first event that one of these subscribers takes, and has not had."""
+    after = slowest(positions, last)
+    size = 8
+    while after < last:
+        for record in storage.events.between(after, min(last, after + size)):
+            for handler in () if record.history and not cursor.tables else cursor.listeners.get(record.name, ()):
+                if positions.get(handler.name, last) < record.position:
+                    return record
+        after += size
+        size = min(BATCH, 2 * size)
+    return None
+
+
+def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) -> QueuedDelivery | None:
+    """The first of this cursor's queues to come due, of those that do so later than `after`."""
+    setback = storage.backlog.next_due(cursor.name, cursor.subscribers, after)
+    return QueuedDelivery(cursor, setback) if setback else None
+
+
+def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery | None:
+    unit = next_retry(storage, cursor)
+    return unit if unit and unit.setback.due and unit.setback.due <= now else None
+
+
+def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> QueuedDelivery | None:
+    """A delivery that was waiting for a projection, which has now reached its event."""
+    setback = storage.backlog.next_deferred(cursor.name, cursor.subscribers, projected)
+    return QueuedDelivery(cursor, setback) if setback else None
+
+
+def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:
+    """The deliveries that failed, with no retry rule, while their queues caught up. Oldest first."""
+    found = [
+        QueuedDelivery(cursor, setback)
+        for cursor in cursors
+        for status in BLOCKING
+        for setback in storage.backlog.with_status(status, cursor.name)
+        if is_queued(setback) and setback.subscriber in cursor.tracked
+    ]
+    return sorted(found, key=lambda unit: unit.setback.id)
+
+
+def due_timers(storage: Storage, now: datetime, after: TimerRecord | None, most: int) -> list[TimerRecord]:
+    timers = storage.timers.following(after and (after.at, after.serial), most)
+    return [timer for timer in timers if timer.at <= now]
+
+
+def projected(environment: Environment, seen: Overview) -> int:
+    """How far the healthy projections have got, which is as far as a reaction may go."""
+    reached = seen.last
+    deploys = environment.deploys
+    for name in environment.wiring.projection_cursor.subscribers:
+        position = seen.positions.get(PROJECTION, _NOBODY).get(name, 0)
+        if deploys and deploys.is_stale(name, position):
+            continue
+        blockers = environment.storage.backlog.queue(PROJECTION, name) if seen.has_backlog else ()
+        if not any(setback.status in BLOCKING for setback in blockers):
+            reached = min(reached, position)
+    return reached
