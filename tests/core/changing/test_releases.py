@@ -106,13 +106,14 @@ def test_fewer_handlers_another_kind_and_a_retired_name_are_no_renames(store):
 
 def test_the_events_of_an_aggregate_that_is_gone_on_purpose_block_nothing(store):
     drip(App(domain(), store=store), a, 1)
-    Note, noted = release(size=int)[:2]
+    Note, noted, made = release(size=int)
+    Noted = type(App(made).send(noted, Note({"size": 1})).events[0])
     with raises(StoreError, "knows the aggregate Tank, which has events. The domain Lab lacks that and brings Pad"):
         App(domain(aggregates=[noted.aggregate]), store=store)
     Notes = Projection("Notes", row=int)
 
     @Notes.on
-    def count(rows, event: Event):
+    def count(rows, event: Noted):
         rows[str(len(rows))] = 1
 
     app = App(Domain("Lab", aggregates=[noted.aggregate], projections=[Notes], former=["Tank"]), store=store)

@@ -1,6 +1,7 @@
 """A reaction's call is never dropped in silence, and a `command_id` never gives one sender the outcome of another."""
 
 from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
 import pytest
@@ -183,7 +184,7 @@ def test_a_repeated_schedule_keeps_its_first_time_and_is_parked_if_its_command_d
 
 @frozen
 class Hand(Command):
-    thing: object = None
+    thing: Any = None
     password: str = field(default="", repr=False)
 
 

@@ -13,13 +13,13 @@ INSERT INTO "backlog" VALUES(1,'projection','Labels','Labels',1,1,NULL,'Labels:P
 INSERT INTO "backlog" VALUES(2,'policy','Parcel/parked','dispatch',1,1,NULL,'dispatch:Parcel/parked@1','parked',NULL,2,2,'2026-01-01T00:00:00.000000+00:00','ConnectionError: the courier is away','Traceback (most recent call last):
   File "tests/core/stores/format_2.py", line 66, in dispatch
     ctx[Courier](ctx)
-  File "/tmp/gen2.py", line 8, in down
+  File "courier.py", line 8, in down
     def down(ctx): raise ConnectionError("the courier is away")
 ');
 INSERT INTO "backlog" VALUES(3,'policy','Parcel/retrying','dispatch',1,4,NULL,'dispatch:Parcel/retrying@1','retrying','2026-01-01T02:00:00.000000+00:00',1,1,'2026-01-01T01:00:00.000000+00:00','ConnectionError: the courier is away','Traceback (most recent call last):
   File "tests/core/stores/format_2.py", line 66, in dispatch
     ctx[Courier](ctx)
-  File "/tmp/gen2.py", line 8, in down
+  File "courier.py", line 8, in down
     def down(ctx): raise ConnectionError("the courier is away")
 ');
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
