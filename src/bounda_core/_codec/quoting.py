@@ -72,9 +72,11 @@ def fields_in(data: Any) -> str:
 def outline(text: str) -> str:
     """Carries on "It is stored ..."."""
     try:
-        return f"with {fields_in(json.loads(text))}"
+        data = json.loads(text)
     except (ValueError, RecursionError):
         return "as text that does not parse"
+    # The state of a process is inside a tag.
+    return f"with {fields_in(data.get('$value', data) if isinstance(data, dict) else data)}"
 
 
 def withheld(error: Exception) -> Withheld:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from ipaddress import IPv4Network
 from types import MappingProxyType
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, Generic, NamedTuple, TypedDict, TypeVar
 
 import attrs
 import pydantic
@@ -250,6 +250,19 @@ def test_pydantics_own_types_come_back_and_pass_an_upcaster(store, annotation, g
     event = model(it=annotation)
     assert Release(store, event).write(event(it=given)) == Release(store, event).read() == event(it=given)
     assert Release(store, later := model(it=annotation), lambda data: data).read() == later(it=given)
+
+
+def test_a_generic_model_with_no_argument_holds_an_instance_of_its_bound(file):
+    class Pet(Frozen):
+        legs: int = 4
+
+    Kind = TypeVar("Kind", bound=Pet)
+
+    class Cage(Frozen, Generic[Kind]):
+        pets: list[Kind]
+
+    event = kept(it=Cage)
+    assert Release(file, event).write(event(Cage(pets=[Pet()]))).it.pets == [Pet()]
 
 
 def test_a_deque_keeps_its_greatest_length(file):

@@ -402,6 +402,7 @@ def test_items_and_values_scan_the_rows_rather_than_ask_for_each(boot, monkeypat
     app.send(a, Fill(2))
     app.process_until_idle()
     assert rows(lambda rows: list(rows.values())) == [*range(2100), sum(range(2100))]
+    assert dict(rows(lambda rows: rows.items()))["0007"] == 7
     assert rows(lambda rows: (len(rows.items()), 7 in rows.values(), [*rows.items()][7])) == (2101, True, ("0007", 7))
 
 

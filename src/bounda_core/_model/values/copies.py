@@ -10,7 +10,7 @@ import re
 import types
 from array import array
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, MappingView, Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
@@ -61,6 +61,17 @@ def _fixed_parts(cls: Any) -> tuple[str, ...] | None:
     return None if shape.derives and cls.__dictoffset__ else names
 
 
+def is_flat(value: Any) -> bool:
+    """Whether it is a scalar, or a frozen record of scalars, as most values are. It takes no longer for a large one."""
+    names = _fixed_parts(value.__class__)
+    if names is None:
+        return False
+    for name in names:  # noqa: SIM110 - every command comes through here
+        if type(getattr(value, name, value)) not in SCALARS:
+            return False
+    return True
+
+
 def is_immutable(value: Any) -> bool:
     """True only if nothing inside can change."""
     cls = value.__class__
@@ -101,7 +112,15 @@ def _are_immutable(items: Collection[Any]) -> bool:
 
 def detached(value: T) -> T:
     """An equal value, such that a change to either misses the other. What cannot change is not copied."""
-    return value if is_immutable(value) else Copier().copy(value)
+    # This is `is_flat`, spelled out because a command comes through here several times.
+    cls: Any = value.__class__
+    names = _fixed_parts(cls)
+    if names is None:
+        return Copier().copy(value)
+    for name in names:
+        if type(getattr(value, name, value)) not in SCALARS:
+            return value if is_immutable(value) else Copier().copy(value)
+    return value
 
 
 def detached_record(recorded: Recorded[T]) -> Recorded[T]:
@@ -170,6 +189,8 @@ class Copier:
             return cls(self._copy(dict(value)))
         if is_immutable(value) or cls is object or isinstance(value, _CODE):
             return value
+        if isinstance(value, MappingView):  # Its copy would show the same mapping.
+            return self._share(value)
         # Messages are compared by their fields, whatever their class says.
         if not (has_own_equality(cls) or isinstance(value, (Command, Event, self._also or Event))):
             return self._share(value)
@@ -270,7 +291,7 @@ def _attributes(value: object) -> tuple[dict[str, Any], dict[str, Any]]:
 def _may_be_same(value: object, twin: object) -> bool:
     try:
         return same_value(value, twin)
-    except (TypeError, ValueError):  # The `==` of an array gives no plain yes or no.
+    except Exception:  # The `==` of an array gives no plain yes or no.
         return True
 
 

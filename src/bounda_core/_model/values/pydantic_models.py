@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.values.annotations import class_of, is_union, unwrap
+from bounda_core._model.values.annotations import class_of, is_union, underlying, unwrap
 from bounda_core._model.values.fields import Field, Shape
 
 # At run time these are classes of their own, though a field of theirs holds a value of the plain type.
@@ -55,7 +55,7 @@ class PydanticShape(Shape):
         validators = self.cls.__pydantic_decorators__.field_validators.values()
         if any({name, "*"}.intersection(validator.info.fields) for validator in validators):
             return True
-        # A type variable is stored as Any, and only pydantic looks at its bound.
+        # Most type variables are stored as Any, and only pydantic looks at their bounds.
         return any(hasattr(item, "func") for item in field.metadata) or isinstance(field.annotation, typing.TypeVar)
 
     @property
@@ -156,6 +156,9 @@ class PydanticShape(Shape):
         if type(annotation).__name__ == "PydanticRecursiveRef":
             return self.cls
         plain = unwrap(annotation)
+        # pydantic makes an instance of the bound, where a bare type variable would be read as plain JSON.
+        if isinstance(plain, typing.TypeVar) and isinstance(plain.__bound__, type) and self.describes(plain.__bound__):
+            return plain.__bound__ if underlying(plain) is Any else annotation
         if isinstance(plain, type):
             if issubclass(plain, Enum) and self.cls.model_config.get("use_enum_values"):
                 return typing.Literal[tuple(member.value for member in plain)]

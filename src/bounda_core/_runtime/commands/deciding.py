@@ -196,16 +196,20 @@ class Commands:
     ) -> None:
         environment = self._environment
         ref = write.ref
+        written = []
+        # `evolve` gets each event as a replay will, or the state would be another one after a restart.
+        as_read = []
+        for_the_sender = []
         try:
-            encoded = [(stored_as, detached(it)) if stored_as else environment.codec.write_event(it) for it in events]
+            for event in events:
+                stored, event = (stored_as, detached(event)) if stored_as else environment.codec.write_event(event)
+                written.append(stored)
+                as_read.append(event)
+                for_the_sender.append(detached(event))
         except StoreError:
             # If `evolve` cannot use the event either, its error says more.
             self._states.after(loaded, map(detached, events))
             raise
-        written = [stored for stored, _ in encoded]
-        # `evolve` gets each event as a replay will, or the state would be another one after a restart.
-        as_read = [event for _, event in encoded]
-        for_the_sender = [*map(detached, as_read)]
         evolved = self._states.after(loaded, as_read)
         command_id = command_id or f"{ref.key}@{loaded.version + 1}"
         write.records = environment.storage.events.append(

@@ -21,7 +21,7 @@ from attrs import define
 from bounda_core._model.declarations.aggregate import Ref
 from bounda_core._model.declarations.messages import Event
 from bounda_core._model.errors import DefinitionError
-from bounda_core._model.values.copies import Copier
+from bounda_core._model.values.copies import Copier, is_flat
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Invoke, Raised, unwrap
@@ -182,10 +182,14 @@ class States:
                 raise DefinitionError(
                     f"{evolver.label} returned None for {brief(event)}. It must return the next state."
                 )
-            # The result may hold a list that others hold too, such as a default, for the next `evolve` to change.
-            copier = Copier()
-            state = copier.copy_new_parts(result, state)
-            is_constant = is_constant and state is result and not copier.has_shared
+            if is_flat(result):
+                state = result
+                is_constant = True
+            else:
+                # It may hold a list that others hold too, such as a default, for the next `evolve` to change.
+                copier = Copier()
+                state = copier.copy_new_parts(result, state)
+                is_constant = is_constant and state is result and not copier.has_shared
             version += 1
         return Loaded(loaded.ref, version, state, is_constant)
 
