@@ -13,14 +13,12 @@ from bounda_cli._story import command, text
 from bounda_core import _operator
 from bounda_core._operator import Operator
 from bounda_core._runtime.operations import failures
-from bounda_core._stores.sql import tables
 from tests.lab import Fill, Filled, a
 
 
 @pytest.fixture(autouse=True)
 def _small_pages(monkeypatch):
     monkeypatch.setattr(_operator, "_EVENTS_IN_A_READ", 10)
-    monkeypatch.setattr(tables, "PAGE", 10)
     monkeypatch.setattr(_terminal, "_MOST_MEASURED", 10)
     monkeypatch.setattr(command, "_MOST_TRIED", 10)
     monkeypatch.setattr(text, "_MOST_BYTES_IN_MEMORY", 100)
@@ -74,8 +72,10 @@ def test_memory_does_not_grow_with_the_history(app, monkeypatch, arguments):
             finally:
                 tracemalloc.stop()
 
-    record(app, 100)
-    peak()  # It imports what the command needs.
+    # The store has pages of its own, of 1,000 events.
+    monkeypatch.setattr(_operator, "_EVENTS_IN_A_READ", 500)
+    record(app, 1500)
+    assert main(arguments.split()) == 0  # It imports what the command needs.
     short = peak()
     record(app, 1500)
     assert peak() < short + 300_000

@@ -162,8 +162,19 @@ def test_no_report_has_a_secret(pytester, source, option, words):
     assert [MARK in text for text in texts] == [False] * 4
 
 
+def test_an_error_that_goes_on_as_itself_is_masked_in_the_report(pytester):
+    raising = """
+from tests.vault import *
+def test_raises(story):
+    story.given(vault, enrolment(cls=Enrolled)).when(vault, Rotate(MARK + "5"), context={Who: Caller(session=SESSION)})
+"""
+    pytester.makepyfile(SUITE + raising)
+    pytester.runpytest("--bounda-json=report.json").assert_outcomes(passed=1, failed=1)
+    report = (pytester.path / "report.json").read_text()
+    assert ("PermissionError: *** may not put *** for ***" in report, MARK in report) == (True, False)
+
+
 def test_a_scenario_is_told_without_its_secrets(pytester):
-    pytester.makeini("[pytest]\nbounda_domain = tests.vault:Vaults")
-    pytester.makefile(".feature", FEATURE)
-    pytester.runpytest("--bounda-json=report.json").assert_outcomes(passed=1)
+    pytester.makeini("[pytest]\nbounda_domain = tests.vault:Vaults\nbounda_features = .")
+    pytester.runpytest("--bounda-json=report.json", pytester.makefile(".feature", FEATURE)).assert_outcomes(passed=1)
     assert MARK not in (pytester.path / "report.json").read_text()
