@@ -159,20 +159,25 @@ def made():
 
 def app():
     domain, Heap = known or made()
-    app = App(domain, store=SQLiteStore("clinic.db"))
-    app.send(Heap.ref("h"), Add())
-    return app
+    return App(domain, store=SQLiteStore("clinic.db"))
+
+def fill():
+    domain, Heap = made()
+    with App(domain, store=SQLiteStore("clinic.db")) as app:
+        app.send(Heap.ref("h"), Add())
 """
 
 
 def test_an_aggregate_that_no_test_can_import_is_refused(bounda, pytester):
     pytester.makepyfile(heaps=HEADER + LOCAL + "known = None")
+    exec(HEADER + LOCAL + "fill()", {})
     line = "bounda: No test could import Heap. Declare it at the top level of a module.\n"
     assert bounda.run("--app", "heaps:app", "story", "Heap/h") == (2, "", line)
 
 
 def test_a_test_that_fails_is_printed_with_a_warning(bounda, pytester):
     pytester.makepyfile(heaps=HEADER + LOCAL + "known = Heaps, Heap = made()")
+    exec(HEADER + LOCAL + "fill()", {})
     status, out, err = bounda.run("--app", "heaps:app", "story", "Heap/h")
     assert (status, "def test_heap_h():" in out) == (1, True)
     assert err.startswith("bounda: This test fails, and pytest will say more: StoryFailure: ")
