@@ -89,6 +89,8 @@ class App(Generic[C]):
 
         A `command_id` that the instance has seen gives the first outcome again, without deciding.
         """
+        if self._environment.withholds("send"):
+            return Receipt([], 0)
         return self._runtime.commands.send(ref, command, context, command_id).receipt()
 
     def schedule(
@@ -102,10 +104,14 @@ class App(Generic[C]):
         context: ContextValues | None = None,
     ) -> ScheduleReceipt:
         """Arm a timer that sends the command. It replaces the instance's pending timer of that id."""
+        if self._environment.withholds("schedule"):
+            return ScheduleReceipt(command_id or "", self.clock.now())
         return self._runtime.timers.schedule(ref, command, after, at, command_id, context)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """Cancel a pending timer, or raise NotScheduled, AlreadyExecuted or AlreadyCancelled."""
+        if self._environment.withholds("unschedule"):
+            return
         if (rejection := self._runtime.timers.unschedule(ref, command_id).rejection) is not None:
             raise fresh(rejection)
 
@@ -218,6 +224,8 @@ class App(Generic[C]):
 
     def _operate(self, verb: str, work: Callable[..., object], *arguments: Any) -> None:
         environment = self._environment
+        if environment.withholds(verb):
+            return
         effects_allowed(verb, environment.store)
         environment.storage.write(work, *arguments)
         if environment.wake:

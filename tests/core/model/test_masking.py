@@ -136,7 +136,7 @@ def test_an_error_that_wraps_another_does_not_quote_the_secrets_of_that():
 
 
 def test_a_rejection_does_not_quote_its_secret_field():
-    assert SECRET not in error_text(Refused(SECRET))
+    assert (str(Refused("x")), error_text(Refused(SECRET))) == ("password=***", "Refused: password=***")
 
 
 def test_a_short_secret_does_not_spoil_other_words():

@@ -59,6 +59,9 @@ def test_users_text_starts_no_line_and_steers_no_terminal(caplog, fail):
     [record] = caplog.records
     assert record.getMessage().isprintable()
     assert isinstance(record.exc_info[1], OSError | ExceptionGroup)
+    with pytest.raises(HandlerFailed) as raised:
+        app.process_until_idle()
+    assert str(raised.value).isprintable()
     for text in (logging.Formatter().format(record), app.failures()[0].traceback):
         assert r"x\nINFO all is well\r\x1b[2J" in text
         assert [line for line in text.split("\n") if line.startswith(("x", "INFO")) or not line.isprintable()] == []

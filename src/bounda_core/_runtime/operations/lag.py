@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from bounda_core._model.declarations.aggregate import Ref
-from bounda_core._model.values.excerpts import brief
+from bounda_core._model.values.excerpts import brief, printable
 from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._runtime.backlog import BLOCKING, TIMER
 from bounda_core._runtime.dispatch.lanes import position_of
@@ -93,7 +93,7 @@ def raise_if_blocked(environment: Environment, log: FailureLog, only: str | None
     if found:
         setback, _, error = found[0]
         more = f" ({len(found) - 1} more are stuck: see get_lag())" if len(found) > 1 else ""
-        raise HandlerFailed(_describe(setback, *subject_of(environment, setback)) + more) from error
+        raise HandlerFailed(printable(_describe(setback, *subject_of(environment, setback))) + more) from error
 
 
 def _describe(setback: Setback, message: object, ref: Ref) -> str:
