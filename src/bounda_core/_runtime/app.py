@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, Self, cast
 
-from attrs import evolve
 from typing_extensions import TypeVar
 
 from bounda_core._model.declarations.aggregate import Ref
@@ -15,7 +14,7 @@ from bounda_core._model.declarations.reactions import ProcessManager
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
-from bounda_core._model.values.copies import detached
+from bounda_core._model.values.copies import detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock, Duration, SystemClock, Time, to_duration
 from bounda_core._model.wiring.domain import Domain, wiring_of
@@ -34,7 +33,7 @@ from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.memory.store import store_for
 from bounda_core._stores.opening import only_looking
-from bounda_core._stores.protocol import Store
+from bounda_core._stores.protocol import Store, check_timeout
 from bounda_core._stores.records import ABSENT
 
 T = TypeVar("T")
@@ -122,7 +121,7 @@ class App(Generic[C]):
         runtime = self._runtime
         environment = self._environment
         sweep = Sweep(runtime, Runner(runtime, limit))
-        holding(environment, sweep.lanes, True, sweep.drain)
+        holding(environment, sweep.lanes, True, sweep.watched, sweep.drain)
         if sweep.seen.has_backlog:
             environment.storage.read(raise_if_blocked, environment, runtime.failure_log)
         return max(0, sweep.seen.last - sweep.started_at)
@@ -131,7 +130,7 @@ class App(Generic[C]):
         """Run one cycle, then fire the due timers. A failing handler is logged, not raised."""
         if self._may_dispatch():
             sweep = Sweep(self._runtime, Runner(self._runtime))
-            holding(self._environment, sweep.lanes, True, sweep.poll)
+            holding(self._environment, sweep.lanes, True, sweep.watched, sweep.poll)
 
     def _may_dispatch(self) -> bool:
         if self._environment.dispatch_refused:
@@ -160,7 +159,7 @@ class App(Generic[C]):
         events = self._environment.storage.events
         read = self._environment.codec.read_message
         records = events.between(0, events.last()) if ref is None else events.of(ref.key, 0)
-        return [detached(read(record.ref, record.name, record.data)) for record in records]
+        return [read(record.ref, record.name, record.data) for record in records]
 
     def history(self, ref: Ref) -> list[Recorded[Event]]:
         """One instance's events in their envelopes, each with what caused it."""
@@ -168,8 +167,7 @@ class App(Generic[C]):
         environment.wiring.check_ref(ref)
         environment.reads("envelopes")
         records = environment.storage.read(lambda: [*environment.storage.events.of(ref.key, 0)])
-        found = map(environment.codec.recorded, records)
-        return [r if (copy := detached(r.event)) is r.event else evolve(r, event=copy) for r in found]
+        return [detached_record(environment.codec.recorded(record)) for record in records]
 
     def timers(self, ref: Ref | None = None) -> list[Timer]:
         """One instance's pending timers, or everyone's, in firing order."""
@@ -177,8 +175,7 @@ class App(Generic[C]):
         if ref is not None:
             environment.wiring.check_ref(ref)
         records = environment.storage.read(environment.storage.timers.pending, ref and ref.key)
-        timers = map(environment.codec.timer, records)
-        return [t if (copy := detached(t.command)) is t.command else evolve(t, command=copy) for t in timers]
+        return [*map(environment.codec.timer, records)]
 
     def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return cast(T, run_query(self._environment, query, args, kwargs))
@@ -198,20 +195,26 @@ class App(Generic[C]):
         return self._environment.storage.read(measure_lag, self._environment, self._runtime.failure_log)
 
     def failures(self) -> list[failures.Failure]:
-        """Every delivery and timer in the store that is blocking, retrying or parked, oldest first."""
+        """Every delivery and timer in the store that is blocking, retrying, parked or waiting, oldest first."""
         return self._environment.storage.read(failures.list_failures, self._environment)
 
-    def retry(self, id: int) -> None:
-        """Make a failure due now, with a fresh count of attempts. The dispatcher runs it."""
-        self._operate("retry", failures.retry, self._environment, id)
+    def retry(self, id: int, *, keep_first: bool = False) -> None:
+        """Make a failure due now, with a fresh count of attempts. The dispatcher runs it.
+
+        With `keep_first`, the calls of its earlier runs stand, and a repeat that differs from one is dropped.
+        """
+        self._operate("retry", failures.retry, self._environment, id, keep_first)
 
     def skip(self, id: int) -> None:
         """Give up that one delivery, or cancel that timer. The event stays, and other handlers still get it."""
         self._operate("skip", failures.skip, self._environment, id)
 
-    def retire(self, name: str) -> None:
-        """Forget the progress of a handler that the domain no longer has, and all that is set aside for it."""
-        self._operate("retire", retiring.retire, self._environment.storage, self._environment.wiring, name)
+    def retire(self, name: str, *, force: bool = False) -> None:
+        """Forget the progress of a handler that the domain no longer has, and all that is set aside for it.
+
+        StoreError while events wait for it, unless `force` gives those up.
+        """
+        self._operate("retire", retiring.retire, self._environment, name, force)
 
     def _operate(self, verb: str, work: Callable[..., object], *arguments: Any) -> None:
         environment = self._environment
@@ -231,10 +234,16 @@ class App(Generic[C]):
                 self._worker = Worker(self._runtime, seconds, limit)
                 self._worker.start()
 
-    def stop(self) -> None:
-        """End the background threads, if there are any, once the handlers that they are running return."""
-        if self._worker:
-            self._worker.stop()
+    def stop(self, timeout: Duration | float | None = None) -> list[str]:
+        """End the background threads, if there are any, once the handlers that they are running return.
+
+        `timeout`, a duration or seconds, bounds the wait. What still runs then is logged, and named in the result.
+        """
+        if timeout is not None:
+            timeout = (
+                check_timeout(timeout) if isinstance(timeout, int | float) else to_duration(timeout).total_seconds()
+            )
+        return self._worker.stop(timeout) if self._worker else []
 
     def __repr__(self) -> str:
         return f"<App of {self._environment.wiring.name}>"
@@ -243,7 +252,8 @@ class App(Generic[C]):
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop()
+        # A wait that the caller has already given up is not begun again.
+        self.stop(0 if self._worker and self._worker.is_abandoned else None)
         self._environment.store.close()
 
     def _table(self, tables: Mapping[Any, T], part: object, argument: str) -> T:

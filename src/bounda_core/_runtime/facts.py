@@ -26,8 +26,6 @@ class Decided:
     records: Sequence[Recorded]
     rejection: Rejection | None
     repeated: bool
-    # The id of the reaction's call.
-    call: str | None = None
 
 
 @define
@@ -39,7 +37,6 @@ class Armed:
     timer: TimerRecord | None
     replaced: bool
     command: Command
-    call: str | None
 
 
 @define
@@ -97,7 +94,7 @@ class Observer(Protocol):
         """Something was done."""
 
     def lend(self, value: object, /) -> None:
-        """The function that is running got this state or row, which the store or the app still holds."""
+        """The function that is running got this state or row."""
 
     def read(self, what: Reading, /) -> None:
         """A handler or the app's user looked at something."""

@@ -1,5 +1,6 @@
 """Deciding a command: load the state, decide, and append with the version expected, all in one write."""
 
+import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import islice
@@ -14,14 +15,15 @@ from bounda_core._model.declarations.messages import Command, Event, Rejection, 
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.values.copies import detached, is_immutable
-from bounda_core._model.values.equality import same_message
+from bounda_core._model.values.copies import detached
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.handlers import Decider
+from bounda_core._runtime.commands.repeats import Series, WatchedContext, recall_by_id, recall_by_place
 from bounda_core._runtime.commands.states import FarBehind, Loaded, States
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided
 from bounda_core._runtime.invocation import ActiveReaction, Raised, effects_allowed, running
+from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, Origin
 
 NO_CONTEXT: ContextValues = {}
@@ -38,7 +40,7 @@ class Receipt:
 class Write:
     """One write to one instance. The work fills in how it ended."""
 
-    __slots__ = ("events", "evolved", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
+    __slots__ = ("events", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
@@ -48,10 +50,8 @@ class Write:
         self.records: Sequence[EventRecord] = ()
         # If so, nothing is new, and `events` are the first ones again.
         self.repeated = False
-        # For the cache: whether the history was replayed for this write, whether an `evolve` has got the cached
-        # state, and the state after the new events.
+        # For the cache: whether the history was replayed for this write, and the state after the new events.
         self.replayed = False
-        self.evolved = False
         self.loaded: Loaded | None = None
 
     def receipt(self) -> Receipt:
@@ -75,23 +75,23 @@ class Commands:
         context: ContextValues | None,
         command_id: str | None,
         by: ActiveReaction | None = None,
-        call: CallId | None = None,
+        series: Series | None = None,
     ) -> Write:
-        """`by` and `call` are given for a reaction's `ctx.send`."""
+        """`by` and `series` are given for a reaction's `ctx.send`."""
         environment = self._environment
         decider = environment.wiring.decider(ref, command)
         inside = effects_allowed("send", environment.store) if running.get() else None
         reaction = by or inside
         values = check_context(context) if context else NO_CONTEXT
-        if command_id is None and call is None and reaction is None:
+        if command_id is None and reaction is None:
             write = self.write(ref, self.decide, decider, command, values, None, None)
         else:
             chosen = None if command_id is None else CallId(FROM_A_CALLER, ref.key, check_id(command_id, "command_id"))
-            write = self.write(ref, self._decide_once, decider, command, values, chosen, call, reaction)
+            write = self.write(ref, self._decide_once, decider, command, values, chosen, series, reaction)
         if environment.observers:
             records = [*map(environment.codec.recorded, write.records)]
             sender = by.delivery if by else None
-            environment.tell(Decided(sender, ref, command, records, write.rejection, write.repeated, call and call.id))
+            environment.tell(Decided(sender, ref, command, records, write.rejection, write.repeated))
         return write
 
     def write(self, ref: Ref, work: Callable[..., None], *arguments: Any) -> Write:
@@ -106,10 +106,6 @@ class Commands:
                 break
             except FarBehind:
                 write.replayed = True
-            except BaseException:
-                if write.evolved:
-                    self._states.forget_if_mutable(ref)
-                raise
             self._states.replay(ref)
         if environment.wake and write.loaded is not None:
             environment.wake()
@@ -122,33 +118,30 @@ class Commands:
         command: Command,
         context: ContextValues,
         chosen: CallId | None,
-        call: CallId | None,
+        series: Series | None,
         reaction: ActiveReaction | None,
     ) -> None:
-        """Decide unless the id that the sender chose, or that of a reaction's call, is known."""
-        known_calls = self._environment.known_calls
-        if call and isinstance(known := known_calls.recall(call), Decision):
+        """Decide, unless the command is a repeat."""
+        environment = self._environment
+        if chosen:
+            known = recall_by_id(environment, command, context, chosen, series)
+            context = WatchedContext(context)
+        else:
+            known = recall_by_place(environment, command, series) if series else None
+        if known:
             self._repeat(write, known)
             return
-        if chosen and isinstance(known := known_calls.recall(chosen), Decision):
-            if not same_message(known.command, command):
-                raise ValueError(
-                    f"The command_id {chosen.id!r} on {write.ref} already stands for {brief(known.command)}, "
-                    f"not {brief(command)}. Give a different command a different id."
-                )
-            if call:
-                known_calls.remember(call, known._replace(command=None))
-            self._repeat(write, known)
-            return
-        named = chosen or call
-        origin = reaction.delivery.origin if reaction else None
-        self.decide(write, decider, command, context, named and named.id, origin)
+        call = chosen or (series.place if series else None)
+        sent = detached(command) if call else None
+        self.decide(write, decider, command, context, call and call.id, reaction.delivery.origin if reaction else None)
         if reaction and write.records:
             reaction.recorded(write.records)
-        if chosen:
-            known_calls.remember(chosen, Decision(detached(command), write.version, len(write.events), write.rejection))
         if call:
-            known_calls.remember(call, Decision(None, write.version, len(write.events), write.rejection))
+            decision = Decision(sent, write.version, len(write.events), write.rejection)
+            if isinstance(context, WatchedContext):
+                maker = series.maker if series else None
+                decision = decision._replace(context=context.to_keep(environment), maker=maker)
+            environment.known_calls.remember(call, decision)
 
     def _repeat(self, write: Write, known: Decision) -> None:
         environment = self._environment
@@ -172,10 +165,11 @@ class Commands:
         loaded = self._states.load(write.ref, write.replayed)
         write.version = loaded.version
         now = environment.clock.now()
+        arguments = loaded.lend(), detached(command)
         if decider.takes_context:
-            outcome = environment.invoke(decider, None, (loaded.state, command, Context(write.ref.id, now, context)))
+            outcome = environment.invoke(decider, None, (*arguments, Context(write.ref.id, now, context)))
         else:
-            outcome = environment.invoke(decider, None, (loaded.state, command))
+            outcome = environment.invoke(decider, None, arguments)
         if type(outcome) is Raised:
             if not isinstance(outcome.error, Rejection):
                 raise outcome.error
@@ -200,23 +194,27 @@ class Commands:
     ) -> None:
         environment = self._environment
         ref = write.ref
-        state = loaded.state
-        written = []
-        for event in events:
-            if is_immutable(event):
-                write.events.append(event)
-            else:  # The sender may still hold a list that is in the event, and may change one that is in the receipt.
-                write.events.append(detached(event))
-                event = detached(event)
-            write.evolved = True
-            state = self._states.evolve(ref, state, event)
-            written.append(stored_as or environment.codec.write_message(event))
+        try:
+            encoded = [(stored_as, detached(it)) if stored_as else environment.codec.write_event(it) for it in events]
+        except StoreError:
+            # If `evolve` cannot use the event either, its error says more.
+            self._states.after(loaded, map(detached, events))
+            raise
+        written = [stored for stored, _ in encoded]
+        # `evolve` gets each event as a replay will, or the state would be another one after a restart.
+        as_read = [event for _, event in encoded]
+        for_the_sender = [*map(detached, as_read)]
+        evolved = self._states.after(loaded, as_read)
         command_id = command_id or f"{ref.key}@{loaded.version + 1}"
+        # A system that was given this event's idempotency keys must not know them from another store, or from an
+        # event that a restore has taken away.
+        salt = environment.fixed_salt or os.urandom(12).hex()
         write.records = environment.storage.events.append(
-            ref.key, loaded.version, written, at, command_id, history, origin
+            ref.key, loaded.version, written, at, command_id, history, origin, salt
         )
-        write.version = loaded.version + len(written)
-        write.loaded = Loaded(ref, write.version, state)
+        write.events = for_the_sender
+        write.version = evolved.version
+        write.loaded = evolved
 
     def record_history(self, ref: Ref, event: Event, stored_as: tuple[str, Any] | None = None) -> Recorded:
         """Append an event that no command decided, and that nothing will react to."""
