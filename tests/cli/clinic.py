@@ -196,4 +196,6 @@ def app(domain=Clinic, clock=None):
 
 
 def made_in_a_function():
-    return app(Domain("Clinic", **PARTS | {"policies": [close_later, policy(bill.function, name="local")]}))
+    return app(
+        Domain("Clinic", **PARTS | {"policies": [close_later, policy(bill.function, name="local")]}, former=["bill"])
+    )

@@ -10,12 +10,12 @@ from tests.lab import START, Emptied, Filled, Intake, empty_in_an_hour, lab
 UNRULY = "\x1b[2J\x1b]0;title\x07\r\x9b\u202e[/bold][red]:smile:\nmore"
 
 
-def call(name, key):
-    """Fails, with the text of a file of that name, while there is one."""
+def call(name, ctx):
+    """Notes the delivery's id. Fails, with the text of a file of that name, while there is one."""
     if Path(name).exists():
         raise ConnectionError(Path(name).read_bytes().decode())
     with Path("calls").open("a", encoding="utf-8") as file:
-        print(name, ascii(key)[1:-1], file=file)
+        print(name, ascii(ctx).removeprefix("<Reaction ").removesuffix(">"), file=file)
 
 
 def calls():
@@ -28,12 +28,12 @@ def break_down(name, why="the line is down"):
 
 @policy(retry=Retry(attempts=2, wait="1 minute"), lane="mail")
 def report(event: Filled, ctx):
-    call("report", ctx.idempotency_key)
+    call("report", ctx)
 
 
 @policy
 def audit(event: Emptied, ctx):
-    call("audit", ctx.idempotency_key)
+    call("audit", ctx)
 
 
 Fills = Projection("Fills", row=int)

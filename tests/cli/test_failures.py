@@ -28,7 +28,7 @@ def test_status_shows_each_cursor_and_what_blocks_it(bounda, app, parked):
     drain(app)
     wait(app, "2h")
     assert bounda("status").splitlines() == [
-        "Lab: 1 blocking failure; 2 parked failures",
+        "Lab: 1 blocking failure; 2 parked failures; policy is 1 event and 2h behind; a timer is 1h 1m overdue",
         "",
         "CURSOR           POSITION  LAG  DELAY  BLOCKED BY",
         "projection       4         0",
@@ -85,7 +85,8 @@ def test_overdue_timers_are_counted_across_pages(bounda, app, monkeypatch):
 def test_status_tells_where_the_store_and_the_domain_differ(bounda, app):
     app.send(a, Fill())
     assert "The store knows report (policy:mail, 1 event behind), and the domain lacks it." in bounda(*OLDER, "status")
-    assert bounda.json(*OLDER, "status")["absent_handlers"] == [{"name": "report", "cursor": "policy:mail", "lag": 1}]
+    [absent] = bounda.json(*OLDER, "status")["absent_handlers"]
+    assert absent == {"name": "report", "cursor": "policy:mail", "lag": 1, "waiting": 1}
     assert "The domain has newcomer, which" in bounda("--app", "tests.cli.deployed:with_a_newcomer", "status")
 
 
@@ -174,5 +175,6 @@ def test_one_wrong_id_changes_nothing(bounda, parked, wrong):
 def test_only_a_handler_that_the_domain_lacks_is_retired(bounda, app, parked):
     assert "still has report" in bounda.refuses("retire", "report")
     assert bounda.refuses(*OLDER, "retire", "reprot").endswith("the domain lacks: report.")
-    assert bounda(*OLDER, "retire", "report") == "Retired report, and gave up 3 deliveries.\n"
+    assert "has 3 events waiting for report" in bounda.refuses(*OLDER, "retire", "report")
+    assert bounda(*OLDER, "retire", "report", "--force") == "Retired report, and gave up 3 events.\n"
     assert (app.failures(), bounda.json(*OLDER, "status")["absent_handlers"]) == ([], [])

@@ -8,7 +8,7 @@ from tests.lab import Empty, Fill, a, b
 
 
 def emptied():
-    return deployed.app(Domain("Emptied"))
+    return deployed.app(Domain("Lab"))
 
 
 @pytest.fixture(autouse=True)

@@ -165,7 +165,8 @@ def test_the_command_line_and_the_testing_tools_do_not_load_each_other(bounda, a
     tests = loaded_by("import pytest; assert pytest.main(['-q']) == 0")
     assert tests & {"bounda_story", "bounda_cli", "click", "rich"} == {"bounda_story"}
     pytester.makepyfile(
-        shop="from bounda_core import *\nfrom features.bank import Bank\napp = App(Bank, store=SQLiteStore('lab.db'))"
+        shop="from bounda_core import *\nfrom features.bank import Bank\napp = App(Bank, store=SQLiteStore('bank.db'))"
     )
+    loaded_by("import shop")
     status = loaded_by("from bounda_cli._main import main; assert main(['--app', 'shop:app', 'status']) == 0")
     assert status & {"bounda_cli", "bounda_story", "pytest", "hypothesis", "rich", "psycopg"} == {"bounda_cli"}

@@ -33,7 +33,7 @@ def hold():
 @policy(lane="slow")
 def slow(event: Filled, ctx):
     hold()
-    deployed.call("slow", ctx.idempotency_key)
+    deployed.call("slow", ctx)
 
 
 def busy():
@@ -104,6 +104,20 @@ def test_signals_let_the_running_handler_finish_and_no_other_begin(start, name, 
         assert worker.wait(60) == 0
         assert (deployed.calls(), app.get_lag().subscribers["policy:slow"].lag) == (["slow slow:Tank/a@1"], 1)
     assert logged().endswith("Stopped.\n")
+
+
+@pytest.mark.parametrize("grace", ["0.2", "200ms"])
+def test_a_handler_that_outlasts_the_grace_is_named_and_runs_again(start, grace):
+    with busy() as app:
+        app.send(a, Fill())
+        worker = start("busy", "--grace", grace)
+        until(lambda: Path("begun").exists() and "Running" in logged())
+        worker.terminate()
+        assert worker.wait(60) == 1
+        assert "in the middle of: slow on Filled from Tank/a. The next worker runs that again." in logged()
+        Path("go").touch()
+        app.process_until_idle()
+        assert deployed.calls() == ["slow slow:Tank/a@1"]
 
 
 def test_another_worker_takes_over_from_one_that_is_killed(start):

@@ -234,3 +234,41 @@ def test_setbacks_of_a_status_come_by_cursor_and_then_by_id(storage):
     assert list(storage.backlog.with_status("parked")) == [other, *many]
     assert list(storage.backlog.with_status("parked", "a")) == [other]
     assert list(storage.backlog.with_status("ready")) == []
+
+
+def test_events_are_counted_by_name_between_two_positions(storage):
+    storage.write(append, storage, "Tank/a", 0, "A", "B", "A", "C", "A")
+    count = storage.events.count
+    assert (count({"A"}, 0, 5), count({"A", "B"}, 1, 3), count({"D"}, 0, 5), count({"A"}, 5, 5)) == (3, 2, 0, 0)
+
+
+def test_the_earliest_of_the_timers_since_a_serial_is_found(storage):
+    _, ended, late, early = arm(storage, timer(1), timer(2), timer(3, hours=2), timer(4, hours=1))
+    storage.write(storage.timers.end, ended, "cancelled")
+    assert [storage.timers.earliest_since(serial) for serial in (1, 4)] == [early, None]
+    storage.write(storage.timers.end, early, "executed")
+    assert storage.timers.earliest_since(1) == late
+
+
+def test_a_deferred_setback_is_found_once_its_projection_has_reached_it(storage):
+    waiting = setback(status="deferred", keeps_first=True)
+    late, early, _, _ = put(
+        storage,
+        waiting._replace(awaits="P", position=5),
+        waiting._replace(awaits="Q", position=3),
+        waiting._replace(awaits="P", subscriber="absent"),
+        waiting._replace(awaits="P", cursor="other"),
+    )
+    reached = [{}, {"P": 4, "Q": 2}, {"P": 5}, {"P": 9, "Q": 9}]
+    assert [storage.backlog.next_deferred("policy", ["x"], it) for it in reached] == [None, None, late, early]
+
+
+def test_notes_are_kept_by_kind_and_each_change_is_a_revision(storage):
+    notes, revisions = storage.notes, [storage.overview().revision]
+    for note in [("form", "a", "1"), ("slow", "a", "2"), ("form", "", "3"), ("form", "a", "4"), ("slow", "a", None)]:
+        storage.write(notes.put, *note)
+        revisions.append(storage.overview().revision)
+    with pytest.raises(ZeroDivisionError):
+        storage.write(lambda: (notes.put("form", "a", "undone"), 1 / 0))
+    assert (notes.of("form"), sorted(notes.names("form")), notes.of("slow")) == ({"a": "4", "": "3"}, ["", "a"], {})
+    assert (notes.get("form", "a"), notes.get("slow", "a"), revisions) == ("4", None, sorted(set(revisions)))

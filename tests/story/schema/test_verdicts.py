@@ -71,12 +71,13 @@ def history(random, store, name):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_lock_accepts_a_change_if_and_only_if_stored_data_survives_it(tmp_path, seed):
-    random, store, tally = Random(seed), SQLiteStore(tmp_path / "store.db"), Counter()
+    random, tally = Random(seed), Counter()
     for number in range(60):
+        store = SQLiteStore(tmp_path / f"{number}.db")
         for losses, survives, drafts in history(random, store, number):
             assert survives or losses, drafts
             tally["accepted" if not losses else "refused" if not survives else "refused in vain"] += 1
-    store.close()
+        store.close()
     assert min(tally["accepted"], tally["refused"]) > 30
     # The lock refuses what it cannot vouch for, and the made-up values may also miss the one that would be lost.
     assert tally["refused in vain"] <= 0.03 * tally.total()

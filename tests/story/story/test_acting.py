@@ -93,7 +93,7 @@ def test_the_clock_may_go_back_while_nothing_has_happened(story):
 def test_a_restart_is_a_new_app_with_the_same_timers_and_services(story):
     keys, before = set(), story.app
     story.provide(Siren, keys.add).given(a, Fill()).restart().advance(HOUR).then(a, Emptied(1))
-    assert (keys, story.app is before) == ({"sound_the_siren:Tank/a@2"}, False)
+    assert (len(keys), story.app is before) == (1, False)
 
 
 def test_a_held_story_moves_one_subscriber_by_one_event(story):
@@ -137,9 +137,8 @@ def test_redeliver_counts_only_what_the_policies_handled():
     keys = []
     with Story(lab(sound_the_siren)) as story:
         story.provide(Siren, keys.append).given(a, Fill(), Empty(), Fill(), Empty(), Fill(), Empty(), Fill())
-        keys.clear()
         story.given(b, Emptied(0)).redeliver(2).redeliver(99)
-    assert [key[-1] for key in keys] == ["4", "6", "2", "4", "6"]
+    assert [*map(keys.index, keys[3:])] == [1, 2, 0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def no_thread_is_left():
 
 
 def copy_level(ctx):
-    ctx.send(c, Drip((ctx.state(b).level,)))
+    # It has an id, since a second run may see another level.
+    ctx.send(c, Drip((ctx.state(b).level,)), command_id=ctx.idempotency_key)
     ctx.send(c, Fill(ctx.state(b).level))
 
 

@@ -1,10 +1,13 @@
 """Retries, parking and lanes, as a story tells them."""
 
+from unittest.mock import call
+
 import pytest
 
 from bounda_core import ProcessManager, Retry, policy
-from bounda_story import Story
-from tests.lab import Drip, Emptied, Empty, Fill, Filled, Intake, a, b, intake, lab
+from bounda_story import Story, StoryFailure
+from tests.core.runtime.test_waiting_deliveries import Asker
+from tests.lab import Drip, Emptied, Empty, Fill, Filled, Intake, a, b, intake, lab, raises
 
 from .outside import THRICE, Bills, Books, biller, reacting
 from .told import failure_of, heading_of
@@ -159,23 +162,59 @@ def test_a_redelivery_does_not_queue_a_delivery_twice():
         assert [(failure.attempts, failure.waiting) for failure in story.app.failures()] == [(1, 0)]
 
 
-@pytest.mark.parametrize("verb", ["sent", "scheduled"])
+@pytest.mark.parametrize("verb", ["send", "schedule"])
 def test_a_later_attempt_with_other_values_fails_the_story(verb):
     def report(ctx):
         command = Drip((ctx.attempt,))
-        ctx.send(b, command) if verb == "sent" else ctx.schedule(b, command, after="1 day")
+        ctx.send(b, command) if verb == "send" else ctx.schedule(b, command, after="1 day")
         raise ConnectionError
 
     steps = lambda story: story.given(a, Fill()).failed(ConnectionError).advance("1 minute")  # noqa: E731
     heading = heading_of(steps, reacting(report, retry=THRICE))
     assert heading[:3] == [
-        f"step 3: react {verb} Drip with other values on a later attempt, and that changed nothing",
-        f"an earlier attempt {verb} Drip(drops=(1,))",
-        f"attempt 2 {verb} Drip(drops=(2,))",
+        f"step 3: react made another {verb} of Drip to Tank/b when it ran again",
+        "Drip.drops[0]: first 1, then 2",
+        "hint: take the command's values from the event or from ctx.at, or give each call a command_id of its own",
     ]
-    assert "Use another class of command" in heading[3]
-    with Story(reacting(report)) as story:
-        steps(story).skip("react")
+    assert "when it ran again" in heading_of(steps, reacting(report))[0]
+
+
+def test_chaos_shows_a_command_that_holds_the_time_of_its_run():
+    def stamping(time):
+        return reacting(lambda ctx: ctx.send(b, Drip((getattr(ctx, time).microsecond,))))
+
+    with Story(stamping("at"), chaos=True) as story:
+        story.given(a, Fill())
+    with raises(StoryFailure, "react made another send of Drip to Tank/b when chaos repeated it"):
+        Story(stamping("now"), chaos=True).given(a, Fill())
+
+
+def test_a_story_does_not_end_while_a_reaction_waits_for_a_projection():
+    asker = Asker(1)
+    with raises(StoryFailure, "ask is still waiting for a projection") as caught, Story(lab(*asker.parts)) as story:
+        story.given(a, Fill()).failed(ConnectionError)
+    assert "ask waits with Filled of Tank/a for Readings to reach it" in str(caught.value)
+    with Story(lab(*asker.parts)) as story:
+        story.hold().given(a, Fill()).deliver("policy").failed(ConnectionError)
+        asker.gauge.refuses.clear()
+        story.deliver("projection").deliver("policy")
+        assert asker.answers == [(1, 1, True)]
+
+
+def test_keys_in_memory_are_the_same_in_every_run_and_each_part_counts_as_the_key():
+    keys = []
+
+    def bill(ctx):
+        keys.append(ctx.idempotency_key_for("tank"))
+        ctx[Bills].bill("a", key=keys[-1])
+        if ctx.attempt == 1:
+            raise ConnectionError
+
+    for _ in range(2):
+        with Story(reacting(bill, retry=THRICE)) as story:
+            story.stub(Bills).when(a, Fill()).failed(ConnectionError).then(a, Filled()).advance("1 minute")
+            story.called(Bills, call.bill("a", key=keys[0]))
+    assert keys == keys[:1] * 4
 
 
 def test_each_instance_of_a_process_fails_and_is_parked_by_itself():

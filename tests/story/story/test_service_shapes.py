@@ -136,16 +136,16 @@ def test_an_answer_that_cannot_take_the_call_fails_though_the_handler_catches_th
     assert heading[1] == "hint: give the answer the parameters of price(litres)"
 
 
-def test_a_call_that_is_repeated_because_a_neighbour_failed_is_explained():
-    @policy
-    def ask(event: Filled, ctx):
+def test_a_call_that_is_repeated_because_its_handler_failed_is_explained():
+    def bill_and_ask(ctx):
+        ctx[Bills].bill("a")
         ctx[Bills].price(1)
 
     def steps(story):
         story.stub(Bills, price=2).inject(Fault(Bills, "price", OSError()))
         fill(story).failed(OSError).called(Bills, call.bill("a"), call.price(1))
 
-    failure = failure_of(steps, reacting(lambda ctx: ctx[Bills].bill("a"), ask))
+    failure = failure_of(steps, reacting(bill_and_ask))
     assert "hint: react ran again and called bill again" in str(failure)
 
 

@@ -69,7 +69,8 @@ class Runner:
         self._environment = runtime.environment
         self._loop_limit = loop_limit
         self._loops = loops
-        self.row_sizes = RowSizes(runtime.environment.storage)
+        storage = runtime.environment.storage
+        self.row_sizes = None if storage.keeps_objects else RowSizes(storage)
         # Set from any thread, to end the work after the event that is being handled.
         self.stopping = False
         # How many events its reactions and timers have recorded, and the longest chain that they have added to.
@@ -115,14 +116,15 @@ class Runner:
             for table in unit.cursor.tables:
                 if table.projection in positions:
                     all_rows.append(Rows(environment, table))
-            self.row_sizes.start_batch()
+            if self.row_sizes:
+                self.row_sizes.start_batch()
             for record in environment.storage.events.between(after, end):
                 for rows in all_rows:
                     name = rows.table.projection
                     is_due = positions[name] < record.position <= reached[name]
                     if is_due and not self._project(rows, record, unit.blockers, changes):
                         reached[name] = record.position - 1
-                if self.row_sizes.batch_is_full():
+                if self.row_sizes and self.row_sizes.batch_is_full():
                     end = record.position
                     reached.update({name: min(reached[name], at) for name, at in moved(positions, end).items()})
                     break
@@ -157,7 +159,9 @@ class Runner:
                 result = rows.run(handler, arguments)
             else:
                 result = self._project_in_an_inquest(self.inquest, rows, Delivery(handler, recorded), arguments)
-            failure = result.error if type(result) is Raised else self.row_sizes.refusal(rows)
+            failure = result.error if type(result) is Raised else None
+            if failure is None and self.row_sizes:
+                failure = self.row_sizes.refusal(rows)
             if failure is not None:
                 rows.take_back()
                 delivery = Delivery(handler, recorded)

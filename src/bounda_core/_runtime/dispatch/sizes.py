@@ -21,7 +21,7 @@ def check_size(storage: Storage, table: str, key: str, data: Any) -> None:
 
 
 class RowSizes:
-    """Of what one runner's projections write."""
+    """Of what one runner's projections write to a store that keeps text."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -31,8 +31,6 @@ class RowSizes:
 
     def refusal(self, rows: Rows) -> StoreError | None:
         """Of the rows that were written for the latest event."""
-        if self._storage.keeps_objects:
-            return None
         for key, _ in rows.undo:
             data = rows.changes[key]
             if data is not ABSENT:

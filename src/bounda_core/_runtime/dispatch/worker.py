@@ -38,6 +38,7 @@ _LONGEST_ABSENCE = 1.0
 # The longest that the projections wait for a run of reactions, besides the reaction that is running.
 _MOST_PROJECTION_DELAY = 0.1
 _MOMENT = 0.05
+_TIMES_AS_LONG_WITHOUT_A_WALK = 10
 # How often a long run of events looks for a worker of a newer release.
 _LOOK_FOR_NEWER = 0.1
 
@@ -286,7 +287,7 @@ class _Lane(Sweep):
     def _passed_timers(self, last: TimerRecord | None) -> None:
         if self._full_walk:
             started, serial = self._full_walk
-            again_at = monotonic() + min(_LONGEST_PAUSE, 10 * (monotonic() - started))
+            again_at = monotonic() + min(_LONGEST_PAUSE, _TIMES_AS_LONG_WITHOUT_A_WALK * (monotonic() - started))
             self._walk = last and _TimerWalk(last, serial, again_at)
 
     def _tries(self, due: list[TimerRecord]) -> list[TimerRecord]:

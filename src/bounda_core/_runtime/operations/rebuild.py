@@ -59,7 +59,8 @@ class Rebuild:
         self._environment = runtime.environment
         self._storage = runtime.environment.storage
         self._runner = runner or Runner(runtime)
-        self._runner.row_sizes.are_limited = False
+        if self._runner.row_sizes:
+            self._runner.row_sizes.are_limited = False
         self._table = table
         self._spare = evolve(table, name=spare_table(table.name))
         self._reached = 0
