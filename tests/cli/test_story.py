@@ -155,7 +155,7 @@ def made():
         state.append(1)
         return state
 
-    return Domain("Heaps", aggregates=[Heap], former=["Clinic", "Patient"]), Heap
+    return Domain("Heaps", aggregates=[Heap], former=["Clinic", "Patient", "Visit"]), Heap
 
 def app():
     domain, Heap = known or made()

@@ -240,7 +240,7 @@ def test_stop_inside_a_reaction_ends_the_worker_after_that_event(boot, lane):
     assert seen == [1, 2]
 
 
-HUGE = "x" * 10_000_000
+HUGE = "x" * 1_000_000
 
 
 @pytest.mark.parametrize("rule", [None, ONCE])

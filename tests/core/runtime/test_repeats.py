@@ -219,7 +219,8 @@ def test_a_command_that_cannot_be_stored_is_not_compared(boot):
 
 
 def test_a_secret_that_differs_is_not_shown(boot):
-    runs = [lambda ctx, word=word: ctx.send(desk, Hand(password=word)) for word in ("open", "sesame")]
+    words = "open", "sesame"
+    runs = [lambda ctx, word=word: ctx.send(desk, Hand(password=word)) for word in words]
     app = started(boot, Desk, scripted(*runs))
     run_out(app)
     assert "Hand.password: differs, and is secret" in app.failures()[0].error

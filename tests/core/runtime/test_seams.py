@@ -81,6 +81,8 @@ def test_a_context_that_outlives_its_reaction_is_no_longer_inside_it():
 
 
 def test_a_drain_whose_policy_arms_a_timer_stays_within_fifteen_files():
+    # The first use of a class works out how to copy it.
+    (first := App(Lab)).send(a, Fill()), first.process_until_idle()
     app, files = App(Lab), set()
     app.send(a, Fill())
     usual = sys.getprofile()

@@ -185,8 +185,11 @@ def test_chaos_shows_a_command_that_holds_the_time_of_its_run():
 
     with Story(stamping("at"), chaos=True) as story:
         story.given(a, Fill())
-    with raises(StoryFailure, "react made another send of Drip to Tank/b when chaos repeated it"):
-        Story(stamping("now"), chaos=True).given(a, Fill())
+    with (
+        raises(StoryFailure, "react made another send of Drip to Tank/b when chaos repeated it"),
+        Story(stamping("now"), chaos=True) as story,
+    ):
+        story.given(a, Fill())
 
 
 def test_a_story_does_not_end_while_a_reaction_waits_for_a_projection():
