@@ -24,6 +24,7 @@ QUESTIONS = {
     "last of a queue": lambda storage: storage.backlog.last("policy", "old"),
     "waiting": lambda storage: storage.backlog.waiting_behind(storage.backlog.get(5000)),
     "due": lambda storage: storage.backlog.next_due("policy", ["p"]),
+    "deferred": lambda storage: storage.backlog.next_deferred("policy", ["p"], {"Intake": 1, "Other": 1}),
     "timers of an instance": lambda storage: storage.timers.pending("Tank/70"),
     "next timer": lambda storage: storage.timers.following(None, 1),
     "page of rows": lambda storage: next(storage.rows.scan("table", "key2")),
@@ -45,6 +46,7 @@ def test_questions_read_few_rows(postgres_url, schema, sql, monkeypatch, statist
         explaining = Batch()
         explaining.parts = [[*settings, question._replace(sql=b"EXPLAIN (ANALYZE, FORMAT JSON) " + question.sql)]]
         [[(plans,)]] = send(link, explaining)
+        assert "JIT" not in plans[0], f"the server compiles the question {name!r}"
         costs[name] = rows_read(plans[0]["Plan"])
         return send(link, batch)
 

@@ -107,20 +107,30 @@ BEGIN
 END $$
 """
 
-# Every command asks this. The server keeps the plans of a function, and planning takes longer than the query.
-_EVENTS_OF = f"""
-CREATE FUNCTION events_of(of_ref text, after_version bigint, most_bytes integer)
+# Every command and every delivery asks for a page of events. The server keeps the plans of a function, and planning
+# takes longer than the query.
+_PAGE_OF_EVENTS = f"""
+CREATE FUNCTION {{name}}({{parameters}}, most_bytes integer)
 RETURNS TABLE (event events, bytes_so_far bigint) LANGUAGE plpgsql STABLE {_BY_INDEX} AS $$
 BEGIN
     bytes_so_far := 0;
-    FOR event IN SELECT * FROM events WHERE ref = of_ref AND version > after_version ORDER BY version LIMIT {PAGE}
-    LOOP
+    FOR event IN SELECT * FROM events WHERE {{condition}} LIMIT {PAGE} LOOP
         bytes_so_far := bytes_so_far + octet_length(event.data);
         RETURN NEXT;
         EXIT WHEN bytes_so_far >= most_bytes;
     END LOOP;
 END $$
 """
+_EVENTS_OF = _PAGE_OF_EVENTS.format(
+    name="events_of",
+    parameters="of_ref text, after_version bigint",
+    condition="ref = of_ref AND version > after_version ORDER BY version",
+)
+_EVENTS_BETWEEN = _PAGE_OF_EVENTS.format(
+    name="events_between",
+    parameters="after_position bigint, upto bigint",
+    condition="events.position > after_position AND events.position <= upto ORDER BY events.position",
+)
 
 # Every transaction asks this. It raises, so that a commit which follows in the same round trip does not happen.
 _CHECK_EVENT = f"""
@@ -184,7 +194,7 @@ def bring_up_to_date(session: Session) -> None:
         # IF NOT EXISTS would need the right to make a schema even where one was made for this role.
         if not session.ask("SELECT 1 FROM pg_namespace WHERE nspname = ?", (session.address.schema,)):
             session.change(f"CREATE SCHEMA {session.address.quoted_schema}")
-    for statement in (*statements, _APPEND, _EVENTS_OF, _CHECK_EVENT):
+    for statement in (*statements, _APPEND, _EVENTS_OF, _EVENTS_BETWEEN, _CHECK_EVENT):
         session.change(statement)
     session.change("INSERT INTO bounda_format VALUES (?)", (FORMAT_VERSION,))
 

@@ -30,7 +30,8 @@ _MOST_WAITING_VALUES = 5000
 _MOST_WAITING_PARTS = 500
 _ROWS_AT_A_TIME = 500
 # Where the statistics lag behind a table that has grown, the server would rather sort all of it for every page.
-_BY_INDEX = {"enable_sort": "off"}
+# A sort that cannot be avoided then looks so costly that the server would compile the query, which takes 0.3 s.
+_BY_INDEX = {"enable_sort": "off", "jit": "off"}
 # Decided by the server for each write, since its setting may change at any time. Every other value waits for the disk.
 _WAIT_FOR_THE_DISK = (
     "set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)"

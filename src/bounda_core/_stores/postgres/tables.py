@@ -65,6 +65,10 @@ class PostgresEvents(SqlEvents):
         self._session = session
         self._key = session.address.key("positions")
 
+    def _page_between(self, after: int, upto: int) -> Page:
+        sql = "SELECT (event).*, bytes_so_far FROM events_between(?, ?, ?)"
+        return page_of(self._ask(sql, (after, upto, BATCH_BYTES)))
+
     def _page_of(self, ref: str, after_version: int) -> Page:
         # The function has its own settings, which make it walk the index.
         sql = "SELECT (event).*, bytes_so_far FROM events_of(?, ?, ?)"

@@ -36,7 +36,7 @@ class SqlEvents(_Messages):
 
     def between(self, after: int, upto: int) -> Iterator[EventRecord]:
         while after < upto:
-            page = self._ask_page(_PAGE_OF_ALL, (after, upto), "position")
+            page = self._page_between(after, upto)
             yield from self._records(page.rows)
             if page.is_last(PAGE):
                 return
@@ -49,6 +49,9 @@ class SqlEvents(_Messages):
             if page.is_last(PAGE):
                 return
             after_version += len(page.rows)
+
+    def _page_between(self, after: int, upto: int) -> Page:
+        return self._ask_page(_PAGE_OF_ALL, (after, upto), "position")
 
     def _page_of(self, ref: str, after_version: int) -> Page:
         return self._ask_page(_PAGE_OF_AN_INSTANCE, (ref, after_version), "version")
