@@ -188,13 +188,12 @@ class KnownCalls:
 
     def remember(self, call: CallId, outcome: Outcome) -> None:
         try:
-            data = self._codec.write_outcome(outcome)
-        except StoreError:
-            if call.position == FROM_A_CALLER:
+            self._stored.put(call, self._codec.write_outcome(outcome))
+        except StoreError as error:
+            if call.position == FROM_A_CALLER or error._cause == "unavailable":
                 raise
-            # A reaction may send a command that cannot be stored. A repeat of it is then not compared.
-            data = self._codec.write_outcome(outcome._replace(command=None))
-        self._stored.put(call, data)
+            # A reaction may send a command that cannot be stored, or is too large. A repeat of it is then not compared.
+            self._stored.put(call, self._codec.write_outcome(outcome._replace(command=None)))
 
     def forget(self, call: CallId) -> None:
         self._stored.remove(call)

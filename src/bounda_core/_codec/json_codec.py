@@ -9,6 +9,7 @@ from typing import Any
 
 from bounda_core._codec.classes import is_default_elsewhere
 from bounda_core._codec.codec import Codec, Outcome
+from bounda_core._codec.sizes import is_surely_larger
 from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process, Scheduled, Unreadable
 from bounda_core._codec.text import Unfit, texts_for
@@ -21,17 +22,20 @@ from bounda_core._model.values.annotations import class_of
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._stores.protocol import MakeError, StoreError, too_long, unreadable_data
+from bounda_core._stores.protocol import MakeError, StoreError, too_large, too_long, unreadable_data
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class JsonCodec(Codec):
-    __slots__ = ("_longest_key", "_messages", "_rejections", "_states", "_texts")
+    __slots__ = ("_longest_key", "_max_size", "_messages", "_rejections", "_states", "_texts")
 
-    def __init__(self, wiring: Wiring, error: MakeError, call: Call, longest_key: int = sys.maxsize) -> None:
+    def __init__(
+        self, wiring: Wiring, error: MakeError, call: Call, longest_key: int = sys.maxsize, max_size: int = sys.maxsize
+    ) -> None:
         super().__init__(wiring, error, call)
         self._longest_key = longest_key
+        self._max_size = max_size
         self._texts = texts_for(wiring.types)
         # Under the name of each aggregate.
         self._messages: dict[str, dict[str, Reader]] = {}
@@ -40,12 +44,20 @@ class JsonCodec(Codec):
         self._states: dict[str, tuple[list[Any], Any]] = {}
 
     def write_message(self, message: Any) -> tuple[str, str]:
+        self._refuse_if_huge(message)
         cls = type(message)
         return self._wiring.versions.name_of(cls), self.write_as(message, cls)
 
     def write_event(self, event: Any) -> tuple[tuple[str, str], Any]:
+        self._refuse_if_huge(event)
         text, as_read = self._round_trip(event, type(event))
         return (self._wiring.versions.name_of(type(event)), text), as_read
+
+    def _refuse_if_huge(self, message: Any) -> None:
+        """One that is nearer to the limit is left to the store, which tells its exact size."""
+        huge = 2 * self._max_size
+        if is_surely_larger(message, huge, self._wiring.types):
+            raise self._error(too_large(f"this {type(message).__name__}", huge, self._max_size, "more than "))
 
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)

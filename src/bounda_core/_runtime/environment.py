@@ -110,7 +110,7 @@ def _codec_for(wiring: Wiring, storage: Storage) -> Codec:
     # Imported on use, so that a program that stays in memory does not load cattrs.
     from bounda_core._codec.json_codec import JsonCodec
 
-    return JsonCodec(wiring, storage.error, _call, storage.longest_key)
+    return JsonCodec(wiring, storage.error, _call, storage.longest_key, storage.max_size)
 
 
 def _call(handler: Handler, *arguments: Any) -> Any:

@@ -295,11 +295,29 @@ def too_long(key: str, longest: int) -> str:
     return f"cannot keep {brief(key)} as an id or a key, since that may have at most {longest} bytes. Use a hash of it."
 
 
-def too_large(what: str, size: int, max_size: int) -> str:
+def too_large(what: str, size: int, max_size: int, about: str = "") -> str:
     return (
-        f"cannot keep {what}, which has {size:,} bytes as stored, since its max_size is {max_size:,}. "
+        f"cannot keep {what}, which has {about}{size:,} bytes as stored, since its max_size is {max_size:,}. "
         "Keep large data elsewhere and store a reference to it, or give the store a higher max_size=."
     )
+
+
+def next_batch(items: Iterator[T], most: int, data_of: Callable[[T], Any]) -> list[T]:
+    """So many of them, or fewer once their data has come to BATCH_BYTES. It is only empty at the end."""
+    batch = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        data = data_of(item)
+        size += len(data) if isinstance(data, str) else 0
+        if len(batch) == most or size >= BATCH_BYTES:
+            break
+    return batch
+
+
+def is_full(batch: list[T], data_of: Callable[[T], Any]) -> bool:
+    """Whether it was the bytes that ended it."""
+    return sum(len(data) for data in map(data_of, batch) if isinstance(data, str)) >= BATCH_BYTES
 
 
 def check_max_size(max_size: int) -> int:

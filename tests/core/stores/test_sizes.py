@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from attrs import frozen
 
-from bounda_core import Aggregate, App, Command, Event, ProcessManager, Projection, SQLiteStore, StoreError
+from bounda_core import Aggregate, App, Command, Event, ProcessManager, Projection, SQLiteStore, StoreError, policy
 from bounda_core._stores.protocol import BATCH_BYTES, MAX_SIZE, open_store
 from bounda_core._stores.records import CallId, TimerRecord
 from bounda_core._stores.sql.copying import copy_store
@@ -88,6 +88,17 @@ def test_a_timer_and_an_outcome_have_the_limit_too(start):
     with raises(StoreError, "a command with its outcome of Pad/p"):
         app.send(pad, Write(large, is_recorded=False), command_id="once")
     assert (app.timers(), app.send(pad, Write("x"), command_id="once").version) == ([], 1)
+
+
+def test_a_reaction_may_send_a_command_that_is_too_large_to_keep(start):
+    @policy
+    def pass_on(event: Filled, ctx):
+        ctx.send(pad, Write("x" * 1500, is_recorded=False))
+
+    app = start(pass_on, max_size=1000)
+    app.send(a, Drip())
+    app.process_until_idle()
+    assert app.failures() == []
 
 
 def test_a_row_or_a_process_state_past_the_limit_fails_its_own_handler(start):
@@ -182,6 +193,14 @@ def test_a_batch_of_small_events_that_write_large_rows_is_committed_in_parts(sta
     assert (app.query(marks, "b"), app.get_lag().max_lag, peak < 7 * BATCH_BYTES) == (60, 0, True)
 
 
+def test_a_long_history_of_large_events_is_replayed_a_few_at_a_time(start):
+    app = start()
+    for _ in range(60):
+        app.send(pad, Write("x" * 1_000_000))
+    state, peak = peak_of(lambda: start().state(pad))
+    assert (state, peak < 7 * BATCH_BYTES) == (60_000_000, True)
+
+
 def send_too_much_with_little_memory(place):
     import resource
 
@@ -189,12 +208,14 @@ def send_too_much_with_little_memory(place):
         app.send(pad, Write("x"))
         large = "x" * 50_000_000
         with open("/proc/self/statm") as statm:
-            cap = int(statm.read().split()[0]) * resource.getpagesize() + 4 * len(large)
+            cap = int(statm.read().split()[0]) * resource.getpagesize() + len(large) // 2
         resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
         with raises(StoreError, "max_size"):
             app.send(a, Inspect(), context={Operator: large})
         with raises(StoreError, "max_size"):
             app.schedule(pad, Write(large), after=HOUR)
+        with raises(StoreError, "max_size"):
+            app.schedule(a, Drip(("x" * 100_000,) * 100_000), after=HOUR)
         print(app.send(pad, Write("x")).version)
 
 

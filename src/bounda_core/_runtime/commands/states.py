@@ -12,7 +12,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
+from operator import attrgetter
 from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -27,12 +27,13 @@ from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Invoke, Raised, unwrap
 from bounda_core._stores.interrupts import holding_lock
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import StoreError, is_full, next_batch
 from bounda_core._stores.records import EventRecord
 
 _MOST_CACHED = 100_000
 _MOST_FOLDED_IN_A_TRANSACTION = 100
 _EVENTS_IN_A_READ = 1000
+_DATA = attrgetter("data")
 
 # By process, app and instance. The process is part of it, since a fork may copy a lock that another thread holds.
 _replay_locks: WeakValueDictionary[tuple[int, int, str], Any] = WeakValueDictionary()
@@ -130,13 +131,13 @@ class States:
         storage = self._environment.storage
         loaded = self.cache.get(ref.key) or self._initial(ref)
         records = storage.read(lambda: iter(storage.events.of(ref.key, loaded.version)))
-        page: list[EventRecord] = storage.read(list, islice(records, _EVENTS_IN_A_READ))
-        if loaded.version and len(page) <= _MOST_FOLDED_IN_A_TRANSACTION:
+        page = storage.read(next_batch, records, _EVENTS_IN_A_READ, _DATA)
+        if loaded.version and len(page) <= _MOST_FOLDED_IN_A_TRANSACTION and not is_full(page, _DATA):
             return  # Another thread has done it meanwhile.
         with suppress(FarBehind):  # Another thread has taken the state. The caller will find that out.
             while page:
                 loaded = self._fold(loaded, page)
-                page = storage.read(list, islice(records, _EVENTS_IN_A_READ))
+                page = storage.read(next_batch, records, _EVENTS_IN_A_READ, _DATA)
 
     def _fold(self, loaded: Loaded, records: list[EventRecord]) -> Loaded:
         at = records[-1].at if records else loaded.at

@@ -1,18 +1,19 @@
 """Building a projection's indexes. The store only lets one be used while it holds every row, as that row is now."""
 
 from collections.abc import Mapping
-from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from bounda_core._model.declarations.projection import Index
 from bounda_core._model.values.terms import UNKNOWN, term_of
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._runtime.environment import Environment
-from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.protocol import StoreError, is_full, next_batch
 from bounda_core._stores.records import IndexProgress
 
 # So many rows are filed in one write, so that commands get their turns in between.
 _BATCH = 1000
+_DATA = itemgetter(1)
 _NOT_BEGUN = IndexProgress(None, False)
 
 
@@ -44,9 +45,11 @@ def _file_more(environment: Environment, table: Table, index: Index) -> IndexPro
 
     def next_rows() -> tuple[IndexProgress, list[tuple[str, Any]]]:
         progress = storage.rows.indexes(table.name).get(index.name, _NOT_BEGUN)
+        if progress.complete:
+            return progress, []
+        rows = storage.rows.scan(table.name, progress.upto)
         # A store that keeps objects sorts its keys for each scan, and has no other process to wait for it.
-        most = None if storage.keeps_objects else _BATCH
-        return progress, [] if progress.complete else [*islice(storage.rows.scan(table.name, progress.upto), most)]
+        return progress, list(rows) if storage.keeps_objects else next_batch(rows, _BATCH, _DATA)
 
     def term(data: Any) -> int:
         try:
@@ -58,7 +61,8 @@ def _file_more(environment: Environment, table: Table, index: Index) -> IndexPro
         progress, rows = next_rows()
         if not progress.complete:
             terms = {key: known[key][1] if key in known and known[key][0] == data else term(data) for key, data in rows}
-            progress = IndexProgress(rows[-1][0] if rows else None, storage.keeps_objects or len(rows) < _BATCH)
+            is_last = storage.keeps_objects or (len(rows) < _BATCH and not is_full(rows, _DATA))
+            progress = IndexProgress(rows[-1][0] if rows else None, is_last)
             storage.rows.file(table.name, index.name, terms, progress)
         return progress
 
