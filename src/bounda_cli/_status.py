@@ -45,6 +45,7 @@ def _measure(app: App) -> Status:
         "overdue_timers": _overdue(now, operator.times_of_due_timers(now)),
         "overdue_retries": _overdue(now, retries),
         "waiting": _overdue(now, (it.first_failed_at or now for it in setbacks if public_status(it) == "waiting")),
+        "ready_delay": _delay(now, operator.ready_since()),
         "running_long": [{"what": what, "delay": _delay(now, since)} for what, since in operator.slow_deliveries()],
         "rebuilding": operator.stale_projections(),
         "absent_handlers": [
@@ -76,8 +77,9 @@ def _problems(status: Status, max_lag: int | None, max_delay: timedelta | None) 
     for what, overdue in (("timer", status["overdue_timers"]), ("retry", status["overdue_retries"])):
         if overdue["delay"] > most:
             yield f"a {what} is {_span(overdue['delay'])} overdue"
-    if status["waiting"]["delay"] > most:
-        yield f"a delivery has waited for {_span(status['waiting']['delay'])}"
+    longest = max(status["waiting"]["delay"], status["ready_delay"])
+    if longest > most:
+        yield f"a delivery has waited for {_span(longest)}"
     for slow in status["running_long"]:
         if slow["delay"] > most:
             yield f"{slow['what']} has been running for {_span(slow['delay'])}"

@@ -218,6 +218,11 @@ class Operator:
         """Unlike `App.failures`, it does not read the events that wait behind a blocked cursor."""
         return self.read(failures.failing, self._environment)
 
+    def ready_since(self) -> datetime | None:
+        """If a delivery that was set aside has its turn and has not run, the time of the oldest such event."""
+        first = min((setback.position for setback in self._storage.backlog.with_status("ready")), default=None)
+        return None if first is None else self.event_at(first).at
+
     def failure(self, id: int) -> Failure | None:
         return self.read(failures.find_failure, self._environment, id)
 

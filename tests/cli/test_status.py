@@ -54,6 +54,12 @@ def test_work_that_has_waited_for_five_minutes_fails_the_check(bounda, app):
     assert bounda.run("status", "--max-delay", "6m").status == 0
 
 
+def test_so_does_a_delivery_whose_turn_has_come(bounda, app, parked):
+    bounda("skip", *parked)
+    deployed.wait(app, "5 minutes")
+    assert verdict(bounda) == (1, "a delivery has waited for 6m")
+
+
 def test_events_that_wait_for_an_absent_handler_fail_it_and_others_do_not(bounda, app):
     older = "--app", "tests.cli.deployed:without_report"
     app.send(a, Fill())

@@ -33,8 +33,8 @@ CURSOR_FRONT: Final = ""
 TIMER: Final = "timer"
 BLOCKING: tuple[Status, ...] = ("blocking", "nudged", "looping", "stalled", "deadly")
 WAITING: tuple[Status, ...] = ("deferred", "kept")
-# A kept event has no handler yet, and so none's number.
-KEPT_PART: Final = -1
+# The `part` of a kept event that is for all of its subscriber's handlers.
+EVERY_PART: Final = -1
 
 # A delivery whose turn has come is due before any retry, so that a queue catches up in one go.
 _AT_ONCE = datetime.min.replace(tzinfo=UTC)
@@ -73,10 +73,14 @@ def kept_queue(subscriber: str, event: str) -> str:
     return json.dumps({"kept for": subscriber, "event": event})
 
 
+def is_kept(setback: Setback) -> bool:
+    return setback.queue.startswith('{"kept for": ')
+
+
 def for_kept(cursor: str, subscriber: str, record: EventRecord, now: datetime) -> Setback:
     why = f"Kept: only a newer release of {subscriber} takes {record.name}, and it gets this event when it runs"
     queue = kept_queue(subscriber, record.name)
-    return Setback(0, cursor, queue, subscriber, KEPT_PART, record.position, None, "", "kept", None, 0, 0, now, why)
+    return Setback(0, cursor, queue, subscriber, EVERY_PART, record.position, None, "", "kept", None, 0, 0, now, why)
 
 
 def is_queued(setback: Setback) -> bool:

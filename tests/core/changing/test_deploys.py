@@ -6,10 +6,22 @@ from contextlib import ExitStack
 import pytest
 from attrs import frozen
 
-from bounda_core import Aggregate, App, Command, Event, HandlerFailed, ProcessManager, Projection, policy
-from tests.core.runtime.support import Gauge, drip, wait_until
+from bounda_core import (
+    Aggregate,
+    App,
+    Command,
+    Domain,
+    Event,
+    HandlerFailed,
+    ProcessManager,
+    Projection,
+    policy,
+    upcast,
+)
+from tests.core.runtime.support import THRICE, Gauge, drip, wait_until
+from tests.core.runtime.test_waiting_deliveries import Asker
 from tests.core.stores.processes import store_at
-from tests.lab import Emptied, Empty, Filled, Intake, a, b, lab, raises
+from tests.lab import Emptied, Empty, Filled, Intake, Tank, a, b, lab, raises
 
 BOTH = Filled | Emptied
 
@@ -52,6 +64,39 @@ def test_events_that_only_a_newer_handler_takes_are_kept_for_it_and_hold_up_noth
     drip(new, a, 3)
     new.process_until_idle()
     assert (by_new, new.failures()) == ([("E", 1), ("E", 2), ("F", 3)], [])
+
+
+@pytest.mark.parametrize("kind", ["policy", "manager"])
+def test_a_rollback_keeps_what_the_newer_handler_had_set_aside(boot, clock, kind):
+    by_old, by_new = [], Refusing()
+    old, new = boot(listener(Filled, by_old, kind, retry=THRICE)), boot(listener(BOTH, by_new, kind, retry=THRICE))
+    drip(new, a, 1)
+    new.send(a, Empty())
+    drip(new, a, 2)
+    new.process_until_idle()
+    clock.advance("1 hour")
+    old.process_until_idle()
+    assert (by_old, [(it.event, it.status) for it in old.failures()]) == ([("F", 2)], [(Emptied(1), "waiting")])
+    by_new.refuses = None
+    new.process_until_idle()
+    assert (by_new, new.failures()) == ([("F", 1), ("E", 1)], [])
+
+
+class Refusing(list):
+    refuses = "E"
+
+    def append(self, heard):
+        assert heard[0] != self.refuses
+        super().append(heard)
+
+
+def test_after_a_rollback_nothing_waits_for_a_projection_that_is_gone(boot):
+    gauge, asker = Gauge(), Asker(1)
+    old = boot(gauge.policy("ask"))
+    drip(new := boot(*asker.parts), a, 1, 2)
+    new.poll()
+    old.process_until_idle()
+    assert gauge.seen == [1, 2]
 
 
 def test_a_newer_release_that_drops_a_class_keeps_nothing_for_an_older_one(boot):
@@ -114,6 +159,26 @@ def test_a_class_that_the_older_release_does_not_know_blocks_nothing(boot):
     old.process_until_idle()
     new.process_until_idle()
     assert (by_old, gauge.seen, by_new, new.failures()) == ([("F", 1)], [1], [("T", 0)], [])
+
+
+def test_a_later_version_blocks_only_the_handlers_that_take_its_class(place):
+    def app(*parts, **options):
+        return App(Domain("Lab", aggregates=[Tank, Valve], policies=parts, **options), store=store_at(place))
+
+    by_old, by_new, gauge = [], [], Gauge()
+    upcasters = [upcast(cls, version=1)(lambda data: data) for cls in (Turned, Emptied)]
+    with (
+        app(gauge.policy(), listener(Emptied, by_old, lane="other")) as old,
+        app(gauge.policy(), listener(Emptied | Turned, by_new, lane="other"), upcasters=upcasters) as new,
+    ):
+        new.send(Valve.ref("v"), Turn())
+        drip(new, a, 1)
+        new.send(a, Empty())
+        drip(new, b, 2)
+        old.poll()
+        assert (gauge.seen, [it.status for it in old.failures()]) == ([1, 2], ["waiting", "blocking"])
+        new.process_until_idle()
+        assert (by_old, by_new) == ([], [("T", 0), ("E", 1)])
 
 
 class Totals:

@@ -158,12 +158,15 @@ def test_so_is_one_that_differs_only_in_what_it_calls(store):
         App(release("y"), store=store)
 
 
-def test_so_is_one_that_loses_an_open_instance_beyond_the_samples(store):
+def test_so_is_one_that_differs_only_for_rare_keys(store):
     drip(app := App(keyed(None), store=store), a, *[0] * 600)
+    drip(app, Tank.ref("bb"), 1)
     drip(app, Tank.ref("B"), 1)
     app.poll()
-    with raises(StoreError, "gives no stored event the key of 1 of its open instances"):
+    with raises(StoreError, "gives other keys than before for the Filled at position 602"):
         App(keyed(lambda recorded: recorded.source.id.lower()), store=store)
+    with raises(StoreError, "gives no stored event the key of 1 of its open instances"):
+        App(keyed(lambda recorded: recorded.source.id[0]), store=store)
     App(keyed(lambda recorded: recorded.source.id.strip()), store=store)
 
 
@@ -172,6 +175,17 @@ def test_a_rollback_opens_whatever_keys_the_newer_release_gave(store):
     drip(app := App(keyed(lambda recorded: "all"), store=store), b, 1)
     app.poll()
     App(keyed(None), store=store)
+
+
+def test_even_if_only_a_function_that_the_key_calls_has_changed(store):
+    def release(tidy):
+        return keyed(lambda recorded: tidy(recorded.source.id))
+
+    old, new = release(lambda id: id), release(lambda id: id.lower())
+    App(old, store=store)
+    drip(app := App(new, store=store), Tank.ref("B"), 1)
+    app.poll()
+    App(old, store=store)
 
 
 def release(*, upcasters=False, handlers=(), **fields):
@@ -275,6 +289,23 @@ def test_data_that_only_a_newer_release_can_read_uses_up_no_attempt(start):
     assert [(failure.status, failure.attempts) for failure in old.failures()] == [("blocking", 0)]
     new.process_until_idle()
     assert (seen, new.failures()) == ([(1, 1)], [])
+
+
+def test_an_app_with_fewer_handlers_is_no_excuse_for_data_that_nobody_can_read(start):
+    def peek(Noted, Note, Pad):
+        @policy(retry=ONCE)
+        def peek(event: Noted, ctx):
+            ctx.state(Pad.ref("first"))
+
+        return peek
+
+    first = start(size=int)
+    first.note("first", size=2)
+    first.poll()
+    worker, _ = start(handlers=[peek], unit=(str, "")), start(unit=(str, ""))
+    worker.note()
+    worker.poll()
+    assert [failure.status for failure in worker.failures()] == ["parked"]
 
 
 def test_a_skip_of_an_unreadable_event_gives_up_the_listed_handler_alone(start):

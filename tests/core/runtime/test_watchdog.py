@@ -1,6 +1,7 @@
 """A worker whose handler hangs, and one with many failing timers."""
 
-from threading import Event
+import time
+from threading import Event, Thread
 
 import pytest
 
@@ -63,6 +64,23 @@ def test_leaving_the_app_does_not_wait_again(hanging):
 def test_a_bad_timeout_is_named():
     with raises(ValueError, "timeout is a number of seconds, from 0, not -1"):
         App(lab()).stop(-1)
+
+
+def test_a_slow_policy_in_a_domain_with_no_projection_keeps_its_pace(boot, caplog):
+    seen = []
+
+    @policy
+    def slow(event: Filled):
+        if len(seen) < 2:
+            Thread(target=drip, args=[app, b, 1]).start()
+            time.sleep(0.15)
+        seen.append(event)
+
+    with boot(slow) as app:
+        drip(app, a, 1)
+        app.start("5ms")
+        wait_until(lambda: len(seen) == 3)
+    assert caplog.messages == []
 
 
 def test_failing_timers_are_not_read_for_each_command_and_a_new_timer_among_them_fires(boot, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from attrs import frozen
 
-from bounda_core import Aggregate, App, Command, HandlerFailed, Projection, policy
+from bounda_core import Aggregate, App, Command, HandlerFailed, ProcessManager, Projection, policy
 from bounda_core._stores.protocol import open_store
 from tests.core.runtime.support import ONCE, Gauge, drip
 from tests.core.stores.processes import exit_code, fork, in_a_new_python, needs_fork, store_at, wait_until
@@ -33,7 +33,8 @@ def deadly(kind):
             time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    Mine, Seen = Aggregate("Mine", initial=int), Projection("Seen", row=int)
+    Mine, Seen = Aggregate("Mine", initial=int), Projection("Seen", row=int, version=2 if kind == "rebuild" else 1)
+    Keyed = ProcessManager("Keyed", initial=int)
 
     @Mine.decide
     def explode(state, command: Explode) -> None:
@@ -41,7 +42,11 @@ def deadly(kind):
 
     @Seen.on
     def see(rows, event: Filled):
-        swallow(event.litres if kind == "projection" else 0)
+        swallow(event.litres if kind in ("projection", "rebuild") else 0)
+
+    @Keyed.on(key=lambda recorded: swallow(recorded.event.litres if kind == "key" else 0))
+    def count(state, event: Filled):
+        return state
 
     @policy(retry=ONCE if kind == "rule" else None)
     def drink(event: Filled):
@@ -51,7 +56,7 @@ def deadly(kind):
     def bystander(event: Filled):
         time.sleep(0.03)
 
-    return lab(Mine, Seen, drink, bystander), Mine.ref("m")
+    return lab(Mine, Seen, Keyed, drink, bystander), Mine.ref("m")
 
 
 def die_until_it_is_set_aside(place, kind, how):
@@ -73,14 +78,18 @@ def die_until_it_is_set_aside(place, kind, how):
         ("rule", "worker", "drink", "parked"),
         ("policy", "poll", "drink", "blocking"),
         ("projection", "poll", "Seen", "blocking"),
+        ("key", "poll", "Keyed", "blocking"),
+        ("rebuild", "worker", "Seen", "blocking"),
         ("timer", "poll", "boom", "blocking"),
     ],
 )
 def test_what_kills_its_process_ten_times_is_set_aside_and_nothing_else_is(place, kind, how, handler, status):
     domain, mine = deadly(kind)
-    with App(domain, store=store_at(place)) as app:
+    with App(deadly("harmless")[0] if kind == "rebuild" else domain, store=store_at(place)) as app:
         drip(app, a, 1, 2, POISON)
         drip(app, b, 3)
+        if kind == "rebuild":
+            app.process_until_idle()
         if kind == "timer":
             app.schedule(mine, Explode(), after="0s", command_id="boom")
     assert int(in_a_new_python(die_until_it_is_set_aside, place, kind, how)) == 10

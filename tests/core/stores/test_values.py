@@ -229,7 +229,7 @@ def test_an_event_still_reads_after_its_class_has_moved_or_grown(path, fields, v
     ("fields", "message"),
     [
         ({"size": int, "unit": str}, "holds a Kept that the domain cannot read: required field missing @ $.unit"),
-        ({}, "It is stored with the field size. Keep the fields that were stored"),
+        ({}, "It is stored with the field size. A newer release wrote it"),
         ({"size": bool}, "holds a Kept that the domain cannot read"),
         ({"size": str}, "holds a Kept that the domain cannot read"),
         ({"name": "Stored"}, "holds a Kept for Box/b/1, which the domain Boxes no longer has"),

@@ -34,8 +34,10 @@ class RepeatDiffers(Halt):
         self.differences = differences(first, again)
         super().__init__(
             f"this {self.call} has the place of one that an earlier run made, but differs from it "
-            f"({'; '.join(self.differences)}), so it was not made. {REMEDY}. To let the first calls stand and drop "
-            "those that differ, use retry(id, keep_first=True) or 'bounda retry ID --keep-first'."
+            f"({'; '.join(self.differences)}), so it was not made. If the two are meant as different calls, give "
+            "each a command_id of its own, and retry. If they are one call, let the first stand with retry(id, "
+            "keep_first=True) or 'bounda retry ID --keep-first', and from now on take its values from the event or "
+            "from ctx.at."
         )
 
 

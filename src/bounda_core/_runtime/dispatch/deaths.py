@@ -9,7 +9,7 @@ holds an *inquest*: it notes each delivery before it runs, and runs no two at on
 import json
 import os
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 
 from bounda_core._model.wiring.cursors import MAIN_LANE
@@ -21,6 +21,8 @@ from bounda_core._stores.records import Setback
 
 # A healthy delivery can be running when its process is killed, but not so many times in a row.
 MOST_DEATHS = 10
+# In seconds. A delivery that hangs in one lane must not hold up the inquests of the others for good.
+_LONGEST_WAIT = 60.0
 
 
 class ProcessDied(Halt):
@@ -50,27 +52,38 @@ class Inquest:
         self._unwitnessed = 0 if self._deaths or found.get("running") else 1
         if culprit := found.get("running"):
             self._deaths[culprit] = self._deaths.get(culprit, 0) + 1 + found["unwitnessed"]
-        # By cursor, the events and timers that were watched.
-        self._watched: dict[str, set[Hashable]] = {}
+        # A rebuild begins again at the first event, so its mark says how far it had got.
+        self.after: int = found.get("after", 0)
+        # By cursor, the positions of the events that were watched.
+        self._watched: dict[str, set[int]] = {}
+        self._is_alone = False
+        self._waited = 0.0
         self._running: str | None = None
 
-    def begin(self, place: Setback, is_stopping: Callable[[], bool]) -> bool:
-        """Before a delivery or a timer runs. False if it has been deadly too often, and must not."""
+    def begin(self, place: Setback, is_due: bool, is_stopping: Callable[[], bool]) -> bool:
+        """Before a delivery or a timer runs. False if it has been deadly too often, and must not.
+
+        What `is_due` is a retry or a timer, which may come after any number of others that only fail.
+        """
         name = json.dumps([place.subscriber, place.part, place.position, place.key])
         if self._deaths.get(name, 0) >= MOST_DEATHS:
             return False
-        # Progress is saved after each batch at the latest, so what was running is among the first of its cursor.
-        watched = self._watched.setdefault(place.cursor, set())
-        if len(watched) <= BATCH:
-            watched.add(place.position or place.queue)
-        if (place.position or place.queue) not in watched:
+        if not (is_due or self._is_suspect(place)):
             return True
-        while not self._alone.acquire(timeout=0.05):
-            if is_stopping():
-                return True
+        self._is_alone = self._alone.acquire(blocking=False)
+        while not (self._is_alone or self._waited >= _LONGEST_WAIT or is_stopping()):
+            self._is_alone = self._alone.acquire(timeout=0.05)
+            self._waited += 0.05
         self._running = name
         self._save()
         return True
+
+    def _is_suspect(self, place: Setback) -> bool:
+        """Progress is saved after each batch at the latest, so what was running is among the first of its cursor."""
+        watched = self._watched.setdefault(place.cursor, set())
+        if len(watched) <= BATCH and place.position > self.after:
+            watched.add(place.position)
+        return place.position in watched
 
     def end(self) -> None:
         """The process has outlived what `begin` let run."""
@@ -80,11 +93,12 @@ class Inquest:
             try:
                 self._save()
             finally:
-                self._alone.release()
+                if self._is_alone:
+                    self._alone.release()
 
     def _save(self) -> None:
-        mark = json.dumps({"running": self._running, "deaths": self._deaths, "unwitnessed": self._unwitnessed})
-        self._storage.write(self._storage.notes.put, "running", self._name, mark, durable=False)
+        mark = {"running": self._running, "deaths": self._deaths, "unwitnessed": self._unwitnessed, "after": self.after}
+        self._storage.write(self._storage.notes.put, "running", self._name, json.dumps(mark), durable=False)
 
 
 class Deaths:
@@ -101,6 +115,29 @@ class Deaths:
             self.proven = set()
             self.alone = threading.Lock()
             self._pid = os.getpid()
+
+
+class RebuildMark:
+    """For a rebuild that the dispatcher has begun, and would begin again after each death."""
+
+    def __init__(self, storage: Storage, deaths: Deaths, projection: str) -> None:
+        self._storage = storage
+        self._name = f"\trebuild of {projection}"
+        deaths.start_afresh_after_a_fork()
+        found = storage.notes.get("running", self._name)
+        self.inquest = None if found is None else Inquest(storage, self._name, found, deaths.alone)
+        storage.write(self.move_to, 0, durable=False)
+
+    def move_to(self, position: int) -> None:
+        """Call it in the write that saves the rows up to this position."""
+        if self.inquest and position >= self.inquest.after + BATCH:
+            self.inquest = None
+        if self.inquest is None:
+            self._storage.notes.put("running", self._name, json.dumps({"after": position}))
+
+    def remove(self) -> None:
+        with suppress(StoreError):
+            self._storage.write(self._storage.notes.put, "running", self._name, None, durable=False)
 
 
 class Marks:

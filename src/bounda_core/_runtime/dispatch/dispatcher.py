@@ -25,6 +25,7 @@ from bounda_core._runtime.dispatch.deaths import Marks
 from bounda_core._runtime.dispatch.kept import next_kept
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
 from bounda_core._runtime.dispatch.ready import (
+    awaited_positions,
     blocked_queues,
     due_retry,
     due_timers,
@@ -65,6 +66,8 @@ class Sweep:
     caller_hears = True
     # Whether to wait for another domain's worker to give up a subscriber that is now in one of these lanes.
     waits_for_lanes = True
+    # How many timers may fail in one unit.
+    most_failing_timers = BATCH
     # What is due by this time runs.
     now: datetime
     # The store as it was last seen.
@@ -255,7 +258,7 @@ class Sweep:
         # All of these, or a new event could get into its queue ahead of an older one that was kept.
         while not self.runner.stopping and (kept := next_kept(environment, cursor)):
             self.do(kept)
-        reached = usable_positions(environment, self._storage.overview()) if environment.wiring.tables else _NOBODY
+        reached = awaited_positions(environment, self._storage.overview())
         for count in range(BATCH):
             unit = due_retry(self._storage, cursor, self.now) or next_deferred(self._storage, cursor, reached)
             # A projection that a deploy has added may not have reached an event that was set aside long ago.
@@ -286,13 +289,23 @@ class Sweep:
             if not due:
                 self._passed_timers(passed)
                 return
-            fired = self.do(DueTimers(self._tries(due))).fired
+            tries = self._tries(due)
+            if len(tries) > self.most_failing_timers and not self.caller_hears:
+                tries = tries[: self.most_failing_timers]
+                due = due[: due.index(tries[-1]) + 1]
+            changes = self.do(DueTimers(tries))
+            fired = changes.fired
             failing = due[: due.index(fired)] if fired else due
             passed = failing[-1] if failing else passed
             # Failures come in bursts, so they are taken and committed in growing batches.
             size = 1 if fired else min(BATCH, 2 * size)
             if fired:
                 yield passed is not None
+            elif changes.unfinished:
+                self._after_failing_timers()
+
+    def _after_failing_timers(self) -> None:
+        """Other work may have a turn here."""
 
     def _timers_known_to_fail(self) -> TimerRecord | None:
         """The last of the first timers that need no try this time."""

@@ -3,7 +3,9 @@
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._runtime.backlog import (
+    EVERY_PART,
     Unfinished,
+    delivery_of,
     event_at,
     failed_try,
     for_delivery,
@@ -27,6 +29,18 @@ def to_keep(environment: Environment, unit: NewEvents, record: EventRecord) -> t
     return tuple(Unfinished(None, for_kept(unit.cursor.name, name, record, now)) for name in names)
 
 
+def keep_for_newer(environment: Environment, queued: Setback) -> Unfinished | None:
+    """For a delivery that a newer release has set aside, of a class that this one's handler does not take."""
+    kept_for = environment.deploys.notes.kept_for if environment.deploys else None
+    if not kept_for:
+        return None
+    record = event_at(environment, queued.position)
+    if queued.subscriber not in kept_for.get(record.name, ()):
+        return None
+    kept = for_kept(queued.cursor, queued.subscriber, record, environment.clock.now())
+    return Unfinished(None, kept._replace(part=queued.part, key=queued.key, identity=queued.identity))
+
+
 def next_kept(environment: Environment, cursor: Cursor) -> QueuedDelivery | None:
     """The first of the events that another release has kept for this one."""
     may_be_kept = environment.deploys.notes.may_be_kept if environment.deploys else {}
@@ -42,6 +56,9 @@ def take_over(environment: Environment, cursor: Cursor, kept: Setback) -> Change
     handlers = [handler for handler in cursor.listeners.get(record.name, ()) if handler.name == kept.subscriber]
     if not handlers:  # The release that takes it has failed on it, and has been rolled back.
         return Changes(unfinished=(Unfinished(None, kept._replace(status="kept")),))
+    delivery = None if kept.part == EVERY_PART else delivery_of(environment, kept)
+    if delivery and delivery.part:
+        return Changes(unfinished=(Unfinished(delivery, for_delivery(delivery, queue_of(delivery))),))
     changes = Changes()
     for handler in handlers:
         try:

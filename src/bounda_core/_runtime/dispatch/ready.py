@@ -13,6 +13,7 @@ from bounda_core._runtime.dispatch.units import (
     QueuedDelivery,
 )
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord, Overview, TimerRecord
 
@@ -57,6 +58,12 @@ def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) 
 def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery | None:
     unit = next_retry(storage, cursor)
     return unit if unit and unit.setback.due and unit.setback.due <= now else None
+
+
+def awaited_positions(environment: Environment, seen: Overview) -> Mapping[str, int]:
+    """How far deliveries may go that wait for each projection. No handler of this release asks one that it lacks."""
+    lacking = seen.positions.get(PROJECTION, _NOBODY).keys() - environment.wiring.projection_cursor.tracked
+    return {**usable_positions(environment, seen), **dict.fromkeys(lacking, seen.last)}
 
 
 def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> QueuedDelivery | None:

@@ -20,17 +20,17 @@ from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import POLICY, Subscription
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import (
-    KEPT_PART,
     Unfinished,
     delivery_of,
     event_at,
     failed_try,
     for_blocker,
     for_delivery,
+    is_kept,
     queue_of,
 )
 from bounda_core._runtime.dispatch.deaths import Inquest, ProcessDied
-from bounda_core._runtime.dispatch.kept import take_over, to_keep
+from bounda_core._runtime.dispatch.kept import keep_for_newer, take_over, to_keep
 from bounda_core._runtime.dispatch.loops import LoopGuard
 from bounda_core._runtime.dispatch.processes import for_each_instance, step_process
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
@@ -93,13 +93,13 @@ class Runner:
             return self._project_events(unit) if unit.cursor.tables else self._deliver_events(unit)
         return [self._run_queued(unit) if isinstance(unit, QueuedDelivery) else self._fire(unit.timers)]
 
-    def _is_deadly(self, inquest: Inquest, place: Setback) -> bool:
+    def _is_deadly(self, inquest: Inquest, place: Setback, known: Setback | None = None) -> bool:
         """Unless it is, the caller runs it and then ends its part of the inquest."""
-        return not inquest.begin(place, lambda: self.stopping)
+        return not inquest.begin(place, known is not None or not place.position, lambda: self.stopping)
 
-    def _is_none_of_ours(self, record: EventRecord) -> bool:
+    def _is_not_for(self, subscriber: str, record: EventRecord) -> bool:
         deploys = self._environment.deploys
-        return deploys is not None and deploys.is_none_of_ours(record)
+        return deploys is not None and deploys.is_not_for(subscriber, record)
 
     # Projections
 
@@ -144,7 +144,7 @@ class Runner:
             recorded = environment.codec.recorded(record)
         except StoreError as error:
             stand_in = Delivery(table.subscriptions[0], environment.codec.recorded_to_show(record))
-            if is_skipped(stand_in, blockers) or self._is_none_of_ours(record):
+            if is_skipped(stand_in, blockers) or self._is_not_for(table.projection, record):
                 return True
             self._fail(changes, stand_in, for_blocker(stand_in), error)
             return False
@@ -234,7 +234,7 @@ class Runner:
                 recorded = self._environment.codec.recorded(record)
             except StoreError as error:
                 stand_in = Delivery(handler, self._environment.codec.recorded_to_show(record))
-                if is_skipped(stand_in, unit.blockers) or self._is_none_of_ours(record):
+                if is_skipped(stand_in, unit.blockers) or self._is_not_for(handler.name, record):
                     continue
                 self._fail(turn, stand_in, for_blocker(stand_in), error)
                 break
@@ -253,15 +253,22 @@ class Runner:
         return turn
 
     def _for_each_process(self, turn: Changes, keyless: Delivery, unit: NewEvents) -> Sequence[Delivery]:
+        self.running = keyless.handler, keyless.recorded
+        if unit.blockers and is_skipped(keyless, unit.blockers):
+            return ()
         try:
+            if self.inquest and keyless.handler.key and self._is_deadly(self.inquest, for_blocker(keyless)):
+                raise ProcessDied
             return for_each_instance(self._environment, keyless)
         except BaseException as error:
             if not is_failure(error):
                 raise
             # With no key there is no queue to set it aside in, so this blocks even under a retry rule.
-            if not is_skipped(keyless, unit.blockers):
-                self._fail(turn, keyless, for_blocker(keyless), error)
+            self._fail(turn, keyless, for_blocker(keyless), error)
             return ()
+        finally:
+            if self.inquest:
+                self.inquest.end()
 
     def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
         """Run the delivery, unless it was skipped or must wait behind another in its queue."""
@@ -289,8 +296,10 @@ class Runner:
     def _run_queued(self, unit: QueuedDelivery) -> Changes:
         environment = self._environment
         setback = unit.setback
-        if setback.part == KEPT_PART:
+        if is_kept(setback):
             return take_over(environment, unit.cursor, setback)
+        if kept := keep_for_newer(environment, setback):
+            return Changes(unfinished=(kept,))
         delivery = delivery_of(environment, setback)
         changes = Changes()
         if delivery is None:
@@ -324,7 +333,7 @@ class Runner:
         blocks = False
         self.running = handler, delivery.recorded
         try:
-            if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery)):
+            if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery), known):
                 raise ProcessDied
             if handler.kind == POLICY:
                 event = detached(delivery.recorded.event)

@@ -36,7 +36,7 @@ def _lies_with_the_store(environment: Environment, error: BaseException | None, 
     if error is None or not levels:
         return False
     if isinstance(error, StoreError) and error._cause:
-        return error._cause == "unavailable" or bool(environment.deploys and environment.deploys.has_newer())
+        return error._cause == "unavailable" or bool(environment.deploys and environment.deploys.newer_stores_more())
     if isinstance(error, BaseExceptionGroup):
         return all(_lies_with_the_store(environment, member, levels - 1) for member in error.exceptions)
     return _lies_with_the_store(environment, error.__cause__, levels - 1)

@@ -73,6 +73,8 @@ class Watchdog:
                 with suppress(LaneIsTaken, StoreError):
                     holding(self._environment, [presence_lock(deploys.own)], False, self._watch_while_present)
             self._watch()
+        for lane in self._reported:
+            self._note(lane, None)
 
     def _watch_while_present(self) -> None:
         while not self._stopping:
@@ -126,8 +128,10 @@ class Rebuilder:
         if self.runner.stopping or (self.thread and self.thread.is_alive()):
             return
         failures = self._runtime.environment.storage.backlog.queue(PROJECTION, projection)
-        is_failing = any(setback.status == "blocking" for setback in failures)
-        if not is_failing or monotonic() >= self._again_at.get(projection, 0):
+        statuses = {setback.status for setback in failures}
+        if "deadly" in statuses:
+            return
+        if "blocking" not in statuses or monotonic() >= self._again_at.get(projection, 0):
             self.thread = WorkerThread(target=self._run, args=[projection], name="bounda-rebuild", daemon=True)
             self.thread.start()
 

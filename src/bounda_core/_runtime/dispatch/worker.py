@@ -38,6 +38,8 @@ _LONGEST_ABSENCE = 1.0
 # The longest that the projections wait for a run of reactions, besides the reaction that is running.
 _MOST_PROJECTION_DELAY = 0.1
 _MOMENT = 0.05
+# The watchdog knows the rebuilder as a lane, under a name that no lane can have.
+_REBUILDS = "\trebuilds"
 _TIMES_AS_LONG_WITHOUT_A_WALK = 10
 # How often a long run of events looks for a worker of a newer release.
 _LOOK_FOR_NEWER = 0.1
@@ -54,7 +56,8 @@ class Worker:
         self._threads = [
             WorkerThread(target=self._run, args=[lane], name=lane.thread_name, daemon=True) for lane in self._lanes
         ]
-        self._watchdog = Watchdog(runtime, {lane.lanes[0]: lane.runner for lane in self._lanes})
+        runners = {lane.lanes[0]: lane.runner for lane in self._lanes}
+        self._watchdog = Watchdog(runtime, {**runners, _REBUILDS: self._rebuilder.runner})
         # Whether a `stop` has ended its wait with handlers still running.
         self.is_abandoned = False
 
@@ -155,6 +158,7 @@ class _Lane(Sweep):
 
     caller_hears = False
     waits_for_lanes = False
+    most_failing_timers = 50
 
     def __init__(
         self,
@@ -284,6 +288,10 @@ class _Lane(Sweep):
         self._full_walk = monotonic(), serial
         return None
 
+    def _after_failing_timers(self) -> None:
+        # A pass through thousands of them takes seconds, and commands keep coming.
+        self._settle()
+
     def _passed_timers(self, last: TimerRecord | None) -> None:
         if self._full_walk:
             started, serial = self._full_walk
@@ -310,9 +318,11 @@ class _Lane(Sweep):
             self._projected_at = monotonic()
             self._wake_others(self)
         elif MAIN_LANE in self.lanes and monotonic() > self._projected_at + _MOST_PROJECTION_DELAY:
+            # Set first, since the commit of the projections' turn comes here again, perhaps with no rows.
+            self._projected_at = monotonic()
             seen = self._storage.overview()
             # Only for others' events: those of its own reactions wait for the next cycle, as they do in a story.
-            if seen.last - self.runner.caused > self._others:
+            if seen.last - self.runner.caused > self._others and self._environment.wiring.tables:
                 cursor = self._environment.wiring.projection_cursor
                 self._read_notes(seen)
                 positions = self._claim_rows(seen, seen.last)

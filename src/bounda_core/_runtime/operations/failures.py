@@ -13,12 +13,12 @@ from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._model.wiring.handlers import PROJECTION, Subscription
 from bounda_core._runtime.backlog import (
     BLOCKING,
-    KEPT_PART,
     TIMER,
     WAITING,
     dequeue,
     end_timer,
     event_at,
+    is_kept,
     is_queued,
     note_skip,
 )
@@ -121,7 +121,7 @@ def _failure(environment: Environment, setback: Setback) -> Failure:
 
 
 def _count_waiting(environment: Environment, setback: Setback) -> int:
-    if setback.part == KEPT_PART:
+    if is_kept(setback):
         return 0
     if is_queued(setback):
         return environment.storage.backlog.waiting_behind(setback)

@@ -10,9 +10,10 @@ from bounda_core._model.wiring.cursors import MAIN_LANE, Table
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import Unfinished, event_at, skips_of
+from bounda_core._runtime.dispatch.deaths import RebuildMark
 from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
-from bounda_core._runtime.dispatch.units import BATCH, Blockers, NewEvents
+from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.operations.lag import HandlerFailed
@@ -56,6 +57,8 @@ class Rebuild:
         self, runtime: Runtime, table: Table, on_progress: OnProgress | None = None, runner: Runner | None = None
     ) -> None:
         self._failure_log = runtime.failure_log
+        self._deaths = runtime.deaths
+        self._mark: RebuildMark | None = None
         self._environment = runtime.environment
         self._storage = runtime.environment.storage
         self._runner = runner or Runner(runtime)
@@ -93,7 +96,15 @@ class Rebuild:
     def _run_if_stale(self) -> None:
         if self._table in stale_tables(self._environment):
             self._environment.log.info("Rebuilding %s, whose rows another release has made", self._table.projection)
-            self.run()
+            if self._deaths:
+                self._mark = RebuildMark(self._storage, self._deaths, self._table.projection)
+                self._runner.inquest = self._mark.inquest
+            try:
+                self.run()
+            finally:
+                self._runner.inquest = None
+                if self._mark:
+                    self._mark.remove()
 
     def run(self) -> None:
         self._empty_the_spare()  # One that was killed has left its rows there.
@@ -138,11 +149,17 @@ class Rebuild:
                     "The rebuild is given up, and the old rows stay."
                 ) from failure.error
             # Only the rows are kept. The projection's own position is that of the old rows until the swap.
-            self._storage.write(changes.rows[0].save, durable=False)
+            self._storage.write(self._save, changes, durable=False)
             self._reached = changes.reached[name]
             if self._on_progress:
                 self._on_progress(self._reached, last)
         return last - start
+
+    def _save(self, changes: Changes) -> None:
+        changes.rows[0].save()
+        if self._mark:
+            self._mark.move_to(changes.reached[self._table.projection])
+            self._runner.inquest = self._mark.inquest
 
     def _skips(self) -> Blockers:
         return {skip.place: skip for skip in skips_of(self._storage, self._table.projection)}

@@ -86,29 +86,22 @@ class Deploys:
                     foreign[name] = form
                 continue
             for event in frozenset().union(*takes_of(name, mine.kind, newer)) - mine.takes:
-                if not self._is_too_new(event):
+                if not _is_later_version(event, mine.takes, newer):
                     kept_for[event] = kept_for.get(event, frozenset()) | {name}
             if lacked := mine.takes - mine.takes.intersection(*others):
                 may_be_kept[name] = lacked
         return Notes(revision, releases, newer, kept_for, may_be_kept, foreign, stored.of("running"), stored.of("slow"))
 
-    def _is_too_new(self, event: str) -> bool:
-        """A later version, perhaps of a class that this release handles. It must block, and not be passed."""
-        return "@" in event and not any(event in names for names in self.own.aggregates.values())
-
-    def is_none_of_ours(self, record: EventRecord) -> bool:
-        """Whether an event that cannot be read is of a class that came later, or of an aggregate that is gone."""
+    def is_not_for(self, subscriber: str, record: EventRecord) -> bool:
+        """Whether an event that cannot be read is of an aggregate that is gone, or of a class that only came later."""
         aggregate = record.ref.partition("/")[0]
         if aggregate not in self.own.aggregates and aggregate in self.own.former:
             return True
-        if self._is_too_new(record.name) or record.name in self.own.aggregates.get(aggregate, ()):
+        newer = self.notes.newer
+        takes = self.own.subscribers[subscriber].takes
+        if record.name in takes or _is_later_version(record.name, takes, newer):
             return False
-        return any(record.name in release.aggregates.get(aggregate, ()) for release in self.notes.newer)
-
-    def taken_by(self, name: str, kind: str) -> frozenset[str] | None:
-        """What a subscriber takes in any release. None if none has described it."""
-        takes = [*takes_of(name, kind, self.notes.releases.values())]
-        return frozenset().union(*takes) if takes else None
+        return any(record.name in release.aggregates.get(aggregate, ()) for release in newer)
 
     def is_default_elsewhere(self, cls: str, field: str, data: Any) -> bool:
         """The store does not say which release wrote a value, so all that give this field a default must agree."""
@@ -120,9 +113,24 @@ class Deploys:
         declared = (release.defaults.get(cls, {}) for release in self.notes.releases.values())
         return {_spelling(defaults[field]) for defaults in declared if field in defaults}
 
-    def has_newer(self) -> bool:
+    def taken_by(self, name: str, kind: str) -> frozenset[str] | None:
+        """What a subscriber takes in any release. None if none has described it."""
+        takes = [*takes_of(name, kind, self.notes.releases.values())]
+        return frozenset().union(*takes) if takes else None
+
+    def newer_stores_more(self) -> bool:
+        """Whether a newer release stores anything in a shape that this one lacks."""
         self.refresh()
-        return bool(self.notes.newer)
+        own = self.own
+        return any(
+            not release.aggregates.items() <= own.aggregates.items()
+            or any(
+                it != own.shapes.get(part, {}).get(name)
+                for part in release.shapes
+                for name, it in release.shapes[part].items()
+            )
+            for release in self.notes.newer
+        )
 
     # Projections
 
@@ -144,7 +152,13 @@ class Deploys:
         if form.version != own.version:
             return True
         events = self._storage.events
-        names = {name for name in form.takes ^ own.takes if not self._is_too_new(name)}
+        releases = self.notes.releases.values()
+        # This release never passes over a later version of what it takes: it blocks there.
+        names = {
+            name
+            for name in form.takes ^ own.takes
+            if name in own.takes or not _is_later_version(name, own.takes, releases)
+        }
         names.intersection_update(name for _, name in self._storage.read(events.kinds))
         return bool(names) and self._storage.read(events.count, names, 0, position) > 0
 
@@ -184,6 +198,11 @@ def takes_of(name: str, kind: str, releases: Iterable[Release]) -> Iterable[froz
         subscriber = release.subscribers.get(name)
         if subscriber and subscriber.kind == kind:
             yield subscriber.takes
+
+
+def _is_later_version(event: str, takes: frozenset[str], releases: Iterable[Release]) -> bool:
+    """Whether this stored name is of a class that is taken under an earlier one."""
+    return any(release.first_names.get(event) in takes for release in releases)
 
 
 def _spelling(data: Any) -> str:

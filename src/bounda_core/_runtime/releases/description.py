@@ -1,15 +1,19 @@
 """The description of one release, as a store keeps it."""
 
+import inspect
 import json
 from collections.abc import Callable
 from hashlib import sha256
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Kind, Subscription
 from bounda_core._model.wiring.wiring import Wiring
+
+# How far the functions that a key function calls are followed.
+_HELPER_LEVELS = 4
 
 
 class Subscriber(NamedTuple):
@@ -31,6 +35,8 @@ class Release(NamedTuple):
     former: frozenset[str]
     # The stored names of each one's events.
     aggregates: dict[str, frozenset[str]]
+    # For the stored name of each later version of an event, that of its first.
+    first_names: dict[str, str]
     subscribers: dict[str, Subscriber]
     # What the schema lock has of the domain, and the defaults of each class in that. A memory store keeps neither.
     shapes: dict[str, Any]
@@ -73,6 +79,8 @@ def _describe(wiring: Wiring, with_shapes: bool) -> Release:
         name: frozenset(stored for stored, cls in wiring.events.items() if wiring.evolvers[cls].aggregate is aggregate)
         for name, aggregate in wiring.aggregates.items()
     }
+    versions = [wiring.versions.stored_names(cls) for cls in wiring.evolvers]
+    first_names = {later: first for first, *laters in versions for later in laters}
     tables = {table.projection: table for table in wiring.tables}
     subscribers = {
         name: _subscriber(wiring, name, cursor.kind, cursor.lane, tables.get(name))
@@ -80,7 +88,7 @@ def _describe(wiring: Wiring, with_shapes: bool) -> Release:
         for name in cursor.subscribers
     }
     shapes, defaults = _shapes(wiring) if with_shapes else ({}, {})
-    return Release(0, "", wiring.name, wiring.former, aggregates, subscribers, shapes, defaults)
+    return Release(0, "", wiring.name, wiring.former, aggregates, first_names, subscribers, shapes, defaults)
 
 
 def _subscriber(wiring: Wiring, name: str, kind: Kind, lane: str | None, table: Table | None) -> Subscriber:
@@ -92,15 +100,21 @@ def _subscriber(wiring: Wiring, name: str, kind: Kind, lane: str | None, table: 
 
 def _key_digest(handler: Subscription) -> str:
     """Makes a release with another key function another release. Where the function stands in its file is left out."""
+    return digest_of(ascii(_essence(handler.key.function, _HELPER_LEVELS))) if handler.key else ""
 
-    def parts(code: CodeType) -> list[object]:
-        constants = [parts(it) if isinstance(it, CodeType) else it for it in code.co_consts]
-        return [code.co_code, code.co_names, [it for it in constants if isinstance(it, str | int | list)]]
 
-    if handler.key is None:
-        return ""
-    code = getattr(handler.key.function, "__code__", None)
-    return digest_of(ascii(parts(code)) if code else type(handler.key.function).__name__)
+def _essence(value: object, levels: int) -> object:
+    """Of a function: its code, and the texts and the functions that it names."""
+    if isinstance(value, CodeType):
+        constants = [_essence(it, levels) for it in value.co_consts if isinstance(it, str | int | CodeType)]
+        return [value.co_code, value.co_names, constants]
+    if isinstance(value, FunctionType) and levels:
+        variables = inspect.getclosurevars(value)
+        named = [
+            it for it in {**variables.globals, **variables.nonlocals}.values() if isinstance(it, str | FunctionType)
+        ]
+        return [_essence(value.__code__, levels), sorted(ascii(_essence(it, levels - 1)) for it in named)]
+    return value if isinstance(value, str | int) else type(value).__name__
 
 
 def _shapes(wiring: Wiring) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

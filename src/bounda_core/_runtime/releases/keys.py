@@ -6,6 +6,7 @@ The old function is gone by then, so there are two signs: samples of what it gav
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from string import ascii_lowercase, ascii_uppercase, digits
 from typing import TYPE_CHECKING
 
 from bounda_core._model.recorded import Recorded
@@ -20,8 +21,10 @@ from bounda_core._stores.protocol import StoreError
 if TYPE_CHECKING:
     from bounda_core._runtime.releases.deploys import Deploys
 
-# For each process manager and class of event.
-_MOST_SAMPLES = 20
+# For each process manager and class of event: the first ones, and then only those whose keys look unlike any before.
+_FIRST_SAMPLES = 20
+_MOST_SAMPLES = 100
+_ONE_FOR_ITS_KIND = str.maketrans(ascii_uppercase + ascii_lowercase + digits, "A" * 26 + "a" * 26 + "0" * 10)
 
 
 class KeySamples:
@@ -30,20 +33,32 @@ class KeySamples:
     def __init__(self, environment: Environment, release: str) -> None:
         self._notes = environment.storage.notes
         self._release = release
-        self._counts = Counter(tuple(json.loads(name)[:2]) for name in self._notes.names("keys"))
+        names = [*map(json.loads, self._notes.names("keys"))]
+        self._counts = Counter((manager, event) for manager, event, *_ in names)
+        self._looks = {(manager, event, look) for manager, event, look, *_ in names}
         self._unsaved: dict[str, str] = {}
 
     def add(self, keyless: Delivery, keys: Sequence[str]) -> None:
         kind = keyless.handler.name, type(keyless.recorded.event).__name__
-        if self._counts[kind] < _MOST_SAMPLES:
+        if self._counts[kind] >= _MOST_SAMPLES:
+            return
+        look = _look_of(keys)
+        if self._counts[kind] < _FIRST_SAMPLES or (*kind, look) not in self._looks:
             self._counts[kind] += 1
-            name = json.dumps([*kind, keyless.recorded.position, keyless.part])
+            self._looks.add((*kind, look))
+            name = json.dumps([*kind, look, keyless.recorded.position, keyless.part])
             self._unsaved[name] = json.dumps([self._release, _digest(keys)])
 
     def save(self) -> None:
         """Call it in a write."""
         while self._unsaved:
             self._notes.put("keys", *self._unsaved.popitem())
+
+
+def _look_of(keys: Sequence[str]) -> str:
+    """How many they are, and which kinds of character they hold. A change such as `.lower()` only shows in some."""
+    kinds = {char if char.isascii() else "é" for char in "".join(keys).translate(_ONE_FOR_ITS_KIND)}
+    return f"{min(len(keys), 2)} {''.join(sorted(kinds))}"
 
 
 def _digest(keys: Sequence[str]) -> str:
@@ -61,10 +76,10 @@ def check_keys(environment: Environment, deploys: "Deploys", is_new: bool) -> No
     """Call it in a read.
 
     A release that the store has met is held to its own samples alone, so that a rollback is not refused. Those can
-    still differ, if a function that its key function calls has changed.
+    still differ, if something that its key function relies on has changed, such as a property of an event.
     """
     for name, text in sorted(environment.storage.notes.of("keys").items()):
-        manager, _, position, part = json.loads(name)
+        manager, _, _, position, part = json.loads(name)
         release, digest = json.loads(text)
         if manager in deploys.own.subscribers and (is_new or release == deploys.own.digest):
             _check_sample(environment, manager, position, part, digest)
