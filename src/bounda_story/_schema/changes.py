@@ -1,7 +1,7 @@
 """What differs between a domain and its part of the file, and what becomes of stored data."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from bounda_core._testing.spellings import (
@@ -21,6 +21,7 @@ from bounda_core._testing.spellings import (
     with_earlier,
 )
 from bounda_story._schema.nodes import TAGGED, Part, json_kind, node_of
+from bounda_story._schema.rollback import unreadable_by
 from bounda_story._schema.survival import Reading
 
 
@@ -31,6 +32,8 @@ class Change(NamedTuple):
     # Why stored data does not survive it. With none, it does.
     losses: list[str]
     remedy: str = ""
+    # Why the previous release could not read what is stored from now on, if so.
+    rollback: str = ""
 
 
 class Comparison(NamedTuple):
@@ -46,19 +49,21 @@ class _Reader(NamedTuple):
     record: Record | None
 
 
+_TO_GO = "If it is to go, list it in Domain(former=[{name!r}]), and run app.retire({name!r}) after the deploy"
 # For a name that is gone: what is lost, and what to do.
 _GONE = {
     "aggregates": (
         "its events are stored under that name, and under another every instance would start empty",
-        "keep Aggregate({name!r}, ...), and rename only the variable",
+        "keep Aggregate({name!r}, ...), and rename only the variable. If it is to go with its history, "
+        "list it in Domain(former=[{name!r}]), and delete its entries from the file",
     ),
     "policies": (
         "its progress, its idempotency keys and the deliveries that are set aside for it are stored under that name",
-        "keep the name, with @policy(name={name!r}). If it is to go, run app.retire({name!r}) after the deploy",
+        "keep the name, with @policy(name={name!r}). " + _TO_GO,
     ),
     "process managers": (
         "its instances, its progress and the deliveries that are set aside for it are stored under that name",
-        "keep ProcessManager({name!r}, ...). If it is to go, run app.retire({name!r}) after the deploy",
+        "keep ProcessManager({name!r}, ...). " + _TO_GO,
     ),
     "context keys": (
         "a pending timer may hold a value under that name",
@@ -67,24 +72,50 @@ _GONE = {
 }
 
 
-def compare(locked: Sections, now: Sections) -> Comparison:
-    changes = []
-    sections = {}
+def compare(locked: Sections, now: Sections, former: Collection[str] = ()) -> Comparison:
+    """`former` has the names that the domain says are gone on purpose."""
+    changes: list[Change] = []
+    sections = {"functions": now.get("functions", {})}
     for section in NOUNS:
         old = locked.get(section, {})
         new = now.get(section, {})
+        if section == "functions":
+            changes += _changed_functions(old, new)
+            continue
         inherited: dict[str, list[Record]] = {name: [] for name in new}
-        losses = {name: [*_losses(section, name, entry, new, inherited)] for name, entry in old.items()}
+        rebuilt = [name for name in old if section == "projections" and name in new and _is_rebuilt(name, old, new)]
+        losses = {name: [*_losses(section, name, old[name], new, inherited)] for name in old if name not in rebuilt}
         sections[section] = {name: with_earlier(name, entry, inherited[name]) for name, entry in new.items()}
         for name, entry in old.items():
             if name not in new:
-                changes.append(_gone(section, name, entry, losses[name], inherited))
+                changes.append(_gone(section, name, entry, losses[name], inherited, former))
+            elif name in rebuilt:
+                what = "; ".join(_differences(name, entry, new[name]))
+                changes.append(Change(section, name, f"{what}; its rows will be rebuilt", []))
             elif losses[name] or text_of(entry) != text_of(sections[section][name]):
                 what = "; ".join(_differences(name, entry, new[name])) or "its earlier versions differ"
                 lost = list(dict.fromkeys(losses[name]))
-                changes.append(Change(section, name, what, lost, _remedy(section, name, entry, new[name], lost)))
-        changes += [Change(section, name, "it is new", []) for name in new if name not in old and not inherited[name]]
+                remedy = _remedy(section, name, entry, new[name], lost)
+                changes.append(
+                    Change(section, name, what, lost, remedy, unreadable_by(entry, section, name, new[name]))
+                )
+        for name, entry in new.items():
+            if name not in old and not inherited[name]:
+                changes.append(Change(section, name, "it is new", [], "", unreadable_by(None, section, name, entry)))
     return Comparison(changes, tidy(sections))
+
+
+def _is_rebuilt(name: str, old: dict[str, Entry], new: dict[str, Entry]) -> bool:
+    return current(name, old[name])[0].version != current(name, new[name])[0].version
+
+
+def _changed_functions(old: dict[str, Entry], new: dict[str, Entry]) -> Iterator[Change]:
+    """One that is new or gone is judged by the shapes that it serves."""
+    loss = "old data goes through it, and nothing shows that it still gives the same values"
+    remedy = "keep it as it was, and make the change in a new upcaster. If it does give the same, delete its entry"
+    for name, entry in new.items():
+        if old.get(name, entry) != entry:
+            yield Change("functions", name, "its code has changed", [loss], remedy)
 
 
 def _losses(
@@ -144,7 +175,16 @@ def _reader(section: str, name: str, record: Record, owner: str, new: dict[str, 
     return None
 
 
-def _gone(section: str, name: str, entry: Entry, losses: list[str], inherited: dict[str, list[Record]]) -> Change:
+def _gone(
+    section: str,
+    name: str,
+    entry: Entry,
+    losses: list[str],
+    inherited: dict[str, list[Record]],
+    former: Collection[str],
+) -> Change:
+    if section in ("policies", "process managers") and name in former:
+        return Change(section, name, "it is gone, as former= says", [], f"run app.retire({name!r}) after the deploy")
     if section == "projections":
         remedy = f"run app.retire({name!r}) after the deploy, to delete its rows. A new name is built from the events"
         return Change(section, name, "it is gone", [], remedy)
@@ -157,13 +197,15 @@ def _gone(section: str, name: str, entry: Entry, losses: list[str], inherited: d
         f"keep the class, or if it was renamed add @upcast(NewName, version={record.version}, name={record.name!r})"
     )
     what = f"it is now {heirs[0]}" if heirs else "it is gone"
-    return Change(section, name, what, list(dict.fromkeys(losses)), remedy if losses else "")
+    rollback = f"it has no {heirs[0]}" if heirs else ""
+    return Change(section, name, what, list(dict.fromkeys(losses)), remedy if losses else "", rollback)
 
 
 def _remedy(section: str, name: str, old: Entry, new: Entry, losses: list[str]) -> str:
     if section == "projections":
-        when = "" if losses else " if the old rows should change too"
-        return f"run app.rebuild({name}) after the deploy{when}"
+        when = "" if losses else "if the old rows should change too, "
+        version = current(name, new)[0].version + 1
+        return f"{when}give it Projection({name!r}, ..., version={version}), and the dispatcher rebuilds its rows"
     if not losses:
         return ""
     if section == "context keys":

@@ -1,11 +1,13 @@
-"""Whether a default differs from call to call. Data that lacks its field would then read differently each time."""
+"""A domain as the lock describes it, which tries each default: data that lacks a field reads as whatever that gives."""
 
 from collections.abc import Callable
 from typing import Any
 
 from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.shapes import AttrsShape, Field, Shape
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._testing.spellings import Describer, Sections, describe
+from bounda_core._testing.spellings import Describer, Sections, describe, tidy
+from bounda_story._schema.functions import functions_of
 
 _CALLS = 40
 _TIMES = "2001-02-03T04:05:06Z", "2032-11-22T17:28:39Z"
@@ -15,7 +17,18 @@ _CLOCKS = frozenset({"now", "utcnow", "today", "time", "time_ns", "monotonic"})
 
 def shapes_of(wiring: Wiring) -> Sections:
     """A domain's part of the file. Unlike a store, the lock may call the factories of defaults, to try them."""
-    return describe(wiring, Describer(wiring.types, varies))
+    describer = _AsRead(wiring.types, varies)
+    sections = describe(wiring, describer)
+    return tidy(sections | {"functions": functions_of(wiring, describer.computed)})
+
+
+class _AsRead(Describer):
+    def default_of(self, shape: Shape, field: Field) -> Any:
+        """Data that lacks a field gets its default through its converter, so a new converter changes that data."""
+        default = shape.default(field.name)
+        if not (isinstance(shape, AttrsShape) and field.converts):
+            return default
+        return shape.convert(field.name, {field.name: default})
 
 
 def varies(make: Callable[[], Any], factory: Callable[..., Any]) -> bool:

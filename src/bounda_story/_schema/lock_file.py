@@ -20,7 +20,7 @@ def read_lock(path: Path) -> dict[str, Sections] | None:
     """By the names of their domains. None if there is no file."""
     try:
         # From bytes, JSON finds the encoding by itself, and passes over a byte order mark.
-        document = json.loads(path.read_bytes())
+        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -45,7 +45,24 @@ def read_lock(path: Path) -> dict[str, Sections] | None:
     return domains
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last of two equal keys, and the shape under the first would be forgotten."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise BadLock(
+                f"has the key {key!r} twice in one place, as a merge may leave it. Keep the one from the branch that "
+                "was released, and write the other's changes again with --bounda-schema-update."
+            )
+        found[key] = value
+    return found
+
+
 def _check(section: str, name: str, entry: Any) -> None:
+    if section == "functions":
+        if not isinstance(entry["code"], str):
+            raise TypeError
+        return
     records = current(name, entry)
     if not (records or section in ("aggregates", "policies", "process managers")) or not owners(entry):
         raise ValueError

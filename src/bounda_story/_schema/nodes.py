@@ -119,7 +119,8 @@ def writes(node: Node) -> frozenset[str]:
         return inner | {NULL} | ({TAGGED} if NULL in inner and node.parts[0].kind == "enum" else set())
     if kind == "dict":
         return frozenset({OBJECT} if writes(node.parts[0]) <= {TEXT} or node.parts[0].kind == "int" else {OBJECT, LIST})
-    if kind in _ABSTRACT:
+    # A deque that has a greatest length says so in a tag.
+    if kind in _ABSTRACT or kind == "deque":
         return frozenset({LIST, TAGGED})
     if kind in COLLECTIONS or kind in ("items", "named tuple", "timedelta"):
         return frozenset({LIST})

@@ -32,6 +32,7 @@ _WIDER = {
     "date": {"datetime", "str"},
     **{kind: {"str"} for kind in ("datetime", "time", "Decimal", "UUID", "Path")},
 }
+_HOLD_A_DEQUE = frozenset({"deque", "Sequence", "MutableSequence", "Collection", "Iterable", "Reversible"})
 # No text is the spelling of two of these.
 _DISTINCT_TEXTS = frozenset({"date", "datetime", "time", "Decimal", "UUID", "float"})
 
@@ -41,6 +42,9 @@ class Reading:
 
     def __init__(self, old: Node, new: Node, path: str = "") -> None:
         self.losses: list[str] = []
+        # The paths of those, and of the ones where a field is gone.
+        self.lost_at: list[str] = []
+        self.dropped: list[str] = []
         # The defaults that stand in for fields which the old data lacks, by their paths.
         self.defaults: dict[str, str] = {}
         # Whether what is read would be written as the very same JSON.
@@ -50,6 +54,7 @@ class Reading:
 
     def _lose(self, path: str, why: str) -> None:
         self.losses.append(f"{path.lstrip('.') or 'it'} {why}")
+        self.lost_at.append(path.lstrip("."))
 
     def _cannot(self, old: Node, new: Node, path: str) -> None:
         self._lose(path, f"was stored as {old}, and not all of that reads as {new}")
@@ -142,6 +147,7 @@ class Reading:
                 self._read(part.node, new.fields[now].node, f"{path}.{name}")
             elif part.node.kind != "None" or new.kind == "keys":
                 self._lose(f"{path}.{name}", "is stored, and is no longer a field")
+                self.dropped.append(self.lost_at[-1])
             found[now] = part
         self.exact &= found.keys() == new.fields.keys()
         for name, part in new.fields.items():
@@ -172,6 +178,8 @@ class Reading:
         elif old.kind in (*COLLECTIONS, "items", "named tuple") and new.kind in COLLECTIONS:
             if new.kind in SETS and old.kind not in SETS:
                 self._lose(path, f"was stored as {old}, whose order and repeats a set would lose")
+            if old.kind == "deque" and new.kind not in _HOLD_A_DEQUE:
+                self._lose(path, f"was stored as {old}, whose maxlen a {new.kind} would lose")
             self.exact &= old.kind == new.kind or not {old.kind, new.kind} & SETS
             for item in items:
                 self._read(item, new.parts[0], f"{path}[]")
@@ -196,7 +204,7 @@ def _is_plain(node: Node, seen: set[Node]) -> bool:
         return TAGGED not in writes(node) and not (node.kind == "enum" and NULL in writes(node))
     if node.kind == "dict" and writes(node.parts[0]) != {TEXT}:
         return False
-    if node.kind in ("optional", "list", "tuple", "deque", "set", "frozenset", "items", "dict", "keys"):
+    if node.kind in ("optional", "list", "tuple", "set", "frozenset", "items", "dict", "keys"):
         parts = [*node.parts, *(part.node for part in node.fields.values())]
         return all(_is_plain(part, seen | {node}) for part in parts)
     return node.kind in ("Any", "str", "int") or "str" in _WIDER.get(node.kind, ())

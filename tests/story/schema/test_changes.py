@@ -4,9 +4,12 @@ import enum
 import itertools
 import json
 import time
+from collections import deque
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import attrs
@@ -49,7 +52,7 @@ def release(*, aggregate="Box", context=("Who", str), row=int, names=("Rows", "r
     refused, states = parts.pop("rejection", made("Full", Rejection)), parts.pop("states", [int])
     box, rows, saga = (
         Aggregate(aggregate, initial=int),
-        Projection(names[0], row=row),
+        Projection(names[0], row=row, version=parts.pop("version", 1)),
         ProcessManager(names[2], initial=states[0]),
     )
 
@@ -71,7 +74,7 @@ def verdict(*releases):
     """On the last of these, once the others were accepted in turn."""
     locked = shapes_of(releases[0])
     for wiring in releases[1:]:
-        changes, locked_next = compare(locked := json.loads(json.dumps(locked)), shapes_of(wiring))
+        changes, locked_next = compare(locked := json.loads(json.dumps(locked)), shapes_of(wiring), wiring.former)
         changes += probe(wiring, locked)
         assert wiring is releases[-1] or not any(change.losses for change in changes)
         locked = locked_next
@@ -103,7 +106,7 @@ def upcasting(function, cls, *, version=1, name=None, part="event"):
         ({"rejection": made("Full", Rejection, n=int)}, "Full: n is missing"),
         ({"context": ("User", str)}, "Who: a pending timer may hold a value under that name"),
         ({"context": ("Who", int)}, "Who: it was stored as str, and not all of that reads as int. keep its type"),
-        ({"row": str}, "reads as str. run app.rebuild(Rows) after the deploy"),
+        ({"row": str}, "reads as str. give it Projection('Rows', ..., version=2)"),
         ({"names": ("Rows", "respond", "Saga")}, "keep the name, with @policy(name='react')"),
         ({"names": ("Rows", "react", "Tale")}, "keep ProcessManager('Saga', ...)"),
         ({"states": [str]}, "Saga: it was stored as int, and not all of that reads as str"),
@@ -227,6 +230,10 @@ Pair, Swapped = NamedTuple("Pair", [("a", int), ("b", int)]), NamedTuple("Pair",
         (enum.Enum("E", "A B"), enum.Enum("E", "X Y"), ""),
         (enum.Enum("E", "A B"), enum.Enum("E", "A C B"), "the value that B had now reads as another member"),
         (list[str], Any, ""),
+        (deque[str], Any, "not all of that reads as Any"),
+        (deque[str], list[str], "whose maxlen a list would lose"),
+        (deque[str], deque[str] | int, "not all of that reads as"),
+        (deque[str], Sequence[str], ""),
         (dict[int, str], Any, "not all of that reads as Any"),
         (Decimal, float, "not all of that reads as float"),
         (made("Line", type=int, fields=default(int, 1)), made("Line", type=int | None, fields=int), ""),
@@ -245,3 +252,90 @@ def test_a_registered_class_must_keep_its_reader():
     assert "nothing shows that from_float reads it too" in losses(
         holding((str, Fraction)), holding((float, Fraction.from_float))
     )
+
+
+def scaled_by(factor):
+    return lambda n: Fraction(n, factor)
+
+
+def in_cents(n):
+    return Fraction(n, 100)
+
+
+def from_cents(n: int) -> Fraction:
+    """The same, in other words."""
+    return Fraction(
+        n,  # cents
+        100,
+    )
+
+
+def in_mills(n):
+    return Fraction(n, 1000)
+
+
+def through(helper):
+    return lambda n: helper(n)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        (lambda n: Fraction(n), lambda n: Fraction(n, 100), False),
+        (lambda n: Fraction(n), lambda n: Fraction(n), True),
+        (scaled_by(1), scaled_by(100), False),
+        (scaled_by(100), scaled_by(100), True),
+        (partial(Fraction, denominator=1), partial(Fraction, denominator=100), False),
+        (through(in_cents), through(in_mills), False),
+        (through(in_cents), through(from_cents), True),
+    ],
+)
+def test_a_reader_must_keep_its_code_and_what_that_names(old, new, is_same):
+    found = losses(*(release(event=event(n=Fraction), types={Fraction: (int, it)}) for it in (old, new)))
+    assert ("that reads Fraction: old data goes through it" in found, bool(found)) == (not is_same, not is_same)
+
+
+def test_an_upcaster_must_keep_its_code():
+    weeks, fortnights = (
+        upcasting(it, event(m=int)) for it in (lambda d: {"m": 7 * d["n"]}, lambda d: {"m": 14 * d["n"]})
+    )
+    assert "that upcasts Kept v1: old data goes through it" in losses(release(), weeks, fortnights)
+
+
+def test_what_fills_in_a_missing_field_must_stay():
+    def adding(**options):
+        return release(event=event(n=int, unit=attrs.field(type=str, **options)))
+
+    lowered = adding(default="EUR", converter=str.lower)
+    assert 'read as "EUR" and would now read as "eur"' in losses(release(), adding(default="EUR"), lowered)
+    assert losses(adding(default="EUR"), lowered) == ""
+    computed = [adding(default=attrs.Factory(it, takes_self=True)) for it in (lambda e: str(e.n), lambda e: hex(e.n))]
+    assert "that gives the default of Kept.unit: old data goes through it" in losses(release(), *computed)
+
+
+def test_rows_may_change_freely_with_their_version():
+    [change] = verdict(release(), release(row=str, version=2))
+    assert change[2:] == ("version 1 has become version 2; int has become str; its rows will be rebuilt", [], "", "")
+    assert "version=3" in losses(release(), release(row=str, version=2), release(row=int, version=2))
+
+
+def test_a_reaction_may_go_if_former_lists_it():
+    names = "Rows", "respond", "Tale"
+    assert "list it in Domain(former=['react'])" in losses(release(), release(names=names))
+    assert losses(release(), release(names=names, former=["react", "Saga"])) == ""
+
+
+@pytest.mark.parametrize(
+    ("new", "why"),
+    [
+        (release(event=event(n=int | None)), "it does not read all values of n"),
+        (release(event=event(n=int, m=default(int, 0))), "it has no field m, and ignores that only while it holds"),
+        (upcasting(lambda data: data, event(n=int)), "it has no version 2"),
+        (upcasting(lambda data: data, event("Stored", n=int), name="Kept"), "it has no Stored"),
+        (release(states=[int, str]), "it has no state str"),
+        (release(event=event(n=default(int, 0))), ""),
+    ],
+)
+def test_it_says_what_the_previous_release_could_not_read(new, why):
+    [change] = verdict(release(), new)
+    assert (change.losses, change.rollback.startswith(why), bool(change.rollback)) == ([], True, bool(why))

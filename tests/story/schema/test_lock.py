@@ -8,7 +8,7 @@ from tests.lab import ROOT
 
 DOMAIN = """
 import enum
-from attrs import frozen
+from attrs import field, frozen
 
 @frozen
 class Tagged(Event):
@@ -57,7 +57,8 @@ def test_the_file_is_only_written_when_asked_for_and_has_a_line_for_each_field(l
     assert '\n            "tags": {"type": {"frozenset": "str"}, "default": ["a", "b", "c", "d",' in written
     assert lock.run(status=0, says=["locks/schema.json is up to date."]) == written
     lock.declare("note: str = ''")
-    says = ['Labels, event Tagged: the field note is new, as str = ""', "  stored data survives", "*lacks 1 change*"]
+    says = ['Labels, event Tagged: the field note is new, as str = ""', "  stored data survives"]
+    says += ["  the previous release could not read the new data: it has no field note, *", "*lacks 1 change*"]
     assert lock.run(status=1, says=says) == written
     assert '"note"' in lock.run(UPDATE, status=0)
     lock.run(status=0)
@@ -106,6 +107,7 @@ def test_the_file_may_be_saved_by_any_editor(lock, encoding):
     ("damage", "says"),
     [
         (lambda text: f"<<<<<<< HEAD\n{text}", "*is not JSON: *line 1 *merge conflict."),
+        (lambda text: text.replace('"Tagged": {', '"Tagged": {}, "Tagged": {'), "*has the key 'Tagged' twice*merge*"),
         (lambda text: '{"name": "my-package"}', "*is not a schema lock, and is left alone*"),
         (lambda text: text.replace('schema": 1', 'schema": 2'), "*has format 2*Upgrade bounda-story."),
         (lambda text: text.replace('"frozenset"', '"bag"'), "*is damaged at the event Tagged of Labels*"),
@@ -157,3 +159,35 @@ def test_a_mistake_in_the_options_is_a_usage_error(lock, options, says):
     result = lock.project.runpytest(*options)
     result.stderr.fnmatch_lines([says])
     assert result.ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_domain_that_has_an_unused_ones_aggregate_is_that_one_renamed(lock):
+    def renamed(field, more=""):
+        lock.project.write(DOMAIN.format(field=field).replace('"Labels",', f'"Stickers", {more}'))
+
+    written = lock.run(UPDATE, status=0)
+    renamed("")
+    says = ["Stickers: it has an aggregate of Labels, *", "*remedy: *Domain(former=?'Labels'?)*"]
+    assert lock.run(UPDATE, status=1, says=says) == written
+    renamed("size: int = field(kw_only=True)", "former=['Labels'],")
+    assert lock.run(UPDATE, status=1, says=["*size is missing from old data*"]) == written
+    renamed("", "former=['Labels'],")
+    assert list(json.loads(lock.run(UPDATE, status=0, says=["Stickers: it was named Labels"]))["domains"]) == [
+        "Stickers"
+    ]
+
+
+def test_a_file_that_lacks_a_function_passes_and_guards_it_once_written(lock):
+    def reading(code):
+        types = f"types={{Fraction: (lambda f: int(f), lambda n: {code})}},"
+        source = DOMAIN.format(field="share: Fraction | None = None").replace('"Labels",', f'"Labels", {types}')
+        lock.project.write(f"from fractions import Fraction\n{source}")
+
+    reading("Fraction(n)")
+    document = json.loads(written := lock.run(UPDATE, status=0))
+    del document["domains"]["Labels"]["functions"]
+    lock.path.write_text(json.dumps(document))
+    lock.run(status=0, says=["*is up to date.", "It does not list the functions that now read old data*"])
+    assert lock.run(UPDATE, status=0, says=["*is written, with the functions*"]) == written
+    reading("Fraction(n, 100)")
+    assert lock.run(UPDATE, status=1, says=["Labels, function that reads Fraction: its code has changed"]) == written

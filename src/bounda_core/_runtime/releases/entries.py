@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from bounda_core._codec.tags import tag_of
 from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.values.annotations import class_of
+from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.releases.forms import Describer, Form, text_of
@@ -28,6 +29,8 @@ NOUNS = {
     "projections": "projection",
     "policies": "policy",
     "process managers": "process manager",
+    # Only the lock has these.
+    "functions": "function",
 }
 MESSAGES = ("events", "commands", "rejections")
 
@@ -115,6 +118,9 @@ def describe(wiring: Wiring, describer: Describer) -> Sections:
         old = [record for member in members for record in upcast(class_of(member))]
         return {"states": states} | ({"earlier": old} if old else {})
 
+    def rows(table: Table) -> Entry:
+        return ({"version": table.version} if table.version != 1 else {}) | _with_form(form(table.row))
+
     rejections = {}
     classes = wiring.rejections()
     for cls in classes:
@@ -129,7 +135,7 @@ def describe(wiring: Wiring, describer: Describer) -> Sections:
         "commands": {cls.__name__: message(cls, aggregate=it.aggregate.name) for cls, it in wiring.deciders.items()},
         "rejections": rejections,
         "context keys": {name: _with_form(form(key.cls)) for name, key in wiring.context.items()},
-        "projections": {table.projection: _with_form(form(table.row)) for table in wiring.tables},
+        "projections": {table.projection: rows(table) for table in wiring.tables},
         "policies": {handler.name: {} for handler in wiring.subscriptions if handler.kind == POLICY},
         "process managers": {manager.name: process(table) for manager, table in wiring.process_managers.items()},
     }

@@ -71,6 +71,8 @@ class Describer:
         self._lenient = lenient
         # By the name of each class that it has met, the JSON of each field's default that is always the same.
         self.defaults: dict[str, dict[str, Any]] = {}
+        # The factories of the defaults that only an instance can give, as under "Line.total".
+        self.computed: dict[str, Callable[..., Any]] = {}
         # The classes and aliases that are being described, and whether each has been met again inside itself.
         self._open: list[list[Any]] = []
 
@@ -165,11 +167,16 @@ class Describer:
         try:
             if field.factory is not None and self._varies(lambda: shape.default(field.name), field.factory):
                 return {"type": form, "default is": VARIES}
-            default = self._default(shape.default(field.name), annotation)
+            default = self._default(self.default_of(shape, field), annotation)
             self.defaults.setdefault(shape.cls.__name__, {})[field.name] = default
             return {"type": form, "default": default}
         except Exception:  # It takes the other fields, or only a converter makes it a value of its type.
+            if field.factory is not None:
+                self.computed[f"{shape.cls.__name__}.{field.name}"] = field.factory
             return {"type": form, "default is": COMPUTED}
+
+    def default_of(self, shape: Shape, field: Field) -> Any:
+        return shape.default(field.name)
 
     def _default(self, value: Any, annotation: Any) -> Any:
         return None if value is None else self._json(value, annotation)

@@ -1,0 +1,166 @@
+"""The functions of the user's that old data goes through as it is read, each known by a digest of its source.
+
+No shape shows that a reader now divides by 100. Source is used, and not bytecode, because the file must be the same on
+every Python.
+"""
+
+import ast
+import inspect
+import json
+import linecache
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+from bounda_core._model.wiring.wiring import Wiring
+from bounda_core._testing.spellings import Entry
+
+_CONSTANTS = (str, bytes, int, float, Decimal, Fraction, type(None))
+# These say nothing of what a function does, or differ between versions of Python.
+_IGNORED = frozenset({"annotation", "returns", "type_comment", "type_params", "kind", "ctx", "decorator_list"})
+_CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__attrs_post_init__")
+
+
+def functions_of(wiring: Wiring, computed_defaults: Mapping[str, Callable[..., Any]]) -> dict[str, Entry]:
+    """By what each is for."""
+    found: list[tuple[str, Any]] = [(f"that reads {it.cls.__name__}", it.from_json) for it in wiring.types.entries]
+    found += [(f"that gives the default of {field}", factory) for field, factory in computed_defaults.items()]
+    for cls, chain in wiring.versions.chains.items():
+        for upcaster, stored in zip(chain, wiring.versions.stored_names(cls), strict=False):
+            found.append((f"that upcasts {stored.partition('@')[0]} v{upcaster.version}", upcaster.function))
+    packages = {_package(cls) for cls in (*wiring.evolvers, *wiring.deciders)}
+    # Two classes may share a name.
+    outlines: dict[str, list[str]] = {}
+    for name, function in found:
+        outlines.setdefault(name, []).append(json.dumps(_Outliner(packages).of(function)))
+    return {name: {"code": sha256(str(sorted(it)).encode()).hexdigest()[:12]} for name, it in outlines.items()}
+
+
+class _Outliner:
+    """Describes a function as JSON, with the constants, functions and classes that it names, at any depth."""
+
+    def __init__(self, packages: set[str]) -> None:
+        self._packages = packages
+        self._seen: list[object] = []
+
+    def of(self, value: Any) -> Any:
+        if isinstance(value, Enum):
+            return [value.name, self.of(value.value)]
+        if isinstance(value, _CONSTANTS):
+            return ascii(value)
+        if any(value is seen for seen in self._seen):
+            return "again"
+        if isinstance(value, Mapping):
+            return sorted(json.dumps(self._inside(value, [*pair])) for pair in value.items())
+        if isinstance(value, set | frozenset):
+            return sorted(json.dumps(self.of(item)) for item in value)
+        if isinstance(value, list | tuple):
+            return self._inside(value, value)
+        if isinstance(value, partial):
+            return self._inside(value, [value.func, value.args, value.keywords])
+        if inspect.ismethod(value):
+            return self._inside(value, [value.__func__, value.__self__])
+        if inspect.ismodule(value):
+            return "a module"
+        if isinstance(value, FunctionType | type) and self._is_the_users(value):
+            return self._function(value) if isinstance(value, FunctionType) else self._class(value)
+        if hasattr(value, "__wrapped__") and callable(value):
+            return self.of(value.__wrapped__)
+        if callable(value) and not isinstance(value, type) and self._is_the_users(type(value)):
+            return self._inside(value, [type(value).__call__, getattr(value, "__dict__", {})])
+        # A library is known by name alone, so that an upgrade of it changes nothing.
+        return getattr(value, "__qualname__", type(value).__qualname__)
+
+    def _inside(self, value: object, parts: Any) -> list[Any]:
+        self._seen.append(value)
+        try:
+            return [self.of(part) for part in parts]
+        finally:
+            self._seen.pop()
+
+    def _is_the_users(self, value: Any) -> bool:
+        if _package(value) in sys.stdlib_module_names and _package(value) != "__main__":
+            return False
+        file = getattr(sys.modules.get(value.__module__), "__file__", None) or ""
+        return _package(value) in self._packages or {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
+
+    def _class(self, cls: type) -> Any:
+        """Only what makes an instance, since its other methods change far more often than what it reads."""
+        written = [inspect.unwrap(getattr(cls, name)) for name in _CONSTRUCTORS if hasattr(cls, name)]
+        return self._inside(cls, [it for it in written if isinstance(it, FunctionType) and _node_of(it.__code__)])
+
+    def _function(self, function: FunctionType) -> Any:
+        node = _node_of(function.__code__)
+        if node is None:  # It was generated, or its source is not installed.
+            return "no source"
+        body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
+        if not isinstance(node, ast.Lambda) and ast.get_docstring(node) is not None:
+            body = body[1:]
+        named = dict(_named_in(node, function))
+        defaults = [function.__defaults__, function.__kwdefaults__]
+        return [_tree(node.args), _tree(body), self._inside(function, [named, defaults])]
+
+
+def _package(value: Any) -> str:
+    return str(value.__module__).partition(".")[0]
+
+
+def _node_of(code: CodeType) -> ast.FunctionDef | ast.Lambda | None:
+    linecache.checkcache(code.co_filename)
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except (SyntaxError, ValueError):
+        return None
+    lambdas = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            if code.co_firstlineno in [node.lineno, *(it.lineno for it in node.decorator_list)]:
+                return node
+        elif isinstance(node, ast.Lambda) and code.co_name == "<lambda>" and node.lineno == code.co_firstlineno:
+            lambdas.append(node)
+    # Several may share a line. Those around this one hold all of its instructions too, and come before it.
+    spans = [it for it in code.co_positions() if None not in it and (it[0], it[2]) != (it[1], it[3])]
+    return max(reversed(lambdas), key=lambda node: sum(_holds(node.body, span) for span in spans), default=None)
+
+
+def _holds(node: ast.expr, span: Any) -> bool:
+    line, last, column, stop = span
+    return (node.lineno, node.col_offset) <= (line, column) and (last, stop) <= (node.end_lineno, node.end_col_offset)
+
+
+def _named_in(node: ast.AST, function: FunctionType) -> Iterator[tuple[str, Any]]:
+    """The values of the globals and the closure's variables that it names, and of `Class.name` and `module.name`."""
+    code = function.__code__
+    known = {name: value for name, value in function.__globals__.items() if name not in code.co_varnames}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            known[name] = cell.cell_contents
+    body: Any = getattr(node, "body", [])
+    for statement in body if isinstance(body, list) else [body]:
+        for part in ast.walk(statement):
+            if isinstance(part, ast.Name) and part.id in known:
+                yield part.id, known[part.id]
+            elif isinstance(part, ast.Attribute) and isinstance(part.value, ast.Name):
+                owner = known.get(part.value.id)
+                if isinstance(owner, type) or inspect.ismodule(owner):
+                    yield f"{part.value.id}.{part.attr}", getattr(owner, part.attr, None)
+
+
+def _tree(node: Any) -> Any:
+    if isinstance(node, list):
+        return [*map(_tree, node)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if not isinstance(node, ast.AST):
+        return node
+    # A newer Python adds fields, which are empty in code that an older one can run.
+    fields = {name: _tree(it) for name, it in ast.iter_fields(node) if name not in _IGNORED and it not in (None, [])}
+    return [type(node).__name__, dict(sorted(fields.items()))]
