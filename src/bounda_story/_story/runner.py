@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from bounda_core import Domain
+from bounda_core import Domain, StoreError
 from bounda_core._model.values.excerpts import error_text
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope, scopes
@@ -119,6 +119,10 @@ class Runner:
     def _failure(self, step: Step, error: BaseException) -> StoryFailure | None:
         """What to raise for a Problem. Any other error gets the timeline as a note, and goes on as itself."""
         step.outcome = "failed"
+        objection = self.stage.ledger.purity.problem
+        if isinstance(error, StoreError) and objection:
+            # A SQL store has refused the value that the story was about to object to.
+            error = objection
         if not isinstance(error, Problem):
             self._note(without_our_frames(error))
             return None
@@ -181,7 +185,7 @@ class Runner:
         stage.ledger.step = self._ending = Step(0, "end", str, (text,), stage.harness.clock.now(), stage.secrets)
         coroutines.listeners.append(stage.ledger.purity.dropped_coroutine)
         try:
-            if self._freeze and stage.held:
+            if self._freeze and (stage.held or stage.harness.has_work()):
                 with self._frozen():
                     stage.end()
             else:

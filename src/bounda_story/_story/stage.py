@@ -13,6 +13,7 @@ from bounda_core._testing.harness import Harness, Store
 from bounda_core._testing.interceptors import Interceptor, invoke_through
 from bounda_story._story.chaos import LaterInARepeat, take_twice
 from bounda_story._story.failure import Problem
+from bounda_story._story.ledger.field_types import check_fields
 from bounda_story._story.ledger.ledger import Given, Ledger, Sent
 from bounda_story._story.ledger.purity import Purity
 from bounda_story._story.outside.boundary import Runs
@@ -86,6 +87,7 @@ class Stage:
         try:
             for index, message in enumerate(messages):
                 if isinstance(message, Event):
+                    check_fields(self.ledger.purity.object_to, message, "given as history of", str(ref))
                     self.ledger.note_history(self.harness.record_history(ref, message))
                 elif isinstance(message, Stored):
                     record_stored(self.harness, self.ledger, self.secrets, ref, message, index)
@@ -149,13 +151,7 @@ class Stage:
             raise Problem(f"redeliver({count!r}) would deliver nothing", ["pass a count of at least 1"])
         for lane in self.harness.wiring.lanes:
             self.need_lane(lane, "redeliver")
-        if self.boundary:
-            self.boundary.runs.redelivering = True
-        try:
-            self.harness.redeliver(count)
-        finally:
-            if self.boundary:
-                self.boundary.runs.redelivering = False
+        self.harness.redeliver(count)
         self.drain()
 
     def hold(self) -> None:
@@ -237,15 +233,24 @@ class Stage:
         if self.pauses:
             self.pauses.resume_all(crash=True)
 
+    def _drain_at_the_end(self) -> None:
+        """Code under test may have sent commands through `story.app`, and no step has handled those."""
+        # The story has claimed these. To retry one now would do what none of its steps could check.
+        if claimed := {failure.id for failure in self.harness.failures()}:
+            self.harness.drain_around(claimed)
+        else:
+            self.harness.drain()
+
     def end(self) -> None:
         """The checks that only the end of a story can make."""
         ledger = self.ledger
         ledger.check_claims()
         if self.held:
             self.release()
-            ledger.purity.check()
-            ledger.check_claims()
+        elif self.harness.has_work():
+            self._drain_at_the_end()
         ledger.purity.check()
+        ledger.check_claims()
         ledger.purity.check_events()
         check_nothing_waits(self.harness, ledger.claims.waiting)
         if self.boundary:

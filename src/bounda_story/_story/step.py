@@ -68,4 +68,4 @@ class Step:
 def name(step: Step | None) -> str:
     if step is None:
         return "a call on story.app"
-    return f"step {step.number}" if step.number else "the final release"
+    return f"step {step.number}" if step.number else "the final release" if step.text else "the final drain"

@@ -96,6 +96,7 @@ def test_a_method_that_returns_self_gives_no_way_around_a_stub_or_a_fault():
     domain = reacting(lambda ctx: ctx[post].to("ada").send("hello"))
     with Story(domain) as story:
         fill(story.stub(post, Fluent())).called(post, call.to("ada"), call.send("hello"))
+        fill(story).called(post, call.to("ada").send("hello"))
     with Story(domain) as story:
         fill(story.provide(post, Fluent()).inject(Fault(post, "send", OSError()))).failed(OSError)
 

@@ -169,11 +169,50 @@ def test_a_retried_call_counts_once_only_with_the_key(chaos, key, count):
 
 
 @both_ways
-@pytest.mark.parametrize("again", [Story.redeliver, lambda story: story])
-def test_two_equal_calls_in_one_run_are_two_and_a_crash_or_a_redelivery_adds_none(chaos, again):
-    with Story(reacting(lambda ctx: [ctx[Bills].bill("a") for _ in range(2)]), chaos=chaos) as story:
-        fill(story.hold()).deliver("policy", crash=True).deliver("policy", pause_after=1).resume(crash=True)
-        again(story.release()).called(Bills, BILL_A, BILL_A)
+@pytest.mark.parametrize("has_the_key", [False, True])
+@pytest.mark.parametrize(
+    "twice",
+    [
+        lambda story: story.deliver("policy", crash=True).release(),
+        lambda story: story.deliver("policy", pause_after=2).resume(crash=True).release(),
+        lambda story: story.release().redeliver(),
+    ],
+)
+def test_a_call_that_a_crash_or_a_redelivery_repeats_counts_once_only_with_the_key(chaos, has_the_key, twice):
+    def bill_twice(ctx):
+        for _ in range(2):
+            ctx[Bills].bill("a", key=ctx.idempotency_key * has_the_key)
+
+    with Story(reacting(bill_twice), chaos=chaos) as story:
+        twice(fill(story.hold())).called(Bills, *[BILL_A] * (2 if has_the_key else 4))
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        lambda ctx: ctx.idempotency_key,
+        lambda ctx: ctx.idempotency_key_for("bill"),
+        lambda ctx: {"headers": [f"bill/{ctx.idempotency_key}".encode()]},
+    ],
+)
+def test_one_key_in_two_different_calls_fails_even_a_lenient_story(key):
+    domain = reacting(lambda ctx: [ctx[Bills].bill(tank, key=key(ctx)) for tank in "ab"])
+    headline, first, second, hint = heading_of(fill, domain, strict=False)
+    assert headline == "step 2: react gave Bills.bill the same idempotency key in two different calls"
+    assert (first[:13], second[:13]) == ("bill(tank='a'", "bill(tank='b'")
+    assert hint.endswith("ctx.idempotency_key_for(part)")
+
+
+@both_ways
+@pytest.mark.parametrize("key", [Reaction.idempotency_key_for, lambda ctx, tank: f"{ctx.idempotency_key}/{tank}"])
+def test_each_call_may_have_a_key_of_its_own_and_another_method_the_same(chaos, key):
+    def bill_both(ctx):
+        for tank in "ab":
+            ctx[Bills].bill(tank, key=key(ctx, tank))
+        ctx[Bills].price(key(ctx, "a"))
+
+    with Story(reacting(bill_both), chaos=chaos) as story:
+        fill(story, price=1).redeliver().called(Bills, BILL_A, call.bill("b", key=ANY), call.price(ANY))
 
 
 def test_a_repeat_with_other_arguments_is_a_second_call_even_under_given():

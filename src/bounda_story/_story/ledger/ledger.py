@@ -18,6 +18,7 @@ from bounda_core._testing.facts import (
 )
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.claims import Claims
+from bounda_story._story.ledger.field_types import check_fields
 from bounda_story._story.ledger.purity import Purity
 from bounda_story._story.step import Note, Step, name
 from bounda_story._story.words.display import show
@@ -71,6 +72,7 @@ class Ledger:
             if fact.records:
                 self._note_records(fact)
         elif type(fact) is Armed:
+            check_fields(self.purity.object_to, fact.command, "scheduled for", "later")
             if fact.timer and self.given and self.is_given(fact.by):
                 self.given.timers.add(fact.timer.serial)
         elif type(fact) is Failed:

@@ -11,6 +11,7 @@ from bounda_core._testing.harness import Harness
 from bounda_core._testing.interceptors import ActiveReaction, Interceptor, Invoke
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import fingerprint
+from bounda_story._story.ledger.field_types import invoke_checked
 from bounda_story._story.steps.matching import differences
 from bounda_story._story.words.display import show
 
@@ -43,7 +44,7 @@ class Purity(Interceptor):
                 if reaction and isinstance(value, Event):
                     self._sealed.append((reaction.delivery.recorded.source, *watched[-1]))
         try:
-            return proceed(handler, reaction, arguments)
+            return invoke_checked(self.object_to, proceed, handler, reaction, arguments)
         finally:
             self.watched = outer
             if watched:

@@ -27,7 +27,10 @@ __tracebackhide__ = True
 
 @define
 class CallService(Call):
-    """A call of a method of a stand-in. `run` is the reaction that asked for that, if one did."""
+    """A call of a method of a stand-in. `run` is the reaction that asked for that, if one did.
+
+    On a part of the service, or on an object that it returned, `method` is a dotted name.
+    """
 
     run: ActiveReaction | None
     service: Service[Any]
@@ -79,15 +82,12 @@ class Runs(Interceptor):
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        # The latest run of each delivery, the run in progress, and all since somebody emptied the list.
+        # The latest run of each delivery, and the run in progress.
         self._latest: dict[Hashable, RunRecord] = {}
         self.current: RunRecord | None = None
-        self.recent: list[RunRecord] = []
-        self.redelivering = False
 
     def forget(self) -> None:
         self._latest.clear()
-        self.recent = []
 
     def invoke(
         self, proceed: Invoke, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]
@@ -98,9 +98,8 @@ class Runs(Interceptor):
         repeating = self._ledger.repeating
         earlier = self._latest.get(identity(delivery))
         run = RunRecord(reaction, earlier.history if earlier else History(), earlier if repeating else None)
-        run.history.begin_run(repeating, self.redelivering)
+        run.history.begin_run(repeating)
         self._latest[identity(delivery)] = self.current = run
-        self.recent.append(run)
         try:
             return proceed(handler, reaction, arguments)
         finally:

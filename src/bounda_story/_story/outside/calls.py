@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -21,6 +21,7 @@ _MOST_LEVELS = 20
 
 class StubCall(NamedTuple):
     service: Service[Any]
+    # A dotted name, for a call on a part or on an object that another call returned.
     method: str
     # By the names of the parameters, as they were when the call was made.
     arguments: Mapping[str, Any]
@@ -30,10 +31,28 @@ class StubCall(NamedTuple):
     by_chaos: bool = False
     # Whether its delivery had run before.
     in_a_later_run: bool = False
+    # The call that returned the object on which this one was made.
+    on: "StubCall | None" = None
 
     def matches(self, other: "StubCall") -> bool:
-        same_method = self.service is other.service and self.method == other.method
-        return same_method and same_value(self.arguments, other.arguments)
+        if self.service is not other.service or self.method != other.method:
+            return False
+        if self.on is None or other.on is None:
+            return self.on is other.on and same_value(self.arguments, other.arguments)
+        return self.on.matches(other.on) and same_value(self.arguments, other.arguments)
+
+    def chain(self) -> "list[StubCall]":
+        """From the call on the service to this one."""
+        return [*self.on.chain(), self] if self.on else [self]
+
+    def leads_to(self, other: "StubCall") -> bool:
+        return any(link is self for link in other.chain()[:-1])
+
+    def spelled(self) -> str:
+        if self.on is None:
+            return spell_call(self.method, self.arguments)
+        rest = self.method.removeprefix(self.on.method).removesuffix(".__call__")
+        return self.on.spelled() + spell_call(rest, self.arguments)
 
 
 def arguments_of(bound: inspect.BoundArguments) -> dict[str, Any]:
@@ -58,17 +77,28 @@ def as_it_is_now(value: Any) -> Any:
     return detached(value)
 
 
-def holds(value: Any, keys: Sequence[str], levels: int = _MOST_LEVELS) -> bool:
+def holds(value: Any, keys: Sequence[str]) -> bool:
     """Whether one of the keys is in the value: as text or a UUID, in longer text, or in a part."""
-    if isinstance(value, bytes):
-        return any(key.encode(errors="replace") in value for key in keys)
-    if isinstance(value, str | UUID):
-        return any(key in str(value) for key in keys)
+    return any(_texts_with(value, keys, _MOST_LEVELS))
+
+
+def _texts_with(value: Any, keys: Sequence[str], levels: int) -> Iterator[str]:
+    if isinstance(value, str | bytes | UUID):
+        text = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+        if any(key in text for key in keys):
+            yield text
+        return
     if isinstance(value, Mapping):
         parts = [*value, *value.values()]
     else:
         parts = [*value] if isinstance(value, list | tuple | set | frozenset) else [*fields_of(value).values()]
-    return levels > 0 and any(holds(part, keys, levels - 1) for part in parts)
+    for part in parts if levels else ():
+        yield from _texts_with(part, keys, levels - 1)
+
+
+def keys_in(call: StubCall, keys: Sequence[str]) -> list[str]:
+    """The texts that hold one of the keys. In `with_key(key).charge(100)`, the first call has it for the second."""
+    return [*_texts_with([link.arguments for link in call.chain()], keys, _MOST_LEVELS)] if keys else []
 
 
 class History:
@@ -81,30 +111,44 @@ class History:
         # without. Each stands for one call of this run.
         self._with_key: list[StubCall] = []
         self._freely: list[StubCall] = []
-        # Whether the latest run was cut off, so that the next one is no retry but the same attempt again.
-        self.crashed = False
+        # Its first call with each text that holds a key, by service, method and that text.
+        self._first_with: dict[Hashable, StubCall] = {}
         self.runs = 0
 
-    def begin_run(self, by_chaos: bool, redelivered: bool) -> None:
+    def begin_run(self, by_chaos: bool) -> None:
         self.runs += 1
-        if redelivered and not by_chaos:
-            self._freely = self._counted.copy()
-        else:
-            self._freely = self._latest + self._freely if by_chaos or self.crashed else []
+        # A story must pass with chaos and without, so it cannot count the calls that chaos alone repeats.
+        self._freely = self._latest if by_chaos else []
         self._with_key = self._counted.copy()
         self._latest = []
-        self.crashed = False
+        self._first_with = {}
 
-    def is_repeat(self, call: StubCall, keys: Sequence[str]) -> bool:
+    def is_repeat(self, call: StubCall, has_a_key: bool) -> bool:
         """Takes note of the call."""
         self._latest.append(call)
         if _take(self._freely, call):
             _take(self._with_key, call)
             return True
-        if holds(call.arguments, keys) and _take(self._with_key, call):
+        if has_a_key and _take(self._with_key, call):
             return True
         self._counted.append(call)
         return False
+
+    def other_call_with(self, call: StubCall, keys: Sequence[str]) -> StubCall | None:
+        """An earlier call of this run that gave the same method one of these texts, with other arguments."""
+        for key in keys:
+            first = self._first_with.setdefault((call.service, call.method, key), call)
+            if first is not call and not first.matches(call):
+                return first
+        return None
+
+
+def key_used_twice(first: StubCall, second: StubCall) -> Problem:
+    return Problem(
+        f"{who(second.by)} gave {second.service.name}.{second.method} the same idempotency key in two different calls",
+        [first.spelled(), second.spelled()],
+        ["a service acts once for each key, so give each call its own: ctx.idempotency_key_for(part)"],
+    )
 
 
 def _take(calls: list[StubCall], call: StubCall) -> bool:
@@ -125,7 +169,7 @@ def origin_of(call: StubCall) -> str:
 
 
 def describe_call(call: StubCall) -> str:
-    return f"{spell_call(call.method, call.arguments)}  ({origin_of(call)})"
+    return f"{call.spelled()}  ({origin_of(call)})"
 
 
 def check_no_call_is_left(calls: list[StubCall]) -> None:

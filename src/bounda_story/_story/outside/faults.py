@@ -9,6 +9,7 @@ from bounda_core._testing.interceptors import Call, Interceptor, Proceed, Raised
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.boundary import NUMBERED, CallService, RunRecord, Runs
+from bounda_story._story.outside.parts import dotted_name
 from bounda_story._story.step import Note, Step, name
 from bounda_story._story.words.display import show_error
 from bounda_story._story.words.effects import who
@@ -23,9 +24,15 @@ def _instance(error: Exception | type[Exception]) -> Exception:
     return instance
 
 
+def _method(name: str) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"A Fault takes the name of a method as text, not {name!r}.")
+    return dotted_name(name)
+
+
 @frozen(eq=False)
 class Fault:
-    """A call of this method raises this error.
+    """A call of this method raises this error. That of a part has a dotted name, such as "charges.create".
 
     The call never reaches the service. With `lost_reply` it does, and takes effect, and only then raises.
     """
@@ -33,15 +40,13 @@ class Fault:
     __module__ = "bounda_story"
 
     service: Service[Any]
-    method: str
+    method: str = field(converter=_method)
     error: Exception = field(converter=_instance)
     lost_reply: bool = field(default=False, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.service, Service):
             raise TypeError(f"A Fault takes a Service first, not {self.service!r}.")
-        if not isinstance(self.method, str):
-            raise TypeError(f"A Fault takes the name of a method as text, not {self.method!r}.")
 
 
 def describe_fault(fault: Fault) -> str:

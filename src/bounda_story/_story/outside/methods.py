@@ -3,10 +3,11 @@
 import inspect
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import lru_cache, partial, partialmethod, singledispatchmethod
+from inspect import Parameter
 from typing import Any, NamedTuple
 from unittest.mock import AsyncMock, Mock
 
@@ -31,20 +32,45 @@ class Method(NamedTuple):
     # Without `self`.
     signature: inspect.Signature
     is_async: bool
+    # If it has several signatures, all of them. A call takes the first that it fits.
+    overloads: tuple[inspect.Signature, ...] = ()
+    # Whether a decorator takes any arguments, so that only a real call shows what it adds to them.
+    is_veiled: bool = False
 
     @property
     def returns_none(self) -> bool:
-        return self.signature.return_annotation in (None, types.NoneType, "None")
+        return all(map(gives_none, self.overloads or [self.signature]))
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
         """With the defaults filled in. Raises TypeError if the call does not fit."""
-        bound = self.signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return bound
+        errors = []
+        for signature in self.overloads or [self.signature]:
+            try:
+                bound = signature.bind(*args, **kwargs)
+            except TypeError as error:
+                errors.append(str(error))
+            else:
+                bound.apply_defaults()
+                return bound
+        raise TypeError("; ".join(dict.fromkeys(errors)))
+
+    def or_anything(self) -> "Method":
+        return self._replace(overloads=(*(self.overloads or [self.signature]), _ANYTHING))
 
     def __str__(self) -> str:
-        bare = [parameter.replace(annotation=parameter.empty) for parameter in self.signature.parameters.values()]
-        return f"{self.name}{inspect.Signature(bare)}"
+        return " or ".join(f"{self.name}{_bare(signature)}" for signature in self.overloads or [self.signature])
+
+
+def gives_none(signature: inspect.Signature) -> bool:
+    return signature.return_annotation in (None, types.NoneType, "None")
+
+
+def _bare(signature: inspect.Signature) -> inspect.Signature:
+    return inspect.Signature([it.replace(annotation=it.empty) for it in signature.parameters.values()])
+
+
+def any_method(name: str) -> Method:
+    return Method(name, None, _ANYTHING, is_async=False)
 
 
 def declared_class(service: Service[Any]) -> type:
@@ -78,12 +104,31 @@ def methods_of(cls: Any) -> Mapping[str, Method]:
             found[name] = method_of(name, getattr(cls, name), unbound=True)
         elif callable(attribute) and not isinstance(attribute, type):
             found[name] = method_of(name, attribute, unbound=hasattr(attribute, "__get__"))
+        if name in found:
+            found[name] = _with_overloads(found[name], cls)
     for base in reversed(cls.__mro__):
         for name, annotation in own_annotations(base).items():
             with suppress(Exception):  # It may name what is only imported for type checkers.
                 if is_method_name(name) and (method := _annotated(name, resolve_in_class(annotation, base))):
                     found[name] = method
     return found
+
+
+def _with_overloads(method: Method, cls: type) -> Method:
+    """Overloads count where no implementation says more, as in a protocol."""
+    if not _takes_anything(method.signature):
+        return method
+    owner = next(base for base in cls.__mro__ if method.name in vars(base))
+    # With no implementation, the class holds a placeholder of typing's, which has a name of its own.
+    named: Any = types.SimpleNamespace(__module__=owner.__module__, __qualname__=f"{owner.__qualname__}.{method.name}")
+    overloads = [
+        method_of(method.name, getattr(it, "__func__", it), unbound=not isinstance(it, staticmethod))
+        for it in typing.get_overloads(named)
+    ]
+    if not overloads:
+        return method
+    fullest = max(overloads, key=lambda it: len(it.signature.parameters))
+    return fullest._replace(overloads=tuple(it.signature for it in overloads))
 
 
 def _annotated(name: str, annotation: Any) -> Method | None:
@@ -96,14 +141,40 @@ def _annotated(name: str, annotation: Any) -> Method | None:
 
 
 def method_of(name: str, function: Any, *, unbound: bool = False) -> Method:
-    try:
-        signature = signature_of(function)
-    except ValueError:  # Some that are written in C have none.
-        signature = _ANYTHING
+    plain = function.__func__ if inspect.ismethod(function) else function
+    signature, is_veiled = _signature_when_called(plain)
     parameters = list(signature.parameters.values())
-    if unbound and parameters and parameters[0].kind is not inspect.Parameter.VAR_POSITIONAL:
+    if (unbound or plain is not function) and parameters and parameters[0].kind is not Parameter.VAR_POSITIONAL:
         signature = signature.replace(parameters=parameters[1:])
-    return Method(name, function, signature, is_async(function))
+    return Method(name, function, signature, is_async(function), is_veiled=is_veiled)
+
+
+def _signature_when_called(function: Any) -> tuple[inspect.Signature, bool]:
+    """And whether it is only that of what a decorator wraps.
+
+    `inspect` always gives that one, though a decorator may supply an argument, or take one of its own.
+    """
+    try:
+        declared = signature_of(function)
+    except ValueError:  # Some that are written in C have none.
+        return _ANYTHING, False
+    if not inspect.isfunction(function) or not hasattr(function, "__wrapped__") or hasattr(function, "__signature__"):
+        return declared, False
+    wrapper = types.FunctionType(function.__code__, {}, None, function.__defaults__, function.__closure__)
+    wrapper.__kwdefaults__ = function.__kwdefaults__
+    own = list(signature_of(wrapper).parameters.values())
+    if not any(it.kind is Parameter.VAR_POSITIONAL for it in own):
+        annotations = {it.name: it.annotation for it in declared.parameters.values()}
+        own = [it.replace(annotation=annotations.get(it.name, it.empty)) for it in own]
+        return declared.replace(parameters=own), False
+    inner, _ = _signature_when_called(function.__wrapped__)
+    added = [it for it in own if it.kind is Parameter.KEYWORD_ONLY and it.name not in inner.parameters]
+    return inner.replace(parameters=sorted([*inner.parameters.values(), *added], key=lambda it: it.kind)), True
+
+
+def _takes_anything(signature: inspect.Signature) -> bool:
+    kinds = {it.kind for it in signature.parameters.values()}
+    return bool(kinds) and kinds <= {Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD}
 
 
 def methods_of_object(service: Service[Any], value: object) -> Mapping[str, Method]:
@@ -115,15 +186,20 @@ def methods_of_object(service: Service[Any], value: object) -> Mapping[str, Meth
         return {"__call__": own_method._replace(signature=signature)}
     if cls is not object or value is None:
         return methods_of(cls)
+    return own_methods(value)
+
+
+def own_methods(value: object) -> Mapping[str, Method]:
+    """Those of its class, and the attributes of its own that can be called."""
     if is_function(value):
         return {"__call__": method_of("__call__", value)}
-    cls = type(value)
+    cls: Any = type(value)
     attributes = getattr(value, "__dict__", {})
     own = {name: item for name, item in attributes.items() if callable(item) and is_method_name(name)}
     return {**methods_of(cls), **{name: method_of(name, item) for name, item in own.items()}}
 
 
-def no_such_method(service: Service[Any], name: str, methods: Mapping[str, Method]) -> list[str]:
+def no_such_method(service: Service[Any], name: str, methods: Collection[str]) -> list[str]:
     """What to say after it."""
     near = [f"did you mean {match}?" for match in get_close_matches(name, methods, 1)]
     if not methods:

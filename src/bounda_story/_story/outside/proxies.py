@@ -1,13 +1,12 @@
 """Objects that stand between a handler and what it calls, and that pass for the real thing."""
 
-import numbers
+import weakref
 from collections.abc import Callable, Mapping
-from datetime import date, time, timedelta
-from enum import Enum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from bounda_story._story.outside.methods import SPECIAL_CALLS, is_function, is_method_name
+from bounda_story._story.outside.methods import SPECIAL_CALLS, is_async, is_function, is_method_name
+from bounda_story._story.outside.parts import SETTINGS, has_calls, is_data_method, join
 
 # Python looks these up on the class, so `__getattr__` alone would miss them.
 _SPECIAL = (
@@ -16,11 +15,10 @@ _SPECIAL = (
     *("__len__", "__contains__", "__bool__", "__iadd__", "__fspath__", "__truediv__"),
 )
 
-# A service of one of these is a setting. It has no calls worth seeing, and no proxy could stand in for it in a sum.
-_SETTINGS = str, bytes, numbers.Number, Enum, date, time, timedelta, type(None)
-
-# It gets a call: the method's name, the method, and its arguments.
+# It gets a call: the method's dotted name, the method, and its arguments.
 Intercept = Callable[[str, Callable[..., Any], tuple[Any, ...], Mapping[str, Any]], Any]
+# It gets an object, and the dotted name and the value of an attribute that is no method. It gives what is to be seen.
+Read = Callable[[object, str, Any], Any]
 
 
 class Proxy:
@@ -63,43 +61,96 @@ def proxy(cls: Any, target: object, look_up: Callable[[str], Any], *others: Any)
     return _proxy_class(cls, *others)(cls, target, look_up)
 
 
-def intercepting(service: Any, intercept: Intercept, read: Callable[[str, Any], Any]) -> Any:
+def behind(value: Any) -> Any:
+    """The object that a proxy stands for. Any other value is itself."""
+    return object.__getattribute__(value, "_Proxy__target") if issubclass(type(value), Proxy) else value
+
+
+def intercepting(service: Any, intercept: Intercept, read: Read, path: str = "") -> Any:
     """Stands in for a service object, and hands each call of a method to `intercept`.
 
-    `read` gets the name and the value of any other attribute, and gives what the handler is to see.
+    So it does for the service's parts and for what its methods return. `path` is the dotted name of such an object.
     """
-    if type(service) in (tuple, frozenset) or isinstance(service, _SETTINGS):
+    if not path and (type(service) in (tuple, frozenset) or isinstance(service, SETTINGS)):
         return service
+
+    def guard(value: Any, name: str) -> Any:
+        if value is service:
+            return through
+        return intercepting(value, intercept, read, name) if has_calls(value) else value
 
     def look_up(name: str) -> Any:
         found = getattr(service, name)
+        dotted = join(path, name)
+        if path and is_data_method(service, name):
+            return found
         if is_method_name(name) and callable(found) and not isinstance(found, type):
+            method = service if name == "__call__" and is_function(service) else found
 
             def intercepted(*args: Any, **kwargs: Any) -> Any:
-                return through if (result := intercept(name, found, args, kwargs)) is service else result
+                call = partial(intercept, dotted, method, *without_proxies(args, kwargs))
+                return guarded_result(call, is_async(method), lambda value: guard(value, dotted))
 
             if is_function(found) or name == "__call__":
                 return intercepted
             # It can be called, but may also be a part of the service with methods of its own.
             return proxy(
-                type(found), found, lambda part: intercepted if part == "__call__" else getattr(read(name, found), part)
+                type(found),
+                found,
+                lambda part: intercepted if part == "__call__" else getattr(attribute(name, found), part),
             )
-        return entering(name, read(name, found), service, through)
+        return entering(name, attribute(name, found), lambda value: guard(value, path))
+
+    def attribute(name: str, found: Any) -> Any:
+        value = read(service, join(path, name), found)
+        return value if name.startswith("_") else guard(value, join(path, name))
 
     through = proxy(service.__class__, service, look_up, type(service))
     return through
 
 
-def entering(name: str, found: Any, target: object, through: Any) -> Any:
-    """The attribute of this name, but `with ctx[Service] as service:` gives the handler no way around the proxy."""
+def without_proxies(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A service that is handed back an object of its own gets the very one."""
+    return tuple(map(behind, args)), {name: behind(value) for name, value in kwargs.items()}
+
+
+def guarded_result(call: Callable[[], Any], is_awaited: bool, guard: Callable[[Any], Any]) -> Any:
+    """What the call gives, with a stand-in for each object in it whose calls are to be seen."""
+    result = call()
+    if not is_awaited:
+        return _guard_each(result, guard)
+
+    async def awaited() -> Any:
+        return _guard_each(await result, guard)
+
+    outer = awaited()
+    # A handler that drops it is to be told of one coroutine that was never awaited, not of two.
+    weakref.finalize(outer, result.close)
+    return outer
+
+
+def _guard_each(value: Any, guard: Callable[[Any], Any]) -> Any:
+    if type(value) in (list, tuple) and any(map(has_calls, value)):
+        return type(value)(map(guard, value))
+    if type(value) is dict and any(map(has_calls, value.values())):
+        return {key: guard(item) for key, item in value.items()}
+    return guard(value)
+
+
+def entering(name: str, found: Any, guard: Callable[[Any], Any]) -> Any:
+    """The attribute of this name, but `with` and `for` give the handler no way around the proxy."""
 
     def enter() -> Any:
-        return through if (entered := found()) is target else entered
+        return guard(found())
 
     async def enter_async() -> Any:
-        return through if (entered := await found()) is target else entered
+        return guard(await found())
 
-    return enter if name == "__enter__" else enter_async if name == "__aenter__" else found
+    def iterate() -> Any:
+        return map(guard, found())
+
+    guarded = {"__enter__": enter, "__next__": enter, "__iter__": iterate, "__aenter__": enter_async}
+    return guarded.get(name, found)
 
 
 @lru_cache(maxsize=1024)

@@ -1,91 +1,32 @@
 """Stand-ins for services, which turn each use of one into a call. A stub also answers and records those calls."""
 
-import inspect
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from bounda_core import Service
-from bounda_core._model.values.annotations import own_annotations, signature_of
-from bounda_core._model.values.copies import detached
 from bounda_core._testing.harness import Harness
 from bounda_core._testing.interceptors import ActiveReaction, Call, GetService, Interceptor, Proceed, Raised
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
+from bounda_story._story.outside.answers import Stub as Stub
 from bounda_story._story.outside.boundary import CallService, ReadService, Runs
-from bounda_story._story.outside.calls import StubCall, arguments_of, as_it_is_now
-from bounda_story._story.outside.methods import (
-    Method,
-    declared_class,
-    is_async,
-    is_function,
-    is_method_name,
-    method_of,
-    methods_of_object,
-    no_such_method,
-)
-from bounda_story._story.outside.proxies import entering, intercepting, proxy
-from bounda_story._story.step import Note, spell_call
+from bounda_story._story.outside.calls import StubCall, arguments_of, as_it_is_now, key_used_twice, keys_in
+from bounda_story._story.outside.methods import Method, is_async, no_such_method
+from bounda_story._story.outside.parts import is_data_method, join
+from bounda_story._story.outside.proxies import entering, guarded_result, intercepting, proxy, without_proxies
+from bounda_story._story.step import Note
 from bounda_story._story.words.effects import who
 
 __tracebackhide__ = True
 
 
-class Stub:
-    def __init__(self, service: Service[Any], fake: object, answers: Mapping[str, Any]) -> None:
-        self.service = service
-        self.fake = fake
-        self.answers = answers
-        self.cls = declared_class(service)
-        self.methods = dict(methods_of_object(service, fake))
-        for name in answers:
-            if self.cls is object:
-                self.methods.setdefault(name, method_of(name, lambda *args, **kwargs: None))
-            elif name not in self.methods and not self.declares(name):
-                raise Problem(f"{service.name} has no method {name}", hints=no_such_method(service, name, self.methods))
-        # Where the attributes that a handler sets are kept.
-        self.target = SimpleNamespace() if fake is None else fake
+class _Holder(NamedTuple):
+    """Who has a stand-in, and from which call, unless it is for the service or for a part of that."""
 
-    def declares(self, name: str) -> bool:
-        """Whether its class has an attribute of this name."""
-        return hasattr(self.cls, name) or any(name in own_annotations(base) for base in self.cls.__mro__)
-
-    def adopt(self, name: str, value: object) -> bool:
-        """An attribute that turns out to hold a function is a method from now on, or its calls would go unchecked."""
-        if adopted := is_method_name(name) and is_function(value):
-            self.methods[name] = method_of(name, value)
-        return adopted
-
-    def answer(self, method: Method, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Callable[[], Any] | None:
-        """What gives the result of this call. None if nothing does. Raises TypeError if its answer cannot take it."""
-        name = method.name
-        if name in self.answers:
-            answer = self.answers[name]
-            if not callable(answer):
-                return lambda: detached(answer)
-            if not _fits(answer, args, kwargs):
-                # Its parameters may have other names than the method's, or expect the defaults too.
-                bound = method.bind(args, kwargs)
-                args = bound.args
-                kwargs = bound.kwargs
-                signature_of(answer).bind(*args, **kwargs)
-            return lambda: answer(*args, **kwargs)
-        if self.fake is not None and hasattr(self.fake, name):
-            return lambda: getattr(self.fake, name)(*args, **kwargs)
-        return (lambda: None) if method.returns_none else None
-
-
-def _fits(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
-    try:
-        signature: inspect.Signature = signature_of(function)
-        signature.bind(*args, **kwargs)
-    except TypeError:
-        return False
-    except ValueError:  # It is written in C, and says nothing.
-        pass
-    return True
+    run: ActiveReaction | None
+    on: StubCall | None
 
 
 class Stubs(Interceptor):
@@ -119,53 +60,80 @@ class Stubs(Interceptor):
         perform = self._harness.perform
 
         def call(name: str, method: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-            is_awaited = is_async(provided if name == "__call__" and is_function(provided) else method)
-            return perform(CallService(run, service, name, method, args, kwargs, is_awaited, line_of_the_user()))
+            return perform(CallService(run, service, name, method, args, kwargs, is_async(method), line_of_the_user()))
 
         return intercepting(
-            provided, call, lambda name, value: perform(ReadService(run, service, provided, name, value))
+            provided, call, lambda owner, name, value: perform(ReadService(run, service, owner, name, value))
         )
 
-    def stand_in(self, stub: Stub, run: ActiveReaction | None = None) -> Any:
+    def stand_in(self, stub: Stub, run: ActiveReaction | None = None, on: StubCall | None = None) -> Any:
+        holder = _Holder(run, on)
+
+        def guard(value: Any, name: str, origin: StubCall | None = on) -> Any:
+            # Neither `return self` nor a part may hand over a fake, whose calls nobody would see.
+            if value is stub.target:
+                stub.returned_itself.add(join(stub.path, name))
+                return through
+            part = stub.part(name, value)
+            return value if part is None else self.stand_in(part, run, origin)
+
         def look_up(name: str) -> Any:
+            dotted = join(stub.path, name)
+            if stub.path and dotted not in stub.answers and is_data_method(stub.fake, name):
+                return getattr(stub.fake, name)
             if name not in stub.methods:
-                value = self._attribute(stub, through, name)
+                value = self._attribute(stub, name)
                 if name not in stub.methods:
-                    return self._harness.perform(ReadService(run, stub.service, stub.target, name, value))
+                    value = self._harness.perform(ReadService(run, stub.service, stub.target, dotted, value))
+                    return entering(name, value, partial(guard, name="")) if name[0] == "_" else guard(value, name)
 
             def call(*args: Any, **kwargs: Any) -> Any:
-                result = self._call(stub, run, stub.methods[name], args, kwargs)
-                # A method that returns `self` must not hand over the fake, whose calls nobody would see.
-                return through if result is stub.target else result
+                method = stub.methods[name]
+                # It has the call once that has got through, which for an async one is later.
+                made: list[StubCall] = []
+                perform = partial(self._call, stub, holder, method, made, *without_proxies(args, kwargs))
+                return guarded_result(perform, method.is_async, lambda it: guard(it, name, made[-1] if made else on))
 
-            return call
+            inner = stub.callable_part(name)
+            if inner is None:
+                return call
+            # It can be called, but is also a part with methods of its own.
+            part = self.stand_in(inner, run, on)
+            return proxy(type(inner.fake), inner.fake, lambda it: call if it == "__call__" else getattr(part, it))
 
         through = proxy(stub.cls, stub.target, look_up, type(stub.fake))
         return through
 
-    def _attribute(self, stub: Stub, through: Any, name: str) -> Any:
+    def _attribute(self, stub: Stub, name: str) -> Any:
         """One that turns out to be a function is a method from now on."""
-        if name in stub.answers:
-            stub.adopt(name, stub.answers[name])
-            return stub.answers[name]
+        dotted = join(stub.path, name)
+        if dotted in stub.answers:
+            # On a part, only the fake may show that this is a method, which is to return the answer.
+            stub.adopt(name, getattr(stub.fake, name, None) if stub.path else None)
+            stub.adopt(name, stub.answers[dotted])
+            return stub.answers[dotted]
         # The fake may have more methods than the service, and a call of one would go unchecked.
         if hasattr(stub.target, name) and (
-            stub.declares(name) or name.startswith("_") or not callable(getattr(stub.target, name))
+            stub.path or stub.declares(name) or name.startswith("_") or not callable(getattr(stub.target, name))
         ):
             found = getattr(stub.target, name)
             stub.adopt(name, found)
-            return entering(name, found, stub.target, through)
+            return found
         if name in ("__enter__", "__exit__"):
-            return lambda *exception: None if exception else through
+            return lambda *exception: None if exception else stub.target
         if name in ("__aenter__", "__aexit__"):
-            return lambda *exception: _at_once(None if exception else through)
+            return lambda *exception: _at_once(None if exception else stub.target)
         if name.startswith("_"):  # Libraries probe for these.
             raise AttributeError(name)
+        if part := stub.part_with_no_fake(name):
+            return part
+        if stub.path and stub.fake is not None:  # A handler may well ask a reply whether it has an attribute.
+            return getattr(stub.fake, name)
         if stub.declares(name):
-            hint = f"give it one: stub({stub.service.name}, {name}=...)"
-            self._refuse(AttributeError, f"read {stub.service.name}.{name}, for which the stub has no value", [hint])
+            hint = f"give it one: {stub.spell_answer(name)}"
+            self._refuse(AttributeError, f"read {stub.service.name}.{dotted}, for which the stub has no value", [hint])
         hints = no_such_method(stub.service, name, stub.methods)
-        self._refuse(AttributeError, f"used {stub.service.name}.{name}, but the service has no such method", hints)
+        self._refuse(AttributeError, f"used {stub.service.name}.{dotted}, but the service has no such method", hints)
 
     def _refuse(self, error: type[Exception], what: str, hints: list[str]) -> NoReturn:
         """The story fails when the step ends, even if the handler catches this."""
@@ -174,43 +142,65 @@ class Stubs(Interceptor):
         raise error(headline)
 
     def _call(
-        self, stub: Stub, run: ActiveReaction | None, method: Method, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+        self,
+        stub: Stub,
+        holder: _Holder,
+        method: Method,
+        made: list[StubCall],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
     ) -> Any:
+        dotted = join(stub.path, method.name)
         try:
             method.bind(args, kwargs)
         except TypeError as error:
-            what = f"called {stub.service.name}.{method.name} in a way that does not fit it: {error}"
+            what = f"called {stub.service.name}.{dotted} in a way that does not fit it: {error}"
             self._refuse(TypeError, what, [f"its signature is {method}"])
-        answer = partial(self._answer, stub, method)
-        call = CallService(run, stub.service, method.name, answer, args, kwargs, method.is_async, line_of_the_user())
+        stub.called[dotted] = method
+        answer = partial(self._answer, stub, holder, method, made)
+        call = CallService(holder.run, stub.service, dotted, answer, args, kwargs, method.is_async, line_of_the_user())
         return self._harness.perform(call)
 
-    def _answer(self, stub: Stub, method: Method, /, *args: Any, **kwargs: Any) -> Any:
+    def _answer(
+        self, stub: Stub, holder: _Holder, method: Method, made: list[StubCall], /, *args: Any, **kwargs: Any
+    ) -> Any:
         """The call has got through to the stub."""
-        called = f"called {stub.service.name}.{method.name}"
+        dotted = join(stub.path, method.name)
+        called = f"called {stub.service.name}.{dotted}"
         arguments = {name: as_it_is_now(value) for name, value in arguments_of(method.bind(args, kwargs)).items()}
-        self._record(stub.service, method.name, arguments)
+        made.append(self._record(stub.service, dotted, arguments, holder.on))
         try:
             answer = stub.answer(method, args, kwargs)
         except TypeError as error:
             hint = f"give the answer the parameters of {method}"
             self._refuse(TypeError, f"{called}, whose answer cannot take that call: {error}", [hint])
         if answer is None:
-            hint = f"give it one, as in stub({stub.service.name}, {method.name}=...), or a fake that has the method"
+            hint = f"give it one, as in {stub.spell_answer(method.name)}, or a fake that has the method"
             self._refuse(AttributeError, f"{called}, for which the stub has no answer", [hint])
         return answer()
 
-    def _record(self, service: Service[Any], method: str, arguments: Mapping[str, Any]) -> None:
+    def _record(
+        self, service: Service[Any], method: str, arguments: Mapping[str, Any], on: StubCall | None
+    ) -> StubCall:
         ledger = self._ledger
         run = self._runs.current
         by = run.delivery if run else None
         in_a_later_run = run is not None and run.history.runs > 1
-        call = StubCall(service, method, arguments, by, ledger.step, ledger.repeating, in_a_later_run)
-        is_repeat = run is not None and run.history.is_repeat(call, run.reaction.keys)
+        call = StubCall(service, method, arguments, by, ledger.step, ledger.repeating, in_a_later_run, on)
+        is_repeat = False
+        if run is not None:
+            keys = keys_in(call, run.reaction.keys)
+            is_repeat = run.history.is_repeat(call, bool(keys))
+            if first := run.history.other_call_with(call, keys):
+                ledger.purity.object_to(key_used_twice(first, call))
+        if is_repeat and on:
+            # `customer(id).charge(key)` counts once as a whole, though only its last call has the key.
+            self.unchecked = [it for it in self.unchecked if not (it.in_a_later_run and it.leads_to(call))]
         if not (is_repeat or ledger.is_given(by)):
             self.unchecked.append(call)
         again = ", a repeat" if is_repeat else ""
-        ledger.remark(Note(by, lambda: f"{who(by)} called {service.name}.{spell_call(method, arguments)}{again}"))
+        ledger.remark(Note(by, lambda: f"{who(by)} called {service.name}.{call.spelled()}{again}"))
+        return call
 
 
 def line_of_the_user() -> int:

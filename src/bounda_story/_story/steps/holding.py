@@ -38,11 +38,7 @@ def deliver(stage: Stage, kind: Kind, crash: bool, lane: str | None, pause_after
                 [f"pass a pause_after= of at most {pause.calls}" if pause.calls else "leave pause_after= out"],
             )
     else:
-        if stage.boundary:
-            stage.boundary.runs.recent = []
         harness.do(unit, crash=crash)
-        for run in stage.boundary.runs.recent if stage.boundary and crash else ():
-            run.history.crashed = True
 
 
 def _check_pause(kind: Kind, crash: bool, after: int) -> None:

@@ -1,0 +1,270 @@
+"""Calls on the parts of a service and on what it returns, and methods with overloads or decorators."""
+
+import asyncio
+import dataclasses
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import wraps
+from types import SimpleNamespace
+from typing import Protocol, overload
+from unittest.mock import ANY, Mock, call
+
+import attrs
+import pytest
+
+from bounda_core import Service
+from bounda_story import Fault, Story
+from tests.lab import Fill, Filled, a
+
+from .outside import THRICE, reacting
+from .told import heading_of
+
+
+class Charges:
+    def __init__(self):
+        self.made = []
+
+    def create(self, cents: int, key: str = "") -> None:
+        self.made.append(cents)
+
+
+class Client:
+    charges: Charges
+
+    def __init__(self):
+        self.charges = Charges()
+        self.v2 = SimpleNamespace(charges=self.charges)
+
+    def customer(self, id: str) -> Charges:
+        return self.charges
+
+    def customers(self) -> list[Charges]:
+        return [self.charges]
+
+    async def connect(self) -> Charges:
+        return self.charges
+
+    @contextmanager
+    def session(self):
+        yield self.charges
+
+    def look(self, at=None):
+        return at
+
+
+Cards = Service("Cards", Client)
+
+
+def using(use, service=Cards, **options):
+    return reacting(lambda ctx: use(ctx[service]), **options)
+
+
+def fill(story):
+    return story.when(a, Fill()).then(a, Filled())
+
+
+def in_a_session(cards):
+    with cards.session() as session:
+        session.create(100)
+
+
+WAYS = {
+    "charges.create": (lambda cards: cards.charges.create(100), call.charges.create(cents=100)),
+    "v2.charges.create": (lambda cards: cards.v2.charges.create(100), call.v2.charges.create(100)),
+    "customer.create": (lambda cards: cards.customer("ada").create(100), call.customer(id="ada").create(100)),
+    "customers().create": (lambda cards: cards.customers()[0].create(100), call.customers().create(100)),
+    "connect.create": (lambda cards: asyncio.run(cards.connect()).create(100), call.connect().create(100)),
+    "session.create": (in_a_session, call.session().create(100)),
+}
+
+
+@pytest.mark.parametrize("name", WAYS)
+def test_a_call_is_checked_however_the_handler_gets_to_it(name):
+    use, expected = WAYS[name]
+    heading = heading_of(lambda story: fill(story.stub(Cards, Client())).called(Cards), using(use))
+    assert heading[0] == "step 4: Cards got calls, and none was expected"
+    assert ".create(cents=100, key='')" in heading[1]
+    with Story(using(use)) as story:
+        fill(story.stub(Cards, client := Client())).called(Cards, expected)
+    assert client.charges.made == [100]
+
+
+@pytest.mark.parametrize("how", [Story.stub, Story.provide])
+@pytest.mark.parametrize("name", WAYS)
+def test_a_fault_takes_a_dotted_name(name, how):
+    with Story(using(WAYS[name][0], retry=THRICE), strict=False) as story:
+        fill(how(story, Cards, client := Client()).inject(Fault(Cards, name, OSError()))).failed(OSError)
+    assert client.charges.made == []
+
+
+@pytest.mark.parametrize("fake", [None, Client(), Mock()])
+@pytest.mark.parametrize("name", ["charges.create", "customer.create"])
+def test_so_does_an_answer(name, fake):
+    use, expected = WAYS[name]
+    got = []
+    with Story(using(lambda cards: got.append(use(cards)))) as story:
+        fill(story.stub(Cards, fake, **{name: "ch_1"})).called(Cards, expected)
+    assert got == ["ch_1"]
+
+
+@pytest.mark.parametrize("fake", [None, Mock()])
+@pytest.mark.parametrize("name", ["charges.create", "customer.create"])
+def test_a_part_is_known_by_its_annotation(name, fake):
+    use, expected = WAYS[name]
+    with Story(using(use)) as story:
+        fill(story.stub(Cards, fake)).called(Cards, expected)
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        [call.customer("ada").create(1), call.customer("ada").create(2)],
+        [call.customer("ada"), call.customer("ada").create(1), call.customer(ANY).create(2)],
+        [call.customer("ada"), call.customer().create(1), call.customer().create(2)],
+    ],
+)
+def test_the_call_that_returned_an_object_may_be_listed_or_not(expected):
+    def charge_twice(cards):
+        customer = cards.customer("ada")
+        customer.create(1)
+        customer.create(2)
+
+    with Story(using(charge_twice)) as story:
+        fill(story.stub(Cards)).called(Cards, *expected)
+
+
+@pytest.mark.parametrize(
+    ("step", "line"),
+    [
+        (lambda story: story.called(Cards, call.customer("bob").create(100)), "id of customer: expected 'bob', got"),
+        (lambda story: story.called(Cards, call.customer("ada")), "unexpected: customer(id='ada').create(cents=100"),
+        (lambda story: story.called(Cards, call.charges.crate(1)), "hint: did you mean create?"),
+        (lambda story: story.inject(Fault(Cards, "charge.create", OSError)), "a fault names Cards.charge.create, but"),
+        (lambda story: story.stub(Cards, **{"charges.crate": 1}), "Cards has no method charges.crate"),
+    ],
+)
+def test_a_mistake_about_a_part_is_named(step, line):
+    heading = heading_of(lambda story: step(fill(story.stub(Cards))), using(WAYS["customer.create"][0]))
+    assert line in "\n".join(heading)
+
+
+def test_a_chain_whose_last_call_has_the_key_counts_once():
+    with Story(reacting(lambda ctx: ctx[Cards].customer("ada").create(1, ctx.idempotency_key))) as story:
+        fill(story.stub(Cards)).redeliver().called(Cards, call.customer("ada").create(1, ANY))
+
+
+def test_one_key_for_two_customers_fails():
+    domain = reacting(lambda ctx: [ctx[Cards].customer(id).create(1, ctx.idempotency_key) for id in "ab"])
+    assert "gave Cards.customer.create the same" in heading_of(lambda story: fill(story.stub(Cards)), domain)[0]
+
+
+@attrs.frozen
+class Money:
+    cents: int
+
+    def doubled(self):
+        return Money(2 * self.cents)
+
+
+@dataclasses.dataclass
+class Reply:
+    lines: list[str]
+
+
+@pytest.mark.parametrize("value", [Money(1), Reply(["a"]), Fraction(1, 3), {"a": [1]}, SimpleNamespace(id="ch_1")])
+def test_a_plain_value_reaches_the_handler_as_it_is(value):
+    got = []
+    with Story(using(lambda cards: got.append(cards.look(value)))) as story:
+        fill(story.stub(Cards, Client())).called(Cards, call.look(value))
+    assert got[0] is value
+
+
+def test_a_fake_that_is_handed_its_own_object_gets_the_very_one():
+    client = Client()
+    got = []
+    with Story(using(lambda cards: cards.look(cards.charges))) as story:
+        fill(story.stub(Cards, client, look=got.append)).called(Cards, call.look(client.charges))
+    assert got[0] is client.charges
+
+
+class Overloaded(Protocol):
+    @overload
+    def send(self, to: str) -> None: ...
+    @overload
+    def send(self, to: str, text: str, *, urgent: bool = False) -> None: ...
+
+
+def with_a_line(method):
+    @wraps(method)
+    def wrapper(self, to, text):
+        return method(self, "line", to, text)
+
+    return wrapper
+
+
+def with_a_hidden_line(method):
+    @wraps(method)
+    def wrapper(self, *args, **kwargs):
+        return method(self, "line", *args, **kwargs)
+
+    return wrapper
+
+
+def with_a_timeout(method):
+    @wraps(method)
+    def wrapper(*args, timeout=5, **kwargs):
+        return method(*args, **kwargs)
+
+    return wrapper
+
+
+class Supplied:
+    @with_a_line
+    def send(self, line, to, text) -> None: ...
+
+
+class Hidden:
+    @with_a_hidden_line
+    def send(self, line, to, text) -> None: ...
+
+
+class Timed:
+    @with_a_timeout
+    def send(self, to, text) -> None: ...
+
+
+@pytest.mark.parametrize(
+    ("cls", "fake", "expected"),
+    [
+        (Overloaded, None, call.send(to="ada", text="hi", urgent=False)),
+        (Supplied, None, call.send(to="ada", text="hi")),
+        (object, Supplied(), call.send(to="ada", text="hi")),
+        (Hidden, Hidden(), call.send("ada", "hi")),
+        (Timed, None, call.send("ada", text="hi", timeout=5)),
+    ],
+)
+def test_a_method_binds_as_it_does_when_really_called(cls, fake, expected):
+    post = Service("Post", cls)
+    with Story(using(lambda it: it.send("ada", "hi"), post)) as story:
+        fill(story.stub(post, fake)).called(post, expected)
+
+
+@pytest.mark.parametrize(
+    ("cls", "signature"),
+    [(Overloaded, "send(to) or send(to, text, *, urgent=False)"), (Supplied, "send(to, text)")],
+)
+def test_a_call_that_the_real_method_would_refuse_fails_the_story(cls, signature):
+    post = Service("Post", cls)
+    heading = heading_of(lambda story: fill(story.stub(post)), using(lambda it: it.send("line", "ada", "hi"), post))
+    assert heading[0].startswith("step 2: react called Post.send in a way that does not fit it")
+    assert heading[1] == f"hint: its signature is {signature}"
+
+
+def test_a_mock_may_stand_for_a_part_that_nothing_declares():
+    client = Client()
+    client.v2 = Mock()
+    got = []
+    with Story(using(lambda cards: got.append(cards.look(client.v2).charges.create(100)))) as story:
+        story.stub(Cards, client, **{"look.charges.create": "ch_1"})
+        fill(story).called(Cards, call.look(ANY).charges.create(100))
+    assert got == ["ch_1"]
