@@ -8,9 +8,11 @@ import ast
 import inspect
 import json
 import linecache
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -20,10 +22,15 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
+import attrs
+
+from bounda_core._model.values.shapes import field_names
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._testing.spellings import Entry
 
 _CONSTANTS = (str, bytes, int, float, Decimal, Fraction, type(None))
+_TIMES = (date, time, timedelta, tzinfo)
+_CHANGES_A_COLLECTION = frozenset({"add", "append", "extend", "pop", "setdefault", "update"})
 # These say nothing of what a function does, or differ between versions of Python.
 _IGNORED = frozenset({"annotation", "returns", "type_comment", "type_params", "kind", "ctx", "decorator_list"})
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "__attrs_post_init__")
@@ -56,7 +63,11 @@ class _Outliner:
             return [value.name, self.of(value.value)]
         if isinstance(value, _CONSTANTS):
             return ascii(value)
-        if any(value is seen for seen in self._seen):
+        if isinstance(value, _TIMES):
+            return str(value)
+        if isinstance(value, re.Pattern):
+            return ascii(value.pattern)
+        if any(getattr(value, "__func__", value) is seen for seen in self._seen):
             return "again"
         if isinstance(value, Mapping):
             return sorted(json.dumps(self._inside(value, [*pair])) for pair in value.items())
@@ -67,7 +78,10 @@ class _Outliner:
         if isinstance(value, partial):
             return self._inside(value, [value.func, value.args, value.keywords])
         if inspect.ismethod(value):
-            return self._inside(value, [value.__func__, value.__self__])
+            function = value.__func__
+            if isinstance(function, FunctionType) and self._is_the_users(function):
+                return [self._function(function, value.__self__), self._inside(function, [value.__self__])]
+            return self.of(function)
         if inspect.ismodule(value):
             return "a module"
         if isinstance(value, FunctionType | type) and self._is_the_users(value):
@@ -77,7 +91,7 @@ class _Outliner:
         if callable(value) and not isinstance(value, type) and self._is_the_users(type(value)):
             return self._inside(value, [type(value).__call__, getattr(value, "__dict__", {})])
         # A library is known by name alone, so that an upgrade of it changes nothing.
-        return getattr(value, "__qualname__", type(value).__qualname__)
+        return getattr(value, "__name__", type(value).__name__)
 
     def _inside(self, value: object, parts: Any) -> list[Any]:
         self._seen.append(value)
@@ -95,16 +109,21 @@ class _Outliner:
     def _class(self, cls: type) -> Any:
         """Only what makes an instance, since its other methods change far more often than what it reads."""
         written = [inspect.unwrap(getattr(cls, name)) for name in _CONSTRUCTORS if hasattr(cls, name)]
-        return self._inside(cls, [it for it in written if isinstance(it, FunctionType) and _node_of(it.__code__)])
+        functions = [it for it in written if isinstance(it, FunctionType) and self._is_the_users(it)]
+        converters = [field.converter for field in attrs.fields(cls) if field.converter] if attrs.has(cls) else []
+        # A record may be given its fields by position.
+        parts = [field_names(cls), *converters, *(it for it in functions if _node_of(it.__code__))]
+        return self._inside(cls, parts)
 
-    def _function(self, function: FunctionType) -> Any:
+    def _function(self, function: FunctionType, owner: object = None) -> Any:
+        """`owner` is what a method is bound to."""
         node = _node_of(function.__code__)
         if node is None:  # It was generated, or its source is not installed.
             return "no source"
         body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
         if not isinstance(node, ast.Lambda) and ast.get_docstring(node) is not None:
             body = body[1:]
-        named = dict(_named_in(node, function))
+        named = dict(_named_in(node, function, owner))
         defaults = [function.__defaults__, function.__kwdefaults__]
         return [_tree(node.args), _tree(body), self._inside(function, [named, defaults])]
 
@@ -136,22 +155,36 @@ def _holds(node: ast.expr, span: Any) -> bool:
     return (node.lineno, node.col_offset) <= (line, column) and (last, stop) <= (node.end_lineno, node.end_col_offset)
 
 
-def _named_in(node: ast.AST, function: FunctionType) -> Iterator[tuple[str, Any]]:
-    """The values of the globals and the closure's variables that it names, and of `Class.name` and `module.name`."""
+def _named_in(node: ast.FunctionDef | ast.Lambda, function: FunctionType, owner: object) -> Iterator[tuple[str, Any]]:
+    """The values of the globals and the closure's variables that it names, and of `cls.name` and `module.name`."""
     code = function.__code__
-    known = {name: value for name, value in function.__globals__.items() if name not in code.co_varnames}
+    local = {*code.co_varnames, *code.co_cellvars}
+    known = {name: value for name, value in function.__globals__.items() if name not in local}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The variable has no value yet.
             known[name] = cell.cell_contents
-    body: Any = getattr(node, "body", [])
-    for statement in body if isinstance(body, list) else [body]:
-        for part in ast.walk(statement):
-            if isinstance(part, ast.Name) and part.id in known:
-                yield part.id, known[part.id]
-            elif isinstance(part, ast.Attribute) and isinstance(part.value, ast.Name):
-                owner = known.get(part.value.id)
-                if isinstance(owner, type) or inspect.ismodule(owner):
-                    yield f"{part.value.id}.{part.attr}", getattr(owner, part.attr, None)
+    if owner is not None and code.co_argcount:
+        known[code.co_varnames[0]] = owner
+    parts = [part for it in (node.body if isinstance(node.body, list) else [node.body]) for part in ast.walk(it)]
+    # What it writes to is a cache or a counter, whose contents depend on the tests that have run.
+    written = {ast.unparse(target) for part in parts if (target := _written_by(part))}
+    for part in parts:
+        if not isinstance(part, ast.Name | ast.Attribute) or ast.unparse(part) in written:
+            continue
+        if isinstance(part, ast.Name) and part.id in known:
+            yield part.id, known[part.id]
+        elif isinstance(part, ast.Attribute) and isinstance(part.value, ast.Name) and part.value.id in known:
+            holder = known[part.value.id]
+            if holder is owner or isinstance(holder, type) or inspect.ismodule(holder):
+                yield ast.unparse(part), getattr(holder, part.attr, None)
+
+
+def _written_by(part: ast.AST) -> ast.expr | None:
+    if isinstance(part, ast.Attribute) and part.attr in _CHANGES_A_COLLECTION:
+        return part.value
+    if isinstance(part, ast.Subscript | ast.Name | ast.Attribute) and not isinstance(part.ctx, ast.Load):
+        return part.value if isinstance(part, ast.Subscript) else part
+    return None
 
 
 def _tree(node: Any) -> Any:

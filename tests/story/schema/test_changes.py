@@ -274,6 +274,25 @@ def in_mills(n):
     return Fraction(n, 1000)
 
 
+def with_a_scale(scale):
+    class Reader:
+        SCALE = scale
+
+        @classmethod
+        def read(cls, n):
+            return cls.scaled(n)
+
+        @classmethod
+        def scaled(cls, n):
+            return Fraction(n, cls.SCALE) if n >= 0 else -cls.scaled(-n)
+
+    return Reader.read
+
+
+def with_a_cache(cache):
+    return lambda n: cache.setdefault(n, Fraction(n))
+
+
 def through(helper):
     return lambda n: helper(n)
 
@@ -286,6 +305,9 @@ def through(helper):
         (scaled_by(1), scaled_by(100), False),
         (scaled_by(100), scaled_by(100), True),
         (partial(Fraction, denominator=1), partial(Fraction, denominator=100), False),
+        (with_a_scale(1), with_a_scale(100), False),
+        (with_a_scale(100), with_a_scale(100), True),
+        (with_a_cache({}), with_a_cache({1: Fraction(1)}), True),
         (through(in_cents), through(in_mills), False),
         (through(in_cents), through(from_cents), True),
     ],

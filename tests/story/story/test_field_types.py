@@ -13,7 +13,7 @@ from attrs import frozen
 from bounda_core import Aggregate, Command, Event, ProcessManager, Projection, Rejection
 from bounda_core._model.values.conformance import mismatch_in, spell_annotation
 from bounda_story import Story
-from tests.lab import Fill, Filled, a, lab
+from tests.lab import Drip, Fill, Filled, a, lab
 
 from .outside import reacting
 from .told import heading_of
@@ -97,6 +97,7 @@ def test_what_conforms_though_a_sql_store_may_not_keep_it(annotation, value):
 
 def test_a_converter_has_the_last_word_on_the_class():
     assert mismatch_in(holding(list[int], [1], converter=tuple)) is None
+    assert mismatch_in(holding(list[int], [0.5], converter=tuple)).path == ".it[0]"
 
 
 @frozen
@@ -163,9 +164,9 @@ def test_an_event_fails_the_story_alike_on_every_store(store, amount):
         (lab(Totals), lambda story: story.when(a, Fill()), "Total.litres"),
         (lab(Summing), lambda story: story.when(a, Fill()), "Total.litres"),
         (
-            reacting(lambda ctx: ctx.schedule(a, Fill(0.5), after="1 hour")),
+            reacting(lambda ctx: ctx.schedule(a, Drip((0.5,)), after="1 hour")),
             lambda it: it.when(a, Fill()),
-            "Fill.litres",
+            "Drip.drops[0]",
         ),
     ],
 )

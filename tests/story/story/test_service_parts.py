@@ -13,7 +13,7 @@ import attrs
 import pytest
 
 from bounda_core import Service
-from bounda_story import Fault, Story
+from bounda_story import Attempt, Fault, Race, RaceFailure, Story
 from tests.lab import Fill, Filled, a
 
 from .outside import THRICE, reacting
@@ -268,3 +268,18 @@ def test_a_mock_may_stand_for_a_part_that_nothing_declares():
         story.stub(Cards, client, **{"look.charges.create": "ch_1"})
         fill(story).called(Cards, call.look(ANY).charges.create(100))
     assert got == ["ch_1"]
+
+
+@pytest.mark.parametrize("name", ["charges.create", "customer.create"])
+def test_a_race_finds_the_double_charge_of_a_lost_reply_on_a_part(name):
+    race = Race(
+        using(WAYS[name][0], retry=THRICE),
+        given=lambda story: story.provide(Cards, Client()),
+        attempts=[Attempt(a, Fill())],
+        faults=[Fault(Cards, name, TimeoutError(), lost_reply=True)],
+        redeliveries=0,
+        at_end=[lambda app: app.services[Cards].charges.made == [100]],
+    )
+    with pytest.raises(RaceFailure) as raised:
+        race.exhaust()
+    assert name in raised.value.story

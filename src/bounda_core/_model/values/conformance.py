@@ -121,7 +121,10 @@ def _check_of(annotation: Any) -> Check:
     if entries := entries_of(annotation):
         return _mapping(annotation, _Late(entries.key), _Late(entries.value))
     # Such a class may only tell pydantic what to make, as IPvAnyAddress does.
-    return _anything if hasattr(cls, "__get_pydantic_core_schema__") else _plain(cls)
+    if hasattr(cls, "__get_pydantic_core_schema__"):
+        return _anything
+    # Nothing is an instance of `typing.TextIO` and its like.
+    return _anything if cls.__module__ == "typing" else _plain(cls)
 
 
 def _plain(cls: type) -> Check:
@@ -240,6 +243,17 @@ def _instance(shape: Shape, annotation: Any) -> Check:
     return check
 
 
+def _of_any_class(annotation: Any) -> Any:
+    """For a collection or a mapping: any such with the same contents."""
+    collection: Any = Collection
+    mapping: Any = Mapping
+    if items := items_of(annotation):
+        return collection[Any if items.fixed else items.annotations[0]]
+    if entries := entries_of(annotation):
+        return mapping[entries.key, entries.value]
+    return annotation
+
+
 class _Fields:
     def __init__(self, shape: Shape, annotation: Any) -> None:
         self._shape = shape
@@ -262,9 +276,11 @@ class _Fields:
         except Exception:
             return Any
         # A converter has the last word on the class, as `converter=tuple` has under `list[str]`.
-        if field.casts or (field.converts and any(items_of(it) or entries_of(it) for it in members)):
-            return Any
-        return annotation
+        loose = tuple(map(_of_any_class, members))
+        if field.converts and loose != tuple(members):
+            union: Any = typing.Union
+            return union[loose]
+        return Any if field.casts else annotation
 
     def check(self, value: Any) -> Mismatch | None:
         for name, usual, check in self._fields:
