@@ -102,7 +102,7 @@ def pytest_runtest_logstart() -> None:
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
-def pytest_runtest_call() -> Generator[None, None, None]:
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     # Here rather than in a fixture's teardown, where a failure would show as a pass and an error.
     scope = scopes[-1]
     try:
@@ -112,7 +112,9 @@ def pytest_runtest_call() -> Generator[None, None, None]:
             scope.end(error)
         raise
     if isinstance(scope, ItemScope) and (scope.unfinished or scope.lasting_failure):
-        scope.end(None)
+        # A method of a unittest.TestCase raises nothing here: pytest keeps its failure, or its skip, for the report.
+        kept = getattr(item, "_excinfo", None)
+        scope.end(kept[0].value if kept else None)
 
 
 @pytest.hookimpl(wrapper=True)

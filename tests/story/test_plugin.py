@@ -215,3 +215,22 @@ def test_a_story_made_at_the_top_of_a_module_ends_with_the_test_that_uses_it(pro
     result = project.runpytest()
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(["E*an event was recorded that no then checked", "E*called on a story that has ended*"])
+
+
+def test_a_failed_assert_in_a_unittest_case_is_reported_and_not_what_it_left_unchecked(project):
+    project.write("""
+        import unittest
+
+        class Case(unittest.TestCase):
+            def test_fails(self):
+                Story(Lab).when(a, Fill())
+                assert 1 == 2
+
+            def test_skips(self):
+                Story(Lab).when(a, Fill())
+                self.skipTest("later")
+    """)
+    result = project.runpytest()
+    result.assert_outcomes(failed=1, skipped=1)
+    result.stdout.fnmatch_lines(["E *assert 1 == 2"])
+    result.stdout.no_fnmatch_line("*no then checked*")

@@ -4,7 +4,7 @@ A held story or a race does one ready unit of work at a time. The dispatcher fin
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -38,10 +38,11 @@ from bounda_core._runtime.facts import Observer
 from bounda_core._runtime.invocation import Delivery, Invoke
 from bounda_core._runtime.operations.failures import failing, timer_of
 from bounda_core._runtime.operations.lag import HandlerFailed
+from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.postgres.store import drop
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL, Store
-from bounda_core._stores.records import Overview, TimerRecord
+from bounda_core._stores.records import Overview, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
 from bounda_core._testing.interceptors import Interceptor, invoke_through, perform_through
 
@@ -66,6 +67,22 @@ class StoredFailure(NamedTuple):
     next_at: datetime | None
     queued: bool
     waiting: int
+
+
+class _SweepAround(Sweep):
+    """Leaves the failures with these ids alone, unless somebody has asked for their retry."""
+
+    def __init__(self, runtime: Runtime, runner: Runner, failures: Container[int]) -> None:
+        super().__init__(runtime, runner)
+        self._failures = failures
+
+    def _rests(self, setback: Setback) -> bool:
+        return super()._rests(setback) or (setback.id in self._failures and setback.status == "blocking")
+
+    def _tries(self, due: list[TimerRecord]) -> list[TimerRecord]:
+        failing = self._storage.backlog.with_status("blocking", TIMER)
+        resting = {setback.queue for setback in failing if self._rests(setback)}
+        return super()._tries([timer for timer in due if str(timer.serial) not in resting])
 
 
 class Harness:
@@ -276,6 +293,11 @@ class Harness:
         sweep = Sweep(self._runtime, Runner(self._runtime, MAX_ITERATIONS))
         holding(self._environment, sweep.lanes, True, sweep.drain)
         self.drained_to = sweep.seen.last
+
+    def drain_around(self, failures: Container[int]) -> None:
+        """As `drain`, but the blocking failures with these ids are not retried."""
+        sweep = _SweepAround(self._runtime, Runner(self._runtime, MAX_ITERATIONS), failures)
+        holding(self._environment, sweep.lanes, True, sweep.drain)
 
     def do(self, unit: Unit, *, crash: bool = False) -> None:
         """With `crash`, its handlers run and nothing is committed."""

@@ -22,7 +22,7 @@ Arguments = tuple[tuple[Any, ...], Mapping[str, Any]]
 
 
 def guard_read(points: MutationPoints, call: ReadService) -> ReadService:
-    """What is called on a part, as in `ctx[Stripe].refunds.create()`, is out of sight, so the part is kept back."""
+    """A part that the unmutated test never touched, as in `ctx[Stripe].refunds`, is kept back."""
     name = call.name
     stub = _stub_of(points, call)
     is_data = name.startswith("_") or is_immutable(call.value) or type(call.value) in (list, tuple, dict, set)
@@ -71,10 +71,10 @@ def _calls(points: MutationPoints, stub: Stub | None, call: CallService) -> list
     name = call.method
     provided = points.stage.harness.services()[call.service]
     if stub:
-        method = own = stub.methods[name]
+        method = own = stub.method_at(name)
     else:
         # The object may say what a method returns where its service does not.
-        own = method_of(name, provided if name == "__call__" and is_function(provided) else getattr(provided, name))
+        own = method_of(name, provided if name == "__call__" and is_function(provided) else call.function)
         method = methods_of_object(call.service, provided).get(name, own)
     usual = call.args, call.kwargs
     try:

@@ -74,7 +74,7 @@ def domain(project):
         ([*PARKED, "price and bill is parked", "price and bill is retried"], [*PRICED, *BILLED], PRICED),
         (
             [*HELD, f"{LANE} and pause after call 1", *PRICED],
-            ["the paused delivery crashes", "bills receives no call", LANE, *BILLED],
+            ["the paused delivery crashes", "bills receives no call", LANE, *PRICED, *BILLED],
             ['the paused delivery of lane "bills" resumes', "bills receives no call"],
         ),
         (

@@ -229,3 +229,28 @@ def test_the_options_of_the_run_kill_nothing_by_themselves(mutate, options):
     plain, other = (mutate(source, *given, parts="ring, Intake, empty_in_an_hour") for given in ([], options))
     assert other.mutation == plain.mutation
     assert plain.of("filled") == {"ignore Filled": "survived"}
+
+
+@pytest.mark.parametrize(
+    ("checks", "outcome"),
+    [
+        ("story.stub(Home, House()).when(a, Fill()).called(Home, call.hall.ring('a'))", "killed"),
+        ("story.provide(Home, House()).when(a, Fill())", "survived"),
+    ],
+)
+def test_a_call_on_a_part_of_a_service_has_mutants(mutate, checks, outcome):
+    source = f"""
+        class House:
+            def __init__(self):
+                self.hall = FakeBell()
+
+        Home = Service("Home", House)
+
+        @policy
+        def ring(event: Filled, ctx):
+            ctx[Home].hall.ring("a")
+
+        def test_it(story):
+            {checks}.then(a, Filled())
+    """
+    assert mutate(source, parts="ring").of("ring")["call Home.hall.ring twice"] == outcome

@@ -46,7 +46,6 @@ class Pause:
         self.by: Delivery | None = None
         # What the story knew of the running handler when it stopped.
         self.run: RunRecord | None = None
-        self.runs: list[RunRecord] = []
         self.watched: Any = None
         # All that its handlers have learned from outside.
         self._seen: list[Hashable] = []
@@ -183,8 +182,6 @@ class Pauses(Interceptor):
         if crash and by:
             self._ledger.remark(Note(by, lambda: f"{who(by)} crashed on {event_of(by)}, which is still next"))
         self._switch_to(pause, crash)
-        for run in pause.runs if crash else ():
-            run.history.crashed = True
 
     def resume_all(self, *, crash: bool) -> None:
         if crash:  # One that another thread paused cannot be reached from here, and is only forgotten.
@@ -201,7 +198,6 @@ class Pauses(Interceptor):
         purity = self._ledger.purity
         self.current = pause
         runs.current = pause.run
-        runs.recent = pause.runs
         purity.watched = pause.watched
         try:
             pause.go_on(crash)
@@ -209,7 +205,6 @@ class Pauses(Interceptor):
             pause.run = runs.current
             pause.watched = purity.watched
             self.current = runs.current = purity.watched = None
-            runs.recent = []
             if pause.by is not None:
                 self.by_lane[pause.lane] = pause
             # The paused delivery still holds its lane.
