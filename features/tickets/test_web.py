@@ -3,7 +3,6 @@
 import time
 
 import pytest
-from fastapi.testclient import TestClient
 
 from bounda_core import App, ManualClock, SQLiteStore
 
@@ -11,6 +10,11 @@ from . import Tickets
 from .fakes import FakeGateway, Outbox
 from .gateway import Gateway
 from .mail import Mail
+
+pytest.importorskip("fastapi", reason="the web example needs FastAPI: pip install fastapi httpx2")
+
+from fastapi.testclient import TestClient
+
 from .web import box_office
 
 ADA, BOB = {"customer": "ada"}, {"customer": "bob"}

@@ -1,15 +1,15 @@
 """The pytest plugin: options, fixtures and hooks. Every pytest run imports it, so the rest loads on use."""
 
 from collections.abc import Generator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 import bounda_story
-from bounda_story._pytest import hookspecs, options
+from bounda_story._pytest import hookspecs, ini, options
+from bounda_story._pytest.feature_files import FeatureFiles
 from bounda_story._pytest.progress import open_progress
-from bounda_story._pytest.scopes import ItemScope, RunScope, SharedFixtureScope
+from bounda_story._pytest.scopes import ItemScope, RunScope, SharedFixtureScope, story_number
 from bounda_story._pytest.unrun import UnrunRaces
 from bounda_story._scope import scopes
 
@@ -21,7 +21,6 @@ __all__: list[str] = []
 __tracebackhide__ = True
 
 _RUN = pytest.StashKey[RunScope]()
-_FEATURE_FOLDERS = pytest.StashKey[list[Path]]()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -45,11 +44,17 @@ def _run_scope(config: pytest.Config) -> RunScope:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # A conftest may build a race, and the first ones are imported before pytest_configure.
     _run_scope(early_config)
+    # One of them may also fail to import, and then no other hook of ours is called.
+    if paths := options.report_paths(early_config.known_args_namespace):
+        from bounda_story._report.reporter import guard_the_start
+
+        guard_the_start(early_config, paths)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER)
-    config.stash[_FEATURE_FOLDERS] = options.feature_folders(config)
+    if folders := ini.paths(config, "bounda_features"):
+        config.pluginmanager.register(FeatureFiles(config, folders), "bounda-feature-files")
     run = _run_scope(config)
     run.options = options.of_run(config)
     # Why the run failed though its tests passed, for the reports.
@@ -66,23 +71,11 @@ def pytest_configure(config: pytest.Config) -> None:
     if options.wants_report(config):
         from bounda_story._report.reporter import register
 
-        paths = {name: config.getoption(f"bounda_{name}") for name in options.FILE_REPORTS}
-        register(config, paths, unrun.failed, refusals)
+        register(config, options.report_paths(config.option), unrun.failed, refusals, story_number)
     if options.wants_mutation(config):
         from bounda_story._mutate.plugin import register_mutation
 
         register_mutation(config, run)
-
-
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix.lower() != ".feature":
-        return None
-    places = {file_path, file_path.parent.resolve() / file_path.name}
-    if not any(place.is_relative_to(folder) for folder in parent.config.stash[_FEATURE_FOLDERS] for place in places):
-        return None
-    from bounda_story._gherkin.collection import FeatureFile
-
-    return FeatureFile.from_parent(parent, path=file_path)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -13,13 +13,13 @@ from bounda_story._gherkin.document import Feature, Scenario, read_feature
 from bounda_story._gherkin.interpreter import possible_steps
 from bounda_story._gherkin.scenario import Place, run_scenario
 from bounda_story._gherkin.steps import Steps
+from bounda_story._gherkin.tags import Tags
 from bounda_story._scope import Heading, Script
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
 
 _LONGEST_CELL_IN_AN_ID = 40
-_TAGS = pytest.StashKey[set[str]]()
 
 
 class ScenarioItem(pytest.Function):
@@ -63,17 +63,8 @@ class FeatureFile(pytest.File):
         heading = Heading(_title(scenario), scenario.description)
         item.script = Script(feature.heading, scenario.rule, heading, scenario.tags, scenario.sentences)
         for tag in dict.fromkeys(scenario.tags):
-            item.add_marker(self._register(tag))
-            item.extra_keyword_matches.add(tag)
+            Tags.of(self.config).add(item, tag)
         return item
-
-    def _register(self, tag: str) -> str:
-        # pytest ends a marker's name at ":" or "(", and refuses one that starts with "_".
-        name = re.sub(r"[:()]", "_", tag).strip("_") or "tag"
-        if name not in (registered := self.config.stash.setdefault(_TAGS, set())):
-            registered.add(name)
-            self.config.addinivalue_line("markers", f"{name}: a tag in a feature file")
-        return name
 
 
 def _title(scenario: Scenario) -> str:

@@ -1,6 +1,7 @@
 """The sentences that every domain has, and the story step that each one is."""
 
 import builtins
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -96,8 +97,13 @@ class Vocabulary:
         at = checked(to_time, time)
         return plain(sentence, lambda story: story.clock(at))
 
-    @reads(r"(?P<duration>-?[\d.][^\"]*) pass(?:es)?", "24 hours pass", "1 day passes")
+    @reads(
+        r"(?P<duration>-?[\d.][^\"]*|(?:an?|one) (?:second|minute|hour|day|week|month|year)) pass(?:es)?",
+        "24 hours pass",
+        "1 day passes",
+    )
     def _advance(self, sentence: Sentence, duration: str) -> Meaning:
+        duration = re.sub(r"^(?:an?|one) ", "1 ", duration, flags=re.IGNORECASE)
         checked(to_duration, duration)
         return plain(sentence, lambda story: story.advance(duration))
 

@@ -8,6 +8,7 @@ from bounda_core._model.values.excerpts import shorten
 from bounda_core._model.values.times import iso
 from bounda_core._testing.facts import Decided
 from bounda_story._mutate.mutant import Mutant, Sighting
+from bounda_story._story.outside.calls import holds
 from bounda_story._story.step import Step
 from bounda_story._story.words.display import keywords, show
 
@@ -105,11 +106,13 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
         service = mutant.subject.rpartition(".")[0]
         stub = f"say that {service} `is stubbed`" if scenario else f"`stub` {service} in place of `provide`"
         given = "" if seen.checked or not seen.strict else ", which must then be a `when`"
-        return f"{stub}, and add {_check(mutant, scenario)} for {_call(mutant, seen)} {after}{given}"
+        return f"{stub}, and add {_check(mutant, scenario)} for {_call(mutant, seen, scenario)} {after}{given}"
     if mutant.act == "send" and not seen.result:
         return f"{show(seen.value)} records nothing at step {seen.step.number}. Write a story in which it does"
     check = _check(mutant, scenario)
-    shown = _call(mutant, seen) if mutant.act == "call" else show(seen.result[0] if seen.result else seen.value)
+    shown = (
+        _call(mutant, seen, scenario) if mutant.act == "call" else show(seen.result[0] if seen.result else seen.value)
+    )
     if not seen.strict:
         return f"which is not strict, add {check} for {shown} {after}"
     if not seen.checked:
@@ -117,8 +120,6 @@ def _remedy(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
     if mutant.act == "send":
         ignore = f"add `{mutant.site.name} {mutant.kind} {mutant.subject}` to bounda_mutate_ignore"
         step = f"at step {seen.step.number}"
-        if mutant.kind == "double":
-            return f"a second {mutant.subject} {step} changes nothing. If that is meant, {ignore}"
         return f"no check of what {mutant.subject} records {step} depends on that. Add one, or {ignore}"
     wildcard = "`(any)`" if scenario else "`ANY`"
     field = mutant.field or "each argument"
@@ -141,9 +142,15 @@ def _check(mutant: Mutant, scenario: bool) -> str:
     return "`records`" if scenario else "a `then`"
 
 
-def _call(mutant: Mutant, seen: Sighting) -> str:
+def _call(mutant: Mutant, seen: Sighting, scenario: bool) -> str:
     # What a `*args` took has no keyword, and so neither has what comes before it.
-    values = list(seen.value.items())
-    count = max((number for number, (name, _) in enumerate(values, 1) if name.endswith("]")), default=0)
-    arguments = [*(show(value) for _, value in values[:count]), keywords(dict(values[count:]))]
-    return f"{mutant.subject.rpartition('.')[2]}({', '.join(filter(None, arguments))})"
+    count = max((number for number, name in enumerate(seen.value, 1) if name.endswith("]")), default=0)
+    wildcard = "(any)" if scenario else "ANY"
+    arguments = []
+    for index, (name, value) in enumerate(seen.value.items()):
+        # A key differs from one store to another, so a story that spelled it out would fail.
+        if holds(value, seen.keys):
+            arguments.append(wildcard if index < count else f"{name}={wildcard}")
+        else:
+            arguments.append(show(value) if index < count else keywords({name: value}))
+    return f"{mutant.subject.rpartition('.')[2]}({', '.join(arguments)})"

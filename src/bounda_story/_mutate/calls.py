@@ -24,13 +24,24 @@ async def mutate_send(points: MutationPoints, proceed: Proceed, call: Send) -> A
         return Receipt([], 0)
     # With an id of the sender's choosing, a second call is a repeat, which changes nothing by design.
     if call.command_id is None and points.meets("send", *where, "double", value=command, **details):
-        first = await proceed(call)
-        if type(first) is Raised:
-            return first
+        return await _send_twice(points, proceed, call)
     receipt = await proceed(evolve(call, command=points.alter("send", *where, command, **details)))
     if type(receipt) is not Raised:
         events += receipt.events
     return receipt
+
+
+async def _send_twice(points: MutationPoints, proceed: Proceed, call: Send) -> Any:
+    first = await proceed(call)
+    if type(first) is Raised:
+        points.trial.sent_twice(None)
+        return first
+    second = await proceed(call)
+    recorded = None
+    if type(second) is not Raised and second.events:
+        recorded = points.sighting(ref=str(call.ref), value=call.command, result=[*first.events, *second.events])
+    points.trial.sent_twice(recorded)
+    return second
 
 
 async def mutate_schedule(points: MutationPoints, proceed: Proceed, call: Schedule) -> Any:

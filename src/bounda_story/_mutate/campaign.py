@@ -27,6 +27,9 @@ class Fate(NamedTuple):
     killer: Witness | None
     # A method that the mutant would have called, had it been let.
     refused: Method | None = None
+    # Of a doubled `send`: where the second one recorded something unnoticed, or that it did so nowhere.
+    unnoticed: tuple[Witness, Sighting] | None = None
+    is_harmless: bool = False
 
 
 class Campaign:
@@ -59,11 +62,14 @@ class Campaign:
     def fate_of(self, mutant: Mutant) -> Fate:
         trial = Mutating(mutant, self._called)
         likeliest = self._killers.get(mutant.site)
+        unnoticed = None
         for witness in sorted(self.reached[mutant], key=lambda witness: witness is not likeliest):
             if witness.item not in self.unrepeatable and self._kills(witness, trial):
                 self._killers[mutant.site] = witness
                 return Fate(witness)
-        return Fate(None, trial.refused)
+            if trial.second_send and not unnoticed:
+                unnoticed = witness, trial.second_send
+        return Fate(None, trial.refused, unnoticed, is_harmless=trial.has_sent_twice and not unnoticed)
 
     def _kills(self, witness: Witness, trial: Trial) -> bool:
         """A failure only counts if the test passes straight afterwards without the mutant."""

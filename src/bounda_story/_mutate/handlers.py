@@ -34,7 +34,8 @@ _MOST_FOLLOWED = 50
 class Mutator(Interceptor):
     """It belongs to one story, so neither the domain nor any other app is changed."""
 
-    def __init__(self, stage: Stage, trial: Trial, sites: dict[Handler, Site]) -> None:
+    def __init__(self, stage: Stage, trial: Trial, sites: dict[Handler, Site], story: int) -> None:
+        self._story = story
         self._stage = stage
         self._trial = trial
         self._sites = sites
@@ -55,7 +56,7 @@ class Mutator(Interceptor):
         # Any reaction may be led to a service by what a mutant did elsewhere.
         if not (concerned or reaction):
             return proceed(handler, reaction, arguments)
-        points = MutationPoints(self._stage, self._trial, site, concerned)
+        points = MutationPoints(self._stage, self._trial, site, concerned, self._story)
         if reaction:
             points.reaction = reaction
             self._reactions[reaction] = points

@@ -45,6 +45,10 @@ class Sighting(NamedTuple):
     strict: bool
     # All of the story's steps, so also those that came later.
     steps: Sequence[Step]
+    # Which of its test's stories this is, from 1. One that a fixture shares between tests has 0.
+    story: int
+    # The idempotency keys that the handler has asked for.
+    keys: Sequence[str]
     # These depend on the act.
     ref: str = ""
     # The event, the command, a timer's id, the arguments of a call, or the fields that an `evolve` changed.

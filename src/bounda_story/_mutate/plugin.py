@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from bounda_story._mutate.private import Unsupported
 from bounda_story._mutate.reruns import Rerunner
 from bounda_story._pytest.scopes import RunScope
 from bounda_story._report.mutants import MutantFacts, Mutation
+from bounda_story._report.recorder import is_drawn
 from bounda_story._report.reporter import MUTATION
 from bounda_story._story.words.display import line
 
@@ -82,13 +83,16 @@ class Mutator:
         items = [item for item in collected if (known := found.get(name_of(item))) and not known.left_a_store]
         campaign.survey(items, lambda done: self._show(f"finding mutants: {done} of {len(items)} stories"))
         mutants = sorted(campaign.reached)
-        facts = list[MutantFacts]()
-        for mutant in mutants:
-            survived = sum(fact["outcome"] == "survived" for fact in facts)
-            self._show(f"mutants: {len(facts)} of {len(mutants)}, {survived} survived")
+        judged: dict[Mutant, MutantFacts] = {}
+        for done, mutant in enumerate(mutants):
+            survived = sum(fact["outcome"] == "survived" for fact in judged.values())
+            self._show(f"mutants: {done} of {len(mutants)}, {survived} survived")
             ignored = any(_matches(mutant, pattern) for pattern in self._ignored)
-            facts.append(self._facts(campaign, mutant, None if ignored else campaign.fate_of(mutant)))
-        _tell_apart(mutants, facts)
+            fate = None if ignored else campaign.fate_of(mutant)
+            if not (fate and fate.is_harmless):
+                judged[mutant] = self._facts(campaign, mutant, fate)
+        _tell_apart(mutants, judged)
+        facts = list(judged.values())
         notes = [*self._notes(mutants, campaign, collected)]
         return Mutation(facts, "" if facts else "nothing was mutated, because no story reached a mutant", notes)
 
@@ -96,13 +100,18 @@ class Mutator:
         witnesses = campaign.reached[mutant]
         best = (fate and fate.killer) or max(witnesses, key=lambda witness: ease(mutant, witness.sightings))
         seen = best.sightings[mutant]
+        if fate and fate.unnoticed:
+            best, seen = fate.unnoticed
         item = best.item
+        # A Hypothesis test had other examples in the plain run, so a number would name another story.
+        story = seen.story if best.plain.stories > 1 and not is_drawn(item) else 0
         advice = ""
         if fate and not fate.killer:
-            advice = advise(mutant, seen, best.sightings, item.nodeid, item.path.suffix.lower() == ".feature")
+            name = f"story {story} of {item.nodeid}" if story else item.nodeid
+            advice = advise(mutant, seen, best.sightings, name, item.path.suffix.lower() == ".feature")
             if fate.refused:
                 advice = f"It was kept from calling {fate.refused}, which no story calls. {advice}"
-        others = [witness for witness in witnesses[:_MOST_TESTS_NAMED] if witness is not best]
+        others = [witness for witness in witnesses if witness is not best]
         return MutantFacts(
             domain=line(seen.domain),
             handler=line(mutant.site.name),
@@ -111,9 +120,8 @@ class Mutator:
             outcome="ignored" if fate is None else "killed" if fate.killer else "survived",
             file=line(_relative(mutant.site.file, self._config.rootpath)),
             line=mutant.site.line,
-            stories=[
-                self._candidates.found[name_of(witness.item)].id for witness in [best, *others][:_MOST_TESTS_NAMED]
-            ],
+            stories=[self._candidates.found[name_of(witness.item)].id for witness in [best, *others]],
+            story=story,
             advice=line(advice),
         )
 
@@ -152,10 +160,10 @@ def _matches(mutant: Mutant, pattern: str) -> bool:
     return any(fnmatchcase(name.lower(), pattern.lower()) for name in names)
 
 
-def _tell_apart(mutants: Sequence[Mutant], facts: Sequence[MutantFacts]) -> None:
+def _tell_apart(mutants: Sequence[Mutant], judged: Mapping[Mutant, MutantFacts]) -> None:
     """A handler that makes one call in two places has two mutants that would read alike."""
     counts = Counter(mutant._replace(line=0) for mutant in mutants)
-    for mutant, fact in zip(mutants, facts, strict=True):
+    for mutant, fact in judged.items():
         if counts[mutant._replace(line=0)] > 1:
             fact["text"] += f" on line {mutant.line}"
 

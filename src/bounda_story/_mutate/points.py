@@ -15,17 +15,18 @@ from bounda_story._story.step import Step
 
 
 class MutationPoints:
-    def __init__(self, stage: Stage, trial: Trial, site: Site, concerned: bool) -> None:
+    def __init__(self, stage: Stage, trial: Trial, site: Site, concerned: bool, story: int) -> None:
         self.stage = stage
         self.trial = trial
         self.concerned = concerned
         self._site = site
+        self._story = story
         self.reaction: ActiveReaction | None = None
 
     def meets(self, act: Act, subject: str, line: int, kind: Kind, **details: Any) -> bool:
         """Whether this mutant is the one being tried. `details` are those of a Sighting."""
         return self.concerned and self.trial.meets(
-            Mutant(self._site, act, subject, line, kind), partial(self._sighting, **details)
+            Mutant(self._site, act, subject, line, kind), partial(self.sighting, **details)
         )
 
     def alter(
@@ -44,7 +45,7 @@ class MutationPoints:
             if changed is None:
                 return None
             shown = None if leaf.is_secret else (changed.before, changed.after)
-            return self._sighting(value=whole, change=shown, **details)
+            return self.sighting(value=whole, change=shown, **details)
 
         for path, leaf in find(whole, self.stage.harness.wiring.types).items() if self.concerned else ():
             # The spelling of an idempotency key means nothing, so a story is right to match it with ANY.
@@ -55,7 +56,7 @@ class MutationPoints:
                 return changed.whole
         return whole
 
-    def _sighting(self, **details: Any) -> Sighting:
+    def sighting(self, **details: Any) -> Sighting:
         stage = self.stage
         ledger = self.stage.ledger
         checked = ledger.strict and ledger.given is None
@@ -63,4 +64,7 @@ class MutationPoints:
         step = (
             stage.steps[-1] if stage.steps else Step(0, "the start", str, (), stage.harness.clock.now(), stage.secrets)
         )
-        return Sighting(stage.harness.wiring.name, step, checked, ledger.strict, stage.steps, **details)
+        keys = self.reaction.keys if self.reaction else ()
+        return Sighting(
+            stage.harness.wiring.name, step, checked, ledger.strict, stage.steps, self._story, keys, **details
+        )

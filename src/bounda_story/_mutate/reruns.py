@@ -15,6 +15,7 @@ from bounda_story._mutate import private
 from bounda_story._mutate.handlers import Mutator
 from bounda_story._mutate.mutant import Site
 from bounda_story._mutate.trials import Trial
+from bounda_story._pytest.scopes import story_number
 from bounda_story._story.runner import Runner
 
 # Through these, plugins count, print and save what happens, or open a debugger.
@@ -30,6 +31,8 @@ class Rerun(NamedTuple):
     outcome: str
     steps: int
     seconds: float
+    # How many of the test's own stories took a step.
+    stories: int
 
 
 class Limits(NamedTuple):
@@ -59,6 +62,8 @@ class Rerunner:
         self._trial: Trial | None = None
         self._limits: Limits | None = None
         self._stories: list[Runner] = []
+        # Those that the test made for itself.
+        self._own: list[Runner] = []
         self._reports: list[pytest.TestReport] = []
         self._steps = 0
         self._looped = False
@@ -91,6 +96,7 @@ class Rerunner:
         self._steps = 0
         self._looped = False
         self._stories = []
+        self._own = []
         self._reports = []
         self._in_the_session = False
         began = time.perf_counter()
@@ -104,7 +110,7 @@ class Rerunner:
         if not self._stories:
             outcomes.add("skipped")
         outcome = "failed" if self._looped or "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
-        return Rerun(outcome, self._steps, time.perf_counter() - began)
+        return Rerun(outcome, self._steps, time.perf_counter() - began, sum(bool(s.stage.steps) for s in self._own))
 
     def _outlasts(self, story: Runner) -> bool:
         """Whether it is still open, or its store or one of its services is a fixture of the session."""
@@ -124,9 +130,12 @@ class Rerunner:
 
     def story_opened(self, story: Runner) -> None:
         self._stories.append(story)
+        number = story_number(story)
+        if number:
+            self._own.append(story)
         if self._trial:
             story.stage.open_boundary().stubs.want_all()
-            story.stage.intercept_with(Mutator(story.stage, self._trial, self._sites))
+            story.stage.intercept_with(Mutator(story.stage, self._trial, self._sites, number))
 
     def on_step(self, step: Any) -> None:
         self._steps += 1

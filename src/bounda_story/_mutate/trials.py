@@ -32,6 +32,9 @@ class Trial:
     def may_call(self, method: Method) -> bool:
         return True
 
+    def sent_twice(self, recorded: Sighting | None) -> None:
+        """The mutant doubled a `send`. `recorded` is None if the second one recorded nothing."""
+
 
 class Survey(Trial):
     def __init__(self) -> None:
@@ -61,6 +64,9 @@ class Mutating(Trial):
         self._mutant = mutant
         self._allowed = allowed
         self.refused: Method | None = None
+        self.has_sent_twice = False
+        # The first time that a second `send` recorded something.
+        self.second_send: Sighting | None = None
 
     def concerns(self, site: Site) -> bool:
         return site == self._mutant.site
@@ -72,3 +78,7 @@ class Mutating(Trial):
         if method not in self._allowed:
             self.refused = method
         return method in self._allowed
+
+    def sent_twice(self, recorded: Sighting | None) -> None:
+        self.has_sent_twice = True
+        self.second_send = self.second_send or recorded

@@ -3,12 +3,12 @@
 import argparse
 import re
 import sys
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 import pytest
 
+from bounda_story._pytest import ini
 from bounda_story._scope import Options
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def declare(parser: pytest.Parser) -> None:
     parser.addini("bounda_mutate_ignore", "mutants that do not count, as globs over 'handler kind'", type="linelist")
     parser.addini("bounda_domain", "the domain of the story fixture, as package.module:Name")
     parser.addini("bounda_freeze", "make datetime.now() follow each story's clock", type="bool", default=False)
-    parser.addini("bounda_features", "folders whose .feature files run as stories", type="paths")
+    parser.addini("bounda_features", "folders whose .feature files run as stories", type="linelist")
 
 
 def _percent(text: str) -> float:
@@ -88,11 +88,13 @@ def check_store(config: pytest.Config) -> None:
 
 
 def of_run(config: pytest.Config) -> Options:
-    try:
-        freeze = config.getini("bounda_freeze")
-    except (TypeError, ValueError, pytest.UsageError) as error:
-        raise pytest.UsageError(f"bounda_freeze must be true or false: {error}") from None
+    freeze = ini.flag(config, "bounda_freeze")
     return Options(freeze=freeze, chaos=config.option.bounda_chaos, store=_store_of(config))
+
+
+def report_paths(option: argparse.Namespace) -> dict[str, str]:
+    paths = {name: getattr(option, f"bounda_{name}", None) for name in FILE_REPORTS}
+    return {name: path for name, path in paths.items() if path is not None}
 
 
 def wants_report(config: pytest.Config) -> bool:
@@ -125,18 +127,10 @@ def _is_option(name: str, value: object) -> bool:
     return name in ("strict", "freeze", "chaos") and isinstance(value, bool | None)
 
 
-def feature_folders(config: pytest.Config) -> list[Path]:
-    folders = [Path(folder).resolve() for folder in config.getini("bounda_features")]
-    for folder in folders:
-        if not folder.exists():
-            raise pytest.UsageError(f"bounda_features names {folder}, which does not exist.")
-    return folders
-
-
 def load_domain(config: pytest.Config) -> "Domain":
     from bounda_core import Domain
 
-    setting = config.getini("bounda_domain")
+    setting = ini.without_comments(config.getini("bounda_domain"))
     module_name, _, attribute = (part.strip() for part in setting.strip("\"' ").partition(":"))
     if not setting:
         problem = (

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from types import FrameType
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import pytest
 
@@ -123,6 +124,9 @@ class ItemScope(EndingScope):
         self.item = item
         self.test_id = item.nodeid
         self.verdicts: list[Verdict] = []
+        # Weak, since a test may make thousands of stories.
+        self.story_numbers: WeakKeyDictionary[Unfinished, int] = WeakKeyDictionary()
+        self._stories_made = 0
 
     # Most tests make no story, so nothing is looked up until one does.
     @cached_property
@@ -144,9 +148,15 @@ class ItemScope(EndingScope):
         if self._attempted:
             self.close()
             self.verdicts = []
+            self._stories_made = 0
             self._a_race_ran_in_an_example = False
             self._run.shared_races.forget_runs_in(self)
         self._attempted = True
+
+    def opened(self, thing: Unfinished) -> None:
+        self._stories_made += 1
+        self.story_numbers[thing] = self._stories_made
+        super().opened(thing)
 
     def namespace(self) -> dict[str, Any] | None:
         module = getattr(self.item, "module", None)
@@ -180,6 +190,12 @@ class ItemScope(EndingScope):
         super().end(error)
         if error is None and self.lasting_failure is not None:
             raise self.lasting_failure
+
+
+def story_number(story: Unfinished) -> int:
+    """Which of the running test's stories this is, from 1. One that a fixture shares between tests has 0."""
+    scope = scopes[-1]
+    return scope.story_numbers.get(story, 0) if isinstance(scope, ItemScope) else 0
 
 
 def _is_story(thing: Unfinished) -> bool:

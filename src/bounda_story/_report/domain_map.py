@@ -17,8 +17,8 @@ HANDLERS = 3
 class Node(NamedTuple):
     column: int
     name: str
-    # A rejection or "nothing" leads nowhere, so each command has its own.
-    command: str = ""
+    # A rejection or "nothing" leads nowhere, so each command has its own. So has each handler its "parked".
+    owner: str = ""
 
 
 class Box(NamedTuple):
@@ -67,6 +67,8 @@ def groups(coverage: Coverage) -> list[Group]:
 
 
 def _ends(outcome: Outcome) -> tuple[Node, Node]:
+    if outcome.kind == "retry":
+        return Node(HANDLERS, outcome.subject), Node(HANDLERS, outcome.message, outcome.subject)
     if not outcome.aggregate:
         return Node(OUTCOMES, outcome.message), Node(HANDLERS, outcome.subject)
     own = "" if outcome.kind == "event" else outcome.subject
@@ -77,14 +79,16 @@ def panels(coverage: Coverage) -> list[Panel]:
     tests: dict[Node, dict[str, None]] = {}
     decided: dict[str, list[Outcome]] = {}
     handled: dict[Node, list[Outcome]] = {}
+    retries: list[Outcome] = []
     for outcome in coverage.outcomes:
         start, end = _ends(outcome)
         for node in (start, end):
             tests.setdefault(node, {}).update(dict.fromkeys(coverage.shown_by.get(outcome.label, ())))
         if outcome.aggregate:
             decided.setdefault(outcome.aggregate, []).append(outcome)
-        # How a handler's retries end leads to no box.
-        elif outcome.kind != "retry":
+        elif outcome.kind == "retry":
+            retries.append(outcome)
+        else:
             handled.setdefault(start, []).append(outcome)
     parts = []
     others = dict(handled)
@@ -95,6 +99,9 @@ def panels(coverage: Coverage) -> list[Panel]:
             others.pop(event, None)
     if others:
         parts.append(("Events that no command records", [outcome for part in others.values() for outcome in part]))
+    for _, outcomes in parts:
+        handlers = {_ends(outcome)[1] for outcome in outcomes}
+        outcomes.extend(outcome for outcome in retries if _ends(outcome)[0] in handlers)
     return [_panel(name, outcomes, coverage, tests) for name, outcomes in parts]
 
 
@@ -118,9 +125,14 @@ def _rows(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, int]:
     """Outcomes go down in the order declared; each handler then sits as near to its events as there is room."""
     rows: dict[Node, int] = {}
     sources: dict[Node, list[int]] = {}
+    # The ways in which a handler's retries end, which hang below it.
+    below: dict[Node, list[Node]] = {}
     row = 1
     last_command = 0
     for start, end in pairs:
+        if start.column == HANDLERS:
+            below.setdefault(start, []).append(end)
+            continue
         if start.column == COMMANDS and start not in rows:
             row = rows[start] = last_command = max(row, last_command + 1)
         if (middle := end if start.column == COMMANDS else start) not in rows:
@@ -132,4 +144,7 @@ def _rows(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, int]:
     for handler in sorted(sources, key=lambda node: fmean(sources[node])):
         rows[handler] = max(row, int(fmean(sources[handler])))
         row = rows[handler] + 1
+        for ending in below.get(handler, ()):
+            rows[ending] = row
+            row += 1
     return rows

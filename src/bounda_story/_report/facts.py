@@ -1,6 +1,6 @@
 """Stories and races as builtin values, which is all that can cross from an xdist worker. They are the JSON report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 from bounda_core._model.values.excerpts import printable
@@ -43,10 +43,22 @@ class Entry(TypedDict):
     message: list[str]
 
 
+class PartFacts(TypedDict):
+    """One of the stories of a test that tells several."""
+
+    # From 1, in the order in which the test made them.
+    number: int
+    domain: str
+    steps: list[StepFacts]
+    end: StepFacts | None
+
+
 class StoryFacts(Entry):
     # The story's last checks, if they failed or released a hold.
     end: StepFacts | None
     scenario: ScenarioFacts | None
+    # Empty unless the test tells several stories.
+    parts: list[PartFacts]
 
 
 class RaceFacts(Entry):
@@ -96,14 +108,28 @@ def entry(test_id: str, title: str, description: Sequence[str], where: str) -> E
     )
 
 
-def story_facts(base: Entry, story: Runner | None, scenario: ScenarioFacts | None) -> StoryFacts:
-    facts = StoryFacts(**base, end=None, scenario=scenario)
+def _part(number: int, story: Runner) -> PartFacts:
+    steps = _steps(story)
+    return PartFacts(
+        number=number,
+        domain=printable(story.domain.name),
+        steps=[step for step in steps if step["number"]],
+        end=next((step for step in steps[-1:] if not step["number"]), None),
+    )
+
+
+def story_facts(
+    base: Entry, story: Runner | None, scenario: ScenarioFacts | None, numbered: Mapping[int, Runner]
+) -> StoryFacts:
+    """`story` is the one that stands for the test, and `numbered` are all that it tells."""
+    parts = [_part(number, numbered[number]) for number in sorted(numbered)] if len(numbered) > 1 else []
+    facts = StoryFacts(**base, end=None, scenario=scenario, parts=parts)
     if story is not None:
-        steps = _steps(story)
+        part = _part(0, story)
         problem = story.problem
-        facts["domain"] = printable(story.domain.name)
-        facts["steps"] = [step for step in steps if step["number"]]
-        facts["end"] = next((step for step in steps[-1:] if not step["number"]), None)
+        facts["domain"] = part["domain"]
+        facts["steps"] = part["steps"]
+        facts["end"] = part["end"]
         facts["message"] = [] if problem is None else message([problem.headline, *problem.details])
     return facts
 

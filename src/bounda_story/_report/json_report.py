@@ -4,8 +4,10 @@ import json
 
 from bounda_story._report.coverage import Coverage
 from bounda_story._report.model import Report
+from bounda_story._report.mutants import MutantFacts
 
 VERSION = 1
+_MOST_TESTS_OF_A_MUTANT = 5
 
 
 def render(report: Report) -> str:
@@ -22,8 +24,14 @@ def render(report: Report) -> str:
         "coverage": {**_coverage(report.coverage), "domains": domains},
     }
     if (mutation := report.mutation) is not None:
-        document["mutation"] = {"percent": mutation.percent, **mutation._asdict()}
+        mutants = [_mutant(mutant) for mutant in mutation.mutants]
+        document["mutation"] = {"percent": mutation.percent, **mutation._asdict(), "mutants": mutants}
     return json.dumps(document, indent=1) + "\n"
+
+
+def _mutant(mutant: MutantFacts) -> dict[str, object]:
+    tests = mutant["stories"]
+    return {**mutant, "stories": tests[:_MOST_TESTS_OF_A_MUTANT], "reached": len(tests)}
 
 
 def _coverage(coverage: Coverage) -> dict[str, object]:

@@ -34,6 +34,11 @@ class Links:
     def of(self, entry: Entry) -> str:
         return self._anchors[id(entry)]
 
+    def of_test(self, test: str, story: int) -> str:
+        """`story` is the number of one of its stories, or 0. The page's script reads it after the dot."""
+        anchor = self.anchors[self.tests[test]]
+        return f"{anchor}.{story}" if story else anchor
+
     def select(self, caption: str, tests: Iterable[str], *identity: object) -> str:
         """The address at which the page shows only these tests. `identity` tells equal captions apart."""
         anchor = _anchor("only", caption, (caption, identity))

@@ -17,8 +17,10 @@ class MutantFacts(TypedDict):
     # Where the handler is written.
     file: str
     line: int
-    # The ids of the first tests that reached it. If it was killed, the one that killed it leads.
+    # The ids of the tests that reached it. The one that killed it, or that the advice is for, leads.
     stories: list[str]
+    # If that test tells several stories, the number of the one that reached it. Otherwise 0.
+    story: int
     # For a survivor: the step that would kill it, and in which story.
     advice: str
 

@@ -1,7 +1,7 @@
 """Gathers each test's facts where the test runs, and puts them on its last report."""
 
 import hashlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,12 +18,20 @@ from bounda_story._story.story import Story, runner_of
 ATTRIBUTE = "bounda_facts"
 # On a report that failed: the title of its test, where it failed, and whether a search raised the error.
 FAILURE = "bounda_failure"
+_MOST_STORIES_OF_A_TEST = 20
+
+
+def is_drawn(item: pytest.Item) -> bool:
+    """Whether Hypothesis runs this test, so that its stories are examples of one story."""
+    return bool(getattr(getattr(item, "obj", None), "is_hypothesis_test", False))
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, story_number: Callable[[Runner], int]) -> None:
+        self._story_number = story_number
         self._order: dict[pytest.Item, int] = {}
         self._story: Runner | None = None
+        self._numbered: dict[int, Runner] = {}
         self._shown: dict[Wiring, set[str]] = {}
         self._keys: WeakKeyDictionary[Wiring, str] = WeakKeyDictionary()
         # The keys of the domains whose outcomes the reporter has, so that each test need not carry them again.
@@ -35,6 +43,7 @@ class Recorder:
     def pytest_runtest_logstart(self) -> None:
         # This comes after the plugin's own hook, which ends the stories that an earlier attempt left open.
         self._story = None
+        self._numbered = {}
         self._shown = {}
         scopes[-1].reading = None
 
@@ -43,10 +52,16 @@ class Recorder:
         if payload := getattr(report, ATTRIBUTE, None):
             self._delivered.update(key for key, *_ in payload["coverage"])
 
-    def pytest_bounda_story_finished(self, story: Story) -> None:
+    def pytest_bounda_story_finished(self, item: pytest.Item, story: Story) -> None:
         runner = runner_of(story)
-        if self._story is None or self._story.problem is None or runner.problem is not None:
+        # The `story` fixture ends last, and a test that makes its own stories may have left it unused.
+        is_told = self._story is None or (self._story.problem is None and runner.stage.steps)
+        if is_told or runner.problem is not None:
             self._story = runner
+        number = self._story_number(runner)
+        has_room = number <= _MOST_STORIES_OF_A_TEST or runner.problem is not None
+        if number and has_room and runner.stage.steps and not is_drawn(item):
+            self._numbered[number] = runner
         self._shown.setdefault(wiring_of(runner.domain), set()).update(coverage.shown(runner))
 
     @pytest.hookimpl(wrapper=True)
@@ -69,7 +84,7 @@ class Recorder:
                 scenario = scenarios.of_test(item, scopes[-1].reading, self._story)
                 payload: dict[str, Any] = {
                     "order": self._order.get(item, 0),
-                    "story": facts.story_facts(base, self._story, scenario) if has_story else None,
+                    "story": facts.story_facts(base, self._story, scenario, self._numbered) if has_story else None,
                     "made_a_story": self._story is not None,
                     "races": facts.race_facts(base, verdicts),
                     "coverage": [(*self._describe(wiring), sorted(seen)) for wiring, seen in self._shown.items()],

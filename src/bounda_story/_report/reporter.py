@@ -1,6 +1,7 @@
 """Makes the report in the process that reports, judges the gates, and hands it to the writers."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,21 @@ from bounda_story._report.mutants import Mutation
 from bounda_story._report.recorder import Recorder
 from bounda_story._report.results import Results
 from bounda_story._scope import UNRUN, UNRUN_HINT, SharedRace, Verdict
+from bounda_story._story.runner import Runner
 from bounda_story._story.words.display import line
 
 # Whoever mutates the domain leaves the result here, before the session finishes.
 MUTATION = pytest.StashKey[Mutation]()
 
 _UNFINISHED = "pytest has not finished: it is still running, or it was killed."
+_UNSTARTED = (
+    "pytest stopped before its session began, as it does on a wrong option or a conftest.py that cannot be imported. "
+    "Its output says why."
+)
+# Set once the reporter has taken charge of the files.
+_STARTED = pytest.StashKey[bool]()
+# Without its "=", an option swallows the test file that was meant to come after it.
+_SUFFIXES_OF_TESTS = (".py", ".feature")
 
 
 def _html(report: Report) -> str:
@@ -31,17 +41,42 @@ def _html(report: Report) -> str:
 _WRITERS: dict[str, Callable[[Report], str]] = {"html": _html, "markdown": markdown.render, "json": json_report.render}
 
 
+def _absolute(config: pytest.Config, paths: Mapping[str, str]) -> dict[str, Path]:
+    return {name: config.invocation_params.dir / Path(path).expanduser() for name, path in paths.items()}
+
+
+def guard_the_start(config: pytest.Config, paths: Mapping[str, str]) -> None:
+    """If pytest fails before its session begins, an earlier run's green report must not pass for this run's."""
+
+    def replace_earlier_reports() -> None:
+        option = config.known_args_namespace
+        only_asks = any(getattr(option, name, None) for name in ("collectonly", "help", "markers", "version"))
+        if only_asks or _STARTED in config.stash or hasattr(config, "workerinput"):
+            return
+        report = Report([], [], [], Coverage.of_all([]), False, None, pytest.ExitCode.USAGE_ERROR, (), [_UNSTARTED])
+        for name, path in _absolute(config, paths).items():
+            # The run has failed already, and another error would hide why.
+            with suppress(OSError):
+                if path.is_file() and path.suffix not in _SUFFIXES_OF_TESTS:
+                    path.write_text(_WRITERS[name](report), encoding="utf-8")
+
+    config.add_cleanup(replace_earlier_reports)
+
+
 def register(
-    config: pytest.Config, paths: Mapping[str, str | None], unrun: Sequence[SharedRace], refusals: Sequence[str]
+    config: pytest.Config,
+    paths: Mapping[str, str],
+    unrun: Sequence[SharedRace],
+    refusals: Sequence[str],
+    story_number: Callable[[Runner], int],
 ) -> None:
     """`unrun` gets the shared races that fail the run, and `refusals` other reasons, before the reports are written."""
     if config.option.collectonly:
         return
-    config.pluginmanager.register(Recorder(), "bounda-recorder")
+    config.pluginmanager.register(Recorder(story_number), "bounda-recorder")
     if not hasattr(config, "workerinput"):
-        wanted = {name: path for name, path in paths.items() if path is not None}
         config.pluginmanager.register(results := Results(), "bounda-results")
-        config.pluginmanager.register(Reporter(config, wanted, results, unrun, refusals), "bounda-reporter")
+        config.pluginmanager.register(Reporter(config, paths, results, unrun, refusals), "bounda-reporter")
 
 
 class Reporter:
@@ -57,7 +92,7 @@ class Reporter:
         self._results = results
         self._unrun = unrun
         self._refusals = refusals
-        self._paths = {name: config.invocation_params.dir / Path(path).expanduser() for name, path in paths.items()}
+        self._paths = _absolute(config, paths)
         self._session: pytest.Session | None = None
         self._report: Report | None = None
         self._interrupted = False
@@ -71,8 +106,7 @@ class Reporter:
         if len({path.resolve() for path in self._paths.values()}) < len(self._paths):
             raise pytest.UsageError("Two --bounda-* reports have the same path, so one would overwrite the other.")
         for name, path in self._paths.items():
-            # Without its "=", the option swallows the test file that was meant to come after it.
-            if path.suffix in (".py", ".feature"):
+            if path.suffix in _SUFFIXES_OF_TESTS:
                 raise pytest.UsageError(f"--bounda-{name} would overwrite {path}. Write --bounda-{name}=PATH.")
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,6 +117,7 @@ class Reporter:
             except OSError as error:
                 raise pytest.UsageError(f"--bounda-{name} cannot write to {path}: {error}") from None
         self._session = session
+        self._config.stash[_STARTED] = True
         # If this process is killed, an earlier run's green report must not pass for its own.
         unfinished = Report([], [], [], Coverage.of_all([]), True, None, pytest.ExitCode.INTERRUPTED, (), [_UNFINISHED])
         self._write(unfinished, [name for name, path in self._paths.items() if path.is_file() and path.stat().st_size])

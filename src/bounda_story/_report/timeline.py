@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from bounda_story._report.facts import Entry, StepFacts
+from bounda_story._report.facts import Entry, PartFacts, StepFacts
 from bounda_story._report.scenarios import ScenarioFacts, SentenceFacts
 from bounda_story._story.failure import capped
 
@@ -46,6 +46,17 @@ def timeline(entry: Entry, most: int = MOST_ROWS) -> list[Row]:
         part = [rows[index] for index in run]
         shown += part if is_kept or len(part) == 1 else [Row("...", f"{len(part):,} more steps")]
     return shown
+
+
+def timelines(entry: Entry) -> list[tuple[int, list[Row]]]:
+    """The rows of each of a test's stories, with its number. That is 0 if the test tells only one."""
+    parts: list[PartFacts] = entry.get("parts", [])  # type: ignore[assignment]
+    told = []
+    for part in parts:
+        # A scenario's sentences go with the story that stands for the test.
+        alone = {**entry, "steps": part["steps"], "end": part["end"], "scenario": None}
+        told.append((part["number"], timeline(entry if part["steps"] == entry["steps"] else cast(Entry, alone))))
+    return told or [(0, timeline(entry))]
 
 
 def _of_step(step: StepFacts) -> Row:

@@ -154,3 +154,27 @@ def test_a_file_that_is_not_utf_8_says_so(run):
 
 def test_a_description_may_have_the_shape_of_a_sentence(run):
     assert run(f'Feature: F\nScenario: S\nThe tank "a" records what flows in.\n{STEP}') == {"S": "passed"}
+
+
+# Like pytest-timeout, it declares a mark that needs an argument, and reads that outside any test.
+TIMEOUT = """
+    def pytest_configure(config):
+        config.addinivalue_line("markers", "timeout(timeout, method=None): Set a timeout.")
+
+    def pytest_runtest_protocol(item):
+        for mark in item.iter_markers("timeout"):
+            mark.args[0]
+"""
+
+
+@pytest.mark.parametrize("tag", ["timeout", "skipif", "usefixtures", "parametrize", "filterwarnings"])
+def test_a_tag_that_names_a_mark_with_arguments_only_selects(project, run, tag):
+    project.makeconftest(TIMEOUT)
+    text = f"Feature: F\n@{tag}\nScenario: Tagged\n{STEP}\nScenario: Plain\n{STEP}"
+    assert run(text, "--strict-markers", "-Werror") == {"Tagged": "passed", "Plain": "passed"}
+    assert run(text, "--strict-markers", "-m", tag) == {"Tagged": "passed"}
+
+
+def test_the_tags_skip_and_xfail_mean_what_they_say(run):
+    text = "Feature: F\n@skip\nScenario: A\n* nonsense\n@xfail\nScenario: B\n* nonsense"
+    assert run(text) == {"A": "skipped", "B": "skipped"}

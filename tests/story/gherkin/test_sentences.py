@@ -247,3 +247,17 @@ def test_a_query_that_cannot_return_nothing(project, outcome_of):
             return lab(Sums)
     """)
     assert "3: 'nothing' is None or an empty collection" in outcome_of("the query total returns nothing")
+
+
+@pytest.mark.parametrize(
+    ("words", "time"),
+    [("a day", "02T00:00"), ("An hour", "01T01:00"), ("one minute", "01T00:01")],
+)
+def test_one_unit_of_time_may_be_written_in_words(outcome_of, words, time):
+    due = f"2026-01-{time}:00Z"
+    steps = [f"{words} passes", 'tank "a" is sent fill', f'tank "a" records filled at {due}']
+    assert outcome_of(*steps) == "passed"
+
+
+def test_a_month_has_no_fixed_length(outcome_of):
+    assert "no fixed length" in outcome_of("a month passes")

@@ -50,3 +50,13 @@ def test_each_argument_of_a_star_args_is_mutated_and_spelled_as_it_is_passed(mut
         "call Log.__call__ with args[1]=4 in place of 3"
     ]
     assert "for __call__('filled', 3)" in mutate(source, "-k", "given", parts="log").advice("twice")
+
+
+def test_an_idempotency_key_is_advised_as_any(mutate):
+    source = """
+        @policy
+        def ring(event: Filled, ctx): ctx[Bell].ring("a", key=ctx.idempotency_key)
+
+        def test_it(story): story.stub(Bell).given(a, Fill())
+    """
+    assert "a `called` for ring(tank='a', key=ANY)" in mutate(source, parts="ring").advice("twice")

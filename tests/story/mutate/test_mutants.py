@@ -172,19 +172,47 @@ def test_one_call_in_two_places_is_two_mutants(mutate):
     ]
 
 
-def test_a_send_that_changes_nothing_the_second_time_says_how_to_ignore_it(mutate):
-    source = """
-        @policy
-        def empty_b(event: Filled, ctx):
-            ctx.send(b, Empty())
+EMPTY_B = """
+    @policy
+    def empty_b(event: Filled, ctx):
+        ctx.send(b, Empty())
 
-        def test_it(story):
-            story.given(b, Filled(2)).when(a, Fill()).then(a, Filled()).then(b, Emptied(2))
-        """
-    advice = mutate(source, parts="empty_b").advice("send Empty twice")
-    assert "changes nothing. If that is meant, add `empty_b double Empty` to bounda_mutate_ignore" in advice
-    ignoring = mutate(source, "-o", "bounda_mutate_ignore=empty_b double Empty", parts="empty_b")
-    assert ignoring.of("empty_b")["send Empty twice"] == "ignored"
+    def test_it(story):
+        story.given(b, Filled(2)).when(a, Fill()).then(a, Filled()).then(b, Emptied(2))
+"""
+TOP_UP_B = """
+    @policy
+    def top_up_b(event: Inspected, ctx):
+        try:
+            ctx.send(b, Fill(40))
+        except Overflow:
+            pass
+
+    def test_room_for_one(story):
+        story.given(b, Filled(50)).provide(Operator, "ada")
+        story.when(a, Inspect()).then(a, Inspected("ada")).then(b, Filled(40))
+
+    def test_no_room(story):
+        story.given(b, Filled(90)).provide(Operator, "ada").when(a, Inspect()).then(a, Inspected("ada"))
+"""
+
+
+def test_a_second_send_that_records_nothing_in_every_story_is_no_mutant(mutate):
+    assert mutate(EMPTY_B, parts="empty_b").of("empty_b") == {"fail to send Empty": "killed", "ignore Filled": "killed"}
+    rejected = mutate(TOP_UP_B, parts="top_up_b").of("top_up_b")
+    assert rejected["fail to send Fill"] == "killed"
+    assert "send Fill twice" not in rejected
+
+
+def test_a_second_send_that_records_unnoticed_survives_with_advice_for_that_story(mutate):
+    unchecked = "\n    def test_room_for_two(story): story.provide(Operator, 'ada').given(a, Inspect())"
+    advice = mutate(TOP_UP_B + unchecked, parts="top_up_b").advice("send Fill twice")
+    assert "test_room_for_two, step 2 is a `given`, which checks nothing. Make it a `when`" in advice
+
+
+def test_a_third_word_narrows_a_line_to_ignore(mutate):
+    ignoring = mutate(EMPTY_B, "-o", "bounda_mutate_ignore=empty_b drop Empty", parts="empty_b")
+    assert ignoring.of("empty_b")["fail to send Empty"] == "ignored"
 
 
 def test_async_methods_context_managers_lists_and_settings_work_as_services(mutate):

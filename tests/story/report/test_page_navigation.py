@@ -1,6 +1,7 @@
 """Getting around the HTML report, in a real browser: links, the map, mutants, a large run, and the keyboard."""
 
 import itertools
+import json
 
 import pytest
 from playwright.sync_api import expect
@@ -9,7 +10,7 @@ from bounda_story._report import html
 from bounda_story._report.coverage import Coverage, Outcome
 from bounda_story._report.model import Report
 
-from .browsing import box, entry, expect_in_view, expect_titles, tab_to, titles
+from .browsing import box, entry, expect_in_view, expect_titles, rows, tab_to, titles
 
 STORIES = """
     def test_fills(story): story.when(a, Fill()).then(a, Filled())
@@ -26,7 +27,7 @@ MUTANTS = """
     def mutant(outcome, kind, text, stories, advice=""):
         return dict(
             domain="Lab", handler="empty_in_an_hour", kind=kind, text=f"empty_in_an_hour could {text}", outcome=outcome,
-            file="lab.py", line=12, stories=[f"test_it.py::test_{name}" for name in stories], advice=advice,
+            file="lab.py", line=12, stories=[f"test_it.py::test_{name}" for name in stories], advice=advice, story=0,
         )
 
     def pytest_configure(config):
@@ -83,7 +84,9 @@ def test_missed_outcomes_are_grouped_by_command_or_handler(project, show):
         "Inspect ends in Inspected",
         "alarm on Filled Emptied being parked being retried",
     ]
-    assert (page.locator("path.missed").count(), page.locator("path").count()) == (7, 8)
+    assert (page.locator("path.missed").count(), page.locator("path").count()) == (9, 10)
+    for end in ("parked", "retried"):
+        assert box(page, f"alarm -> {end}").evaluate("(box) => getComputedStyle(box).borderStyle") == "dashed"
 
 
 def test_a_link_opens_at_its_story_or_its_selection_in_a_later_run_too(stories, show, visit):
@@ -107,9 +110,9 @@ def test_survivors_come_first_and_each_mutant_leads_to_its_stories(stories, show
     for text in ("50% (1 of 2 mutants killed, 1 ignored)", "'audit *' matches no mutant."):
         assert page.locator("#mutation").get_by_text(text).is_visible()
     survivor = page.locator(".mutant:visible")
-    assert "could be late and no story would notice. In test_fills, add at=." in survivor.inner_text()
+    assert "could be late and no story would notice. In test_fills, add `at=`." in survivor.inner_text()
     assert survivor.locator(".where").inner_text() == "lab.py:12"
-    survivor.get_by_role("link").click()
+    survivor.get_by_role("link", name="2 stories that reached it").click()
     expect_titles(page, ["Fills", "Only given"])
 
     page.get_by_role("button", name="Back").click()
@@ -123,12 +126,114 @@ def test_survivors_come_first_and_each_mutant_leads_to_its_stories(stories, show
 
 def test_a_real_survivor_leads_to_its_story_and_a_red_run_says_that_nothing_was_mutated(stories, show):
     page = show("--bounda-mutate", "-k", "drips")
-    page.locator(".survived").filter(has_text="a minute late").get_by_role("link").click()
+    page.locator(".survived").filter(has_text="a minute late").get_by_role("link", name="reached it").click()
     expect(page.locator("#selection h2")).to_contain_text("that reached this mutant: empty_in_an_hour could arm")
     expect_in_view(entry(page, "Drips").locator(".timeline"))
 
     stories.write("def test_it(): assert 0")
     assert "nothing was mutated" in show("--bounda-mutate").locator("#mutation h2").inner_text()
+
+
+def test_a_mutant_counts_every_story_that_reached_it_and_links_to_that_of_its_advice(project, show):
+    project.write("""
+        @pytest.mark.parametrize("number", range(12))
+        def test_it(story, number): story.given(Tank.ref("`a`"), Fill())
+    """)
+    page = show("--bounda-mutate", "--bounda-json=r.json")
+    survivor = page.locator(".survived").filter(has_text="a minute late")
+    assert "given Tank/`a` Fill(" in survivor.inner_text()
+    survivor.get_by_role("link", name="12 stories that reached it").click()
+    expect(page.locator(".entry:visible")).to_have_count(12)
+    page.go_back()
+    survivor.get_by_role("link", name="test_it[0]").click()
+    expect_in_view(entry(page, "It [0]").locator(".timeline"))
+    mutant = json.loads((project.path / "r.json").read_text())["mutation"]["mutants"][0]
+    assert (len(mutant["stories"]), mutant["reached"]) == (5, 12)
+
+
+def test_a_test_with_two_stories_shows_both_and_advice_says_which(project, show):
+    project.write("""
+        def test_both():
+            with Story(Lab) as first:
+                first.given(a, Fill(7))
+            with Story(Lab) as second:
+                second.when(b, Empty())
+    """)
+    page = show("--bounda-mutate")
+    survivor = page.locator(".survived").filter(has_text="a minute late")
+    assert "In story 1 of test_it.py::test_both, add a `scheduled` after step 1" in survivor.inner_text()
+    survivor.get_by_role("link", name="story 1 of").click()
+    expect(page.get_by_role("heading", name="Story 1")).to_be_focused()
+    expect_in_view(page.locator("h4:target + .timeline").filter(has_text="Fill(litres=7)"))
+    assert rows(entry(page, "Both"))[1].startswith("1 when Tank/b Empty()")
+
+
+def test_both_links_to_the_races_lead_to_one_that_failed(suite, show):
+    page = show()
+    for links in (".cards", ".status"):
+        page.locator(links).get_by_role("link", name="Races").click()
+        expect(entry(page, "A broken race").locator("summary")).to_be_focused()
+        expect_in_view(entry(page, "A broken race").locator("summary"))
+
+
+@pytest.fixture
+def long_page(project, show):
+    project.write("""
+        @pytest.mark.parametrize("number", range(60))
+        def test_it(story, number): story.when(a, Fill()).then(a, Filled())
+    """)
+    return show()
+
+
+def test_a_reload_keeps_to_its_story_though_the_others_close(long_page):
+    long_page.locator("#expand").click()
+    story = entry(long_page, "It [20]")
+    story.locator(".permalink").click()
+    long_page.reload()
+    long_page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    expect_in_view(story.locator(".timeline"))
+
+
+def test_tab_through_the_toolbar_leaves_the_page_where_it_is(long_page):
+    long_page.evaluate("scrollTo(0, 1500)")
+    long_page.keyboard.press("/")
+    tab_to(long_page.locator(".status a").last)
+    assert long_page.evaluate("scrollY") == 1500
+    long_page.keyboard.press("Enter")
+    expect_in_view(long_page.locator("#coverage h2"))
+
+
+@pytest.mark.parametrize("leave", [lambda page: page.go_back(), lambda page: page.keyboard.press("Escape")])
+def test_back_keeps_the_search_and_the_filter(stories, show, leave):
+    page = show()
+    page.get_by_role("button", name="Passed").click()
+    page.get_by_role("searchbox").fill("stays")
+    box(page, "Filled").click()
+    expect_titles(page, ["Fills", "Drips"])
+    leave(page)
+    expect_titles(page, ["Stays empty"])
+    expect(page.get_by_role("searchbox")).to_have_value("stays")
+    expect(page.get_by_role("button", name="Passed")).to_have_attribute("aria-pressed", "true")
+
+
+def test_a_link_to_what_is_gone_says_so(stories, show, visit):
+    page = visit(f"{show().url}#story-renamed-0123abcd")
+    expect(page.get_by_role("alert")).to_contain_text("This link leads to nothing in this report.")
+    expect_in_view(page.get_by_role("alert"))
+    box(page, "Filled").click()
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_link_is_followed_before_the_next_key_can_arrive(stories, show):
+    page = show()
+    focused = box(page, "Filled").evaluate("""async (box) => {
+        box.click();
+        const atOnce = document.activeElement.id;
+        document.getElementById("leave").focus();
+        await new Promise((done) => addEventListener("hashchange", done));
+        return [atOnce, document.activeElement.id];
+    }""")
+    assert focused == ["selection", "leave"]
 
 
 def test_everything_works_by_keyboard(suite, show):
@@ -155,7 +260,7 @@ def test_everything_works_by_keyboard(suite, show):
     press("Enter")
     assert "#race-a-broken-race-" in page.url
 
-    for link in (page.locator(".survived a"), box(page, "Filled")):
+    for link in (page.locator(".survived a").first, box(page, "Filled")):
         tab_to(link)
         expect_in_view(link)
         press("Enter")

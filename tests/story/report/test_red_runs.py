@@ -92,3 +92,38 @@ def test_a_run_that_is_killed_leaves_no_green_page_of_an_earlier_one(project, sh
     page = visit(earlier.url)
     assert colour(page) == RED
     assert "it was killed" in page.locator("#verdict").inner_text()
+
+
+@pytest.mark.parametrize(
+    ("conftest", "arguments"),
+    [
+        ("import nil", []),
+        ("def pytest_configure(): 1 / 0", []),
+        ("", ["--no-such-option"]),
+        ("", ["-o", "bounda_features=missing"]),
+    ],
+)
+def test_a_run_that_never_starts_leaves_no_green_report_of_an_earlier_one(project, conftest, arguments):
+    project.write(GOOD)
+    reports = ["--bounda-html=r.html", "--bounda-markdown=r.md", "--bounda-json=r.json"]
+    project.runpytest(*reports)
+    project.makeconftest(conftest)
+    assert project.runpytest(*reports, *arguments).ret != 0
+    for name in ("r.html", "r.md", "r.json"):
+        assert "pytest stopped before its session began" in (project.path / name).read_text(encoding="utf-8")
+    assert json.loads((project.path / "r.json").read_text())["outcome"] == "failed"
+
+
+@pytest.mark.parametrize("option", ["--help", "--markers", "--collect-only", "--fixtures"])
+def test_a_run_that_only_asks_never_says_that_it_did_not_start(project, option):
+    project.write(GOOD)
+    project.runpytest("--bounda-markdown=r.md")
+    project.runpytest("--bounda-markdown=r.md", option)
+    assert "The run passed" in (project.path / "r.md").read_text()
+
+
+def test_a_run_that_never_starts_does_not_overwrite_a_test_file(project):
+    path = project.write(GOOD)
+    project.makeconftest("import nil")
+    project.runpytest("--bounda-html", path)
+    assert GOOD.strip() in path.read_text()

@@ -2,7 +2,7 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
 const fold = (text) => text.normalize("NFKC").toLowerCase();
 const { anchors, selections } = JSON.parse(document.querySelector("footer").dataset.links);
-const [search, expand, banner] = ["search", "expand", "selection"].map(byId);
+const [search, expand, banner, gone] = ["search", "expand", "selection", "gone"].map(byId);
 const tools = document.querySelector(".tools");
 const MOST_OPENED_AT_ONCE = 3;
 const NOUNS = { story: ["story", "stories"], race: ["race", "races"], error: ["other failure", "other failures"], mutant: ["mutant", "mutants"] };
@@ -21,9 +21,12 @@ function textOf(element) {
 const entries = all(".entry").map((element) => ({ element, ...element.dataset }));
 const mutants = all(".mutant").map((element) => ({ element, kind: "mutant", text: fold(element.textContent) }));
 let outcome = "all";
-// The ids of the entries that a link chose, and that link, which is where "Back" returns to.
+// The ids of the entries that a link chose, and the view that "Back (Esc)" returns to.
 let chosen = null;
 let origin = null;
+// The address that is shown. Each step of the browser's history has a key, under which its view is kept on leaving.
+let here = null;
+const views = new Map();
 
 const shown = (items) => items.filter(({ element }) => !element.hidden);
 
@@ -81,29 +84,67 @@ function select([caption, numbers]) {
   showResults();
 }
 
-// The address says what is shown, so that it can be shared and the browser's Back button works.
-function follow() {
-  const id = location.hash.slice(1);
-  if (Object.hasOwn(selections, id)) return select(selections[id]);
-  const target = byId(id);
-  if (chosen || target?.closest("[hidden]")) clearFilters();
-  if (!target) return;
-  if (target.matches(".entry")) target.open = true;
+function reveal(target) {
+  const entry = target.closest(".entry");
+  if (entry) entry.open = true;
+  // First, since there is no room kept for the toolbar while the focus is in it.
+  (target === entry ? entry.firstElementChild : target).focus({ preventScroll: true });
   target.scrollIntoView();
-  (target.matches(".entry") ? target.firstElementChild : target).focus({ preventScroll: true });
 }
 
-function returnToOrigin() {
-  origin?.closest("details")?.setAttribute("open", "");
-  origin?.scrollIntoView({ block: "center" });
-  (origin ?? search).focus({ preventScroll: true });
-  origin = null;
+function arrive() {
+  if (history.state === null) history.replaceState(Math.random(), "");
+  here = { hash: location.hash, key: history.state };
+  // On a reload, the browser would go back to where the target was while other stories were open.
+  history.scrollRestoration = location.hash ? "manual" : "auto";
+  gone.hidden = true;
+}
+
+// The address says what is shown, so that it can be shared and the browser's Back button works.
+function follow() {
+  arrive();
+  const id = location.hash.slice(1);
+  if (Object.hasOwn(selections, id)) return select(selections[id]);
+  // A test that no longer has that one of its stories is still worth showing.
+  const target = byId(id) ?? byId(id.split(".")[0]);
+  if (chosen || target?.closest("[hidden]")) clearFilters();
+  gone.hidden = Boolean(target) || !id;
+  if (id) reveal(target ?? gone);
+}
+
+function keepView(link) {
+  const view = { words: search.value, outcome, link, top: scrollY };
+  views.set(here?.key, view);
+  return view;
+}
+
+function restore(view) {
+  search.value = view.words;
+  outcome = view.outcome;
+  filter();
+  const { link } = view;
+  if (!link) return;
+  link.closest("details")?.setAttribute("open", "");
+  link.focus({ preventScroll: true });
+  if (tools.contains(link)) scrollTo(0, view.top);
+  else link.scrollIntoView({ block: "center" });
+}
+
+function go(link) {
+  const view = keepView(link);
+  origin = Object.hasOwn(selections, link.hash.slice(1)) ? view : null;
+  // Unlike pushState, this also moves `:target`. It does nothing if the address is the same.
+  location.hash = link.hash;
+  // `hashchange` comes later, and would take the focus from wherever the next keys have moved it.
+  follow();
 }
 
 function leaveSelection() {
+  keepView(null);
   history.pushState(null, "", location.pathname + location.search);
-  clearFilters();
-  returnToOrigin();
+  follow();
+  if (origin) restore(origin);
+  else search.focus({ preventScroll: true });
 }
 
 function copy(button) {
@@ -135,10 +176,7 @@ document.addEventListener("click", (event) => {
     leaveSelection();
   } else if (target.hash && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
-    origin = Object.hasOwn(selections, target.hash.slice(1)) ? target : null;
-    // Unlike pushState, this also moves `:target`. It does nothing if the address is the same.
-    if (location.hash === target.hash) follow();
-    else location.hash = target.hash;
+    go(target);
   }
 });
 document.addEventListener("keydown", (event) => {
@@ -150,10 +188,14 @@ document.addEventListener("keydown", (event) => {
   }
 });
 addEventListener("hashchange", () => {
-  const wentBack = chosen && origin && !Object.hasOwn(selections, location.hash.slice(1));
+  if (!here || location.hash === here.hash) return;
+  keepView(null);
   follow();
-  // After the browser has put back its own idea of the scroll position.
-  if (wentBack) requestAnimationFrame(returnToOrigin);
+  const view = views.get(here.key);
+  if (!view) return;
+  restore(view);
+  // Again after the browser has put back its own idea of the scroll position, unless the reader has moved on.
+  requestAnimationFrame(() => document.activeElement === view.link && restore({ ...view, words: search.value, outcome }));
 });
 
 // "Expand all" toggles every entry, and the label is worked out once for all of them.
