@@ -121,12 +121,12 @@ class ItemScope(EndingScope):
 
     def __init__(self, run: RunScope, item: pytest.Item) -> None:
         super().__init__(run)
-        self.item = item
-        self.test_id = item.nodeid
-        self.verdicts: list[Verdict] = []
         # Weak, since a test may make thousands of stories.
         self.story_numbers: WeakKeyDictionary[Unfinished, int] = WeakKeyDictionary()
         self._stories_made = 0
+        self.item = item
+        self.test_id = item.nodeid
+        self.verdicts: list[Verdict] = []
 
     # Most tests make no story, so nothing is looked up until one does.
     @cached_property

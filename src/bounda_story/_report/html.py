@@ -25,7 +25,7 @@ def _humps(name: str) -> list[str]:
 
 
 def _unbroken(text: str) -> Markup:
-    """A step's text, which a narrow window wraps between its values and not inside them."""
+    """Text with values, which a narrow window wraps between them and not inside them."""
     html = []
     for index, piece in enumerate(_PIECE.split(text)):
         is_value = index % 2 == 1
