@@ -244,7 +244,8 @@ def test_an_event_that_no_longer_fits_is_refused_and_kept(path, fields, message)
 
 def test_an_aggregate_or_a_context_key_that_is_gone_is_named(path):
     Box(path).write()
-    with App(lab(), store=SQLiteStore(path)) as app:
+    renamed = Domain("Lab", aggregates=[Tank], context=[Operator], former=["Boxes", "Box"])
+    with App(renamed, store=SQLiteStore(path)) as app:
         app.schedule(a, Inspect(), at=START, context={Operator: "kim"})
         with raises(StoreError, "holds Box/b/1, of the aggregate Box, which the domain Lab no longer has"):
             app.events()
