@@ -216,6 +216,8 @@ def send_too_much_with_little_memory(place):
             app.schedule(pad, Write(large), after=HOUR)
         with raises(StoreError, "max_size"):
             app.schedule(a, Drip(("x" * 100_000,) * 100_000), after=HOUR)
+        with raises(StoreError, "max_size"):
+            app.schedule(a, Drip(((0,) * 100_000,) * 100_000), after=HOUR)
         print(app.send(pad, Write("x")).version)
 
 

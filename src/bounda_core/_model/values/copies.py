@@ -97,7 +97,9 @@ def _are_immutable(items: Collection[Any]) -> bool:
     for cls in classes - SCALARS:
         alike: Collection[Any] = items if len(classes) == 1 else [item for item in items if type(item) is cls]
         if cls is tuple or cls is frozenset:
-            columns: Iterable[Iterable[Any]] = [chain.from_iterable(alike)]
+            # Each once, since a value that holds one large tuple many times is small until it is spelled out.
+            distinct = dict(zip(map(id, alike), alike, strict=True))
+            columns: Iterable[Iterable[Any]] = [chain.from_iterable(distinct.values())]
         elif (names := _fixed_parts(cls)) is not None:
             columns = [map(attrgetter(name), alike) for name in names]
         else:
