@@ -45,7 +45,7 @@ from bounda_core._stores.records import Overview, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
 from bounda_core._testing.interceptors import Interceptor, invoke_through, perform_through
 
-__all__ = ["Harness", "Store", "StoredFailure", "Waiting", "drop", "file_of"]
+__all__ = ["Harness", "Store", "StoredFailure", "TimerRecord", "Waiting", "drop", "file_of"]
 
 _NO_LOG = logging.Logger("bounda_core")
 _NO_LOG.disabled = True
@@ -116,6 +116,13 @@ class Harness:
     def log_nothing(self) -> None:
         """For a search, which meets the same failure thousands of times."""
         self._log = self._environment.log = _NO_LOG
+
+    def ignore_stored_times(self) -> None:
+        """For a search, which takes a store that one run made late as that of a run that got there early.
+
+        A command would otherwise get the time of its instance's last event, and its deadlines would come too late.
+        """
+        self._environment.may_go_back_in_time = True
 
     def refuse_to_dispatch(self, reason: str | None) -> None:
         """What the app's own methods raise from now on, if they would run handlers."""
@@ -194,10 +201,15 @@ class Harness:
 
     def deadlines(self) -> list[datetime]:
         """The times of all timers and retries."""
-        times = [timer.at for timer in self._storage.timers.pending(None)]
-        if not self._storage.backlog.is_empty():
-            times += [setback.due for setback in self._storage.backlog.with_status("retrying") if setback.due]
-        return times
+        return [*[timer.at for timer in self.timers()], *self.retry_times()]
+
+    def timers(self) -> Sequence[TimerRecord]:
+        return self._storage.timers.pending(None)
+
+    def retry_times(self) -> list[datetime]:
+        if self._storage.backlog.is_empty():
+            return []
+        return [setback.due for setback in self._storage.backlog.with_status("retrying") if setback.due]
 
     def timer(self, ref: Ref, command_id: str) -> TimerRecord | str | None:
         """The pending timer, or "executed" or "cancelled"."""

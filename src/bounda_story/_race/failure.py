@@ -1,5 +1,6 @@
 """How a race says that it failed."""
 
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, Protocol
@@ -10,6 +11,8 @@ from bounda_story._race.plan import Check, Plan
 from bounda_story._story.failure import Problem, StoryFailure
 from bounda_story._story.runner import Runner
 
+_QUOTED_OR_ID = re.compile(r"'[^']*'|/\S+")
+
 
 class FailedRun(Protocol):
     """What it takes to judge a run and, if it is to blame, to shrink it, show it and write it as a story."""
@@ -18,6 +21,7 @@ class FailedRun(Protocol):
     moves: list[Move]
     told: list[Told]
     end: datetime
+    has_faults: bool
 
     @property
     def runner(self) -> Runner: ...
@@ -48,7 +52,8 @@ class Broken(Problem):
     ) -> None:
         super().__init__(headline, details, cause=cause)
         self.run = run
-        self.signature = signature
+        # A headline may quote a generated id, which is another in each run.
+        self.signature = _QUOTED_OR_ID.sub("", signature) if isinstance(signature, str) else signature
         self.check = check
 
 

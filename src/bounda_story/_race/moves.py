@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
+from bounda_story._race.plan import Plan
 from bounda_story._story.outside.faults import Fault, Use, kind_of
 
 
@@ -50,6 +51,10 @@ class Computed(NamedTuple):
     function: Any
 
 
+# The step that fires whichever timer is due first. It stands for a `fire` whose ids are other ones in each run.
+FIRE_THE_FIRST = Told("fire", (), {})
+
+
 FIRE = Move("fire")
 RELEASE = Move("release")
 
@@ -76,6 +81,7 @@ class PossibleMoves(NamedTuple):
     # When the first timer is due, unless the main lane is paused, and when all timers and retries are.
     timer: datetime | None
     deadlines: tuple[datetime, ...]
+    last_retry: datetime | None
 
     def by_time(self, now: datetime, end: datetime, times: Iterable[datetime]) -> list[Move]:
         """Firing a timer, and moving the clock."""
@@ -84,6 +90,10 @@ class PossibleMoves(NamedTuple):
             deadlines = [*self.deadlines, *times]
             instants = {end, *deadlines, *[time - TICK for time in deadlines if time > now]}
             found += [clock(time) for time in sorted(instants) if now < time <= end]
+        if self.last_retry:
+            # A retry comes whatever the window, and so does each timer on the way to it.
+            after = max(now, end)
+            found += [clock(time) for time in sorted(set(self.deadlines)) if after < time <= self.last_retry]
         return found
 
 
@@ -95,17 +105,16 @@ def distinct(faults: Sequence[Fault], left: Sequence[int]) -> list[int]:
     return list(firsts.values())
 
 
-def variants(
-    move: Move, uses: Sequence[Use], faults: Sequence[Fault], left: Sequence[int], may_pause: bool
-) -> Iterator[Move]:
+def variants(move: Move, uses: Sequence[Use], plan: Plan, left: Sequence[int], may_pause: bool) -> Iterator[Move]:
     """Each has one more choice than `move`, at a later call than its last. So every set of choices comes up once."""
     if move.pause_after:
         return
     last_strike = max((number for number, use in enumerate(uses, 1) if use.struck), default=0) if move.strikes else 0
+    faults = plan.faults
     candidates = distinct(faults, left)
     through = Counter[Hashable]()
-    for number, (service, method, struck) in enumerate(uses, 1):
-        if may_pause and number >= last_strike:
+    for number, (service, method, struck, is_read) in enumerate(uses, 1):
+        if may_pause and number >= last_strike and (is_read or not plan.pauses_after_reads_only):
             yield move._replace(pause_after=number)
         if struck:
             continue

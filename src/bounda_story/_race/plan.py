@@ -23,13 +23,14 @@ class Attempt:
     """A command that every run sends once, at some point. `context` goes over what `given` provided.
 
     With `when`, it can be sent only while that is true, and a run may end without it. For a value that only the run
-    knows, `command` may be a function of the app.
+    knows, `ref` and `command` may be functions of the app.
     """
 
-    ref: Ref
+    ref: Ref | Callable[[App], Ref]
     command: Command | Callable[[App], Command]
     context: ContextValues | None = None
     when: Callable[[App], object] | None = field(default=None, kw_only=True)
+    command_id: str | None = field(default=None, kw_only=True)
 
 
 @frozen
@@ -47,6 +48,8 @@ class Plan:
     may_park: frozenset[str]
     faults: tuple[Fault, ...]
     pauses: int
+    # Whether a delivery may pause only after a `ctx.state` or a `ctx.query`.
+    pauses_after_reads_only: bool
 
 
 def listed(argument: str, values: Iterable[T], accepts: Callable[[Any], bool], what: str) -> tuple[T, ...]:

@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterable
 from types import FrameType, TracebackType
 from typing import Any
 
-from bounda_core import Command, Domain, Event, ProcessManager, Rejection
+from bounda_core import Command, Domain, Event, ProcessManager, Ref, Rejection
 from bounda_core._model.declarations.reactions import Policy
 from bounda_core._model.declarations.signatures import check_plain_function, name_of
 from bounda_core._model.values.excerpts import error_text
 from bounda_core._model.values.secret_texts import SecretTexts
 from bounda_core._model.values.times import Duration, Time, to_duration, to_time
 from bounda_core._model.wiring.domain import wiring_of
+from bounda_story._race.bounds import describe_bounds
 from bounda_story._race.complete.exhaust import exhaust
 from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
 from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
-from bounda_story._race.tally import RaceResult, Tally, check_thoroughness, show_on_stderr
+from bounda_story._race.plays import note_play
+from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
 from bounda_story._race.telling.counterexample import as_story
 from bounda_story._race.telling.source import Source
 from bounda_story._race.telling.stand_ins import StandIns
+from bounda_story._race.thoroughness import check_thoroughness
 from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.outside.faults import Fault
@@ -35,8 +38,8 @@ class Race:
     `given` sets the scene for each run, and the clock may then move as far as `within`, stopping at deadlines and
     at `times`. `always` is checked after each move and `at_end` after each run. Every class in `reaches` must turn
     up in some run. At most `redeliveries` deliveries of a run crash, and at most `interruptions` pause after one
-    of their calls. Each of the `faults` may strike one call. Any other failure of a handler fails the race, and so
-    does a parking unless its handler is in `may_park`.
+    of their calls; left out, one may pause after a `ctx.state` or a `ctx.query`. Each of the `faults` may strike one
+    call. Any other failure of a handler fails the race, and so does a parking unless its handler is in `may_park`.
     """
 
     def __init__(
@@ -52,7 +55,7 @@ class Race:
         reaches: Iterable[type[Event] | type[Rejection]] = (),
         redeliveries: int = 1,
         faults: Iterable[Fault] = (),
-        interruptions: int = 0,
+        interruptions: int | None = None,
         may_park: Iterable[Named] = (),
     ) -> None:
         if not isinstance(domain, Domain):
@@ -71,7 +74,8 @@ class Race:
             _at_least(0, "redeliveries", redeliveries),
             frozenset(_retried(domain, handler) for handler in listed("may_park", may_park, _is_named, "handlers")),
             listed("faults", faults, lambda item: isinstance(item, Fault), "Fault(service, method, error) objects"),
-            _at_least(0, "interruptions", interruptions),
+            1 if interruptions is None else _at_least(0, "interruptions", interruptions),
+            interruptions is None,
         )
         for attempt in self._plan.attempts:
             _check_attempt(domain, attempt)
@@ -93,12 +97,12 @@ class Race:
         return self._search("explore", lambda tally: explore(self._plan, tally, max_examples, test_id), nested)
 
     def exhaust(self, max_states: int = 200_000) -> RaceResult:
-        """Try every order. A failure has the fewest moves, and running into `max_states` is a failure."""
+        """Try every order. A failure has the fewest moves unless it says otherwise. To hit `max_states` is one."""
         _at_least(1, "max_states", max_states)
         return self._search("exhaust", lambda tally: exhaust(self._plan, tally, max_states))
 
     def play(self, data: Any) -> None:
-        """Try one order, drawn from `st.data()` in your own `@given` test. It leaves `reaches` out."""
+        """Try one order, drawn from `st.data()` in your own `@given` test. `reaches` is checked when that ends."""
         from bounda_story._race.random.explore import play
 
         self._search("play", lambda tally: play(self._plan, tally, data), in_an_example=True)
@@ -110,7 +114,9 @@ class Race:
         verdict = Verdict(self._plan.domain.name, search, in_an_example=in_an_example)
         try:
             run(tally)
-            if search != "play":
+            if search == "play":
+                note_play(scope, self._plan, tally, sys._getframe(2))
+            else:
                 check_thoroughness(self._plan, tally, search)
         except Problem as problem:
             verdict.error = failure = self._failure(problem, verdict, sys._getframe(2))
@@ -122,7 +128,8 @@ class Race:
             raise
         else:
             verdict.complete = search == "exhaust"
-            return RaceResult(tally.runs, tally.reached, verdict.complete)
+            verdict.bounds = describe_bounds(self._plan, tally)
+            return RaceResult(tally.runs, tally.reached, verdict.complete, verdict.bounds)
         finally:
             tally.clear_line()
             verdict.runs = tally.runs
@@ -172,11 +179,20 @@ class _Unrun:
 
 def _check_attempt(domain: Domain, attempt: Attempt) -> None:
     command: Any = attempt.command
-    if callable(command) and not isinstance(command, Command | type):
+    ref: Any = attempt.ref
+    computes_command = callable(command) and not isinstance(command, Command | type)
+    if computes_command:
         check_plain_function(command, f"{name_of(command)}, the command of an attempt,")
-        wiring_of(domain).check_ref(attempt.ref)
+    if callable(ref) and not isinstance(ref, Ref | type):
+        check_plain_function(ref, f"{name_of(ref)}, the ref of an attempt,")
+        if not (computes_command or isinstance(command, Command)):
+            raise TypeError(f"An Attempt takes a command, or a function of the app that gives one, not {command!r}.")
+    elif computes_command:
+        wiring_of(domain).check_ref(ref)
     else:
-        wiring_of(domain).decider(attempt.ref, command)
+        wiring_of(domain).decider(ref, command)
+    if not isinstance(attempt.command_id, str | None):
+        raise TypeError(f"command_id= of an Attempt takes text, not {attempt.command_id!r}.")
     if attempt.when is not None:
         check_plain_function(attempt.when, f"when={name_of(attempt.when)}")
 

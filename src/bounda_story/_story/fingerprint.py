@@ -3,6 +3,7 @@
 import copyreg
 import functools
 import logging
+import random
 import sys
 import threading
 import types
@@ -16,14 +17,26 @@ from typing import Any
 from bounda_core import Aggregate, App, ContextKey, Domain, ManualClock, Service
 from bounda_core._model.values.copies import PLAIN, SCALARS, frozen_fields
 from bounda_core._model.values.shapes import shape_of
+from bounda_story._story.shared_state import (
+    Global,
+    class_attributes,
+    globals_named_by,
+    globals_of,
+    is_users_class,
+    is_users_function,
+    may_keep_state,
+)
 
 _STATELESS = (Enum, tzinfo, Aggregate, ContextKey, Service, Domain)
 _LOCK = type(threading.Lock())
 _WITHOUT_IDENTITY = (type(threading.RLock()), App, ManualClock)
+_SHARED_CHANCE = vars(random)["random"].__self__
 _CACHED_FUNCTION = type(functools.cache(len))
 _PICKLE_HOOKS = frozenset({"__reduce__", "__reduce_ex__", "__getstate__"})
 # The flag of a class whose attributes cannot be set, which only one written in C has.
 _IMMUTABLE_TYPE = 1 << 8
+# Code that leads to more globals and class attributes than this is a library, and too much to read at every move.
+_MOST_PLACES = 500
 
 
 def fingerprint(value: Any) -> Hashable:
@@ -34,18 +47,52 @@ class Fingerprinter:
     """Takes fingerprints. What it cannot see into, it knows by identity and lists in `opaque`.
 
     With `closures`, it also reads what functions and local classes have captured, which is where fakes keep state.
+    With `shared` as well, it reads the attributes of all the user's classes, and the globals that functions name.
     """
 
-    def __init__(self, *, closures: bool = False, stop_at: tuple[type, ...] = ()) -> None:
+    def __init__(self, *, closures: bool = False, shared: bool = False, stop_at: tuple[type, ...] = ()) -> None:
         self.opaque: list[object] = []
+        # The class attributes and the globals that the last value led to: the name of each, and its fingerprint.
+        self.places: list[tuple[str, Hashable]] = []
         self._closures = closures
+        self._shared = shared
         self._stop_at = (*_WITHOUT_IDENTITY, *stop_at)
         # The mutable objects met so far, held so that no id is used again.
         self._seen: dict[int, tuple[int, object]] = {}
+        self._globals: dict[tuple[int, str], Global] = {}
+        # Places wait here for their turn, since code leads to more code for longer than the stack is deep.
+        self._found: list[tuple[str, object]] = []
 
     def of(self, value: Any) -> Hashable:
         self._seen.clear()
-        return self._take(value)
+        if not self._shared:
+            return self._take(value)
+        self._globals.clear()
+        self._found = []
+        self.places = []
+        own = self._take(value)
+        for name, held in self._found:
+            if len(self._found) > _MOST_PLACES:
+                self.places = []
+                return own, self._unseen(value)
+            self.places.append((name, self._take(held)))
+        return own, *self.places
+
+    def globals(self) -> list[Global]:
+        """Those that the last value led to."""
+        return list(self._globals.values())
+
+    def held(self) -> list[object]:
+        """What is in the `places`."""
+        return [held for _, held in self._found]
+
+    def _follow(self, places: list[Global]) -> None:
+        for place in places:
+            key = id(place.namespace), place.name
+            if key not in self._globals:
+                self._globals[key] = place
+                if place.value() is not ...:
+                    self._found.append((f"the global {place.name}", place.value()))
 
     def mutables(self) -> list[object]:
         """The objects in the last value that can change."""
@@ -60,9 +107,12 @@ class Fingerprinter:
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
             return cls, *map(self._take, value)
         if (names := frozen_fields(cls)) is not None and not self._closures:
-            return cls, *map(self._take, map(getattr, repeat(value), names))
+            return cls, _fields_set(value), *map(self._take, map(getattr, repeat(value), names))
         if issubclass(cls, self._stop_at):
             return cls.__name__, None
+        if self._shared and cls is types.ModuleType and may_keep_state(value.__name__):
+            self._follow(globals_of(value))
+            return "module", value.__name__
         if isinstance(value, _STATELESS) or _is_global(value):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)
         if cls is _LOCK:
@@ -81,22 +131,23 @@ class Fingerprinter:
 
     def _take_object(self, value: Any, cls: type) -> Hashable:
         if isinstance(value, type):
-            local = self._closures and "<locals>" in value.__qualname__
-            return value.__module__, value.__qualname__, self._take(_class_attributes(value)) if local else None
+            return self._take_class(value)
         if cls is types.FunctionType:
-            return value.__code__, self._take(captured_by(value)) if self._closures else None
+            return self._take_function(value)
         if cls is types.MethodType:
             return self._take((value.__func__, value.__self__))
         if cls in (types.BuiltinMethodType, types.MethodWrapperType):
             return value.__name__, self._take(value.__self__)
-        if cls in (staticmethod, classmethod, property):
-            return self._take(value.fget if cls is property else value.__func__)
+        if cls in (staticmethod, classmethod):
+            return self._take(value.__func__)
+        if cls is property:
+            return self._take((value.fget, value.fset, value.fdel))
         if self._closures and _hides_state(cls):
             return self._unseen(value)
         # A class may keep attributes out of its fields, and out of what it gives to pickle.
         extras = object.__getstate__(value) if self._closures else None
         if shape := shape_of(cls):
-            return self._take((cls, extras, *[getattr(value, name, None) for name in shape.names]))
+            return _fields_set(value), self._take((cls, extras, *[getattr(value, name, None) for name in shape.names]))
         try:
             # Pickle's view of an object covers its attributes, its slots and the standard library's containers.
             with warnings.catch_warnings(action="ignore"):
@@ -109,13 +160,39 @@ class Fingerprinter:
         parts = [_without_caches(part, cls) for part in reduced[1:3]]
         return self._take((cls, extras, *parts, *[list(items or ()) for items in reduced[3:5]]))
 
+    def _take_class(self, cls: type) -> Hashable:
+        held = None
+        if self._shared and is_users_class(cls):
+            self._found += [(f"{cls.__name__}.{name}", value) for name, value in class_attributes(cls).items()]
+            held = self._take(cls.__bases__)
+        elif self._closures and "<locals>" in cls.__qualname__:
+            held = self._take((*cls.__bases__, *class_attributes(cls).values()))
+        return cls.__module__, cls.__qualname__, held
+
+    def _take_function(self, function: types.FunctionType) -> Hashable:
+        if self._shared and is_users_function(function):
+            named = globals_named_by(function)
+            if named is None:
+                self.opaque.append(function)
+            self._follow(named or [])
+        return function.__code__, self._take(captured_by(function)) if self._closures else None
+
     def _unseen(self, value: object) -> Hashable:
         self.opaque.append(value)
         return "opaque", value.__class__.__qualname__ if self._closures else id(value)
 
 
+def _fields_set(value: object) -> frozenset[str] | None:
+    """Two pydantic models with equal fields still differ if one took its default: `exclude_unset` shows that."""
+    if not hasattr(type(value), "__pydantic_fields_set__"):
+        return None
+    return frozenset(getattr(value, "__pydantic_fields_set__", ()))
+
+
 def _is_global(value: object) -> bool:
-    """A module or a logger that everybody shares. One that was made by hand may be a fake, with state of its own."""
+    """A module, a logger or a source of chance that everybody shares. One that was made by hand may be a fake."""
+    if value is _SHARED_CHANCE:
+        return True
     if isinstance(value, logging.Logger):
         return value is logging.root or logging.root.manager.loggerDict.get(value.name) is value
     return isinstance(value, types.ModuleType) and sys.modules.get(value.__name__) is value
@@ -164,15 +241,3 @@ def captured_by(function: types.FunctionType) -> list[object]:
         except ValueError:  # Not assigned yet.
             captured.append(None)
     return captured
-
-
-def _class_attributes(cls: type) -> list[object]:
-    descriptors = (types.MemberDescriptorType, types.GetSetDescriptorType)
-    return [
-        *cls.__bases__,
-        *(
-            value
-            for name, value in vars(cls).items()
-            if (name == "__call__" or not name.startswith(("__", "_abc_"))) and not isinstance(value, descriptors)
-        ),
-    ]

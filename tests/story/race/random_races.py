@@ -4,7 +4,18 @@ from random import Random
 
 from attrs import frozen
 
-from bounda_core import Aggregate, Command, Event, ProcessManager, Projection, Rejection, Retry, Service, policy
+from bounda_core import (
+    Aggregate,
+    Command,
+    ContextKey,
+    Event,
+    ProcessManager,
+    Projection,
+    Rejection,
+    Retry,
+    Service,
+    policy,
+)
 from bounda_story import Attempt, Fault, Race
 from tests.lab import START, lab
 
@@ -30,6 +41,11 @@ class Claim(Command):
 
 @frozen
 class Stamp(Command):
+    pass
+
+
+@frozen
+class Peek(Command):
     pass
 
 
@@ -68,6 +84,14 @@ def stamp(state, command: Stamp, ctx) -> Got:
     return Got(0, ctx.now.microsecond)
 
 
+CountLines = ContextKey("CountLines", object)
+
+
+@Box.decide
+def peek(state, command: Peek, ctx) -> Got:
+    return Got(0, ctx[CountLines]())
+
+
 @Box.evolve
 def got(state, event: Got):
     return state + 1
@@ -87,6 +111,23 @@ class Log:
     now = property(time)
 
 
+class LogOnItsClass(Log):
+    def __init__(self, app, lines, hidden):
+        LogOnItsClass.lines = lines
+        self.app = app
+
+
+LINES = []
+
+
+class LogInAGlobal(Log):
+    lines = property(lambda self: LINES)
+
+    def __init__(self, app, lines, hidden):
+        self.app = app
+
+
+LOGS = {"class": LogOnItsClass, "global": LogInAGlobal}
 Outside = Service("Outside", Log)
 
 
@@ -222,11 +263,13 @@ class RandomRace:
         pauses = random.random() < 0.15
         self._held |= pauses
         # A search can put the first kind of fake back in place. For the others it has to run `given` again.
-        self._fake, self.lines = random.choice(["new", "new", "new", "cleared", "hidden"]), []
-        self._stubs, self._armed = random.random() < 0.2, random.random() < 0.2
+        self._fake, self.lines = random.choice(["new", "new", "new", "cleared", "hidden", "class", "global"]), []
+        # With faults, a retry after an hour takes the clock past the second, which is beyond every window.
+        self._timer_after = random.choice([TICK, "30 minutes"]) if has_faults else TICK
+        self._stubs, self._armed = random.random() < 0.2, random.random() < (0.5 if has_faults else 0.2)
         self._options = {
             "attempts": [self._attempt(box) for box in boxes[: 1 if self._held and (has_faults or pauses) else 3]],
-            "interruptions": int(pauses),
+            "interruptions": random.choice([None, 1]) if pauses else 0,
             "within": random.choice([0, 0, 1, 2]) * TICK,
             "redeliveries": random.choice([0, 0, 1]),
             "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * has_faults * 2,
@@ -243,16 +286,17 @@ class RandomRace:
         conditions = [lambda app: app.state(other) == count, lambda app: app.clock.now() > START]
         conditions += [lambda app: len(self.lines) == count, lambda app: len(app.timers(other)) == count]
         commands = [Put(0), Put(0), PutOnce(), Stamp(), lambda app: Put(0, app.state(other))]
-        commands += [lambda app: Put(0, len(self.lines)), Claim()]
+        commands += [lambda app: Put(0, len(self.lines)), Claim(), Peek(), Peek()]
         return Attempt(box, random.choice(commands), when=random.choice([*[None] * 12, *conditions]))
 
     def _scene(self, story):
-        self.lines = self.lines if self._fake == "cleared" else []
-        self.lines.clear()
-        log = Log(story.app, self.lines, (line for line in ()) if self._fake == "hidden" else None)
+        self.lines = lines = {"cleared": self.lines, "global": LINES}.get(self._fake, [])
+        lines.clear()
+        log = LOGS.get(self._fake, Log)(story.app, lines, (line for line in ()) if self._fake == "hidden" else None)
+        story.provide(CountLines, lambda: len(lines))
         (story.stub if self._stubs else story.provide)(Outside, log)
         if self._armed:
-            story.app.schedule(BOXES[1], Put(2), after=TICK, command_id="t")
+            story.app.schedule(BOXES[1], Put(2), after=self._timer_after, command_id="t")
         if self._held:
             story.hold().given(BOXES[0], Put(0))
 

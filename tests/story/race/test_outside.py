@@ -60,7 +60,7 @@ def test_a_lost_reply_shows_a_fresh_key_in_the_fewest_steps(search):
         "story.when(a, Fill(litres=1))",
         "story.inject(LOST)",
         "story.release(retries=True)",
-        "story.failed(TimeoutError)",
+        "story.excuse()",
         "assert billed_once(story.app) is not False",
     ]
 
@@ -77,7 +77,7 @@ def test_a_fault_strikes_a_later_call_of_one_delivery_and_a_parking_can_be_allow
     race = Race(Pair, given=with_books, attempts=FILL, faults=[fault], may_park=["react"], at_end=[both_or_neither])
     steps = failure(search, race, both_or_neither=both_or_neither)[1]
     assert steps[1] == "story.inject(Fault(Bills, 'bill', OSError(5, 'gone')), after=1)"
-    assert steps[-2] == "story.parked('react')"
+    assert steps[-2] == "story.excuse('react')"
 
 
 @searches
@@ -195,10 +195,11 @@ TopUp = reacting(top_up, Intake)
 
 
 @searches
-def test_a_command_lands_inside_a_handler(search):
+@pytest.mark.parametrize("interruptions", [None, 1])
+def test_a_command_lands_inside_a_handler(search, interruptions):
     options = {"attempts": [*FILL, Attempt(b, Fill())], "at_end": [topped_up_only_when_empty]}
-    search(Race(TopUp, **options))
-    assert failure(search, Race(TopUp, interruptions=1, **options))[1][:-1] == [
+    search(Race(TopUp, interruptions=0, **options))
+    assert failure(search, Race(TopUp, interruptions=interruptions, **options))[1][:-1] == [
         "story.when(a, Fill(litres=1))",
         "story.deliver('policy', pause_after=1)",
         "story.when(b, Fill(litres=1))",
@@ -264,10 +265,10 @@ def test_the_tests_own_objects_are_never_put_back():
     def logging(story):
         story.stub(Bills, bill=lambda *args, **kwargs: log.append(len(log)))
 
-    with suppress(RaceFailure):
-        Race(Plain, given=logging, attempts=FILL * 2, redeliveries=0).exhaust(max_states=50)
+    with raises(RaceFailure, "the services differ at the start of two runs"):
+        Race(Plain, given=logging, attempts=FILL * 2, redeliveries=0).exhaust()
     assert log == list(range(len(log)))
-    assert len(log) > 2
+    assert log
 
 
 def test_a_later_attempt_with_other_values_fails_the_race():
@@ -275,7 +276,7 @@ def test_a_later_attempt_with_other_values_fails_the_race():
         ctx.send(b, Drip((ctx.attempt,)))
         ctx[Bills].bill("a")
 
-    with raises(RaceFailure, "react sent Drip with other values on a later attempt"):
+    with raises(RaceFailure, "react made another send of Drip to Tank/b when it ran again"):
         Race(reacting(report, retry=THRICE), given=with_books, attempts=FILL, faults=[DOWN]).exhaust()
 
 

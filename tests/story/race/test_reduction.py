@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from bounda_core import ProcessManager, Projection, Rejection, policy
 from bounda_story import Attempt, Race, RaceFailure
+from bounda_story._race.complete.exhaust import exhaust
 from bounda_story._race.moves import RELEASE
 from bounda_story._race.runs.run import Run
+from bounda_story._race.tally import Tally
 from tests.lab import (
     Drip,
     Emptied,
@@ -86,7 +88,7 @@ def seen_by(search, parts, attempts, view, when, **options):
             story.advance("59 minutes 59.999999 seconds")
 
     checks = {when: [lambda app: seen.add(repr(VIEWS[view](app)))]}
-    race = Race(lab(Intake, Levels, *parts), given=setup, attempts=attempts, **checks, **options)
+    race = Race(lab(Intake, Levels, *parts), given=setup, attempts=attempts, interruptions=0, **checks, **options)
     race._unrun.started()
     return search(race), seen
 
@@ -105,7 +107,7 @@ def seen_by(search, parts, attempts, view, when, **options):
 def test_exhaust_sees_what_a_plain_search_sees(view, when, **race):
     finished, plain = seen_by(lambda race: every_order(race._plan), view=view, when=when, **race)
     assume(finished)
-    _, reduced = seen_by(Race.exhaust, view=view, when=when, **race)
+    _, reduced = seen_by(lambda race: exhaust(race._plan, Tally(None), 100_000), view=view, when=when, **race)
     assert reduced >= plain
     # Before the search learns that a check reads the lag, it shows that check one state of its own making.
     assert len(reduced - plain) <= (view == "lag")

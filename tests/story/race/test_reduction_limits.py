@@ -9,7 +9,7 @@ from bounda_story import Attempt, Fault, Race
 from bounda_story._race.complete.states import Budget, Seen, State
 from tests.lab import START, Fill, Tank, lab
 
-from .random_races import BOXES, TICK, Box, Got, Log, Outside, Put, Stamp, _failures, cancel, projection_that
+from .random_races import BOXES, TICK, Box, Claim, Got, Log, Outside, Put, Stamp, _failures, cancel, projection_that
 from .test_reduction_random import Outcome, compare
 
 a, b, c = BOXES
@@ -23,7 +23,7 @@ class Scripted:
     def __init__(self, view, *parts, waiting=(), always=False, armed=None, **options):
         self._view, self._domain, self._waiting, self._armed = view, lab(Box, *parts), waiting, armed
         self._when, self.lines = "always" if always else "at_end", []
-        self._options = {"redeliveries": 0, "within": "0 seconds", **options}
+        self._options = {"redeliveries": 0, "interruptions": 0, "within": "0 seconds", **options}
 
     def _scene(self, story):
         self.lines = []
@@ -145,6 +145,23 @@ RACES = {
         attempts=[*put(a), Attempt(Tank.ref("t"), Fill())],
     ),
     "a pause": Scripted(lambda app: app.events(c), on([a], note_both), waiting=[a], attempts=put(b), interruptions=1),
+    "a pause after a read that follows another call": Scripted(
+        lambda app: app.events(c),
+        on([a], lambda ctx: (write(ctx), note_both(ctx))),
+        waiting=[a],
+        attempts=put(b),
+        interruptions=None,
+    ),
+    "an instance that one run got to late and another early": Scripted(
+        lambda app: [event.note for event in app.events(a)],
+        attempts=[*put(a), Attempt(b, Put(0)), Attempt(a, Stamp(), when=lambda app: app.state(b))],
+        within=2 * TICK,
+        times=[START + TICK],
+    ),
+    "two attempts with one id": Scripted(
+        lambda app: app.events(a),
+        attempts=[Attempt(a, Claim(), command_id="x"), Attempt(a, Claim(), command_id="x"), *put(a)],
+    ),
     "a side lane that waits for the projections": Scripted(
         lines,
         table(lambda rows, recorded: None)[1],

@@ -38,15 +38,16 @@ def with_every_strike(run, move):
 
 
 def bits(position, *others):
-    return position.snapshot.storage, position.snapshot.now, position.first_calls, others
+    return position.snapshot.storage, position.snapshot.now, others
 
 
 class Plain:
     """`views` has the fewest moves after which a check sees each. If the race is too large, `finished` is false."""
 
     def __init__(self, random_race):
-        self.views, self.reached, self._length = {}, set(), 0
+        self.views, self._length = {}, 0
         with Run(random_race.race(self._look)._plan) as run:
+            self.reached = set(run.marks)
             self._search(run, random_race.lines)
 
     def _search(self, run, lines):
@@ -65,9 +66,10 @@ class Plain:
                 continue
             self._length = length + 1 + len(move.strikes)
             run.make(move)
-            self.reached |= run.reached
+            self.reached |= run.marks
             may_pause = move.verb == "deliver" and move.what != "projection" and start[1].pauses
-            if may_pause and run.moves[-1].pause_after == move.pause_after:
+            # By default a delivery does not pause after every call, so one that did not may have made later ones.
+            if may_pause and len(run.stage.boundary.injections.uses) >= (move.pause_after or 0):
                 frontier.appendleft((start, since, length, move._replace(pause_after=(move.pause_after or 0) + 1)))
             if move.verb == "release" or run.moves[-1] != move:
                 continue
@@ -116,7 +118,7 @@ def compare(race, to_forbid):
     if not plain.finished:
         return Outcome.TOO_LARGE
     exhaust(race.race(lambda *view: views.add(view))._plan, tally, 100_000)
-    assert (views, tally.reached.keys()) == (plain.views.keys(), plain.reached)
+    assert (views, tally.marks) == (plain.views.keys(), plain.reached)
     for forbidden in to_forbid(sorted(views)):
         with pytest.raises(Broken) as failure:
             exhaust(race.race(lambda *view, forbidden=forbidden: view != forbidden)._plan, tally, 100_000)

@@ -10,9 +10,13 @@ from bounda_story._race.complete.growth import cut_short
 from bounda_story._race.complete.proof import NoProof, Proof
 from bounda_story._race.complete.shortest import Shortest
 from bounda_story._race.complete.states import Failed, Space, moves_of
+from bounda_story._race.complete.watch import Watch
 from bounda_story._race.failure import Broken
+from bounda_story._race.marks import Mark
 from bounda_story._race.plan import Plan
-from bounda_story._race.runs.replay import RepeatCheck, confirm, replay, shrink
+from bounda_story._race.runs.fakes import StartCheck
+from bounda_story._race.runs.replay import NOT_THE_SHORTEST, RepeatCheck, allowance, confirm, replay, shrink
+from bounda_story._race.runs.run import Run
 from bounda_story._race.tally import Tally
 
 __tracebackhide__ = True
@@ -23,27 +27,25 @@ _STATES_OF_PROOF_FOR_EACH_OF_SHORTEST = 40
 
 def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
     search = _Search(plan, tally, max_states)
+    starts = StartCheck()
     while True:
         tally.restart()
-        with suppress(Looked, _Refuted), closing(Graph(plan, search.details)) as graph:
+        with suppress(Looked, _Refuted), closing(Graph(plan, search.details, starts)) as graph:
             finds = search.run(Space(graph))
             break
     if search.failure:
         raise search.failure
     tally.restart()
     for marks, runs in finds.finished.items():
-        names = graph.marks.names(marks)
-        sent, struck = ([cast(tuple[str, int], n)[1] for n in names if _is(n, kind)] for kind in ("sent", "struck"))
-        tally.count(runs, [name for name in names if isinstance(name, type)], sent, struck)
+        tally.count(runs, [*cast(list[Mark], graph.marks.names(marks)), *graph.marks_of_given])
     repeats = RepeatCheck()
     replays = [*[(path, tally) for path in finds.unfinished()], *[(path, None) for path in finds.latest] * 2]
     for path, counted_in in replays:
         if broken := replay(plan, moves_of(path), repeats, counted_in, projected=not graph.projections_move):
             raise confirm(plan, broken.run.moves, broken)
-
-
-def _is(name: object, kind: str) -> bool:
-    return isinstance(name, tuple) and name[0] == kind
+    # A search that never had to go back has not yet started a run after one that used the services.
+    with Run(plan, Watch()) as run:
+        starts.see(run)
 
 
 class _Refuted(Exception):
@@ -58,8 +60,17 @@ class _Search:
         self.details: set[Detail] = set()
         # A failure that may not have the fewest moves.
         self.failure: Broken | None = None
+        # The moves of all starts so far, and how many there were when that failure was met.
+        self._effort = 0
+        self._effort_to_find = 0
 
     def run(self, space: Space) -> Finds:
+        try:
+            return self._run(space)
+        finally:
+            self._effort += space.effort
+
+    def _run(self, space: Space) -> Finds:
         shortest = Shortest(space)
 
         def on_state() -> None:
@@ -81,18 +92,24 @@ class _Search:
                 failed = error
             if failed:
                 self.failure = confirm(self._plan, failed.moves, failed.broken)
+                self._effort_to_find = self._effort + space.effort
                 raise _Refuted
         while self._advance(shortest):
             self._show(shortest.seen.count, shortest.finds)
-            if shortest.seen.count > self._max_states:
-                if self.failure is None:
-                    raise cut_short(space, self._max_states, [*proof.seen, *shortest.seen], self._tally.runs)
-                failure = shrink(self._plan, self.failure)
-                failure.details.append(
-                    f"hint: a shorter run may fail too; max_states={self._max_states} ended the search"
-                )
-                raise failure
+            is_too_large = shortest.seen.count > self._max_states
+            if self.failure:
+                spent = self._effort + space.effort - self._effort_to_find
+                if is_too_large or spent > allowance(self._effort_to_find):
+                    raise self._shrunk(self.failure)
+            elif is_too_large:
+                raise cut_short(space, self._max_states, [*proof.seen, *shortest.seen], self._tally.runs)
         return shortest.finds
+
+    def _shrunk(self, found: Broken) -> Broken:
+        failure = shrink(self._plan, found, allowance(self._effort_to_find))
+        if NOT_THE_SHORTEST not in failure.details:
+            failure.details.append(NOT_THE_SHORTEST)
+        return failure
 
     def _advance(self, shortest: Shortest) -> bool:
         try:

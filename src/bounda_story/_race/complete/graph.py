@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from datetime import datetime
 from typing import Any
 
-from bounda_core import Command
+from bounda_core import Command, Ref
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
 from bounda_core._testing.snapshots import Detail
@@ -20,9 +20,10 @@ from bounda_story._race.complete.travel import Traveller
 from bounda_story._race.complete.watch import Watch
 from bounda_story._race.complete.worlds import Edge, StoreSummary, World
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import TICK, Move, PossibleMoves
+from bounda_story._race.moves import Move, PossibleMoves
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.effects import facts_since, has_acted
+from bounda_story._race.runs.fakes import StartCheck
 from bounda_story._race.runs.judge import ask, check_always
 
 __tracebackhide__ = True
@@ -37,17 +38,20 @@ class Looked(Exception):
 class Graph:
     """Its methods raise Broken, with a run that is of no use. The caller knows the moves that lead there."""
 
-    def __init__(self, plan: Plan, details: set[Detail]) -> None:
+    def __init__(self, plan: Plan, details: set[Detail], starts: StartCheck) -> None:
         self.plan = plan
         self.details = details
         self.marks = Bits()
         self._bits = Bits()
         self._watch = Watch()
         self._keys = Keys(details)
-        self._traveller = Traveller(plan, self._watch, self._keys.number, self._settle)
+        self._traveller = Traveller(plan, self._watch, self._keys.number, self._settle, starts)
         run = self._traveller.run
         self.start = run.harness.clock.now()
         self.end = run.end
+        self._horizon = run.horizon
+        self.marks_of_given = run.marks
+        self._has_paused = False
         self.wiring = run.harness.wiring
         self._since = run.harness.last_position()
         # The times that were read in `given` are likely to be read again, and knowing that now saves a new start.
@@ -59,6 +63,10 @@ class Graph:
 
     def close(self) -> None:
         self._traveller.run.close()
+
+    @property
+    def moves_made(self) -> int:
+        return self._traveller.moves_made
 
     @property
     def projections_move(self) -> bool:
@@ -113,7 +121,7 @@ class Graph:
             except Broken:
                 # It may only have failed because of an assumption, or because projections ran early.
                 self._notice()
-                if self.plan.pauses and len(self.wiring.lanes) > 1 and self.wiring.tables:
+                if self._has_paused and len(self.wiring.lanes) > 1 and self.wiring.tables:
                     # While the main lane is paused, how far the others get depends on where the projections stood.
                     self._learn({"rows"})
                 raise
@@ -132,13 +140,17 @@ class Graph:
         injections = boundary and boundary.injections.pending
         first_step = len(run.stage.steps)
         self._begin(in_handler=bool(world.way.tail) and move.verb in ("resume", "abort", "release"))
+        self._has_paused |= move.pause_after is not None
         run.act(move)
         uses = tuple(run.stage.boundary.injections.uses) if run.stage.boundary else ()
-        used = "service" in run.ledger.readings or any(use.service for use in uses)
+        used = "service" in run.ledger.readings or any(use.service for use in uses) or watch.fake_in_context
         self._settle()
         self._produced.update(run.produced)
-        struck = [("struck", strike.fault) for strike in move.strikes]
-        marks = self.marks.of([*run.produced, *struck, *[("sent", move.what)] * (move.verb == "send")])
+        marks = self.marks.of(run.last_marks)
+        attempt = self.plan.attempts[move.what] if move.verb == "send" else None
+        if attempt and attempt.command_id is not None and run.ledger.last_when:
+            # Its outcome is stored under its id, even if that is a rejection.
+            watch.written.add(run.ledger.last_when.ref.key)
         facts = facts_since(run.stage, first_step)
         read, written = self._footprint(facts)
         if move.verb == "release":
@@ -147,8 +159,10 @@ class Graph:
         # About half of all moves leave the store alone: rejected commands, and most crashes.
         stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
         after, changed = self._arrive(world, (now, move), stored, used)
-        # As a check may, the function that gives an attempt's command may hold a fake itself.
-        is_computed = move.verb == "send" and not isinstance(self.plan.attempts[move.what].command, Command)
+        # As a check may, a function that gives a part of an attempt may hold a fake itself.
+        is_computed = attempt is not None and not (
+            isinstance(attempt.command, Command) and isinstance(attempt.ref, Ref)
+        )
         read |= SERVICES * (used or is_computed) | DEADLINES * (move.verb in ("fire", "clock"))
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
@@ -168,7 +182,7 @@ class Graph:
                 (watch.written if fact.records or fact.by else watch.read).add(fact.ref.key)
                 for recorded in fact.records:
                     watch.clock |= all_timed or type(recorded.event) in self.details
-            elif cls is Armed and fact.timer and fact.timer.at <= self.end + TICK:
+            elif cls is Armed and fact.timer and fact.timer.at <= self._horizon:
                 deadlines = DEADLINES
             elif cls is Failed:
                 watch.clock = True

@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from bounda_story._story.fingerprint import captured_by, shows_all
+from bounda_story._story.shared_state import Global
 
 Image = list[Callable[[], object]]
 
@@ -22,16 +23,17 @@ _TRANSPARENT = (dict, list, set, deque, defaultdict, OrderedDict, frozenset, typ
 class Probe:
     """Tells quickly that objects still hold the very things that they held. It cannot tell that of every object."""
 
-    def __init__(self, objects: list[Any]) -> None:
+    def __init__(self, objects: list[Any], globals: list[Global]) -> None:
         self._readers = [reader for thing in objects for reader in _readers(thing)]
+        self._readers.append((partial(map, Global.value), globals))
         # They are kept, so that no id is used again.
         self._held = self._read()
         self._ids = [*map(id, self._held)]
 
     @staticmethod
-    def of(objects: list[Any]) -> "Probe | None":
+    def of(objects: list[Any], globals: list[Global]) -> "Probe | None":
         classes: Iterable[Any] = map(type, objects)
-        return Probe(objects) if all(shows_all(cls, _TRANSPARENT) for cls in classes) else None
+        return Probe(objects, globals) if all(shows_all(cls, _TRANSPARENT) for cls in classes) else None
 
     def _read(self) -> list[object]:
         held: list[object] = []

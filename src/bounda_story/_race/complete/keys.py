@@ -5,7 +5,6 @@ from typing import Any, TypeVar, cast
 
 from bounda_core._testing.snapshots import Detail, contents
 from bounda_story._race.complete.worlds import StoreSummary
-from bounda_story._race.moves import TICK
 from bounda_story._race.runs.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.faults import kind_of
@@ -30,7 +29,7 @@ class Keys:
         return cast(T, self._shared.setdefault(value, value))
 
     def of_store(self, run: Run, since: int) -> StoreSummary:
-        parts, prospects = contents(run.harness.app, since, run.end + TICK, self._details, self._digest)
+        parts, prospects = contents(run.harness.app, since, run.horizon, self._details, self._digest)
         numbers = tuple(map(self.number, parts))
         return self.shared(StoreSummary(numbers, self.number(parts.deadlines), *prospects))
 

@@ -5,11 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from bounda_story._race.complete.images import Image, Probe, restore_image, take_image
+from bounda_story._race.runs.fakes import look_at_fakes
 from bounda_story._race.runs.run import Run
-from bounda_story._story.fingerprint import Fingerprinter
-from bounda_story._story.outside.proxies import Proxy
-from bounda_story._story.runner import Runner
-from bounda_story._story.story import Story
 
 
 class Look(NamedTuple):
@@ -17,13 +14,6 @@ class Look(NamedTuple):
 
     number: int
     hidden: bool
-
-
-def _walk(run: Run) -> tuple[Hashable, Fingerprinter]:
-    fingerprinter = Fingerprinter(closures=True, stop_at=(Story, Runner, Proxy))
-    stubs = run.stage.boundary.stubs.current.values() if run.stage.boundary else ()
-    parts = (*run.harness.services().values(), *[(stub.target, stub.answers) for stub in stubs])
-    return fingerprinter.of(parts), fingerprinter
 
 
 class LiveServices:
@@ -35,7 +25,7 @@ class LiveServices:
         self._number = number
         self._images: dict[Look, Image] | None = None if other is None else {}
         # What both runs reach is the test's own, such as a list that logs every run, and must be left alone.
-        self._shared = {id(thing): thing for thing in _walk(other)[1].mutables()} if other else {}
+        self._shared = {id(thing): thing for thing in look_at_fakes(other)[1].mutables()} if other else {}
         self._shared.update((id(cell), cell) for thing in [*self._shared.values()] for cell in _cells(thing))
         # For the state that they are in, and for each that there is an image of.
         self._probe: Probe | None = None
@@ -47,9 +37,10 @@ class LiveServices:
     def look(self) -> Look:
         if self._probe and self._probe.is_unchanged():
             return self.now
-        state, fingerprinter = _walk(self._run)
+        state, fingerprinter = look_at_fakes(self._run)
         self.now = look = Look(self._number(state), bool(fingerprinter.opaque))
-        self._probe = None if look.hidden else Probe.of([*fingerprinter.mutables(), self._run.harness.services()])
+        objects = [*fingerprinter.mutables(), self._run.harness.services()]
+        self._probe = None if look.hidden else Probe.of(objects, fingerprinter.globals())
         if self._images is not None and not look.hidden and look not in self._images:
             own = [thing for thing in fingerprinter.mutables() if id(thing) not in self._shared]
             self._images[look] = take_image(t for t in own if not any(id(cell) in self._shared for cell in _cells(t)))

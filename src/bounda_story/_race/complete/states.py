@@ -12,6 +12,9 @@ from bounda_story._race.moves import RELEASE, Move, PossibleMoves, variants
 
 __tracebackhide__ = True
 
+# About how many moves that are known already can be followed in the time that it takes to make one.
+_LOOK_UPS_IN_A_MOVE = 20
+
 T = TypeVar("T")
 # The moves that lead to a state, last first, as nested pairs.
 Path = Any
@@ -59,7 +62,14 @@ class Space:
         self.first = State(graph.root, graph.start, tuple(range(len(plan.attempts))), budget)
         self._sends = [moves.send(index) for index in self.first.attempts]
         self._optional = {index for index, attempt in enumerate(plan.attempts) if attempt.when is not None}
+        # How many moves were looked up or made.
+        self._followed = 0
         self._by_time: dict[tuple[PossibleMoves, datetime], list[Move]] = {}
+
+    @property
+    def effort(self) -> int:
+        """The work so far, in moves made. Unlike seconds, it is the same on every machine."""
+        return self.graph.moves_made + self._followed // _LOOK_UPS_IN_A_MOVE
 
     def options(self, state: State, path: Path) -> PossibleMoves:
         try:
@@ -89,6 +99,7 @@ class Space:
     def follow(self, state: State, move: Move, path: Path) -> tuple[Edge, State | None]:
         """`path` ends with the move. There is no state after a release."""
         world, now, attempts, budget = state
+        self._followed += 1
         try:
             edge = self.graph.edge(world, now, move)
         except Broken as broken:
@@ -112,7 +123,7 @@ class Space:
             return []
         struck = dict(edge.move.strikes)
         left = [index for index in faults if index not in struck]
-        return list(variants(edge.move, edge.uses, self._plan.faults, left, may_pause))
+        return list(variants(edge.move, edge.uses, self._plan, left, may_pause))
 
 
 class Seen(Generic[T]):

@@ -8,6 +8,7 @@ from bounda_story._race.complete.services import LiveServices, Look
 from bounda_story._race.complete.watch import Watch
 from bounda_story._race.moves import Move
 from bounda_story._race.plan import Plan
+from bounda_story._race.runs.fakes import StartCheck, has_fakes
 from bounda_story._race.runs.judge import check_always
 from bounda_story._race.runs.run import Position, Run
 
@@ -37,21 +38,38 @@ class Way(NamedTuple):
 
 
 class Traveller:
-    def __init__(self, plan: Plan, watch: Watch, number: Callable[[Hashable], int], settle: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        watch: Watch,
+        number: Callable[[Hashable], int],
+        settle: Callable[[], None],
+        starts: StartCheck,
+    ) -> None:
         self._plan = plan
         self._watch = watch
         self._number = number
         self._settle = settle
-        self.run = Run(plan, watch)
-        self.has_services = bool(self.run.harness.services())
+        self._starts = starts
+        # Each visit is for one move, and getting there may take more.
+        self.moves_made = 0
+        self.run = self._new_run()
+        self.has_services = has_fakes(self.run)
         other = None
         if self.has_services:
             # The run in use must be the latest, since a check may hold whatever `given` built last.
             other = self.run
-            self.run = Run(plan, watch)
+            self.run = self._new_run()
         self.services = LiveServices(self.run, number, other)
         # The touches that the services of the run have had.
         self._touches: tuple[Touch, ...] = ()
+
+    def _new_run(self) -> Run:
+        run = Run(self._plan, self._watch)
+        run.harness.ignore_stored_times()
+        self.moves_made += len(run.stage.steps)
+        self._starts.see(run)
+        return run
 
     def way_here(self) -> Way:
         """Nothing may be paused."""
@@ -81,12 +99,13 @@ class Traveller:
             self._touches = (*way.touches, Touch(way.position, way.tail))
             self.services.look()
         self.run.harness.set_time(now)
+        self.moves_made += 1
         return self.run
 
     def _rebuild_services(self, touches: tuple[Touch, ...]) -> None:
         done = len(self._touches)
         if self.services.is_spoiled or done > len(touches) or (done and self._touches[-1] is not touches[done - 1]):
-            self.run = Run(self._plan, self._watch)
+            self.run = self._new_run()
             done = 0
             self.services = LiveServices(self.run, self._number, None)
         for touch in touches[done:]:
@@ -95,6 +114,7 @@ class Traveller:
 
     def _play(self, position: Position, moves: tuple[Timed, ...]) -> None:
         self.run.go_to(position)
+        self.moves_made += len(moves)
         for now, move in moves:
             self.run.harness.set_time(now)
             self.run.act(move)

@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from bounda_core import App, Context, ManualClock, Recorded, Ref
+from bounda_core import App, Context, ContextKey, ManualClock, Recorded, Ref
 from bounda_core._model.wiring.handlers import PROJECTION, Handler
 from bounda_core._testing.interceptors import (
     ActiveReaction,
@@ -22,6 +22,7 @@ from bounda_core._testing.interceptors import (
     Unschedule,
 )
 from bounda_core._testing.snapshots import Detail
+from bounda_story._race.runs.fakes import is_plain_data
 from bounda_story._story.outside.proxies import Proxy, proxy
 from bounda_story._story.stage import Stage
 
@@ -39,6 +40,8 @@ class Watch(Interceptor):
         self.read: set[Hashable] = set()
         self.written: set[Hashable] = set()
         self.clock = self.anything = False
+        # Whether a `decide` has read a context value that may lead to a fake.
+        self.fake_in_context = False
         # The runtime reads the clock for every command, which says nothing of whether the time matters.
         self._in_user_code = False
 
@@ -47,6 +50,7 @@ class Watch(Interceptor):
         self.read.clear()
         self.written.clear()
         self.clock = self.anything = False
+        self.fake_in_context = False
         self._in_user_code = in_handler
 
     def attach(self, stage: Stage) -> None:
@@ -127,8 +131,15 @@ class Watch(Interceptor):
             self._in_user_code = outer
 
     def _of_context(self, ctx: Context, name: str) -> Any:
-        self.clock |= name not in ("id", "__getitem__")
+        if name == "__getitem__":
+            return partial(self._context_value, ctx)
+        self.clock |= name != "id"
         return getattr(ctx, name)
+
+    def _context_value(self, ctx: Context, key: ContextKey[Any]) -> Any:
+        value = ctx[key]
+        self.fake_in_context |= not is_plain_data(value)
+        return value
 
     async def perform(self, proceed: Proceed, call: Call) -> Any:
         """The facts, the clock and the runtime's readings report what any other call shows."""

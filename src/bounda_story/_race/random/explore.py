@@ -20,7 +20,8 @@ from bounda_story._race.plan import Plan
 from bounda_story._race.random.memory import Memory
 from bounda_story._race.random.saved import Saved
 from bounda_story._race.random.steering import random_run
-from bounda_story._race.runs.replay import RepeatCheck, confirm, shrink
+from bounda_story._race.runs.fakes import StartCheck
+from bounda_story._race.runs.replay import RepeatCheck, allowance, confirm, shrink
 from bounda_story._race.tally import Tally
 from bounda_story._story.failure import Problem
 
@@ -32,6 +33,7 @@ _ORDERS = st.binary(min_size=_SEED_BYTES, max_size=_SEED_BYTES).map(bytes.hex)
 
 def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) -> None:
     repeats = RepeatCheck()
+    starts = StartCheck()
     memory = Memory()
     key = _key(plan, test_id)
     saved = Saved(None if currently_in_test_context() else settings().database, key)
@@ -43,7 +45,8 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
         random = Random(order)
         moves = saved.take(order)
         try:
-            tally.finished(random_run(plan, random, repeats, None if moves else memory, moves or memory.lead(random)))
+            lead = moves or memory.lead(random)
+            tally.finished(random_run(plan, random, repeats, None if moves else memory, lead, starts))
         except Problem as problem:
             problems.append(problem)
             if isinstance(problem, Broken):
@@ -58,7 +61,7 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
         if not problems:
             raise Unrepeatable(["given failed in one run and not in another"]) from flaky
     if problems:
-        raise _smallest(plan, problems[0])
+        raise _smallest(plan, problems[0], tally)
 
 
 def _draw_from_key(one_run: Callable[[str], None], key: bytes, max_examples: int | None) -> None:
@@ -106,11 +109,14 @@ def play(plan: Plan, tally: Tally, data: Any) -> None:
     try:
         tally.finished(random_run(plan, Random(data.draw(_ORDERS, label="the seed of the race's order"))))
     except Broken as broken:
-        raise _smallest(plan, broken) from None
+        raise _smallest(plan, broken, tally) from None
 
 
-def _smallest(plan: Plan, problem: Problem) -> Problem:
-    return shrink(plan, confirm(plan, problem.run.moves, problem)) if isinstance(problem, Broken) else problem
+def _smallest(plan: Plan, problem: Problem, tally: Tally) -> Problem:
+    if not isinstance(problem, Broken):
+        return problem
+    moves = problem.run.moves
+    return shrink(plan, confirm(plan, moves, problem), allowance(tally.moves + len(moves)))
 
 
 def _key(plan: Plan, test_id: str) -> bytes:

@@ -129,7 +129,7 @@ class Guide:
         if not uses:
             return []
         faults = [index for index in left.faults if index not in dict(move.strikes)]
-        return list(variants(move, uses, self._run.plan.faults, faults, move.verb == "deliver" and left.pauses > 0))
+        return list(variants(move, uses, self._run.plan, faults, move.verb == "deliver" and left.pauses > 0))
 
     def make(self, move: Move) -> None:
         memory = self._memory

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from datetime import datetime
 from typing import Any
 
+from bounda_core import Ref
 from bounda_core._testing.facts import Armed, Decided
 from bounda_story._race.moves import TICK, Move
 from bounda_story._race.runs.run import Run
@@ -14,7 +15,9 @@ class Situation:
     def __init__(self, run: Run) -> None:
         self._run = run
         # For each instance, the classes of the events that it has recorded in this run.
-        self.streams: dict[str, tuple[str, ...]] = {attempt.ref.key: () for attempt in run.plan.attempts}
+        self.streams: dict[str, tuple[str, ...]] = {
+            attempt.ref.key: () for attempt in run.plan.attempts if isinstance(attempt.ref, Ref)
+        }
         # What the clock last moved to.
         self.time: Hashable = None
         self._events: dict[int, Hashable] = {}

@@ -19,6 +19,7 @@ from bounda_story._race.moves import RELEASE, TICK, Move, Strike, clock
 from bounda_story._race.plan import Plan
 from bounda_story._race.random.memory import Memory
 from bounda_story._race.random.novelty import Guide
+from bounda_story._race.runs.fakes import StartCheck
 from bounda_story._race.runs.replay import RepeatCheck
 from bounda_story._race.runs.run import Run
 
@@ -103,9 +104,11 @@ class _Temperament:
         return weights
 
 
-def _calm_opening(plan: Plan, random: Random) -> list[Move]:
+def _calm_opening(plan: Plan, random: Random, starts: StartCheck | None) -> list[Move]:
     """Moves in which nothing lags, and an attempt is only sent when no deadline is ahead. Most stop short of one."""
     run = Run(plan)
+    if starts:
+        starts.see(run)
     stops = []
     while len(run.moves) < _MOST_CALM_MOVES:
         possible = run.possible()
@@ -129,10 +132,13 @@ def random_run(
     repeats: RepeatCheck | None = None,
     memory: Memory | None = None,
     lead: Sequence[Move] = (),
+    starts: StartCheck | None = None,
 ) -> Run:
     """With a `memory` it prefers new moves. It begins with those of the `lead` that are possible."""
-    opening = iter(lead or (_calm_opening(plan, random) if random.random() < 0.6 else ()))
+    opening = iter(lead or (_calm_opening(plan, random, starts) if random.random() < 0.6 else ()))
     with Run(plan) as run:
+        if starts:
+            starts.see(run)
         temperament = _Temperament(random, plan)
         guide = memory and Guide(memory, run, random)
         for _ in range(_MOST_CHOSEN_MOVES):

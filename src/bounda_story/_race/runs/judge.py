@@ -10,7 +10,6 @@ from bounda_core._testing.facts import Delivery, Failed, SetAside
 from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._race.plan import Check
 from bounda_story._story.failure import Problem
-from bounda_story._story.ledger.claims import identity_of
 from bounda_story._story.step import Step
 from bounda_story._story.words.display import show, show_error
 from bounda_story._story.words.effects import describe_failure, describe_stored, who
@@ -81,9 +80,6 @@ def _is_a_failure(error: BaseException) -> bool:
     return isinstance(error, Exception) or (pytest is not None and isinstance(error, pytest.fail.Exception))
 
 
-__tracebackhide__ = True
-
-
 class Excuses:
     def __init__(self, run: FailedRun) -> None:
         self.claimed_in_given = run.runner.stage.ledger.claims.copy()
@@ -96,15 +92,14 @@ class Excuses:
                 step.outcome = "failed"
                 headline = f"{who(failed.by)} failed with {type(failed.error).__name__}"
                 raise Broken(run, headline, headline, [describe_failure(failed)], cause=failed.error)
-        for _, error_class in dict.fromkeys(map(identity_of, failures)):
-            run.tell("failed", error_class)
         parkings = [fact for fact in step.facts if type(fact) is SetAside and fact.setback.status == "parked"]
         for parking in parkings:
             if parking.by.handler.name not in run.plan.may_park:
                 step.outcome = "failed"
                 raise _parked(run, parking)
-        if run.plan.may_park:
-            _claim_parkings(run, bool(parkings))
+        # Also where the handler caught the fault, since the mended one may not.
+        if failures or parkings or run.moves[-1].strikes or _has_more_waiting(run):
+            run.tell("excuse", *sorted(run.plan.may_park))
 
     def _is_excused(self, run: FailedRun, failed: Failed) -> bool:
         boundary = run.runner.stage.boundary
@@ -123,10 +118,8 @@ def _parked(run: FailedRun, parking: SetAside) -> Broken:
     return Broken(run, f"{name} was parked", f"{name} was parked", details)
 
 
-def _claim_parkings(run: FailedRun, any_is_new: bool) -> None:
+def _has_more_waiting(run: FailedRun) -> bool:
+    """Whether the number of deliveries behind parked ones is no longer the one that was claimed."""
     stage = run.runner.stage
     parked = [failure for failure in stage.harness.failures() if failure.status == "parked"]
-    names = [who(failure.by) for failure in parked]
-    waiting = sum(failure.waiting for failure in parked)
-    if any_is_new or (waiting != stage.ledger.claims.waiting and run.plan.may_park.issuperset(names)):
-        run.tell("parked", *names, **({"waiting": waiting} if waiting else {}))
+    return sum(failure.waiting for failure in parked) != stage.ledger.claims.waiting

@@ -6,14 +6,17 @@ from typing import Any
 
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_story._race.failure import Broken, Unrepeatable
-from bounda_story._race.moves import RELEASE, Move, deliver
+from bounda_story._race.moves import FIRE_THE_FIRST, RELEASE, Move, Told, deliver
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.run import Run
 from bounda_story._race.tally import Tally
 
 __tracebackhide__ = True
 
-_MOST_SHRINK_MOVES = 100_000
+# Making a failure shorter may take this many times the moves that finding it took, and in any case about a second.
+_TIMES_THE_FINDING = 3
+_FEWEST_MOVES_ALLOWED = 3_000
+NOT_THE_SHORTEST = "hint: this story may not be the shortest; the search for a shorter one was cut short"
 _MOST_MOVES_TO_PAIR = 24
 
 
@@ -72,20 +75,35 @@ def replay(
 
 def confirm(plan: Plan, moves: Sequence[Move], found: Broken) -> Broken:
     """The same failure from a fresh start, with its whole timeline."""
-    confirmed = found
+    replays = []
     for _ in range(3):
         again = replay(plan, moves)
         if again is None or again.signature != found.signature:
             then = "passed" if again is None else f"failed otherwise: {again.headline}"
             raise Unrepeatable([f"in one run, {found.headline}", *found.details, f"played again, its moves {then}"])
-        confirmed = again
-    return confirmed
+        replays.append(again)
+    _leave_out_generated_ids(*[broken.run.told for broken in replays])
+    return replays[0]
 
 
-def shrink(plan: Plan, found: Broken) -> Broken:
-    """The simplest run that fails in the same way, among those that dropping or changing moves leads to."""
+def _leave_out_generated_ids(told: list[Told], *others: list[Told]) -> None:
+    """A timer or an instance that has another id in each run cannot be named in a counterexample."""
+    for index, (step, *again) in enumerate(zip(told, *others, strict=False)):
+        if step.step == "fire" and any(other != step for other in again):
+            told[index] = FIRE_THE_FIRST
+
+
+def allowance(moves_to_find: int) -> int:
+    """How many moves may go into making a failure shorter."""
+    return max(_FEWEST_MOVES_ALLOWED, _TIMES_THE_FINDING * moves_to_find)
+
+
+def shrink(plan: Plan, found: Broken, budget: int) -> Broken:
+    """The simplest run that fails in the same way, among those that dropping or changing moves leads to.
+
+    It makes about `budget` moves at most, and the failure says so if that was not enough.
+    """
     best = found
-    budget = _MOST_SHRINK_MOVES
     improved = True
     while improved:
         improved = False
@@ -98,7 +116,10 @@ def shrink(plan: Plan, found: Broken) -> Broken:
                 best = other
                 improved = True
                 break
-    return confirm(plan, best.run.moves, best)
+    best = confirm(plan, best.run.moves, best)
+    if budget < 0:
+        best.details.append(NOT_THE_SHORTEST)
+    return best
 
 
 def _size(moves: list[Move]) -> tuple[int, int, int]:

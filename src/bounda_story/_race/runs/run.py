@@ -1,18 +1,20 @@
 """One run of a race: a held story, and the moves that are possible in it."""
 
-from collections.abc import Callable
-from datetime import timedelta
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol, Self
 
-from bounda_core import App, Command
+from bounda_core import App, Command, Ref
 from bounda_core._model.values.times import iso, later
 from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_core._testing.facts import Cancelled, Decided, Failed, SetAside
+from bounda_core._testing.facts import Armed, Cancelled, Decided, Failed, SetAside
+from bounda_core._testing.harness import TimerRecord
 from bounda_core._testing.snapshots import Snapshot, Snapshots
 from bounda_story._race import moves
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import RELEASE, Computed, Move, PossibleMoves, Told
+from bounda_story._race.marks import Answered, BeyondWindow, Mark, Struck
+from bounda_story._race.moves import RELEASE, TICK, Computed, Move, PossibleMoves, Told
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs import judge
 from bounda_story._race.runs.judge import Excuses
@@ -22,12 +24,14 @@ from bounda_story._story.outside.faults import Injection
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
 from bounda_story._story.stage import Stage
+from bounda_story._story.step import Step
 from bounda_story._story.story import runner_of, story_in
 from bounda_story._story.words.display import show_error
 
 __tracebackhide__ = True
 
 _NO_TEST = Scope(Options(strict=False))
+_TROUBLE = frozenset({Failed, SetAside})
 
 
 class Left(NamedTuple):
@@ -69,7 +73,9 @@ class Run:
         self.left = self._all_left = Left(
             tuple(range(len(plan.attempts))), tuple(range(len(plan.faults))), plan.redeliveries, plan.pauses
         )
-        self.reached: frozenset[type] = frozenset()
+        # The marks of the whole run, and those of its last move.
+        self.marks: frozenset[Mark] = frozenset()
+        self.last_marks: list[Mark] = []
         # The moves so far, what the last one produced, and the steps after `given`.
         self.moves: list[Move] = []
         self.produced: list[type] = []
@@ -111,11 +117,20 @@ class Run:
                     [f"the window is from {iso(start)} to {iso(self.end)}"],
                     ["widen within=, or set the clock in given"],
                 )
-        self._has_retries |= bool(stage.boundary and stage.boundary.injections.pending)
+        has_injections = bool(stage.boundary and stage.boundary.injections.pending)
+        self._has_retries |= has_injections
+        self.has_faults = has_injections or bool(plan.faults)
+        # The clock gets no further than this. Only a retry takes it past the end of the window.
+        self.horizon = self.end + TICK
+        has_a_rule = any(handler.retry for handler in self.harness.wiring.subscriptions)
+        if has_a_rule and (self.has_faults or self.harness.failures()):
+            self.horizon = datetime.max.replace(tzinfo=UTC)
+        self.marks = frozenset(self._beyond_the_window(self.harness.timers()))
         for fault in plan.faults:
             check_fault(stage, fault)
             stage.open_boundary().injections.named.add(fault.service)
         if plan.pauses:
+            stage.open_pauses().after_reads_only = plan.pauses_after_reads_only
             stage.open_boundary().stubs.want_all()
             stage.pauses_must_come = False
         try:
@@ -141,11 +156,17 @@ class Run:
         getattr(self.story, step)(*args, **kwargs)
 
     def _check_window(self) -> None:
-        if self.plan.within is None and (timer := self.harness.timer_after(self.end)):
+        if self.plan.within is not None:
+            return
+        if timer := self.harness.timer_after(max(self.end, self.harness.clock.now())):
             raise Problem(
                 f"the race has no window, so the timer {timer.id!r} could never fire",
                 hints=["say with within= how far the clock may move; within='0 seconds' keeps it still"],
             )
+
+    def _beyond_the_window(self, timers: Iterable[TimerRecord]) -> list[Mark]:
+        # A stored name may end with a version.
+        return [BeyondWindow(timer.name.partition("@")[0]) for timer in timers if timer.at > self.end]
 
     def consult(self, function: Callable[[App], Any]) -> Any:
         """What a check, or a function of an attempt, makes of the app."""
@@ -166,6 +187,7 @@ class Run:
             (*[Move("crash", cursor) for cursor in waiting], *[Move("abort", cursor) for cursor in held]),
             timer and timer.at,
             tuple(harness.deadlines()),
+            max(harness.retry_times(), default=None),
         )
 
     def possible(self) -> list[Move]:
@@ -209,32 +231,45 @@ class Run:
         else:
             self._guarded(self._step, move)
         step = self.stage.steps[-1]
-        troubled = bool(self.plan.may_park)
+        self._note_marks(self.moves[-1], step)
+        if self.moves[-1].strikes or self.plan.may_park or any(type(fact) in _TROUBLE for fact in step.facts):
+            self._excuses.claim(self, step)
+        self._check_window()
+
+    def _note_marks(self, move: Move, step: Step) -> None:
         self.produced = []
+        marks: list[Mark] = [Struck(strike.fault) for strike in move.strikes]
         for fact in step.facts:
             if type(fact) is Decided:
                 self.produced += [type(recorded.event) for recorded in fact.records]
             if (type(fact) is Decided or type(fact) is Cancelled) and fact.rejection is not None:
                 self.produced.append(type(fact.rejection))
-            troubled = troubled or type(fact) is Failed or type(fact) is SetAside
-        if troubled:
-            self._excuses.claim(self, step)
-        if self.produced:
-            self.reached = self.reached.union(self.produced)
-        self._check_window()
+            if type(fact) is Armed and fact.timer:
+                marks += self._beyond_the_window([fact.timer])
+        if move.verb == "send":
+            assert self.ledger.last_when is not None
+            rejection = self.ledger.last_when.rejection
+            marks.append(Answered(move.what, None if rejection is None else type(rejection)))
+        self.last_marks = [*self.produced, *marks]
+        if self.last_marks:
+            self.marks = self.marks.union(self.last_marks)
 
     def _send(self, index: int) -> None:
         attempt = self.plan.attempts[index]
         self.left = self.left._replace(attempts=tuple([other for other in self.left.attempts if other != index]))
-        context = {"context": dict(attempt.context)} if attempt.context else {}
-        told: object
-        if isinstance(attempt.command, Command):
-            told = command = attempt.command
-        else:
-            told = Computed(attempt.command)
-            command = judge.ask(self, attempt.command, "command")
-        self.told.append(Told("when", (attempt.ref, told), context))
-        self._guarded(lambda: self.story.when(attempt.ref, command, context=attempt.context))
+        ref, told_ref = self._argument(attempt.ref, Ref, "ref")
+        command, told_command = self._argument(attempt.command, Command, "command")
+        options = _given(context=dict(attempt.context or {}))
+        if attempt.command_id is not None:
+            options["command_id"] = attempt.command_id
+        self.told.append(Told("when", (told_ref, told_command), options))
+        self._guarded(lambda: self.story.when(ref, command, attempt.command_id, attempt.context))
+
+    def _argument(self, given: Any, cls: type, role: str) -> tuple[Any, object]:
+        """The value of a part of an attempt in this run, and what a counterexample has in its place."""
+        if isinstance(given, cls):
+            return given, given
+        return judge.ask(self, given, role), Computed(given)
 
     def _step_with_choices(self, move: Move) -> None:
         strikes = [strike for strike in move.strikes if strike.fault in self.left.faults]
@@ -303,7 +338,7 @@ class Run:
         self.close()
         self.snapshots.restore(position.snapshot)
         self.left = self._all_left
-        self.reached = frozenset()
+        self.marks = frozenset()
         self.ledger.claims = self._excuses.claimed_in_given.copy()
         self.stage.held = True
         self.harness.drained_to = 0

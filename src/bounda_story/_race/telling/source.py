@@ -28,6 +28,7 @@ from bounda_story._race.telling.stand_ins import StandIns, hides_a_secret
 from bounda_story._story.outside.faults import Fault
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
+_LOOKS_GENERATED = re.compile(r"[0-9a-f]{8}|(?=\w*\d)\w{16}")
 
 
 class _Written(str):
@@ -67,6 +68,9 @@ class Source:
             return self._call(cls, self._secret(value.get_secret_value(), f"each {cls.__name__}"))
         if cls in (str, bytes) and self.stand_ins and self.stand_ins.quotes_one(value):
             return str(self._secret(value, "text that a secret was copied to"))
+        if cls in (str, UUID) and _LOOKS_GENERATED.search(str(value)) and (name := self._in_namespace(value)):
+            # The module makes another one each time that it is imported.
+            return name
         if value is None or cls in (bool, int, str, bytes) or (cls is float and math.isfinite(value)):
             return repr(value)
         if cls is float:
@@ -87,7 +91,7 @@ class Source:
             return self._container(value)
         if cls is Ref:
             known = [name for name, other in self._names.items() if type(other) is Ref and other == value]
-            return known[0] if known else f"{self.of(value.aggregate)}.ref({value.id!r})"
+            return known[0] if known else f"{self.of(value.aggregate)}.ref({self.of(value.id)})"
         if isinstance(value, _KNOWN_BY_NAME):
             return self._name(value)
         if cls is Fault:

@@ -17,7 +17,17 @@ from greenlet import getcurrent, greenlet
 from bounda_core._model.wiring.handlers import Handler
 from bounda_core._testing.facts import Delivery
 from bounda_core._testing.harness import Harness
-from bounda_core._testing.interceptors import ActiveReaction, Call, GetNow, Interceptor, Invoke, Proceed, Raised
+from bounda_core._testing.interceptors import (
+    ActiveReaction,
+    Call,
+    GetNow,
+    GetState,
+    Interceptor,
+    Invoke,
+    Proceed,
+    Raised,
+    RunQuery,
+)
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.ledger.ledger import Ledger
@@ -88,16 +98,16 @@ class Pause:
         by = self.by
         return self.cursor, self.calls, by and (by.handler, by.recorded.position, by.key), *self._seen
 
-    def saw(self, value: Any) -> None:
+    def saw(self, value: Any, *, is_fake: bool = False) -> None:
         if not self._has_paused:
-            fingerprinter = Fingerprinter(closures=True)
+            fingerprinter = Fingerprinter(closures=True, shared=is_fake)
             state = fingerprinter.of(value)
             self._seen.append(object() if fingerprinter.opaque else state)
 
-    def count_call(self, by: Delivery, outcome: Any) -> None:
+    def count_call(self, by: Delivery, outcome: Any, may_pause: bool) -> None:
         self.saw(outcome)
         self.calls += 1
-        if self.calls == self._after:
+        if self.calls == self._after and may_pause:
             self.by = by
 
     def stop_if_due(self) -> None:
@@ -143,6 +153,8 @@ class Pauses(Interceptor):
         self.by_lane: dict[str | None, Pause] = {}
         # The one whose delivery is running.
         self.current: Pause | None = None
+        # For a race, which may choose a call before it knows what kind of call that is.
+        self.after_reads_only = False
 
     def invoke(
         self, proceed: Invoke, handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]
@@ -158,14 +170,17 @@ class Pauses(Interceptor):
             return await proceed(call)
         if not isinstance(call, NUMBERED):
             result = await proceed(call)
-            if isinstance(call, GetNow | ReadService):
-                pause.saw(call.owner if isinstance(call, ReadService) else result)
+            if isinstance(call, ReadService):
+                pause.saw(call.owner, is_fake=True)
+            elif isinstance(call, GetNow):
+                pause.saw(result)
             return result
         pause.stop_if_due()
         result = await proceed(call)
         run = self._runs.current
         if run and not run.is_repeat:
-            pause.count_call(run.delivery, result.error if type(result) is Raised else result)
+            may_pause = isinstance(call, GetState | RunQuery) or not self.after_reads_only
+            pause.count_call(run.delivery, result.error if type(result) is Raised else result, may_pause)
             pause.stop_if_due()
         return result
 

@@ -1,0 +1,82 @@
+"""The checks that a search which met no failure has tried what it was asked to."""
+
+from collections.abc import Iterable
+
+from bounda_core import Command, Domain, Ref
+from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.wiring.domain import wiring_of
+from bounda_story._race.marks import Answered, Struck
+from bounda_story._race.plan import Attempt, Plan
+from bounda_story._race.tally import Tally
+from bounda_story._story.failure import Problem
+from bounda_story._story.outside.faults import describe_fault, kind_of
+from bounda_story._story.words.display import show
+
+__tracebackhide__ = True
+
+
+def check_thoroughness(plan: Plan, tally: Tally, search: str) -> None:
+    if not tally.runs:
+        raise Problem("no run was made", hints=["the Hypothesis profile must include Phase.generate"])
+    if_rare = ["if it is only rare, raise max_examples or use exhaust()"] * (search == "explore")
+    _check_sent(plan, tally, if_rare)
+    _check_struck(plan, tally, if_rare)
+    check_reached(plan.domain, plan.reaches, tally, if_rare)
+    _check_accepted(plan, tally, if_rare)
+
+
+def _check_sent(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
+    for index, attempt in enumerate(plan.attempts):
+        if not _answers(tally, index):
+            raise Problem(
+                f"no run sent {_describe(attempt)}",
+                [f"its condition, {name_of(attempt.when)}, was never true in {tally.runs} runs"],
+                ["add the attempt that makes it true, or widen within=", *if_rare],
+            )
+
+
+def _check_struck(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
+    struck = {kind_of(plan.faults[mark.fault]) for mark in tally.marks if isinstance(mark, Struck)}
+    if idle := [fault for fault in plan.faults if kind_of(fault) not in struck]:
+        raise Problem(
+            f"a fault struck in no run: {describe_fault(idle[0])}",
+            [f"in {tally.runs} runs, no handler called {idle[0].service.name}.{idle[0].method}"],
+            ["add the attempt that leads to the call, or widen within=; calls in given do not count", *if_rare],
+        )
+
+
+def check_reached(domain: Domain, reaches: Iterable[type], tally: Tally, if_rare: list[str]) -> None:
+    if missing := [cls for cls in reaches if not tally.reached[cls]]:
+        reached = sorted(f"{cls.__name__} ({count})" for cls, count in tally.reached.items())
+        remedies = ["widen within= past the deadline, or add the attempt that leads there; given does not count"]
+        if foreign := [cls for cls in missing if cls not in wiring_of(domain).outcome_classes()]:
+            remedies = [f"the domain {domain.name} does not declare {foreign[0].__name__}"]
+            if_rare = []
+        raise Problem(
+            f"no run reached {', '.join(cls.__name__ for cls in missing)}",
+            [f"{tally.runs} runs reached: {', '.join(reached) or 'nothing'}"],
+            [*remedies, *if_rare],
+        )
+
+
+def _check_accepted(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
+    for index, attempt in enumerate(plan.attempts):
+        answers = _answers(tally, index)
+        if None not in answers and answers.isdisjoint(plan.reaches):
+            names = sorted(rejection.__name__ for rejection in answers if rejection)
+            raise Problem(
+                f"no run accepted {_describe(attempt)}, so it raced with nothing",
+                [f"attempts[{index}] was always rejected, with {' or '.join(names)}"],
+                [f"check its ref, its context and given; if that is meant, add {names[0]} to reaches=", *if_rare],
+            )
+
+
+def _answers(tally: Tally, index: int) -> set[type | None]:
+    """The rejections that this attempt met, and None if some run accepted it."""
+    return {mark.rejection for mark in tally.marks if isinstance(mark, Answered) and mark.attempt == index}
+
+
+def _describe(attempt: Attempt) -> str:
+    command = show(attempt.command) if isinstance(attempt.command, Command) else name_of(attempt.command)
+    ref = attempt.ref if isinstance(attempt.ref, Ref) else name_of(attempt.ref)
+    return f"{command} to {ref}"

@@ -1,0 +1,149 @@
+"""Races in which a shortcut of `exhaust` would be wrong, so that it must notice and take the long way."""
+
+from bounda_core import Aggregate, ContextKey, Retry, policy
+from bounda_story import Attempt, Fault, Race, RaceFailure
+from tests.lab import Empty, Fill, Intake, Tank, lab, raises
+
+from .random_races import BOXES, TICK, Box, Claim, Got, Log, Outside, Put, Taken, projection_that
+from .scenes import failure_of
+from .test_reduction_limits import TIME_FAILS, WRITE_FAILS, arm, lines, on
+
+a, b, c = BOXES
+tank = Tank.ref("t")
+
+
+def waiting(*boxes):
+    def given(story):
+        story.provide(Outside, Log(story.app, [], None)).hold()
+        for box in boxes:
+            story.given(box, Put(0))
+
+    return given
+
+
+def test_a_release_may_try_the_second_of_two_blocked_queues_while_the_first_still_fails():
+    def write(ctx):
+        ctx[Outside].write((len(ctx[Outside].lines), ctx.source.id))
+
+    retrying = on([a, b], lambda ctx: ctx[Outside].time(), retry=Retry(2, TICK))
+    race = Race(
+        lab(Box, retrying, on([a, b], write, name="y")),
+        given=waiting(a, b),
+        within=TICK,
+        faults=[TIME_FAILS] * 2 + [Fault(Outside, "write", OSError(), lost_reply=True)] * 3,
+        may_park=[retrying],
+        redeliveries=0,
+        at_end=[lambda app: "".join(box for _, box in lines(app)) != "ababa"],
+    )
+    with raises(RaceFailure, "returned False at the end of a run"):
+        race.exhaust()
+
+
+def test_the_order_of_timers_beyond_the_window_counts_if_a_retry_passes_them():
+    @policy
+    def note_the_timer(event: Got, ctx):
+        if event.round == 2:
+            ctx[Outside].lines.append(ctx.source.id)
+
+    retrying = on([c], lambda ctx: ctx[Outside].time(), retry=Retry(2, 9 * TICK), lane="side")
+    orders = set()
+    Race(
+        lab(Box, retrying, on([a, b], lambda ctx: arm(ctx, ctx.source), name="y"), note_the_timer),
+        given=waiting(c),
+        attempts=[Attempt(a, Put(0)), Attempt(b, Put(0))],
+        within="0 seconds",
+        faults=[TIME_FAILS],
+        redeliveries=0,
+        at_end=[lambda app: orders.add("".join(lines(app)))],
+    ).exhaust()
+    assert orders == {"", "ab", "ba"}
+
+
+def test_a_chain_that_is_too_long_for_a_release_fails_though_single_deliveries_would_end_it():
+    @policy
+    def again(event: Got, ctx):
+        if event.round < 105:
+            ctx.send(a, Put(event.round + 1))
+
+    with raises(RaceFailure, "NotIdle"):
+        Race(lab(Box, again), attempts=[Attempt(a, Put(0))], redeliveries=0).exhaust()
+
+
+def test_what_given_left_is_checked_after_a_move_of_the_projections_alone():
+    race = Race(
+        lab(Intake),
+        given=lambda story: story.hold().given(tank, Fill()),
+        attempts=[Attempt(tank, Empty())],
+        always=[lambda app: not app.state(tank).level],
+        redeliveries=0,
+    )
+    with raises(RaceFailure, "story.deliver('projection')"):
+        race.exhaust()
+
+
+def test_a_projection_that_fails_is_blamed_at_its_own_delivery():
+    broken, _ = projection_that(lambda rows, recorded: 1 / 0)
+    race = Race(lab(Box, broken), attempts=[Attempt(a, Put(0))], within="1 hour")
+    assert failure_of(Race.exhaust, race).story.endswith("story.deliver('projection')\n")
+
+
+def ends_of(*parts, view=lines, **options):
+    ends = set()
+    options = {"redeliveries": 0, **options}
+    Race(lab(Box, *parts), at_end=[lambda app: ends.add(tuple(view(app)))], **options).exhaust()
+    return ends
+
+
+def test_what_a_condition_does_to_a_fake_is_undone_before_the_next_move():
+    attempt = Attempt(a, Put(0), when=lambda app: lines(app).append("asked") or True)
+    assert () in ends_of(given=waiting(), attempts=[attempt])
+
+
+def test_what_a_paused_handler_does_to_a_fake_when_the_search_leaves_it_is_undone():
+    def read_and_tidy_up(ctx):
+        held = ctx[Outside].lines
+        try:
+            ctx.state(b)
+        finally:
+            held.append("tidied")
+
+    assert ends_of(on([a], read_and_tidy_up), given=waiting(a), attempts=[Attempt(b, Put(0))]) == {("tidied",)}
+
+
+def test_a_fault_that_given_injected_may_strike_either_of_two_independent_deliveries():
+    def note_an_outage(ctx):
+        try:
+            ctx[Outside].write("same")
+        except OSError:
+            ctx.send(ctx.source, Put(1))
+
+    def given(story):
+        story.provide(Outside, Log(story.app, ["same"], None)).inject(WRITE_FAILS)
+
+    attempts = [Attempt(a, Put(0)), Attempt(b, Put(0))]
+    states = ends_of(
+        on([a, b], note_an_outage), view=lambda app: map(app.state, (a, b)), given=given, attempts=attempts
+    )
+    assert states == {(2, 1), (1, 2)}
+
+
+def test_a_handler_may_change_a_fake_that_it_did_not_get_from_its_context():
+    held = {}
+
+    def given(story):
+        waiting(a)(story)
+        held["lines"] = lines(story.app)
+
+    assert ends_of(on([a], lambda ctx: held["lines"].append(1)), given=given, redeliveries=1) == {(1,), (1, 1)}
+
+
+def test_an_attempt_that_records_nothing_still_races_with_another_of_its_id():
+    is_allowed = ContextKey("IsAllowed", bool)
+    gate = Aggregate("Gate", initial=int)
+
+    @gate.decide
+    def enter(state, command: Claim, ctx) -> Taken | None:
+        return None if ctx[is_allowed] else Taken()
+
+    attempts = [Attempt(gate.ref("g"), Claim(), {is_allowed: allowed}, command_id="x") for allowed in (False, True)]
+    assert Race(lab(gate), attempts=attempts).exhaust().complete
