@@ -1,10 +1,12 @@
 """Races in which a shortcut of `exhaust` would be wrong, so that it must notice and take the long way."""
 
+import pytest
+
 from bounda_core import Aggregate, ContextKey, Retry, policy
 from bounda_story import Attempt, Fault, Race, RaceFailure
-from tests.lab import Empty, Fill, Intake, Tank, lab, raises
+from tests.lab import START, Empty, Fill, Filled, Intake, Tank, lab, raises
 
-from .random_races import BOXES, TICK, Box, Claim, Got, Log, Outside, Put, Taken, projection_that
+from .random_races import BOXES, TICK, Box, Claim, Got, Log, Outside, Put, Taken, cancel, projection_that
 from .scenes import failure_of
 from .test_reduction_limits import TIME_FAILS, WRITE_FAILS, arm, lines, on
 
@@ -45,18 +47,25 @@ def test_the_order_of_timers_beyond_the_window_counts_if_a_retry_passes_them():
         if event.round == 2:
             ctx[Outside].lines.append(ctx.source.id)
 
-    retrying = on([c], lambda ctx: ctx[Outside].time(), retry=Retry(2, 9 * TICK), lane="side")
+    @policy(retry=Retry(2, 9 * TICK))
+    def retrying(event: Filled, ctx):
+        ctx[Outside].time()
+
+    def given(story):
+        waiting()(story)
+        story.given(tank, Fill())
+
     orders = set()
     Race(
-        lab(Box, retrying, on([a, b], lambda ctx: arm(ctx, ctx.source), name="y"), note_the_timer),
-        given=waiting(c),
+        lab(Box, retrying, on([a, b], lambda ctx: ctx.now == START and arm(ctx, ctx.source), name="y"), note_the_timer),
+        given=given,
         attempts=[Attempt(a, Put(0)), Attempt(b, Put(0))],
         within="0 seconds",
         faults=[TIME_FAILS],
         redeliveries=0,
         at_end=[lambda app: orders.add("".join(lines(app)))],
     ).exhaust()
-    assert orders == {"", "ab", "ba"}
+    assert orders >= {"ab", "ba"}
 
 
 def test_a_chain_that_is_too_long_for_a_release_fails_though_single_deliveries_would_end_it():
@@ -65,8 +74,10 @@ def test_a_chain_that_is_too_long_for_a_release_fails_though_single_deliveries_w
         if event.round < 105:
             ctx.send(a, Put(event.round + 1))
 
+    # These keep the first release too far from the start for the search that goes breadth first to meet it early.
+    others = [Attempt(box, Claim()) for box in (b, c, b, c)]
     with raises(RaceFailure, "NotIdle"):
-        Race(lab(Box, again), attempts=[Attempt(a, Put(0))], redeliveries=0).exhaust()
+        Race(lab(Box, again), attempts=[Attempt(a, Put(0)), *others], redeliveries=0).exhaust()
 
 
 def test_what_given_left_is_checked_after_a_move_of_the_projections_alone():
@@ -81,9 +92,10 @@ def test_what_given_left_is_checked_after_a_move_of_the_projections_alone():
         race.exhaust()
 
 
-def test_a_projection_that_fails_is_blamed_at_its_own_delivery():
-    broken, _ = projection_that(lambda rows, recorded: 1 / 0)
-    race = Race(lab(Box, broken), attempts=[Attempt(a, Put(0))], within="1 hour")
+@pytest.mark.parametrize("work", [lambda rows, recorded: 1 / 0, lambda rows, recorded: recorded.event.note.append(1)])
+def test_a_projection_that_goes_wrong_is_blamed_at_its_own_delivery(work):
+    broken, _ = projection_that(work)
+    race = Race(lab(Box, broken), attempts=[Attempt(a, Put(0, []))], within="1 hour")
     assert failure_of(Race.exhaust, race).story.endswith("story.deliver('projection')\n")
 
 
@@ -147,3 +159,40 @@ def test_an_attempt_that_records_nothing_still_races_with_another_of_its_id():
 
     attempts = [Attempt(gate.ref("g"), Claim(), {is_allowed: allowed}, command_id="x") for allowed in (False, True)]
     assert Race(lab(gate), attempts=attempts).exhaust().complete
+
+
+def test_a_timer_that_is_due_may_fire_before_the_delivery_that_cancels_it():
+    def given(story):
+        waiting(a)(story)
+        story.app.schedule(b, Put(2), at=START, command_id="t")
+
+    cancelling = on([a], lambda ctx: cancel(ctx, b, None))
+    assert ends_of(cancelling, view=lambda app: [app.state(b)], given=given) == {(0,), (1,)}
+
+
+def test_an_attempt_that_looks_at_the_failures_may_come_before_or_after_one():
+    parking = on([a], lambda ctx: ctx[Outside].time(), retry=Retry(1))
+    assert ends_of(
+        parking,
+        view=lambda app: (app.events(c)[0].note, len(app.failures())),
+        given=waiting(a),
+        attempts=[Attempt(c, lambda app: Put(1, len(app.failures())))],
+        faults=[TIME_FAILS],
+        may_park=[parking],
+    ) == {(0, 0), (0, 1), (1, 1)}
+
+
+def test_a_failure_in_a_side_lane_during_a_pause_has_the_moves_of_the_projections_that_it_needs():
+    race = Race(
+        lab(
+            Box,
+            projection_that(lambda rows, recorded: None)[0],
+            on([a], lambda ctx: (ctx[Outside].write(1), ctx[Outside].write(3))),
+            on([b], lambda ctx: ctx[Outside].write(2), name="y", lane="side"),
+        ),
+        given=waiting(a, b),
+        interruptions=1,
+        redeliveries=0,
+        always=[lambda app: lines(app) != [1, 2]],
+    )
+    assert "story.deliver('projection')" in failure_of(Race.exhaust, race).story

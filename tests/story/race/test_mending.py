@@ -24,6 +24,10 @@ def with_books(story):
     story.provide(Bills, Books())
 
 
+def with_a_lost_reply(story):
+    story.provide(Bills, Books()).inject(LOST)
+
+
 def at_most_one_bill(app):
     return len(app.services[Bills].bills) <= 1
 
@@ -64,6 +68,7 @@ def hides_the_cause(ctx):
     ("bug", "mended", "options"),
     [
         (bills_again, lets_it_escape, {"faults": [LOST], "always": [at_most_one_bill]}),
+        (bills_again, lets_it_escape, {"given": with_a_lost_reply, "always": [at_most_one_bill]}),
         (has_fresh_keys, catches_it, {"faults": [LOST], "at_end": [at_most_one_bill]}),
         (hides_the_cause, lets_it_escape, {"faults": [DOWN]}),
         (lets_it_escape, lambda ctx: (catches_it if ctx.last_attempt else lets_it_escape)(ctx), {"faults": [DOWN] * 2}),
@@ -76,7 +81,7 @@ def hides_the_cause(ctx):
 )
 def test_it_does_not_matter_whether_the_mended_handler_lets_the_fault_escape(search, bug, mended, options):
     Billing = reacting(bug, retry=TWICE)
-    race = Race(Billing, given=with_books, attempts=[Attempt(a, Fill())], redeliveries=0, **options)
+    race = Race(Billing, attempts=[Attempt(a, Fill())], redeliveries=0, **{"given": with_books, **options})
     story = (
         failure_of(search, race).story.replace("Story(Lab_,", "Story(Billing,").replace("Story(Lab,", "Story(Billing,")
     )

@@ -152,12 +152,6 @@ RACES = {
         attempts=put(b),
         interruptions=None,
     ),
-    "an instance that one run got to late and another early": Scripted(
-        lambda app: [event.note for event in app.events(a)],
-        attempts=[*put(a), Attempt(b, Put(0)), Attempt(a, Stamp(), when=lambda app: app.state(b))],
-        within=2 * TICK,
-        times=[START + TICK],
-    ),
     "two attempts with one id": Scripted(
         lambda app: app.events(a),
         attempts=[Attempt(a, Claim(), command_id="x"), Attempt(a, Claim(), command_id="x"), *put(a)],

@@ -114,7 +114,5 @@ class Proof:
         if after is None:
             self.finds.note_end(marks | edge.marks, path)
             return edge.footprint, None
-        if after == state:  # The work would never be done, and so no release would be made.
-            raise NoProof
         child = self.seen.covering(after) or self._visit(after, path, marks | edge.marks, depth + 1)
         return edge.footprint, None if child is own else child

@@ -98,7 +98,9 @@ class Excuses:
                 step.outcome = "failed"
                 raise _parked(run, parking)
         # Also where the handler caught the fault, since the mended one may not.
-        if failures or parkings or run.moves[-1].strikes or _has_more_waiting(run):
+        boundary = run.runner.stage.boundary
+        was_struck = boundary is not None and any(use.struck for use in boundary.injections.uses)
+        if failures or parkings or was_struck or _has_more_waiting(run):
             run.tell("excuse", *sorted(run.plan.may_park))
 
     def _is_excused(self, run: FailedRun, failed: Failed) -> bool:
@@ -120,6 +122,8 @@ def _parked(run: FailedRun, parking: SetAside) -> Broken:
 
 def _has_more_waiting(run: FailedRun) -> bool:
     """Whether the number of deliveries behind parked ones is no longer the one that was claimed."""
+    if not run.plan.may_park:
+        return False
     stage = run.runner.stage
     parked = [failure for failure in stage.harness.failures() if failure.status == "parked"]
     return sum(failure.waiting for failure in parked) != stage.ledger.claims.waiting

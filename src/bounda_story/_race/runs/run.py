@@ -232,7 +232,7 @@ class Run:
             self._guarded(self._step, move)
         step = self.stage.steps[-1]
         self._note_marks(self.moves[-1], step)
-        if self.moves[-1].strikes or self.plan.may_park or any(type(fact) in _TROUBLE for fact in step.facts):
+        if self.has_faults or self.plan.may_park or any(type(fact) in _TROUBLE for fact in step.facts):
             self._excuses.claim(self, step)
         self._check_window()
 
