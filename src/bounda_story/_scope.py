@@ -34,6 +34,8 @@ class Verdict:
     search: str
     runs: int = 0
     complete: bool = False
+    # What a green search did not go beyond, in words.
+    bounds: str = ""
     reached: dict[str, int] = field(default_factory=dict)
     problem: list[str] = field(default_factory=list)
     story: Any = None
@@ -119,6 +121,10 @@ class Scope:
 
     def race_finished(self, verdict: Verdict) -> None:
         pass
+
+    def at_the_end(self, key: object, check: Unfinished) -> Unfinished:
+        """Have this check end with the test. If one was given this key before, that one stands, and is returned."""
+        return check
 
     def close_later(self, close: Callable[[], None]) -> None:
         """Keep a finished story's store open for now, since the test may still look at `story.app`."""

@@ -62,6 +62,8 @@ class Environment:
         self.dispatch_refused: str | None = None
         # Whether a cursor may be put back before events that it has had, as by a story's `redeliver`.
         self.may_redeliver = False
+        # Whether an event may be older than the one before it. A search uses one store for runs at different times.
+        self.may_go_back_in_time = False
         # If set, it takes the place of each new event's random salt, so that a test's keys are the same in every run.
         self.fixed_salt: str | None = None
         # Kept for the app's life, so that it also holds in a thread that the module starts. A store in memory shares

@@ -127,6 +127,7 @@ class ItemScope(EndingScope):
         self.item = item
         self.test_id = item.nodeid
         self.verdicts: list[Verdict] = []
+        self._last_checks: dict[object, Unfinished] = {}
 
     # Most tests make no story, so nothing is looked up until one does.
     @cached_property
@@ -183,10 +184,17 @@ class ItemScope(EndingScope):
     def race_finished(self, verdict: Verdict) -> None:
         self.verdicts.append(verdict)
 
+    def at_the_end(self, key: object, check: Unfinished) -> Unfinished:
+        check = self._last_checks.setdefault(key, check)
+        self.unfinished[check] = None
+        return check
+
     def end(self, error: BaseException | None) -> None:
         # Hypothesis may drop an example between the building of a race and its run.
         if self._a_race_ran_in_an_example:
-            self.unfinished = {thing: None for thing in self.unfinished if _is_story(thing)}
+            checks = self._last_checks.values()
+            self.unfinished = {thing: None for thing in self.unfinished if _is_story(thing) or thing in checks}
+        self._last_checks.clear()
         super().end(error)
         if error is None and self.lasting_failure is not None:
             raise self.lasting_failure

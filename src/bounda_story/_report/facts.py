@@ -65,6 +65,7 @@ class RaceFacts(Entry):
     search: str
     runs: int
     complete: bool
+    bounds: str
     reached: dict[str, int]
     story: str
 
@@ -138,10 +139,13 @@ def race_facts(base: Entry, verdicts: Sequence[Verdict]) -> list[RaceFacts]:
     """An entry for each search. Those that Hypothesis repeats in a test, on one domain, count as one."""
     races: dict[object, RaceFacts] = {}
     for index, verdict in enumerate(verdicts):
-        new = RaceFacts(**base, search=verdict.search, runs=0, complete=verdict.complete, reached={}, story="")
+        new = RaceFacts(
+            **base, search=verdict.search, runs=0, complete=verdict.complete, bounds="", reached={}, story=""
+        )
         race = races.setdefault((verdict.search, verdict.domain) if verdict.in_an_example else index, new)
         race["domain"] = printable(verdict.domain)
         race["runs"] += verdict.runs
+        race["bounds"] = printable(verdict.bounds)
         counts = race["reached"]
         race["reached"] = {n: counts.get(n, 0) + verdict.reached.get(n, 0) for n in sorted({*counts, *verdict.reached})}
         if verdict.problem:

@@ -84,4 +84,5 @@ def verdict(race: RaceFacts) -> str:
         return "never run"
     if race["message"]:
         return f"{race['search']}: {race['message'][0]}"
-    return f"{race['search']}: " + (f"every order holds ({runs})" if race["complete"] else f"no failure in {runs}")
+    bounds = f", with {race['bounds']}" if race["bounds"] else ""
+    return f"{race['search']}: no failure in {runs}{bounds}"

@@ -80,6 +80,10 @@ class Stage:
         else:
             raise TypeError(f"provide takes a ContextKey or a Service, not {key!r}.")
 
+    def context(self) -> ContextValues:
+        """What was provided for the commands of this story."""
+        return self._context
+
     def given(self, ref: Ref, messages: Sequence[Command | Event | Stored]) -> None:
         if not messages:
             raise Problem("given needs an event or a command after the ref")

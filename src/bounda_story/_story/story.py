@@ -14,7 +14,7 @@ from bounda_story._story.outside import steps as outside
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
-from bounda_story._story.steps import checks, holding, operating
+from bounda_story._story.steps import checks, excusing, holding, operating
 from bounda_story._story.steps.operating import Named
 from bounda_story._story.steps.stored import Stored
 from bounda_story._story.words import wording
@@ -141,6 +141,11 @@ class Story:
     def parked(self, *handlers: Named, waiting: int = 0) -> Self:
         """Exactly these have parked deliveries, one mention for each, and this many deliveries wait behind those."""
         self._runner.step("parked", PASSIVE, wording.parked, operating.parked, handlers, waiting)
+        return self
+
+    def excuse(self, *may_park: Named) -> Self:
+        """Claim what injected faults made fail in the last step that acted, if anything, and what these have parked."""
+        self._runner.step("excuse", PASSIVE, excusing.wording, excusing.excuse, may_park)
         return self
 
     def retry(self, handler: Named | Projection[Any]) -> Self:

@@ -66,7 +66,8 @@ def test_a_search_that_passed_is_not_failed_by_another_in_its_test(project, show
     """)
     page = show()
     assert page.locator("#failures summary").inner_text().split() == ["✗", "Both", "explore,", "test_it.py:4"]
-    assert " ".join(page.locator("#races summary").inner_text().split()) == "✓ Both exhaust: every order holds (1 run)"
+    passed = " ".join(page.locator("#races summary").inner_text().split())
+    assert passed.startswith("✓ Both exhaust: no failure in 1 run, with 1 attempt, no window")
 
 
 def test_a_scenario_is_told_in_the_words_of_its_feature_file(tanks, show):

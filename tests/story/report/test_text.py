@@ -21,7 +21,7 @@ def test_the_terminal_tells_stories_races_and_what_is_missed(suite):
             "      at test_it.py:7",
             "  - Later",
             "      not yet",
-            "  ✓ A sound race  (exhaust: every order holds (1 run))",
+            "  ✓ A sound race  (exhaust: no failure in 1 run, with * and at most 1 crash, 0 faults and 1 pause *)",
             "  ✗ A broken race  (exhaust: stays_dry returned False after a move)",
             "Lab: 37.5% (3 of 8 outcomes)",
             "  missed  Fill -> Overflow",

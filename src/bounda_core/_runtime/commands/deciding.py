@@ -165,7 +165,8 @@ class Commands:
         loaded = self._states.load(write.ref, write.replayed)
         write.version = loaded.version
         now = environment.clock.now()
-        if loaded.at is not None and now < loaded.at:  # This clock was set back, or is behind another machine's.
+        # This clock may have been set back, or be behind another machine's.
+        if loaded.at is not None and now < loaded.at and not environment.may_go_back_in_time:
             now = loaded.at
         arguments = loaded.lend(), detached(command)
         if decider.takes_context:

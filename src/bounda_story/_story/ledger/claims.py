@@ -1,6 +1,6 @@
 """The failures and parkings of a story's handlers, each of which a step must claim."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from bounda_core._model.timer import Timer
 from bounda_core._testing.facts import Failed, SetAside
@@ -60,10 +60,16 @@ class Claims:
         if not candidates:
             return False
         identity = min(candidates, key=lambda found: (found not in self._unclaimed, found[1] is not expected))
+        self.claim(identity, expected)
+        return True
+
+    def claim(self, identity: Identity, expected: type[BaseException]) -> None:
         self._unclaimed.pop(identity, None)
         self._claimable.pop(identity, None)
         self._made[identity[0]] = (*self._made.get(identity[0], ()), expected)
-        return True
+
+    def excuse_parkings(self, names: Container[str]) -> None:
+        self._parkings = [(parking, step) for parking, step in self._parkings if parking.by.handler.name not in names]
 
     def claim_parkings(self, waiting: int) -> None:
         self._parkings.clear()

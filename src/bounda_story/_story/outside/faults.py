@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from attrs import field, frozen
 
 from bounda_core import Service
-from bounda_core._testing.interceptors import Call, Interceptor, Proceed, Raised
+from bounda_core._testing.interceptors import Call, GetState, Interceptor, Proceed, Raised, RunQuery
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
 from bounda_story._story.outside.boundary import NUMBERED, CallService, RunRecord, Runs
@@ -73,6 +73,8 @@ class Use(NamedTuple):
     service: Service[Any] | None
     method: str
     struck: bool
+    # Whether it is a `ctx.state` or a `ctx.query`.
+    is_read: bool = False
 
 
 class Injections(Interceptor):
@@ -98,7 +100,7 @@ class Injections(Interceptor):
         if run is None or not isinstance(call, NUMBERED):
             return await proceed(call)
         if not isinstance(call, CallService):
-            self.uses += [] if run.is_repeat else [Use(None, "", False)]
+            self.uses += [] if run.is_repeat else [Use(None, "", False, isinstance(call, GetState | RunQuery))]
             return await proceed(call)
         fault = self._fault_for(run, call)
         if fault is None:

@@ -21,7 +21,7 @@ __tracebackhide__ = True
 Named = Policy | ProcessManager[Any] | str
 
 
-def _name(stage: Stage, step: str, handler: object, others: Sequence[str] = ()) -> str:
+def name_of_handler(stage: Stage, step: str, handler: object, others: Sequence[str] = ()) -> str:
     wiring = stage.harness.wiring
     if not isinstance(handler, Policy | ProcessManager | Projection | str):
         raise Problem(f"{step} takes a policy or a process manager, or its name, not {show(handler)}")
@@ -33,28 +33,28 @@ def _name(stage: Stage, step: str, handler: object, others: Sequence[str] = ()) 
     return name
 
 
-def _name_in(failure: StoredFailure) -> str:
+def name_in(failure: StoredFailure) -> str:
     return failure.by.command_id if isinstance(failure.by, Timer) else failure.by.handler.name
 
 
 def parked(stage: Stage, handlers: Sequence[object], waiting: int) -> None:
     if isinstance(waiting, bool) or not isinstance(waiting, int) or waiting < 0:
         raise Problem(f"waiting= is a number of deliveries, not {show(waiting)}")
-    expected = Counter(_name(stage, "parked", handler) for handler in handlers)
+    expected = Counter(name_of_handler(stage, "parked", handler) for handler in handlers)
     failures = stage.harness.failures()
     found = [failure for failure in failures if failure.status == "parked"]
-    actual = Counter(map(_name_in, found))
+    actual = Counter(map(name_in, found))
     if expected != actual:
         missing = expected - actual
         unexpected = actual - expected
-        hints = [describe_stored(t) for t in failures if t.status != "parked" and _name_in(t) in missing]
+        hints = [describe_stored(t) for t in failures if t.status != "parked" and name_in(t) in missing]
         ruled = {handler.name for handler in stage.harness.wiring.subscriptions if handler.retry}
         hints += [f"{name} has no retry=, so it blocks and is never parked" for name in missing if name not in ruled]
         raise Problem(
             "other deliveries are parked than expected" if actual else "nothing is parked",
             [
                 *(f"missing:    a parked delivery of {name}" for name in missing.elements()),
-                *(f"parked:     {describe_stored(failure)}" for failure in found if _name_in(failure) in unexpected),
+                *(f"parked:     {describe_stored(failure)}" for failure in found if name_in(failure) in unexpected),
             ],
             [*hints[:3], *[HELD] * stage.held, *["name a handler once for each"] * bool(unexpected.keys() & expected)],
         )
@@ -80,8 +80,8 @@ def skip(stage: Stage, handler: object) -> None:
 def _oldest(stage: Stage, step: str, handler: object) -> StoredFailure:
     failures = stage.harness.failures()
     tables = stage.harness.wiring.tables
-    name = _name(stage, step, handler, [*(table.projection for table in tables), *map(_name_in, failures)])
+    name = name_of_handler(stage, step, handler, [*(table.projection for table in tables), *map(name_in, failures)])
     for failure in failures:
-        if _name_in(failure) == name:
+        if name_in(failure) == name:
             return failure
     raise Problem(f"{name} has no failure to {step}", [*map(describe_stored, failures)] or ["nothing is failing"])
