@@ -56,7 +56,7 @@ class Tally:
     def tick(self) -> None:
         if self._show and time.monotonic() >= self._next_line:
             states = f", {self.states:,} states" if self.states else ""
-            self._show(f" racing: {self.runs:,} runs{states}")
+            self._show(f" racing: {count_runs(self.runs)}{states}")
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
             self._shown = True
 
@@ -69,3 +69,7 @@ def show_on_stderr() -> Callable[[str], None] | None:
     if sys.stderr is None or not sys.stderr.isatty():
         return None
     return lambda text: print(progress_text(text), end="", file=sys.stderr, flush=True)
+
+
+def count_runs(runs: int) -> str:
+    return "1 run" if runs == 1 else f"{runs:,} runs"

@@ -7,7 +7,7 @@ from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._race.marks import Answered, Struck
 from bounda_story._race.plan import Attempt, Plan
-from bounda_story._race.tally import Tally
+from bounda_story._race.tally import Tally, count_runs
 from bounda_story._story.failure import Problem
 from bounda_story._story.outside.faults import describe_fault, kind_of
 from bounda_story._story.words.display import show
@@ -30,7 +30,7 @@ def _check_sent(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
         if not _answers(tally, index):
             raise Problem(
                 f"no run sent {_describe(attempt)}",
-                [f"its condition, {name_of(attempt.when)}, was never true in {tally.runs} runs"],
+                [f"its condition, {name_of(attempt.when)}, was never true in {count_runs(tally.runs)}"],
                 ["add the attempt that makes it true, or widen within=", *if_rare],
             )
 
@@ -40,7 +40,7 @@ def _check_struck(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
     if idle := [fault for fault in plan.faults if kind_of(fault) not in struck]:
         raise Problem(
             f"a fault struck in no run: {describe_fault(idle[0])}",
-            [f"in {tally.runs} runs, no handler called {idle[0].service.name}.{idle[0].method}"],
+            [f"in {count_runs(tally.runs)}, no handler called {idle[0].service.name}.{idle[0].method}"],
             ["add the attempt that leads to the call, or widen within=; calls in given do not count", *if_rare],
         )
 
@@ -54,7 +54,7 @@ def check_reached(domain: Domain, reaches: Iterable[type], tally: Tally, if_rare
             if_rare = []
         raise Problem(
             f"no run reached {', '.join(cls.__name__ for cls in missing)}",
-            [f"{tally.runs} runs reached: {', '.join(reached) or 'nothing'}"],
+            [f"{count_runs(tally.runs)} reached: {', '.join(reached) or 'nothing'}"],
             [*remedies, *if_rare],
         )
 

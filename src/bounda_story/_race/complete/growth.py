@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from bounda_story._race.complete.states import Space, State
 from bounda_story._race.complete.worlds import PARTS
+from bounda_story._race.tally import count_runs
 from bounda_story._story.failure import Problem
 
 _LEAST_FACTOR = 1.2
@@ -29,7 +30,7 @@ class _Cause(NamedTuple):
 def cut_short(space: Space, max_states: int, states: list[State], runs: int) -> Problem:
     causes = sorted(_causes(space, set(states)), reverse=True)
     causes = [cause for cause in causes if cause.factor >= _LEAST_FACTOR][:_MOST_CAUSES]
-    details = [f"{runs} runs had finished, none with a failure"]
+    details = [f"{count_runs(runs)} had finished, none with a failure"]
     if causes:
         details.append("what multiplied the states so far, and what to cut:")
         details += [f"  x{cause.factor:.1f}  {cause.what}: {cause.remedy}" for cause in causes]
