@@ -235,7 +235,7 @@ def test_stories_run_each_in_a_schema_that_is_dropped(project, sql, postgres_url
         """
         def test_passing(story): story.given(a, Fill()).advance("1h").then(a, Emptied(1)).query(intake, 1, "a")
         def test_failing(story): story.when(a, Fill()).then(a, Filled(2))
-        def test_unstorable(story): story.given(a, Fill(1.5))
+        def test_unstorable(story): story.provide(Operator, "x" * 2_000_000).given(a, Inspect())
         """
     )
     result = project.runpytest_subprocess(f"--bounda-store={postgres_url}", "--bounda-chaos")
