@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 import bounda_story
+from bounda_story._gherkin.finding import FeatureFiles
 from bounda_story._pytest import hookspecs, ini, options
-from bounda_story._pytest.feature_files import FeatureFiles
 from bounda_story._pytest.progress import open_progress
 from bounda_story._pytest.scopes import ItemScope, RunScope, SharedFixtureScope, story_number
 from bounda_story._pytest.unrun import UnrunRaces
