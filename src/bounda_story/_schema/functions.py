@@ -123,7 +123,14 @@ class _Outliner:
         body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
         if not isinstance(node, ast.Lambda) and ast.get_docstring(node) is not None:
             body = body[1:]
-        named = dict(_named_in(node, function, owner))
+        named = dict(_named_in(node, function, owner, self._is_the_users))
+        # `Cents(n).amount()` reaches a method through an instance that has no name.
+        used = {part.attr for it in body for part in ast.walk(it) if isinstance(part, ast.Attribute)}
+        for name, cls in [*named.items()]:
+            for attribute in used if isinstance(cls, type) and self._is_the_users(cls) else ():
+                held = inspect.getattr_static(cls, attribute, None)
+                if isinstance(method := held.fget if isinstance(held, property) else held, FunctionType):
+                    named.setdefault(f"{name}.{attribute}", method)
         defaults = [function.__defaults__, function.__kwdefaults__]
         return [_tree(node.args), _tree(body), self._inside(function, [named, defaults])]
 
@@ -155,7 +162,9 @@ def _holds(node: ast.expr, span: Any) -> bool:
     return (node.lineno, node.col_offset) <= (line, column) and (last, stop) <= (node.end_lineno, node.end_col_offset)
 
 
-def _named_in(node: ast.FunctionDef | ast.Lambda, function: FunctionType, owner: object) -> Iterator[tuple[str, Any]]:
+def _named_in(
+    node: ast.FunctionDef | ast.Lambda, function: FunctionType, owner: object, is_the_users: Callable[[type], bool]
+) -> Iterator[tuple[str, Any]]:
     """The values of the globals and the closure's variables that it names, and of `cls.name` and `module.name`."""
     code = function.__code__
     local = {*code.co_varnames, *code.co_cellvars}
@@ -175,7 +184,7 @@ def _named_in(node: ast.FunctionDef | ast.Lambda, function: FunctionType, owner:
             yield part.id, known[part.id]
         elif isinstance(part, ast.Attribute) and isinstance(part.value, ast.Name) and part.value.id in known:
             holder = known[part.value.id]
-            if holder is owner or isinstance(holder, type) or inspect.ismodule(holder):
+            if holder is owner or isinstance(holder, type) or inspect.ismodule(holder) or is_the_users(type(holder)):
                 yield ast.unparse(part), getattr(holder, part.attr, None)
 
 

@@ -25,6 +25,7 @@ from bounda_story._story.shared_state import (
     is_users_class,
     is_users_function,
     may_keep_state,
+    methods_of_enum,
 )
 
 _STATELESS = (Enum, tzinfo, Aggregate, ContextKey, Service, Domain)
@@ -105,7 +106,7 @@ class Fingerprinter:
         if cls in SCALARS or issubclass(cls, date):
             return cls, repr(value)
         if cls is tuple or (issubclass(cls, tuple) and not cls.__dictoffset__):
-            return cls, *map(self._take, value)
+            return self._take(cls) if self._shared and cls is not tuple else cls, *map(self._take, value)
         if (names := frozen_fields(cls)) is not None and not self._closures:
             return cls, _fields_set(value), *map(self._take, map(getattr, repeat(value), names))
         if issubclass(cls, self._stop_at):
@@ -113,6 +114,8 @@ class Fingerprinter:
         if self._shared and cls is types.ModuleType and may_keep_state(value.__name__):
             self._follow(globals_of(value))
             return "module", value.__name__
+        if self._shared and isinstance(value, Enum):
+            return cls.__name__, value, *map(self._take, methods_of_enum(cls))
         if isinstance(value, _STATELESS) or _is_global(value):
             return cls.__name__, value if isinstance(value, Hashable) else repr(value)
         if cls is _LOCK:

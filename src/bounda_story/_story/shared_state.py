@@ -74,6 +74,14 @@ def class_attributes(cls: type) -> dict[str, object]:
     return found
 
 
+@functools.lru_cache(maxsize=4096)
+def methods_of_enum(cls: type) -> tuple[object, ...]:
+    """Its members are constants, but a method that the user wrote may name a global."""
+    held = [value for base in cls.__mro__ if may_keep_state(base.__module__) for value in vars(base).values()]
+    functions = [value.fget if type(value) is property else getattr(value, "__func__", value) for value in held]
+    return tuple(it for it in functions if type(it) is types.FunctionType and is_users_function(it))
+
+
 def globals_named_by(function: types.FunctionType) -> list[Global] | None:
     """None if it may use one that cannot be told from its code."""
     names = _names_in(function.__code__)

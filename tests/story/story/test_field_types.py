@@ -53,6 +53,7 @@ def holding(annotation, value, **options):
     ("annotation", "value", "says"),
     [
         (Decimal, 19.5, ".it: a float, not Decimal"),
+        (float, 2**53 + 1, ".it: an int that is too large to be exact as a float, not float"),
         (str, None, ".it: None, not str"),
         (int | None, "1", ".it: a str, not int | None"),
         (NewType("Id", str), 1, ".it: an int, not str"),
@@ -81,6 +82,7 @@ def test_what_does_not_conform(annotation, value, says):
     ("annotation", "value"),
     [
         (float, 1),
+        (complex, 1.0),
         (Decimal, 0),
         (Any, Opaque()),
         (Opaque, Opaque()),

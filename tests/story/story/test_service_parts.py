@@ -283,3 +283,27 @@ def test_a_race_finds_the_double_charge_of_a_lost_reply_on_a_part(name):
     with pytest.raises(RaceFailure) as raised:
         race.exhaust()
     assert name in raised.value.story
+
+
+@attrs.frozen
+class FrozenCharges:
+    api_key: str = "test"
+
+    def create(self, cents: int) -> None:
+        pass
+
+
+class FrozenClient:
+    charges = FrozenCharges()
+
+
+def test_calls_on_a_part_that_is_a_frozen_record_are_seen():
+    Payments = Service("Payments", FrozenClient)
+    charging = reacting(lambda ctx: ctx[Payments].charges.create(1))
+
+    def fill(story):
+        return story.stub(Payments, FrozenClient()).when(a, Fill()).then(a, Filled())
+
+    assert "got calls, and none was expected" in heading_of(lambda story: fill(story).called(Payments), charging)[0]
+    with Story(charging) as story:
+        fill(story).called(Payments, call.charges.create(1))

@@ -29,6 +29,7 @@ from bounda_core._model.values.shapes import shape_in
 
 # Every store reads a whole number back as an equal value of these, and `sum` of nothing is one.
 _TAKE_AN_INT = (float, complex, Decimal)
+_LARGEST_EXACT_INT = 2**53
 _ABSENT = object()
 
 
@@ -128,13 +129,15 @@ def _check_of(annotation: Any) -> Check:
 
 
 def _plain(cls: type) -> Check:
-    classes = (cls, int) if cls in _TAKE_AN_INT else cls
+    classes = (cls, int, float) if cls is complex else (cls, int) if cls in _TAKE_AN_INT else cls
     isinstance(None, classes)  # Some classes refuse the question.
 
     def check(value: Any) -> Mismatch | None:
         # A datetime is a date only by inheritance: the two are never equal, and cannot be ordered.
         if not isinstance(value, classes) or (cls is date and isinstance(value, datetime)):
             return _wrong(value, cls)
+        if cls is float and isinstance(value, int) and abs(value) > _LARGEST_EXACT_INT:
+            return Mismatch("", "an int that is too large to be exact as a float", cls)
         return None
 
     return check

@@ -6,13 +6,14 @@ from functools import lru_cache
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from bounda_core._model.values.copies import SCALARS, frozen_fields
+from bounda_core._model.values.copies import SCALARS, frozen_fields, is_immutable
 from bounda_core._testing.interceptors import Interceptor
 from bounda_story._race.runs.run import Run
 from bounda_story._story.failure import Problem
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.proxies import Proxy
 from bounda_story._story.runner import Runner
+from bounda_story._story.shared_state import methods_of_enum
 from bounda_story._story.story import Story
 
 __tracebackhide__ = True
@@ -27,7 +28,9 @@ def _fingerprinter() -> Fingerprinter:
 def is_plain_data(value: Any) -> bool:
     """Whether it can neither change nor lead to anything that can."""
     cls: Any = type(value)
-    if cls in SCALARS or issubclass(cls, Enum):
+    if issubclass(cls, Enum):
+        return not methods_of_enum(cls)
+    if cls in SCALARS:
         return True
     if cls is tuple or cls is frozenset:
         return all(map(is_plain_data, value))
@@ -45,6 +48,23 @@ def _is_only_code(cls: type) -> bool:
     return not (fingerprinter.opaque or captures) and all(isinstance(held, _CODE) for held in fingerprinter.held())
 
 
+def _live_parts(value: Any) -> list[object]:
+    """What in a value can change, or lead to something that can. Of a frozen record, that may be only its class."""
+    if is_plain_data(value):
+        return []
+    cls: Any = type(value)
+    if cls is tuple:
+        return [part for item in value for part in _live_parts(item)]
+    names = frozen_fields(cls)
+    if names is None or not all(is_immutable(getattr(value, name)) for name in names) or _has_extras(value, names):
+        return [value]
+    return [cls, *[part for name in names for part in _live_parts(getattr(value, name))]]
+
+
+def _has_extras(value: object, names: tuple[str, ...]) -> bool:
+    return bool(getattr(value, "__dict__", {}).keys() - names or getattr(value, "__pydantic_private__", None))
+
+
 def _fakes(run: Run) -> list[tuple[str, object]]:
     """Each with what a message calls it."""
     fakes: list[tuple[str, object]] = []
@@ -54,9 +74,7 @@ def _fakes(run: Run) -> list[tuple[str, object]]:
         fakes.append((f"the service {service.name}", (stub.target, stub.answers)))
     for context in (run.stage.context(), *[attempt.context or {} for attempt in run.plan.attempts]):
         # Plain data is left out, so that a generated id in a context is no difference between runs.
-        fakes += [
-            (f"the context value {key.name}", value) for key, value in context.items() if not is_plain_data(value)
-        ]
+        fakes += [(f"the context value {key.name}", it) for key, value in context.items() for it in _live_parts(value)]
     return fakes
 
 

@@ -24,7 +24,15 @@ from bounda_story._story.outside.methods import (
     no_such_method,
     own_methods,
 )
-from bounda_story._story.outside.parts import SETTINGS, can_be_stubbed, declared_part, dotted_name, has_calls, join
+from bounda_story._story.outside.parts import (
+    SETTINGS,
+    can_be_stubbed,
+    declared_part,
+    dotted_name,
+    has_calls,
+    is_a_part,
+    join,
+)
 
 __tracebackhide__ = True
 
@@ -98,7 +106,8 @@ class Stub:
             return value
         declared = declared_part(self.cls, name)
         is_meant = not isinstance(value, SETTINGS) and (self._has_answers_under(name) or _is_an_interface(declared))
-        if not (is_meant or has_calls(value)):
+        is_returned = not name or name in self.methods
+        if not (is_meant or (has_calls(value) if is_returned else is_a_part(value))):
             return None
         methods = {**own_methods(value), **(methods_of(declared) if declared else {})}
         return self._part(name, declared or value.__class__, value, methods)

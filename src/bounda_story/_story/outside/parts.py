@@ -62,6 +62,15 @@ def has_calls(value: object, levels: int = _MOST_LEVELS) -> bool:
     return levels > 0 and any(has_calls(it, levels - 1) for name, it in attributes.items() if name[0] != "_")
 
 
+def is_a_part(value: object) -> bool:
+    """For what an attribute holds. A client's parts are often frozen records, though what it returns is mostly data."""
+    cls: Any = type(value)
+    is_record = field_names(cls) is not None and not isinstance(value, (*_PLAIN, tuple))
+    if is_record and not any(hasattr(cls, name) for name in ("__add__", "__mul__")) and _has_methods(cls):
+        return True
+    return has_calls(value)
+
+
 def _is_a_value(value: object) -> bool:
     """An amount of money or an address has methods too, but stays what it is."""
     cls: Any = type(value)

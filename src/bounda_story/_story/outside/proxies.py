@@ -1,18 +1,28 @@
 """Objects that stand between a handler and what it calls, and that pass for the real thing."""
 
+import copy
 import weakref
 from collections.abc import Callable, Mapping
+from datetime import tzinfo
 from functools import lru_cache, partial
 from typing import Any
+from uuid import UUID
 
 from bounda_story._story.outside.methods import SPECIAL_CALLS, is_async, is_function, is_method_name
-from bounda_story._story.outside.parts import SETTINGS, has_calls, is_data_method, join
+from bounda_story._story.outside.parts import SETTINGS, has_calls, is_a_part, is_data_method, join
 
 # Python looks these up on the class, so `__getattr__` alone would miss them.
 _SPECIAL = (
     *SPECIAL_CALLS,
     *("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__next__", "__aiter__", "__anext__"),
     *("__len__", "__contains__", "__bool__", "__iadd__", "__fspath__", "__truediv__"),
+)
+_ARITHMETIC = "add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"
+# These are no calls of a service, and go straight to the object.
+_OPERATORS = (
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
+    *("__lt__", "__le__", "__gt__", "__ge__", "__neg__", "__abs__", "__round__", "__int__", "__float__", "__index__"),
+    "__format__",
 )
 
 # It gets a call: the method's dotted name, the method, and its arguments.
@@ -55,6 +65,12 @@ class Proxy:
     def __str__(self) -> str:
         return str(self.__target)
 
+    def __copy__(self) -> Any:
+        return copy.copy(self.__target)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self.__target, memo)
+
 
 def proxy(cls: Any, target: object, look_up: Callable[[str], Any], *others: Any) -> Any:
     """It has the special methods of `cls`, and of the `others`."""
@@ -71,13 +87,13 @@ def intercepting(service: Any, intercept: Intercept, read: Read, path: str = "")
 
     So it does for the service's parts and for what its methods return. `path` is the dotted name of such an object.
     """
-    if not path and (type(service) in (tuple, frozenset) or isinstance(service, SETTINGS)):
+    if not path and (type(service) in (tuple, frozenset) or isinstance(service, (*SETTINGS, tzinfo, UUID))):
         return service
 
-    def guard(value: Any, name: str) -> Any:
+    def guard(value: Any, name: str, is_seen: Callable[[object], bool] = has_calls) -> Any:
         if value is service:
             return through
-        return intercepting(value, intercept, read, name) if has_calls(value) else value
+        return intercepting(value, intercept, read, name) if is_seen(value) else value
 
     def look_up(name: str) -> Any:
         found = getattr(service, name)
@@ -103,7 +119,7 @@ def intercepting(service: Any, intercept: Intercept, read: Read, path: str = "")
 
     def attribute(name: str, found: Any) -> Any:
         value = read(service, join(path, name), found)
-        return value if name.startswith("_") else guard(value, join(path, name))
+        return value if name.startswith("_") else guard(value, join(path, name), is_a_part)
 
     through = proxy(service.__class__, service, look_up, type(service))
     return through
@@ -161,9 +177,20 @@ def _proxy_class(*classes: type) -> type[Proxy]:
 
         return method
 
-    names = [name for name in _SPECIAL if any(vars(base).get(name) for cls in classes for base in cls.__mro__)]
-    members: dict[str, Any] = {name: forward(name) for name in names}
+    def operator(name: str) -> Callable[..., Any]:
+        def method(self: Proxy, /, *args: Any) -> Any:
+            found = getattr(behind(self), name, None)
+            return NotImplemented if found is None else found(*map(behind, args))
+
+        return method
+
+    def has(name: str) -> bool:
+        return any(vars(base).get(name) for cls in classes for base in cls.__mro__)
+
+    members: dict[str, Any] = {name: operator(name) for name in _OPERATORS if has(name)}
+    members |= {name: forward(name) for name in _SPECIAL if has(name)}
     # `dataclasses.asdict` and `replace` look for it on the type.
     if fields := getattr(classes[0], "__dataclass_fields__", None):
         members["__dataclass_fields__"] = fields
+        members["__dataclass_params__"] = classes[0].__dataclass_params__  # type: ignore[attr-defined]
     return type(classes[0].__name__, (Proxy,), {"__slots__": (), **members})

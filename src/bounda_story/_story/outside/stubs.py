@@ -14,7 +14,7 @@ from bounda_story._story.outside.answers import Stub as Stub
 from bounda_story._story.outside.boundary import CallService, ReadService, Runs
 from bounda_story._story.outside.calls import StubCall, arguments_of, as_it_is_now, key_used_twice, keys_in
 from bounda_story._story.outside.methods import Method, is_async, no_such_method
-from bounda_story._story.outside.parts import is_data_method, join
+from bounda_story._story.outside.parts import SETTINGS, is_data_method, join
 from bounda_story._story.outside.proxies import entering, guarded_result, intercepting, proxy, without_proxies
 from bounda_story._story.step import Note
 from bounda_story._story.words.effects import who
@@ -44,7 +44,8 @@ class Stubs(Interceptor):
         self.wanted: list[Callable[[Service[Any]], bool]] = []
 
     def want_all(self) -> None:
-        self.wanted.append(lambda service: True)
+        """But for a dict of settings, which has no call worth a pause, and which `json.dumps` must get as it is."""
+        self.wanted.append(lambda service: not _is_settings(self._harness.services().get(service)))
 
     async def perform(self, proceed: Proceed, call: Call) -> Any:
         result = await proceed(call)
@@ -201,6 +202,10 @@ class Stubs(Interceptor):
         again = ", a repeat" if is_repeat else ""
         ledger.remark(Note(by, lambda: f"{who(by)} called {service.name}.{call.spelled()}{again}"))
         return call
+
+
+def _is_settings(value: object) -> bool:
+    return type(value) is dict and bool(value) and all(isinstance(item, SETTINGS) for item in value.values())
 
 
 def line_of_the_user() -> int:
