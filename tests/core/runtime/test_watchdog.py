@@ -8,7 +8,7 @@ import pytest
 from bounda_core import App, policy
 from bounda_core._operator import Operator
 from bounda_core._runtime.dispatch import watchdog, worker
-from tests.core.runtime.support import Gauge, drip, wait_until
+from tests.core.runtime.support import NEVER, Gauge, drip, wait_until
 from tests.lab import HOUR, JAMMED, START, Drip, Empty, Filled, Tank, a, b, lab, raises
 
 
@@ -81,6 +81,16 @@ def test_a_slow_policy_in_a_domain_with_no_projection_keeps_its_pace(boot, caplo
         app.start("5ms")
         wait_until(lambda: len(seen) == 3)
     assert caplog.messages == []
+
+
+def test_a_failing_timer_whose_rest_ends_between_two_looks_is_tried_again_with_no_poll(boot, monkeypatch):
+    monkeypatch.setattr(worker, "_LONGEST_PAUSE", 0.3)
+    monkeypatch.setattr(worker, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)
+    with boot() as app:
+        drip(app, a, JAMMED)
+        app.schedule(a, Empty(), at=START)
+        app.start(NEVER)
+        wait_until(lambda: [failure for failure in app.failures() if failure.attempts >= 4])
 
 
 def test_failing_timers_are_not_read_for_each_command_and_a_new_timer_among_them_fires(boot, monkeypatch):

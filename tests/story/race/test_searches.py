@@ -261,7 +261,7 @@ def test_a_mistake_in_given_comes_through_as_itself(search):
 def test_play_makes_one_run_in_the_users_own_test():
     @given(st.integers(20, 49), st.data())
     def refills_by_less(litres, data):
-        top_up(attempts=[Attempt(a, Fill(litres))], always=[never_refilled], reaches=[Inspected]).play(data)
+        top_up(attempts=[Attempt(a, Fill(litres))], always=[never_refilled]).play(data)
 
     @given(st.data())
     def refills_by_fifty(data):

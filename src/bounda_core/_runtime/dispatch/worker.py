@@ -185,6 +185,7 @@ class _Lane(Sweep):
         # When the first rest ends. It may be too early, never too late.
         self._rested_at = inf
         self._walk: _TimerWalk | None = None
+        self._has_skipped_timers = False
         # If the look at the timers that is under way is one at all of them: when it began, and the highest serial then.
         self._full_walk: tuple[float, int] | None = None
 
@@ -211,6 +212,7 @@ class _Lane(Sweep):
         self._leave_to_a_newer_worker()
         last = (self.mend_layout() if any(strays(environment.wiring, seen.positions)) else seen).last
         self._giving_way.start()
+        self._has_skipped_timers = False
         if self._is_new:
             self._give_loops_another_go()
         self.now = environment.clock.now()
@@ -263,6 +265,8 @@ class _Lane(Sweep):
                 due.append(retry.setback.due)
         waits = [(time - self._environment.clock.now()).total_seconds() for time in due]
         waits.append(self._rested_at - monotonic())
+        if self._walk and self._has_skipped_timers:  # The rest of one of those may have ended.
+            waits.append(self._walk.again_at - monotonic())
         # The floor keeps a clock that stands just short of a deadline from making this a busy loop.
         return max(0.001, min(*waits, threading.TIMEOUT_MAX))
 
@@ -284,6 +288,7 @@ class _Lane(Sweep):
             new = timers.earliest_since(walk.serial) if serial != walk.serial else None
             if new is None or new[:2] > walk.last[:2]:
                 self._walk = walk._replace(serial=serial)
+                self._has_skipped_timers = True
                 return walk.last
         self._full_walk = monotonic(), serial
         return None
@@ -308,9 +313,8 @@ class _Lane(Sweep):
         super()._committed(changes)
         for _, setback, _ in changes.unfinished:
             if setback.status in BLOCKING:
-                before = (
-                    self._resting.get(setback.place) if setback.attempts > 1 or setback.status == "stalled" else None
-                )
+                has_failed_before = setback.attempts > 1 or setback.status == "stalled"
+                before = self._resting.get(setback.place) if has_failed_before else None
                 seconds = _longer(before.seconds if before else 0.0)
                 self._resting[setback.place] = _Rest(seconds, monotonic() + seconds)
                 self._rested_at = min(self._rested_at, monotonic() + seconds)
