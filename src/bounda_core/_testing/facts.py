@@ -1,7 +1,7 @@
 """What the runtime tells a test's observers, and what a send gives back."""
 
 from bounda_core._runtime.commands.deciding import Receipt
-from bounda_core._runtime.commands.repeats import REMEDY, RepeatDiffers
+from bounda_core._runtime.commands.repeats import RepeatDiffers
 from bounda_core._runtime.facts import (
     Armed,
     Cancelled,
@@ -17,7 +17,6 @@ from bounda_core._runtime.facts import (
 from bounda_core._runtime.invocation import Delivery, running
 
 __all__ = [
-    "REMEDY",
     "Armed",
     "Cancelled",
     "Decided",

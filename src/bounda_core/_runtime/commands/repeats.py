@@ -23,8 +23,6 @@ from bounda_core._runtime.invocation import Halt, call_id
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import CallId
 
-REMEDY = "Take the command's values from the event or from ctx.at, or give each call a command_id of its own"
-
 
 class RepeatDiffers(Halt):
     """A reaction ran again, and made another call in the place of one that has taken effect."""

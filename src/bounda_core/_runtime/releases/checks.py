@@ -89,7 +89,7 @@ def _check_reactions(environment: Environment, deploys: Deploys, kind: str, gone
         for name in names
         if kind_and_lane(cursor)[0] == kind and name != NEXT_SUBSCRIBER
     }
-    brought = [name for name in own if name not in cursors and not [*takes_of(name, kind, releases)]]
+    brought = [name for name in own if name not in cursors and deploys.taken_by(name, kind) is None]
     for old in sorted(cursors.keys() - own.keys() - gone) if brought else ():
         for new in brought:
             if own[new].takes in takes_of(old, kind, releases):
@@ -114,9 +114,8 @@ def _traded_in(where: str, old: Any, new: Any) -> Iterator[tuple[str, str, str, 
     if isinstance(old, list) and isinstance(new, list):
         for pair in zip(old, new, strict=False):
             yield from _traded_in(where, *pair)
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return
-    old, new = _unwrapped(old), _unwrapped(new)
+    old = _unwrapped(old)
+    new = _unwrapped(new)
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return
     if isinstance(old.get("version"), int) and old["version"] != new.get("version"):

@@ -127,18 +127,16 @@ def _check_open_instances(environment: Environment, manager: str) -> None:
     unfound = set(open_instances(environment, manager))
     end = events.last()
     while unfound and end:
-        start = after = max(0, end - BATCH)
-        while after < end:
-            for record in events.between(after, end):
-                after = record.position
-                for handler in _handlers(environment, manager, record.name):
-                    try:
-                        keys = _keys(environment, handler, environment.codec.recorded(record))
-                    except StoreError:
-                        keys = None
-                    if keys is None:
-                        return
-                    unfound.difference_update(keys)
+        start = max(0, end - BATCH)
+        for record in events.between(start, end):
+            for handler in _handlers(environment, manager, record.name):
+                try:
+                    keys = _keys(environment, handler, environment.codec.recorded(record))
+                except StoreError:
+                    keys = None
+                if keys is None:
+                    return
+                unfound.difference_update(keys)
         end = start
     if unfound:
         raise _other_keys(environment, manager, f"no stored event the key of {len(unfound)} of its open instances")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from bounda_core import Recorded, Ref, Rejection
 from bounda_core._model.timer import Timer
 from bounda_core._testing.facts import (
-    REMEDY,
     Armed,
     Decided,
     Delivery,
@@ -98,7 +97,8 @@ class Ledger:
         """No step can claim this: in production the delivery would be parked whenever it ran twice."""
         again = "when chaos repeated it" if self.repeating else "when it ran again"
         headline = f"{by.handler.name} made another {error.call} {again}"
-        self.purity.object_to(Problem(headline, error.differences, [REMEDY[0].lower() + REMEDY[1:]]))
+        hint = "take the command's values from the event or from ctx.at, or give each call a command_id of its own"
+        self.purity.object_to(Problem(headline, error.differences, [hint]))
 
     def remark(self, note: Note) -> None:
         if self.step is not None:
