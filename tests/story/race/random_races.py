@@ -1,5 +1,6 @@
 """Seeded random races, whose parts are sometimes independent and sometimes joined by one thin thread."""
 
+from functools import partial
 from random import Random
 
 from attrs import frozen
@@ -233,7 +234,7 @@ def projection_that(work):
 
 
 class RandomRace:
-    """Its checks hand what they see to `look`, with the word "always" or "end", and return what that returns."""
+    """Its checks hand what they see to `look`, with "always", "rest" or "end", and return what that returns."""
 
     def __init__(self, seed):
         self._random = random = Random(seed)
@@ -279,6 +280,10 @@ class RandomRace:
             self._options.update(
                 attempts=self._options["attempts"][:2], redeliveries=0, faults=self._options["faults"][:1]
             )
+        self._at_rest = random.sample([*self._views, *rare], random.choice([0, 0, 1, 2]))
+        # Each is true in few states: those with these numbers of events.
+        counts = [{box: random.randint(0, 2) for box in BOXES[:2]} for _ in range(random.choice([0, 0, 0, 3]))]
+        self._options["reaches"] = [partial(_has_counts, wanted) for wanted in counts]
 
     def _attempt(self, box):
         random = self._random
@@ -305,9 +310,14 @@ class RandomRace:
             return [lambda app: look(when, repr([view(app) for view in views]))] if views else []
 
         checks = {"always": check("always", self._always), "at_end": check("end", self._views)}
+        checks["at_rest"] = check("rest", self._at_rest)
         race = Race(self._domain, given=self._scene, **checks, **self._options)
         race._unrun.started()
         return race
+
+
+def _has_counts(counts, app):
+    return all(app.state(box) == count for box, count in counts.items())
 
 
 def _failures(app):

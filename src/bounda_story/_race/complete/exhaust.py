@@ -3,6 +3,7 @@
 from contextlib import closing, suppress
 from typing import cast
 
+from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._testing.snapshots import Detail
 from bounda_story._race.complete.finds import Finds
 from bounda_story._race.complete.graph import Graph, Looked
@@ -13,6 +14,7 @@ from bounda_story._race.complete.states import Failed, Space, moves_of
 from bounda_story._race.complete.watch import Watch
 from bounda_story._race.failure import Broken
 from bounda_story._race.marks import Mark
+from bounda_story._race.moves import deliver
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.fakes import StartCheck
 from bounda_story._race.runs.replay import NOT_THE_SHORTEST, RepeatCheck, allowance, confirm, replay, shrink
@@ -49,7 +51,7 @@ def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
 
 
 class _Refuted(Exception):
-    """The proof has met a failure, which may have left its run in any condition."""
+    """A failure was met that may not be the shortest. It may have left the search's run in any condition."""
 
 
 class _Search:
@@ -79,7 +81,7 @@ class _Search:
             if count > self._max_states:
                 raise NoProof
             if count % _STATES_OF_PROOF_FOR_EACH_OF_SHORTEST == 0:
-                self._advance(shortest)
+                self._advance(space, shortest)
 
         proof = Proof(space, on_state)
         if self.failure is None:
@@ -91,10 +93,8 @@ class _Search:
             except Failed as error:
                 failed = error
             if failed:
-                self.failure = confirm(self._plan, failed.moves, failed.broken)
-                self._effort_to_find = self._effort + space.effort
-                raise _Refuted
-        while self._advance(shortest):
+                raise self._refuted(space, failed)
+        while self._advance(space, shortest):
             self._show(shortest.seen.count, shortest.finds)
             is_too_large = shortest.seen.count > self._max_states
             if self.failure:
@@ -111,15 +111,35 @@ class _Search:
             failure.details.append(NOT_THE_SHORTEST)
         return failure
 
-    def _advance(self, shortest: Shortest) -> bool:
+    def _refuted(self, space: Space, failed: Failed) -> _Refuted:
+        moves = failed.moves
+        if _lacks_projections(space, failed):
+            # A replay leaves out those that have nothing to deliver.
+            moves = [*moves, *[deliver(PROJECTION)] * failed.broken.run.runner.stage.harness.last_position()]
+            self.details.add("rows")
+        self.failure = confirm(self._plan, moves, failed.broken)
+        self._effort_to_find = self._effort + space.effort
+        return _Refuted()
+
+    def _advance(self, space: Space, shortest: Shortest) -> bool:
         try:
             return shortest.advance()
         except Failed as error:
             failed = error
         # Outside the `except`, or the errors of the domain would be chained to ours.
+        if _lacks_projections(space, failed):
+            raise self._refuted(space, failed)
         raise confirm(self._plan, failed.moves, failed.broken)
 
     def _show(self, states: int, finds: Finds) -> None:
         self._tally.states = states
         self._tally.runs = finds.runs
         self._tally.tick()
+
+
+def _lacks_projections(space: Space, failed: Failed) -> bool:
+    """Whether it came to rest only because the projections kept up by themselves. In a real run, that takes moves."""
+    graph = space.graph
+    if not failed.broken.at_rest or failed.moves[-1].verb == "release":
+        return False
+    return bool(graph.wiring.tables) and not graph.projections_move

@@ -6,8 +6,9 @@ answers.
 """
 
 from bisect import bisect
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from bounda_core import Command, Ref
@@ -24,10 +25,11 @@ from bounda_story._race.moves import Move, PossibleMoves
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.effects import facts_since, has_acted
 from bounda_story._race.runs.fakes import StartCheck
-from bounda_story._race.runs.judge import ask, check_always
+from bounda_story._race.runs.judge import ask, check_always, check_at_rest, goals_met
 
 __tracebackhide__ = True
 
+_AT_REST = "at_rest"
 _TICKING = Footprint(ALWAYS | DEADLINES, CLOCK)
 
 
@@ -42,6 +44,8 @@ class Graph:
         self.plan = plan
         self.details = details
         self.marks = Bits()
+        # Whether anything looks at the app after every move.
+        self._is_watched = bool(plan.always or plan.goals)
         self._bits = Bits()
         self._watch = Watch()
         self._keys = Keys(details)
@@ -88,7 +92,7 @@ class Graph:
         options = run.options()
         # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
         # can do is show the checks the first world, which no other move may lead to.
-        if not (self.plan.always and world is next(iter(self._worlds.values()))):
+        if not (self._is_watched and world is next(iter(self._worlds.values()))):
             options = options._replace(crashes=tuple([move for move in options.crashes if move.what != PROJECTION]))
         world.options_by_phase[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(options)
 
@@ -106,6 +110,29 @@ class Graph:
             world.watched |= self._seen_by_checks()
             world.answers[(index, now) if self._watch.clock else index] = answer
         return answer
+
+    def check_rest(self, world: World, now: datetime) -> None:
+        """Make the `at_rest` checks, if nothing waits at this time and they are not known to pass."""
+        if _AT_REST in world.answers or (_AT_REST, now) in world.answers or world.stored.has_backlog:
+            return
+        options = self.options(world, now)
+        if options.work or (options.timer and options.timer <= now):
+            return
+        self._traveller.go_to(world.way, now)
+        self._begin()
+        self._check_caught_up(partial(check_at_rest, self._traveller.run))
+        if self._traveller.services_changed():
+            self._traveller.note_stray_touch(world.way)
+        world.answers[(_AT_REST, now) if self._watch.clock else _AT_REST] = True
+
+    def _check_caught_up(self, check: Callable[[], None]) -> None:
+        """For checks that only look once the projections have caught up, which they have by then in every order."""
+        self._notice()
+        try:
+            check()
+        finally:
+            self._traveller.run.ledger.readings -= {"rows", "lag"}
+            self._notice()
 
     def edge(self, world: World, now: datetime, move: Move) -> Edge:
         if move.verb == "clock" and world.is_quiet:
@@ -154,11 +181,12 @@ class Graph:
         facts = facts_since(run.stage, first_step)
         read, written = self._footprint(facts)
         if move.verb == "release":
-            self._finish(world, now, move)
+            marks |= self._finish(world, now, move)
             return Edge(move, None, marks, uses, Footprint(ALWAYS, 0))
         # About half of all moves leave the store alone: rejected commands, and most crashes.
         stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
         after, changed = self._arrive(world, (now, move), stored, used)
+        marks |= after.goals
         # As a check may, a function that gives a part of an attempt may hold a fake itself.
         is_computed = attempt is not None and not (
             isinstance(attempt.command, Command) and isinstance(attempt.ref, Ref)
@@ -193,16 +221,21 @@ class Graph:
         read = ALWAYS | CLOCK * watch.clock | self._bits.of(watch.read)
         return Footprint(read, deadlines | self._bits.of(watch.written))
 
-    def _finish(self, world: World, now: datetime, move: Move) -> None:
+    def _finish(self, world: World, now: datetime, move: Move) -> int:
+        """Gives the marks of the functions in `reaches` that are true at the end."""
         run = self._traveller.run
         check_always(run)
+        goals = self.marks.of(goals_met(run))
         self._notice()
+        if self.plan.at_rest and run.is_at_rest():
+            check_at_rest(run)
         run.check_at_end()
         # By now every subscriber has caught up, in every order.
         run.ledger.readings -= {"rows", "lag"}
         self._notice()
         if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
             self._traveller.note_touch(world.way, (now, move))
+        return goals
 
     def _arrive(
         self, source: World, timed: tuple[datetime, Move], stored: StoreSummary, used: bool
@@ -225,6 +258,7 @@ class Graph:
         changed = bool(guess and guess.is_quiet)
         watch.read.clear()
         check_always(run)
+        goals = self.marks.of(goals_met(run))
         check_saw_clock = watch.clock
         watch.clock = watch.clock or move_saw_clock
         if traveller.has_services:
@@ -237,7 +271,8 @@ class Graph:
             traveller.note_touch(source.way, timed)
         world = self._world(source, timed, stored, services, touched)
         self._notice()
-        if self.plan.always:
+        if self._is_watched:
+            world.goals = goals
             world.is_quiet |= not (check_saw_clock or changed)
             world.watched |= self._seen_by_checks()
         return world, changed
@@ -257,7 +292,7 @@ class Graph:
                 world = World(way, source.base, stored, services)
             else:
                 world = World(self._traveller.way_here(), stored, stored, services)
-            world.is_quiet = not self.plan.always
+            world.is_quiet = not self._is_watched
             self._worlds[key] = world
             self._note_options(world)
         return world
@@ -285,6 +320,9 @@ class Graph:
             self._settle()
             try:
                 check_always(run)
+                goals_met(run)
+                if run.is_at_rest():
+                    self._check_caught_up(partial(check_at_rest, run))
             except Broken:
                 self._learn({"rows"})
             self._notice()

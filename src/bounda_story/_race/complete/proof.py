@@ -7,6 +7,9 @@ there are none left.
 tried first, in all its orders, followed by everything else. If the two touched nothing in common, each order in which
 something else comes earlier ends as one of those did, and shows the checks nothing new. Otherwise those are tried too.
 With no delivery waiting, an attempt that every run sends can be that work, together with what it leads to.
+
+The first kind of work skips no state of rest, since there is none until it is done. An attempt would: the others may
+all come to rest without it. So with `at_rest` checks, no attempt is taken as the work in hand.
 """
 
 from collections.abc import Callable
@@ -56,6 +59,7 @@ class Proof:
         self._space = space
         self._on_state = on_state
         self._reorders = not _ORDERS & space.graph.details
+        self._attempts_lead = self._reorders and not space.graph.plan.at_rest
         self.finds = Finds()
         self.seen = Seen[Below]()
 
@@ -95,7 +99,7 @@ class Proof:
                 for move in others:
                     footprint, child = self._try(state, move, path, marks, depth, below, others)
                     everything = everything.join(footprint).join(child.all if child else NOTHING)
-                    leads = child and self._reorders and not options.work and space.is_certain(move)
+                    leads = child and self._attempts_lead and not options.work and space.is_certain(move)
                     if leads and child and not footprint.join(child.work).clashes(child.later):
                         break
         below.all = everything.join(Footprint(state.world.watched, 0))

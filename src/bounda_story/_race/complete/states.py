@@ -114,7 +114,13 @@ class Space:
         elif strikes or pause_after or verb == "crash" or verb == "abort":
             faults = tuple([index for index in budget.faults if index not in dict(strikes)])
             budget = Budget(faults, budget.crashes - (verb in ("crash", "abort")), budget.pauses - bool(pause_after))
-        return edge, State(edge.world, edge.now or now, attempts, budget)
+        after = State(edge.world, edge.now or now, attempts, budget)
+        if self._plan.at_rest:
+            try:
+                self.graph.check_rest(after.world, after.now)
+            except Broken as broken:
+                raise Failed(path, broken) from None
+        return edge, after
 
     def variants(self, state: State, edge: Edge) -> list[Move]:
         faults, _, pauses = state.budget

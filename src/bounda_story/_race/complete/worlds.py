@@ -45,7 +45,18 @@ class World:
     In between is the *phase*: how many of the retries are due, which decides what a delivery delivers.
     """
 
-    __slots__ = ("answers", "base", "edges", "is_quiet", "options_by_phase", "services", "stored", "watched", "way")
+    __slots__ = (
+        "answers",
+        "base",
+        "edges",
+        "goals",
+        "is_quiet",
+        "options_by_phase",
+        "services",
+        "stored",
+        "watched",
+        "way",
+    )
 
     def __init__(self, way: Way, base: StoreSummary, stored: StoreSummary, services: Hashable) -> None:
         # `base` is the store at the way's position, which differs from `stored` only during a pause.
@@ -55,9 +66,11 @@ class World:
         self.services = services
         self.edges: dict[Hashable, Edge] = {}
         self.options_by_phase: dict[int, PossibleMoves] = {}
-        # To the conditions of attempts.
+        # To the conditions of attempts, and that the `at_rest` checks pass.
         self.answers: dict[Hashable, bool] = {}
-        # Whether the `always` checks have passed here in a way that holds at any time, and what they and the
-        # conditions read.
+        # Whether the `always` checks have passed here in a way that holds at any time, and what they, the
+        # conditions and the functions in `reaches` read.
         self.is_quiet = False
         self.watched = 0
+        # The marks of those functions that are true here. They hold at any time if the world is quiet.
+        self.goals = 0
