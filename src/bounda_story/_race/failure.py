@@ -49,12 +49,15 @@ class Broken(Problem):
         *,
         cause: BaseException | None = None,
         check: Check | None = None,
+        at_rest: bool = False,
     ) -> None:
         super().__init__(headline, details, cause=cause)
         self.run = run
         # A headline may quote a generated id, which is another in each run.
         self.signature = _QUOTED_OR_ID.sub("", signature) if isinstance(signature, str) else signature
         self.check = check
+        # Whether that check is one of `at_rest`.
+        self.at_rest = at_rest
 
 
 class Unrepeatable(Problem):

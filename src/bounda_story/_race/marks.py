@@ -23,4 +23,11 @@ class BeyondWindow:
     command: str
 
 
-Mark = type | Answered | Struck | BeyondWindow
+@frozen
+class Reached:
+    """The function of this index, among those in `reaches`, was true."""
+
+    goal: int
+
+
+Mark = type | Answered | Struck | BeyondWindow | Reached

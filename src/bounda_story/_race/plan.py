@@ -15,6 +15,7 @@ from bounda_story._story.story import Story
 T = TypeVar("T")
 
 Check = Callable[[App], bool | None]
+Condition = Callable[[App], object]
 Setup = Callable[[Story], object]
 
 
@@ -41,8 +42,11 @@ class Plan:
     within: timedelta | None
     times: tuple[datetime, ...]
     always: tuple[Check, ...]
+    at_rest: tuple[Check, ...]
     at_end: tuple[Check, ...]
+    # What `reaches=` was given: the classes, and the functions of the app.
     reaches: tuple[type, ...]
+    goals: tuple[Condition, ...]
     redeliveries: int
     # The names of the handlers whose parking is no failure.
     may_park: frozenset[str]

@@ -4,9 +4,9 @@ from types import FrameType, TracebackType
 
 from bounda_core import Domain
 from bounda_story._race.failure import RaceFailure
-from bounda_story._race.plan import Plan
+from bounda_story._race.plan import Condition, Plan
 from bounda_story._race.tally import Tally
-from bounda_story._race.thoroughness import check_reached
+from bounda_story._race.thoroughness import check_goals, check_reached
 from bounda_story._scope import Scope, Verdict
 from bounda_story._story.failure import Problem
 
@@ -19,6 +19,7 @@ def note_play(scope: Scope, plan: Plan, tally: Tally, caller: FrameType) -> None
     plays = scope.at_the_end(key, _Plays(scope, plan.domain, caller))
     assert isinstance(plays, _Plays)
     plays.wanted.update(dict.fromkeys(plan.reaches))
+    plays.goals = plan.goals
     plays.tally.count(tally.runs, tally.marks)
 
 
@@ -28,13 +29,16 @@ class _Plays:
         self._domain = domain
         self._origin = caller, caller.f_lasti, caller.f_lineno
         self.wanted: dict[type, None] = {}
+        self.goals: tuple[Condition, ...] = ()
         self.tally = Tally(None)
 
     def end_with_test(self, error: BaseException | None) -> None:
         if error is not None:
             return
+        if_rare = ["if it is only rare, raise the test's max_examples"]
         try:
-            check_reached(self._domain, self.wanted, self.tally, ["if it is only rare, raise the test's max_examples"])
+            check_reached(self._domain, self.wanted, self.tally, if_rare)
+            check_goals(self.goals, self.tally, if_rare)
         except Problem as problem:
             lines = [problem.headline, *problem.details]
             failure = RaceFailure("\n  ".join(lines))

@@ -16,7 +16,7 @@ from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._race.bounds import describe_bounds
 from bounda_story._race.complete.exhaust import exhaust
 from bounda_story._race.failure import Broken, RaceFailure, Unrepeatable
-from bounda_story._race.plan import Attempt, Check, Plan, Setup, checks, listed
+from bounda_story._race.plan import Attempt, Check, Condition, Plan, Setup, checks, listed
 from bounda_story._race.plays import note_play
 from bounda_story._race.tally import RaceResult, Tally, show_on_stderr
 from bounda_story._race.telling.counterexample import as_story
@@ -36,8 +36,10 @@ class Race:
     """Looks for an order of attempts, deliveries, timers and clock moves that breaks a rule.
 
     `given` sets the scene for each run, and the clock may then move as far as `within`, stopping at deadlines and
-    at `times`. `always` is checked after each move and `at_end` after each run. Every class in `reaches` must turn
-    up in some run. At most `redeliveries` deliveries of a run crash, and at most `interruptions` pause after one
+    at `times`. `always` is checked after each move, `at_rest` whenever nothing waits, and `at_end` after each run.
+    Every class in `reaches` must turn up in some run, and every function in it be true at some point of one.
+
+    At most `redeliveries` deliveries of a run crash, and at most `interruptions` pause after one
     of their calls; left out, one may pause after a `ctx.state` or a `ctx.query`. Each of the `faults` may strike one
     call. Any other failure of a handler fails the race, and so does a parking unless its handler is in `may_park`.
     """
@@ -51,8 +53,9 @@ class Race:
         within: Duration | None = None,
         times: Iterable[Time] = (),
         always: Iterable[Check] = (),
+        at_rest: Iterable[Check] = (),
         at_end: Iterable[Check] = (),
-        reaches: Iterable[type[Event] | type[Rejection]] = (),
+        reaches: Iterable[type[Event] | type[Rejection] | Condition] = (),
         redeliveries: int = 1,
         faults: Iterable[Fault] = (),
         interruptions: int | None = None,
@@ -62,6 +65,9 @@ class Race:
             raise TypeError(f"Race takes a Domain, not {domain!r}.")
         if given is not None:
             check_plain_function(given, f"given={name_of(given)}")
+        wanted: tuple[Any, ...] = listed(
+            "reaches", reaches, _can_be_reached, "classes of events or rejections, or functions of the app"
+        )
         self._plan = Plan(
             domain,
             given,
@@ -69,8 +75,10 @@ class Race:
             None if within is None else to_duration(within),
             tuple(map(to_time, listed("times", times, lambda item: True, "times"))),
             checks("always", always),
+            checks("at_rest", at_rest),
             checks("at_end", at_end),
-            listed("reaches", reaches, _is_outcome_class, "classes of events or rejections"),
+            tuple(item for item in wanted if isinstance(item, type)),
+            checks("reaches", [item for item in wanted if not isinstance(item, type)]),
             _at_least(0, "redeliveries", redeliveries),
             frozenset(_retried(domain, handler) for handler in listed("may_park", may_park, _is_named, "handlers")),
             listed("faults", faults, lambda item: isinstance(item, Fault), "Fault(service, method, error) objects"),
@@ -208,8 +216,8 @@ def _is_named(item: object) -> bool:
     return isinstance(item, Policy | ProcessManager | str)
 
 
-def _is_outcome_class(item: object) -> bool:
-    return isinstance(item, type) and issubclass(item, Event | Rejection)
+def _can_be_reached(item: object) -> bool:
+    return issubclass(item, Event | Rejection) if isinstance(item, type) else callable(item)
 
 
 def _at_least(least: int, name: str, value: int) -> int:

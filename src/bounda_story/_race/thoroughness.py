@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from bounda_core import Command, Domain, Ref
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.wiring.domain import wiring_of
-from bounda_story._race.marks import Answered, Struck
-from bounda_story._race.plan import Attempt, Plan
+from bounda_story._race.marks import Answered, Reached, Struck
+from bounda_story._race.plan import Attempt, Condition, Plan
 from bounda_story._race.tally import Tally, count_runs
 from bounda_story._story.failure import Problem
 from bounda_story._story.outside.faults import describe_fault, kind_of
@@ -22,6 +22,7 @@ def check_thoroughness(plan: Plan, tally: Tally, search: str) -> None:
     _check_sent(plan, tally, if_rare)
     _check_struck(plan, tally, if_rare)
     check_reached(plan.domain, plan.reaches, tally, if_rare)
+    check_goals(plan.goals, tally, if_rare)
     _check_accepted(plan, tally, if_rare)
 
 
@@ -57,6 +58,18 @@ def check_reached(domain: Domain, reaches: Iterable[type], tally: Tally, if_rare
             [f"{count_runs(tally.runs)} reached: {', '.join(reached) or 'nothing'}"],
             [*remedies, *if_rare],
         )
+
+
+def check_goals(goals: Iterable[Condition], tally: Tally, if_rare: list[str]) -> None:
+    for index, goal in enumerate(goals):
+        if Reached(index) not in tally.marks:
+            code = getattr(goal, "__code__", None)
+            where = f", at line {code.co_firstlineno}," if code and code.co_name == "<lambda>" else ""
+            raise Problem(
+                f"no run reached {name_of(goal)}",
+                [f"that function in reaches={where} was never true in {count_runs(tally.runs)}"],
+                ["widen within= past the deadline, or add the attempt that leads there", *if_rare],
+            )
 
 
 def _check_accepted(plan: Plan, tally: Tally, if_rare: list[str]) -> None:

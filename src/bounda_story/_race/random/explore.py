@@ -120,7 +120,7 @@ def _smallest(plan: Plan, problem: Problem, tally: Tally) -> Problem:
 
 
 def _key(plan: Plan, test_id: str) -> bytes:
-    functions = [name_of(function) for function in (plan.given, *plan.always, *plan.at_end)]
+    functions = [name_of(function) for function in (plan.given, *plan.always, *plan.at_rest, *plan.at_end)]
     attempts = [(attempt.ref, type(attempt.command).__name__) for attempt in plan.attempts]
     text = repr((test_id, plan.domain, functions, attempts, plan.within, plan.times, plan.redeliveries))
     return re.sub(r"0x[0-9a-f]+", "", text).encode()

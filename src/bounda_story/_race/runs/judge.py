@@ -8,6 +8,7 @@ from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.excerpts import error_text
 from bounda_core._testing.facts import Delivery, Failed, SetAside
 from bounda_story._race.failure import Broken, FailedRun
+from bounda_story._race.marks import Reached
 from bounda_story._race.plan import Check
 from bounda_story._story.failure import Problem
 from bounda_story._story.step import Step
@@ -26,6 +27,20 @@ def check_always(run: FailedRun) -> None:
                 f"the check {name_of(check)} acted on the app, which would hide the orders that the race looks for",
                 hints=["an always check may only read. To look at the app once it has caught up, use at_end="],
             )
+
+
+def check_at_rest(run: FailedRun) -> None:
+    """The run must be at rest."""
+    for check in run.plan.at_rest:
+        before = _marks(run)
+        judge(run, check, "at_rest", "with nothing left waiting")
+        if _marks(run) != before:
+            raise Problem(f"the check {name_of(check)} acted on the app", hints=["an at_rest check may only read"])
+
+
+def goals_met(run: FailedRun) -> list[Reached]:
+    """The functions in `reaches` that are true now."""
+    return [Reached(index) for index, goal in enumerate(run.plan.goals) if ask(run, goal, "reaches=")]
 
 
 def _marks(run: FailedRun) -> object:
@@ -56,18 +71,20 @@ def judge(run: FailedRun, check: Check, kind: str, when: str) -> None:
     step.outcome = "failed"
     how = "returned False" if cause is None else "failed"
     details = [] if cause is None else error_text(cause).splitlines()
-    raise Broken(run, (kind, id(check), type(cause)), f"{name} {how} {when}", details, cause=cause, check=check)
+    signature = kind, id(check), type(cause)
+    raise Broken(run, signature, f"{name} {how} {when}", details, cause=cause, check=check, at_rest=kind == "at_rest")
 
 
 def ask(run: FailedRun, function: Callable[..., Any], role: str) -> Any:
-    """What a function of an attempt makes of the app."""
+    """What a function of an attempt, or one in `reaches`, makes of the app."""
     stage = run.runner.stage
-    label = f"{name_of(function)}, the {role} of an attempt,"
+    label = f"{name_of(function)}, " + ("in reaches=," if role == "reaches=" else f"the {role} of an attempt,")
     before = _marks(run)
     try:
         answer = stage.ledger.purity.watch(label, lambda: run.consult(function))
     except Exception as error:
-        hint = "it is called in every state of the race" if role == "when=" else "say with when= when it can be sent"
+        is_condition = role in ("when=", "reaches=")
+        hint = "it is called in every state of the race" if is_condition else "say with when= when it can be sent"
         raise Problem(f"{label} raised {type(error).__name__}", [show_error(error)], [hint], cause=error) from None
     if _marks(run) != before:
         raise Problem(f"{label} acted on the app", hints=["it may only read"])

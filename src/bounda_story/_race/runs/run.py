@@ -139,6 +139,7 @@ class Run:
             raise Broken(self, "given", problem.headline, problem.details, cause=problem.cause) from None
         self._excuses, self.snapshots = Excuses(self), Snapshots(self.harness.app)
         self._check_window()
+        self._judge_state()
 
     def __enter__(self) -> Self:
         return self
@@ -216,8 +217,24 @@ class Run:
         """One move with all of its checks."""
         self.act(move)
         judge.check_always(self)
+        self._judge_state()
         if move.verb == "release":
             self.check_at_end()
+
+    def _judge_state(self) -> None:
+        if self.plan.at_rest and self.is_at_rest():
+            judge.check_at_rest(self)
+        if reached := judge.goals_met(self):
+            self.last_marks += reached
+            self.marks = self.marks.union(reached)
+
+    def is_at_rest(self) -> bool:
+        """Whether no event, retry, parked delivery or due timer waits, and no delivery is paused."""
+        harness = self.harness
+        if self.stage.has_pause() or any(map(harness.waiting, self._cursors)) or harness.failures():
+            return False
+        timer = harness.timer_after(None)
+        return timer is None or timer.at > harness.clock.now()
 
     def act(self, move: Move) -> None:
         """A choice that does not come to pass is left out, here and in `moves`."""

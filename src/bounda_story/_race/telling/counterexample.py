@@ -13,10 +13,16 @@ def as_story(broken: Broken, source: Source) -> str:
     lines = [f"{source.of(plan.given)}(story)"] if plan.given else []
     for told in broken.run.told:
         lines += _step(source, told)
-    if broken.check:
-        lines.append(f"assert {source.of(broken.check)}(story.app) is not False")
-    for told in _ending(broken):
-        lines += _step(source, told)
+    ending = [line for told in _ending(broken) for line in _step(source, told)]
+    if broken.at_rest:
+        # The mended domain may have more to do before it is at rest, and is not at rest if it parks a delivery.
+        lines += ending or ["story.release()"] * all(move.verb != "release" for move in broken.run.moves)
+        unless_parked = "story.app.failures() or " * bool(plan.may_park)
+        lines.append(f"assert {unless_parked}{source.of(broken.check)}(story.app) is not False")
+    else:
+        if broken.check:
+            lines.append(f"assert {source.of(broken.check)}(story.app) is not False")
+        lines += ending
     advice = [f"# {source.stand_ins.advice()}"] if source.stand_ins and source.stand_ins.places else []
     return "\n".join([*advice, *source.preamble(), opening, *(f"    {line}" for line in lines)]) + "\n"
 
