@@ -3,13 +3,14 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-__all__ = ["Attempt", "Fault", "Race", "RaceFailure", "Steps", "Stored", "Story", "StoryFailure"]
+__all__ = ["Attempt", "Fault", "Race", "RaceFailure", "Simulation", "Steps", "Stored", "Story", "StoryFailure"]
 
 if _TYPE_CHECKING:
     from bounda_story._gherkin.steps import Steps
     from bounda_story._race.failure import RaceFailure
     from bounda_story._race.plan import Attempt
     from bounda_story._race.race import Race
+    from bounda_story._race.simulation.simulation import Simulation
     from bounda_story._story.failure import StoryFailure
     from bounda_story._story.outside.faults import Fault
     from bounda_story._story.steps.stored import Stored
@@ -23,6 +24,7 @@ else:
         "Fault": "_story.outside.faults",
         "Race": "_race.race",
         "RaceFailure": "_race.failure",
+        "Simulation": "_race.simulation.simulation",
         "Steps": "_gherkin.collection",
         "Stored": "_story.steps.stored",
         "Story": "_story.story",

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 _MOST_OPEN_STORES = 20
 
 UNRUN = "a race was built and never run, so it checked nothing"
-UNRUN_HINT = "hint: call its explore(), exhaust() or play(data)"
+UNRUN_HINT = "hint: call its explore(), exhaust() or play(data), or run() if it is a simulation"
 
 
 class Options(NamedTuple):
@@ -22,6 +22,8 @@ class Options(NamedTuple):
     chaos: bool = False
     # "memory", "sqlite" or the URL of a PostgreSQL database.
     store: str = "memory"
+    # How long each simulation runs, whatever its test says.
+    seconds_to_simulate: float | None = None
     # Hears of the domain of each story and race.
     on_domain: Callable[[Any], None] | None = None
 
@@ -36,6 +38,9 @@ class Verdict:
     complete: bool = False
     # What a green search did not go beyond, in words.
     bounds: str = ""
+    # Of a simulation: its seed, and the labels of the outcomes that no run had.
+    seed: int | None = None
+    missed: list[str] = field(default_factory=list)
     reached: dict[str, int] = field(default_factory=dict)
     problem: list[str] = field(default_factory=list)
     story: Any = None

@@ -1,9 +1,9 @@
 """How a race says that it failed."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from bounda_core import App
 from bounda_story._race.moves import Move, Told
@@ -12,6 +12,13 @@ from bounda_story._story.failure import Problem, StoryFailure
 from bounda_story._story.runner import Runner
 
 _QUOTED_OR_ID = re.compile(r"'[^']*'|/\S+")
+
+
+class Generated(NamedTuple):
+    """A value that may be another in each run, such as a new id, and source that gives it in a story."""
+
+    value: object
+    source: str
 
 
 class FailedRun(Protocol):
@@ -26,6 +33,8 @@ class FailedRun(Protocol):
     @property
     def runner(self) -> Runner: ...
     def consult(self, function: Callable[[App], Any]) -> Any: ...
+    def may_be_parked(self) -> list[str]: ...
+    def generated(self) -> Sequence[Generated]: ...
     def tell(self, step: str, *args: Any, **kwargs: Any) -> None: ...
 
 
@@ -58,6 +67,8 @@ class Broken(Problem):
         self.check = check
         # Whether that check is one of `at_rest`.
         self.at_rest = at_rest
+        # The values of its run that were other ones when it was played again.
+        self.generated: list[Generated] = []
 
 
 class Unrepeatable(Problem):

@@ -5,9 +5,9 @@ from attrs import frozen
 
 @frozen
 class Answered:
-    """The attempt of this index was sent. With no rejection, it was accepted."""
+    """The attempt of this index was sent, or a command of this class. With no rejection, it was accepted."""
 
-    attempt: int
+    attempt: int | type
     rejection: type | None
 
 

@@ -6,31 +6,46 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
 from bounda_story._race.plan import Plan
-from bounda_story._story.outside.faults import Fault, Use, kind_of
+from bounda_story._story.outside.faults import Use
 
 
 class Strike(NamedTuple):
-    """One of the race's faults strikes a call of this move, once `after` calls of its method have gone through."""
+    """A fault strikes a call of this move, once `after` calls of its method have gone through.
 
-    fault: int
+    `fault` is the index of a listed one, or a simulation's `Outage`, which may strike several `times` in a row.
+    """
+
+    fault: Any
     after: int
+    times: int = 1
+
+
+Verb = Literal[
+    "send", "deliver", "crash", "resume", "abort", "fire", "clock", "release", "settle", "retry", "restart"
+]
 
 
 class Move(NamedTuple):
     """`what` is the attempt's index for "send", the time for "clock", and otherwise a cursor, if anything.
 
-    "abort" resumes a paused delivery as a crash. A move that runs reactions may also have choices: its `strikes`, and
-    for a delivery the call after which it pauses. Which of those can happen only shows when the move is made.
+    "abort" resumes a paused delivery as a crash, and "release" ends the run. A move that runs reactions may also have
+    choices: its `strikes`, and for a delivery the call after which it pauses. Which of those can happen only shows when
+    the move is made.
+
+    The rest is for simulations. Their "send" may have a `Send`. "settle" does all the work that waits, and if `what` is
+    true the pending retries too. "retry" is an operator's, of the handler named. A `calm` move is made on a story that
+    is not held, so all that it causes runs at once.
     """
 
-    verb: Literal["send", "deliver", "crash", "resume", "abort", "fire", "clock", "release"]
+    verb: Verb
     what: Any = None
     strikes: tuple[Strike, ...] = ()
     pause_after: int | None = None
+    calm: bool = False
 
     @property
     def plain(self) -> "Move":
-        return Move(self.verb, self.what) if self.strikes or self.pause_after else self
+        return self._replace(strikes=(), pause_after=None) if self.strikes or self.pause_after else self
 
     @property
     def is_mishap(self) -> bool:
@@ -51,8 +66,9 @@ class Computed(NamedTuple):
     function: Any
 
 
-# The step that fires whichever timer is due first. It stands for a `fire` whose ids are other ones in each run.
-FIRE_THE_FIRST = Told("fire", (), {})
+def written(*lines: str) -> Told:
+    """Source that stands in a counterexample in place of a step."""
+    return Told("", lines, {})
 
 
 FIRE = Move("fire")
@@ -97,28 +113,17 @@ class PossibleMoves(NamedTuple):
         return found
 
 
-def distinct(faults: Sequence[Fault], left: Sequence[int]) -> list[int]:
-    """Of the faults that are left, the first of each kind. Which of two equal ones strikes makes no difference."""
-    firsts: dict[Hashable, int] = {}
-    for index in left:
-        firsts.setdefault(kind_of(faults[index]), index)
-    return list(firsts.values())
-
-
 def variants(move: Move, uses: Sequence[Use], plan: Plan, left: Sequence[int], may_pause: bool) -> Iterator[Move]:
     """Each has one more choice than `move`, at a later call than its last. So every set of choices comes up once."""
     if move.pause_after:
         return
     last_strike = max((number for number, use in enumerate(uses, 1) if use.struck), default=0) if move.strikes else 0
-    faults = plan.faults
-    candidates = distinct(faults, left)
     through = Counter[Hashable]()
-    for number, (service, method, struck, is_read) in enumerate(uses, 1):
-        if may_pause and number >= last_strike and (is_read or not plan.pauses_after_reads_only):
+    for number, use in enumerate(uses, 1):
+        if may_pause and number >= last_strike and (use.is_read or not plan.pauses_after_reads_only):
             yield move._replace(pause_after=number)
-        if struck:
+        if use.struck or use.service is None:
             continue
-        for index in candidates if number > last_strike else ():
-            if faults[index].service is service and faults[index].method == method:
-                yield move._replace(strikes=(*move.strikes, Strike(index, through[service, method])))
-        through[service, method] += 1
+        for fault in plan.faults_for(use, left) if number > last_strike else ():
+            yield move._replace(strikes=(*move.strikes, Strike(fault, through[use.service, use.method])))
+        through[use.service, use.method] += 1

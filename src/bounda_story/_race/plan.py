@@ -1,6 +1,6 @@
 """What a race is asked to try."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
@@ -9,10 +9,8 @@ from attrs import field, frozen
 from bounda_core import App, Command, Domain, Ref
 from bounda_core._model.declarations.context import ContextValues
 from bounda_core._model.declarations.signatures import check_plain_function, name_of
-from bounda_story._story.outside.faults import Fault
+from bounda_story._story.outside.faults import Fault, Use, kind_of
 from bounda_story._story.story import Story
-
-T = TypeVar("T")
 
 Check = Callable[[App], bool | None]
 Condition = Callable[[App], object]
@@ -55,19 +53,11 @@ class Plan:
     # Whether a delivery may pause only after a `ctx.state` or a `ctx.query`.
     pauses_after_reads_only: bool
 
-
-def listed(argument: str, values: Iterable[T], accepts: Callable[[Any], bool], what: str) -> tuple[T, ...]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(f"{argument}= takes a list. Write {argument}=[{name_of(values)}].")
-    items = tuple(values)
-    for item in items:
-        if not accepts(item):
-            raise TypeError(f"{argument}= takes {what}, not {item!r}.")
-    return items
-
-
-def checks(argument: str, values: Iterable[Check]) -> tuple[Check, ...]:
-    found = listed(argument, values, callable, "functions of the app")
-    for check in found:
-        check_plain_function(check, f"The check {name_of(check)}")
-    return found
+    def faults_for(self, use: Use, left: Sequence[int]) -> Iterable[Hashable]:
+        """Those that may strike this call. Of equal ones only the first, since it makes no difference which strikes."""
+        firsts: dict[Hashable, int] = {}
+        for index in left:
+            fault = self.faults[index]
+            if fault.service is use.service and fault.method == use.method:
+                firsts.setdefault(kind_of(fault), index)
+        return firsts.values()

@@ -29,8 +29,11 @@ class RaceResult:
 
 
 class Tally:
-    def __init__(self, show: Callable[[str], None] | None) -> None:
+    def __init__(self, show: Callable[[str], None] | None, activity: str = "racing") -> None:
         self._show = show
+        self._activity = activity
+        # What the line of progress ends with.
+        self.remark = ""
         self._next_line = time.monotonic() + _QUIET_SECONDS
         self._shown = False
         self.restart()
@@ -56,7 +59,7 @@ class Tally:
     def tick(self) -> None:
         if self._show and time.monotonic() >= self._next_line:
             states = f", {self.states:,} states" if self.states else ""
-            self._show(f" racing: {count_runs(self.runs)}{states}")
+            self._show(f" {self._activity}: {count_runs(self.runs)}{states}{self.remark}")
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
             self._shown = True
 

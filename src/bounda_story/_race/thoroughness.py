@@ -1,6 +1,6 @@
 """The checks that a search which met no failure has tried what it was asked to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from bounda_core import Command, Domain, Ref
 from bounda_core._model.declarations.signatures import name_of
@@ -10,15 +10,20 @@ from bounda_story._race.plan import Attempt, Condition, Plan
 from bounda_story._race.tally import Tally, count_runs
 from bounda_story._story.failure import Problem
 from bounda_story._story.outside.faults import describe_fault, kind_of
-from bounda_story._story.words.display import show
+from bounda_story._story.words.display import show, show_error
 
 __tracebackhide__ = True
+
+_IF_RARE = {
+    "explore": ["if it is only rare, raise max_examples or use exhaust()"],
+    "simulation": ["if it is only rare, raise runs, or have given set a scene that is nearer to it"],
+}
 
 
 def check_thoroughness(plan: Plan, tally: Tally, search: str) -> None:
     if not tally.runs:
         raise Problem("no run was made", hints=["the Hypothesis profile must include Phase.generate"])
-    if_rare = ["if it is only rare, raise max_examples or use exhaust()"] * (search == "explore")
+    if_rare = _IF_RARE.get(search, [])
     _check_sent(plan, tally, if_rare)
     _check_struck(plan, tally, if_rare)
     check_reached(plan.domain, plan.reaches, tally, if_rare)
@@ -37,6 +42,8 @@ def _check_sent(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
 
 
 def _check_struck(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
+    if not plan.faults:
+        return
     struck = {kind_of(plan.faults[mark.fault]) for mark in tally.marks if isinstance(mark, Struck)}
     if idle := [fault for fault in plan.faults if kind_of(fault) not in struck]:
         raise Problem(
@@ -84,7 +91,32 @@ def _check_accepted(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
             )
 
 
-def _answers(tally: Tally, index: int) -> set[type | None]:
+def check_commands_accepted(
+    classes: Iterable[type], plan: Plan, tally: Tally, refusals: Mapping[type, BaseException]
+) -> None:
+    """Of a simulation. `refusals` has the last error of each class's validators."""
+    for cls in classes:
+        name = cls.__name__
+        answers = _answers(tally, cls)
+        if None in answers or not answers.isdisjoint(plan.reaches):
+            continue
+        names = sorted(rejection.__name__ for rejection in answers if rejection)
+        if names:
+            why = f"in {count_runs(tally.runs)} it was always rejected, with {' or '.join(names)}"
+            hint = (
+                "add the commands that lead up to it, set the scene in given, or list values= that it takes; "
+                f"if that is meant, add {names[0]} to reaches="
+            )
+        elif cls in refusals:
+            why = f"its class refused every value that was made up, last with {show_error(refusals[cls])}"
+            hint = "list some in values=, under the name of the field"
+        else:
+            why = f"in {count_runs(tally.runs)} it was never sent"
+            hint = "raise runs"
+        raise Problem(f"no run accepted {name}, so the simulation says nothing about it", [why], [hint])
+
+
+def _answers(tally: Tally, index: int | type) -> set[type | None]:
     """The rejections that this attempt met, and None if some run accepted it."""
     return {mark.rejection for mark in tally.marks if isinstance(mark, Answered) and mark.attempt == index}
 

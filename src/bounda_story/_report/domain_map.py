@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-from bounda_story._report.coverage import Coverage, Outcome
+from bounda_story._report.coverage import Coverage
+from bounda_story._story.outcomes import Outcome
 
 COMMANDS = 1
 OUTCOMES = 2

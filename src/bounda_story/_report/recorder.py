@@ -12,6 +12,7 @@ from bounda_core._model.wiring.domain import wiring_of
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_story._report import coverage, facts, places, scenarios, titles
 from bounda_story._scope import scopes
+from bounda_story._story.outcomes import declared
 from bounda_story._story.runner import Runner
 from bounda_story._story.story import Story, runner_of
 
@@ -96,7 +97,7 @@ class Recorder:
         name = printable(wiring.name)
         if self._keys.get(wiring) in self._delivered:
             return self._keys[wiring], name, None
-        outcomes = [tuple(outcome) for outcome in coverage.declared(wiring)]
+        outcomes = [tuple(outcome) for outcome in declared(wiring)]
         # Equal declarations are one domain, whichever process or test built them.
         self._keys[wiring] = hashlib.sha256(ascii((name, outcomes)).encode()).hexdigest()
         return self._keys[wiring], name, outcomes

@@ -9,7 +9,8 @@ from typing import Any
 import pytest
 
 from bounda_story._report import facts
-from bounda_story._report.coverage import Coverage, Outcome
+from bounda_story._report.coverage import Coverage
+from bounda_story._story.outcomes import Outcome
 from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.recorder import ATTRIBUTE, FAILURE
 from bounda_story._story.words.display import line

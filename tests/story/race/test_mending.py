@@ -7,7 +7,7 @@ import pytest
 
 from bounda_core import Retry, policy
 from bounda_story import Attempt, Fault, Race, Story, StoryFailure
-from bounda_story._race.runs import replay
+from bounda_story._race.runs import shrink
 from bounda_story._race.runs.run import Run
 from tests.lab import JAMMED, Drip, Empty, Fill, Filled, Tank, a, lab, raises
 from tests.story.story.outside import Bills, Books, reacting
@@ -137,7 +137,7 @@ def moves(monkeypatch):
     made = []
     act = Run.act
     monkeypatch.setattr(Run, "act", lambda run, move: made.append(move) or act(run, move))
-    monkeypatch.setattr(replay, "_FEWEST_MOVES_ALLOWED", 0)
+    monkeypatch.setattr(shrink, "_FEWEST_MOVES_ALLOWED", 0)
     return made
 
 

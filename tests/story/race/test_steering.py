@@ -8,30 +8,10 @@ from hypothesis.database import InMemoryExampleDatabase
 
 from bounda_story import Race
 from bounda_story._race.moves import RELEASE, Move, Strike, clock, send
-from bounda_story._race.random.dead_ends import DeadEnds
 from bounda_story._race.random.saved import Saved
 from tests.benchmarks.planted import BUGS, planted
 
 from .scenes import failure_of
-
-MAIL, POLICY = Move("deliver", "policy:mail"), Move("deliver", "policy")
-
-
-def put_off(*moves):
-    """Each move comes with whether it led on. Its subject is its place."""
-    ends = DeadEnds()
-    made = [move for move, _ in moves]
-    return [ends.note(made[: place + 1], place, led_on) for place, (_, led_on) in enumerate(moves)][-1]
-
-
-def test_a_move_can_overtake_each_dead_end_before_it():
-    moves = (send(0), True), (MAIL, False), (send(1), False), (MAIL, False), (POLICY, True)
-    assert put_off(*moves) == [([send(0)], 1), ([send(0)], 2), ([send(0), MAIL], 3)]
-
-
-def test_a_dead_end_stays_where_a_later_move_of_its_cursor_needs_it():
-    assert put_off((send(0), True), (POLICY, False), (POLICY, True), (send(1), True)) == []
-
 
 def test_saved_moves_come_back_once():
     moves = [send(1), clock(datetime(2026, 1, 1, tzinfo=UTC)), Move("deliver", "policy", (Strike(0, 2),), 1), RELEASE]

@@ -104,7 +104,7 @@ class Space:
             edge = self.graph.edge(world, now, move)
         except Broken as broken:
             raise Failed(path, broken) from None
-        verb, what, strikes, pause_after = move
+        verb, what, strikes, pause_after, *_ = move
         if edge.world is None:
             return edge, None
         if verb == "clock":
@@ -112,7 +112,8 @@ class Space:
         elif verb == "send":
             attempts = tuple([index for index in attempts if index != what])
         elif strikes or pause_after or verb == "crash" or verb == "abort":
-            faults = tuple([index for index in budget.faults if index not in dict(strikes)])
+            struck = [strike.fault for strike in strikes]
+            faults = tuple([index for index in budget.faults if index not in struck])
             budget = Budget(faults, budget.crashes - (verb in ("crash", "abort")), budget.pauses - bool(pause_after))
         after = State(edge.world, edge.now or now, attempts, budget)
         if self._plan.at_rest:
@@ -127,7 +128,7 @@ class Space:
         may_pause = pauses > 0 and edge.move.verb == "deliver"
         if not (edge.uses and (faults or may_pause)):
             return []
-        struck = dict(edge.move.strikes)
+        struck = [strike.fault for strike in edge.move.strikes]
         left = [index for index in faults if index not in struck]
         return list(variants(edge.move, edge.uses, self._plan, left, may_pause))
 

@@ -1,1 +1,1 @@
-"""The random search of `explore` and `play`."""
+"""The random search of `explore`, `play` and simulations."""

@@ -1,7 +1,7 @@
 """The random search, under Hypothesis.
 
 Hypothesis draws one seed for each run, which `steering` turns into an order, with the memory of the runs before it.
-A seed cannot be made simpler, so `replay.shrink` works on the moves instead.
+A seed cannot be made simpler, so `shrink` works on the moves instead.
 """
 
 import re
@@ -17,11 +17,14 @@ from hypothesis.errors import Flaky
 from bounda_core._model.declarations.signatures import name_of
 from bounda_story._race.failure import Broken, Unrepeatable
 from bounda_story._race.plan import Plan
-from bounda_story._race.random.memory import Memory
+from bounda_story._race.random.memory import Memory, Start
+from bounda_story._race.random.outside import RaceOutside
 from bounda_story._race.random.saved import Saved
-from bounda_story._race.random.steering import random_run
+from bounda_story._race.random.steering import steer
 from bounda_story._race.runs.fakes import StartCheck
-from bounda_story._race.runs.replay import RepeatCheck, allowance, confirm, shrink
+from bounda_story._race.runs.replay import RepeatCheck, confirm
+from bounda_story._race.runs.run import Run
+from bounda_story._race.runs.shrink import allowance, shrink
 from bounda_story._race.tally import Tally
 from bounda_story._story.failure import Problem
 
@@ -45,8 +48,10 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
         random = Random(order)
         moves = saved.take(order)
         try:
-            lead = moves or memory.lead(random)
-            tally.finished(random_run(plan, random, repeats, None if moves else memory, lead, starts))
+            with Run(plan) as run:
+                starts.see(run)
+                steer(run, RaceOutside(run, random), random, memory, Start(moves) if moves else memory.start(random), repeats)
+            tally.finished(run)
         except Problem as problem:
             problems.append(problem)
             if isinstance(problem, Broken):
@@ -106,8 +111,11 @@ def _set_database_key(test: Callable[..., None], key: bytes) -> None:
 def play(plan: Plan, tally: Tally, data: Any) -> None:
     if not callable(getattr(data, "draw", None)):
         raise TypeError(f"play takes what hypothesis.strategies.data() gives a @given test, not {data!r}.")
+    random = Random(data.draw(_ORDERS, label="the seed of the race's order"))
     try:
-        tally.finished(random_run(plan, Random(data.draw(_ORDERS, label="the seed of the race's order"))))
+        with Run(plan) as run:
+            steer(run, RaceOutside(run, random), random, Memory(), Start([]))
+        tally.finished(run)
     except Broken as broken:
         raise _smallest(plan, broken, tally) from None
 

@@ -1,15 +1,18 @@
 """The moves of a failing run, in Hypothesis's example database.
 
-Hypothesis saves the run's seed. What a seed leads to also depends on the runs before it, so its moves are kept too.
+What a seed leads to also depends on the runs before it, so the seed alone would not bring the failure back.
 """
 
 import json
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from hypothesis.database import ExampleDatabase
 
 from bounda_story._race.moves import Move, Strike
+from bounda_story._race.simulation.plan import Outage
+from bounda_story._race.simulation.recipes import Send, from_json, to_json
 
 
 class Saved:
@@ -19,7 +22,7 @@ class Saved:
 
     def put(self, order: str, moves: list[Move]) -> None:
         if self._database is not None:
-            self._database.save(self._key + order.encode(), json.dumps(moves, default=datetime.isoformat).encode())
+            self._database.save(self._key + order.encode(), json.dumps(moves, default=_as_json).encode())
 
     def take(self, order: str) -> list[Move]:
         """Empty if there are none. They are forgotten, so put them again if they still fail."""
@@ -27,11 +30,21 @@ class Saved:
         if self._database is not None:
             for value in list(self._database.fetch(key := self._key + order.encode())):
                 self._database.delete(key, value)
-                with suppress(ValueError, TypeError):  # A damaged file is no reason to fail a race.
+                # A damaged file is no reason to fail a search.
+                with suppress(ValueError, TypeError, ArithmeticError):
                     moves = [_move(*fields) for fields in json.loads(value)]
         return moves
 
 
-def _move(verb: str, what: str, strikes: list[list[int]], pause_after: int | None) -> Move:
-    subject = datetime.fromisoformat(what) if verb == "clock" else what
-    return Move(verb, subject, tuple(Strike(*strike) for strike in strikes), pause_after)  # type: ignore[arg-type]
+def _as_json(value: datetime | Send) -> Any:
+    return value.isoformat() if isinstance(value, datetime) else [value.maker, to_json(value.recipe)]
+
+
+def _move(verb: Any, what: Any, strikes: list[Any], pause_after: int | None, calm: bool) -> Move:
+    if verb == "clock":
+        what = datetime.fromisoformat(what)
+    elif isinstance(what, list):
+        maker, recipe = what
+        what = Send(maker, from_json(recipe))
+    struck = [Strike(Outage(*fault) if isinstance(fault, list) else fault, *rest) for fault, *rest in strikes]
+    return Move(verb, what, tuple(struck), pause_after, calm)

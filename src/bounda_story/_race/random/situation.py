@@ -1,93 +1,186 @@
-"""A rough picture of one run, in which runs that differ only in values and exact times look alike."""
+"""A rough picture of one run, in which runs that differ only in ids, values and exact times look alike.
+
+The features of a move are of three sorts: what its own instance has been through; how things stand everywhere; and for
+a delivery or a timer, what has happened since it arose, or since its last mishap.
+"""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import NamedTuple
 
-from bounda_core import Ref
-from bounda_core._testing.facts import Armed, Decided
+from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._testing.facts import Armed, Decided, Handled, SetAside
 from bounda_story._race.moves import TICK, Move
+from bounda_story._race.random.memory import ANYWHERE, Memory, Option
 from bounda_story._race.runs.run import Run
+
+# Up to this, the second and the third time that something happens to an instance are features of their own.
+_MOST_TIMES = 3
+_MOST_STRIKES = 8
+
+
+class Work(NamedTuple):
+    """The kind of a delivery, a resumption or a firing."""
+
+    verb: str
+    cursor: str | None
+    # Of its event, or of the timer's command.
+    name: str
+    # Its last mishap as a move, if it has had one, and the number of faults that have struck it.
+    mishap: Move | None
+    strikes: int
+
+
+class _Subject(NamedTuple):
+    """An event that is to be delivered, or a timer."""
+
+    name: str
+    instance: str
+    # The number of things that had happened when it arose, or at its last mishap.
+    since: int
+    mishap: Move | None = None
+    strikes: int = 0
+
+
+_FROM_BEFORE = _Subject("", "", 0)
 
 
 class Situation:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, memory: Memory) -> None:
         self._run = run
-        # For each instance, the classes of the events that it has recorded in this run.
-        self.streams: dict[str, tuple[str, ...]] = {
-            attempt.ref.key: () for attempt in run.plan.attempts if isinstance(attempt.ref, Ref)
-        }
-        # What the clock last moved to.
-        self.time: Hashable = None
-        self._events: dict[int, Hashable] = {}
-        self._armings: Counter[tuple[str, str]] = Counter()
-        # The crashes, faults and pauses that each delivery has had, and the delivery that each cursor has paused.
-        self._mishaps: dict[Hashable, tuple[Hashable, ...]] = {}
-        self._paused: dict[str, tuple[Hashable, int]] = {}
-        self._streams_at_pause: dict[str, dict[str, tuple[str, ...]]] = {}
+        self._memory = memory
+        self._bit = memory.bit
+        # By instance: the features of all that it has been through, and the names of its last two events.
+        self._histories: dict[str, int] = {}
+        self._stages: dict[str, tuple[str, str]] = {}
+        self._times: Counter[tuple[str, str]] = Counter()
+        # The instance that recorded last, and what the clock last moved to.
+        self._latest = ""
+        self._time: Hashable = None
+        # How many things have happened, and by its feature, the count at the last time of each.
+        self._happened = 0
+        self._last_times: dict[int, int] = {}
+        # Events by position, timers by serial, and the deliveries that have had a mishap by cursor and position.
+        self._events: dict[int, _Subject] = {}
+        self._timers: dict[int, _Subject] = {}
+        self._troubled: dict[Hashable, _Subject] = {}
+        self._paused: dict[Hashable, Hashable] = {}
+        self._set_aside: dict[Hashable, int] = {}
+        self._standing = ANYWHERE
+        self._steps_read = 0
+        for recorded in run.ledger.history:
+            self._note_event(recorded.source.key, type(recorded.event).__name__)
+        self._read_steps()
 
-    def subject(self, move: Move) -> Hashable:
-        """What a possible move is about. It is the same for a delivery and for its crash."""
+    def stage_of(self, instance: str) -> Hashable:
+        return self._stages.get(instance)
+
+    def work_options(self, moves: Sequence[Move]) -> list[Option]:
+        """Of all the deliveries, resumptions and firings that are possible. Call it first in each state."""
+        subjects = [self._subject(move) for move in moves]
+        kinds = [
+            Work(move.verb, move.what, subject.name, subject.mishap, subject.strikes)
+            for move, subject in zip(moves, subjects, strict=True)
+        ]
+        self._standing = ANYWHERE | self._bit(("at", self._time))
+        for feature in (*[last for _, last in self._stages.values()], *kinds):
+            self._standing |= self._bit(feature)
+        for bit in self._set_aside.values():
+            self._standing |= bit
+        options = []
+        for move, kind, subject in zip(moves, kinds, subjects, strict=True):
+            # A projection sees nothing but its events, so it cannot matter to it when it runs.
+            if move.what == PROJECTION:
+                options.append(Option(move, kind))
+            else:
+                window = sum([bit for bit, time in self._last_times.items() if time > subject.since])
+                options.append(self.option(move, kind, subject.instance, window))
+        return options
+
+    def option(self, move: Move, kind: Hashable, instance: str = "", more_features: int = 0) -> Option:
+        features = self._standing | self._histories.get(instance, 0) | more_features
+        return Option(move, kind, features, self._stages.get(instance or self._latest))
+
+    def clock_option(self, move: Move) -> Option:
+        return self.option(move, *self._instant(move.what))
+
+    def _place(self, move: Move) -> Hashable:
+        if move.verb in ("resume", "abort"):
+            return self._paused[move.what]
+        return move.what, self._run.waiting[move.what]
+
+    def _subject(self, move: Move) -> _Subject:
+        if move.verb == "fire":
+            timer = self._run.harness.timer_after(None)
+            return self._timers.get(timer.serial, _FROM_BEFORE) if timer else _FROM_BEFORE
+        troubled = self._troubled.get(self._place(move))
+        return troubled or self._events.get(self._run.waiting.get(move.what, 0), _FROM_BEFORE)
+
+    def _instant(self, time: datetime) -> tuple[Hashable, str]:
+        """What a move of the clock lands on or just before, and the instance whose timer that is."""
         run = self._run
-        (verb, what, _, _) = move
-        if verb in ("deliver", "crash"):
-            position = run.waiting[what]
-            return what, self._events.get(position, position)
-        if verb in ("resume", "abort"):
-            return "paused", *self._paused[what]
-        if verb == "fire":
-            return self._timer(None)
-        return self._instant(what) if verb == "clock" else (verb, what)
+        timer = run.harness.timer_after(time - TICK)
+        if timer and timer.at - time <= TICK:
+            return ("clock", timer.name, timer.at == time), timer.ref
+        retries = run.harness.retry_times()
+        if time in retries or time + TICK in retries:
+            return ("clock", "retry", time in retries), ""
+        if time in run.plan.times or time + TICK in run.plan.times:
+            return ("clock", time), ""
+        return ("clock", time == run.end), ""
 
-    def mishaps(self, subject: Hashable) -> tuple[Hashable, ...]:
-        return self._mishaps.get(subject, ())
-
-    def landed(self, move: Move) -> Hashable:
-        """For a move that resumes a delivery, the events that were recorded during its pause."""
-        if move.verb != "resume":
-            return None
-        then = self._streams_at_pause[move.what]
-        return frozenset((key, now[len(then.get(key, ())) :]) for key, now in self.streams.items())
-
-    def _timer(self, after: datetime | None) -> Hashable:
-        timer = self._run.harness.timer_after(after)
-        return timer and ("timer", timer.ref, timer.id, self._armings[timer.ref, timer.id])
-
-    def _instant(self, time: datetime) -> Hashable:
+    def make(self, move: Move, *, checked: bool) -> None:
+        """Have the run make a move, with its checks or without, and take note of what it does."""
         run = self._run
-        for early, at in enumerate((time, time + TICK)):
-            if (timer := run.harness.timer_after(at - TICK)) and timer.at == at:
-                return "clock", early, self._timer(at - TICK)
-            if at in run.plan.times:
-                return "clock", early, at
-        return "clock", False, "end" if time == run.end else ("retry", time + TICK in run.harness.deadlines())
+        is_a_delivery = move.verb in ("deliver", "crash", "resume", "abort")
+        place = self._place(move) if is_a_delivery else None
+        subject = self._subject(move) if is_a_delivery else None
+        if move.verb == "clock":
+            self._time = self._instant(move.what)[0]
+            self._note_time(self._time)
+        if checked:
+            run.make(move)
+        else:
+            run.act(move)
+        self._read_steps()
+        made = run.moves[-1]
+        if subject and made.is_mishap:
+            strikes = min(_MOST_STRIKES, subject.strikes + len(made.strikes))
+            self._troubled[place] = subject._replace(since=self._happened, mishap=made, strikes=strikes)
+            if made.pause_after:
+                self._paused[made.what] = place
 
-    def is_just_before(self, subject: Hashable) -> bool:
-        """Whether it is a move of the clock to a microsecond before something."""
-        return (
-            isinstance(subject, tuple) and subject[0] == "clock" and (subject[1] == 1 or subject[2] == ("retry", True))
-        )
+    def _read_steps(self) -> None:
+        steps = self._run.stage.steps
+        for step in steps[self._steps_read :]:
+            for fact in step.facts:
+                if type(fact) is Decided:
+                    for recorded in fact.records:
+                        self._events[recorded.position] = self._note_event(fact.ref.key, type(recorded.event).__name__)
+                elif type(fact) is Armed and fact.timer:
+                    self._timers[fact.timer.serial] = self._note(fact.timer.ref, fact.timer.name)
+                elif type(fact) is SetAside:
+                    name = fact.by.handler.name
+                    self._set_aside[name, fact.by.recorded.position] = self._bit((name, fact.setback.status))
+                elif type(fact) is Handled and self._set_aside:
+                    self._set_aside.pop((fact.by.handler.name, fact.by.recorded.position), None)
+        self._steps_read = len(steps)
 
-    def note(self, subject: Hashable, facts: list[Any]) -> None:
-        """The run has made a move, with these facts."""
-        verb, what, strikes, pause_after = self._run.moves[-1]
-        for fact in facts:
-            if type(fact) is Decided:
-                for recorded in fact.records:
-                    key = fact.ref.key
-                    name = type(recorded.event).__name__
-                    self.streams[key] = stream = (*self.streams.get(key, ()), name)
-                    self._events[recorded.position] = key, name, stream.count(name)
-            elif type(fact) is Armed and fact.timer:
-                self._armings[fact.timer.ref, fact.timer.id] += 1
-        if verb == "clock":
-            self.time = subject
-        elif verb in ("resume", "abort"):
-            delivery, _ = self._paused.pop(what)
-            self._mishaps[delivery] = (*self.mishaps(delivery), (verb, strikes))
-        elif verb == "crash" or strikes or pause_after:
-            self._mishaps[subject] = (*self.mishaps(subject), (verb, strikes, pause_after))
-            if pause_after:
-                self._paused[what], self._streams_at_pause[what] = (subject, pause_after), dict(self.streams)
-                self._mishaps["paused", subject, pause_after] = self._mishaps[subject]
+    def _note_event(self, instance: str, name: str) -> _Subject:
+        _, before = self._stages.get(instance, ("", ""))
+        self._stages[instance] = stage = before, name
+        self._latest = instance
+        self._memory.note_reached(stage, self._run.moves)
+        return self._note(instance, name)
+
+    def _note(self, instance: str, name: str) -> _Subject:
+        self._times[instance, name] += 1
+        times = min(_MOST_TIMES, self._times[instance, name])
+        self._histories[instance] = self._histories.get(instance, 0) | self._bit(("has had", name, times))
+        self._note_time(name)
+        return _Subject(name, instance, self._happened)
+
+    def _note_time(self, what: Hashable) -> None:
+        self._happened += 1
+        self._last_times[self._bit(("meanwhile", what))] = self._happened

@@ -1,158 +1,206 @@
-"""Choosing the moves of one random run, where `novelty` has none to suggest.
+"""Choosing the moves of one random run, for `explore`, `play` and simulations alike.
 
-An even choice among the possible moves mostly gives tame orders: a subscriber seldom stays behind for long, and
-the clock soon jumps to the end. So each run first draws a temperament, a weight for each actor over several orders
-of magnitude, and now and then draws an actor's weight again. Orders in which one actor starves or races ahead are
-then common.
+An even choice among the possible moves gives tame orders, in which nothing stays behind for long. So there are three ideas:
 
-Such orders seldom get to the end of a chain of deadlines, such as the third retry of a payment. So many runs
-open calmly, up to one of the later deadlines if there are any.
+1. *Priorities*, as in PCT. Work keeps the priority that it drew until it is done. Most is prompt. Stalled work must beat
+   the outside, which draws anew for each move, so it outlasts k commands or moves of the clock with a chance of
+   1 in k + 1. A mishap stalls its delivery, and a laggard's priority is lower still.
+2. *A temperament.* Each run draws how much stalls, which mishaps it has, and how often.
+3. *Curiosity.* Some moves are chosen for being new to the search, and the new ones that a run passes by become leads for
+   later runs. `memory.py` says what is new.
 """
 
 from collections.abc import Hashable, Sequence
-from datetime import datetime
-from itertools import zip_longest
 from random import Random
+from typing import cast
 
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_story._race.moves import RELEASE, TICK, Move, Strike, clock
-from bounda_story._race.plan import Plan
-from bounda_story._race.random.memory import Memory
-from bounda_story._race.random.novelty import Guide
-from bounda_story._race.runs.fakes import StartCheck
+from bounda_story._race.moves import FIRE, Move, variants
+from bounda_story._race.random.memory import Memory, Option, Start
+from bounda_story._race.random.outside import Offer, Outside
+from bounda_story._race.random.situation import Situation, Work
+from bounda_story._race.runs.effects import facts_since, has_acted
 from bounda_story._race.runs.replay import RepeatCheck
-from bounda_story._race.runs.run import Run
+from bounda_story._race.runs.run import Left, Run
+from bounda_story._story.outside.faults import Use
 
 __tracebackhide__ = True
 
-# Past this, the run is ended in the fewest moves. Release then finds any loop of reactions.
-_MOST_CHOSEN_MOVES = 400
-_MOST_CALM_MOVES = 300
-_SPREAD = 2.0
-_REDRAW = 0.5
+_CURIOSITY = 0.5
+# The clock cannot go back, so a new move of it is mostly better left to a lead.
+_CURIOSITY_ABOUT_THE_CLOCK = 0.3
+_SHARE_WITH_A_LAGGARD = 0.4
+_SHARE_LAGGING_AFTER_A_MISHAP = 0.6
+_MOST_FOR_A_LAGGARD = 0.2
+_SHARE_OF_OUTAGES_THAT_LAST = 0.6
+_A_READ = Use(None, "", False, True)
 
 
-class _Temperament:
-    def __init__(self, random: Random, plan: Plan) -> None:
-        self._random = random
-        self._weights: dict[Hashable, float] = {}
-        self._crash_chance = random.choice([0.15, 0.35, 0.7])
-        # How much likelier each deadline is than the one after it, and the moment before one than the deadline.
-        self._nearness = random.choice([1.0, 3.0, 9.0])
-        self._caution = random.choice([0.1, 0.5, 3.0])
-        self._fault_chance = random.choice([0.2, 0.5, 0.9]) if plan.faults else 0
-        self._pause_chance = random.choice([0.25, 0.5, 0.9]) if plan.pauses else 0
-
-    def _weight(self, actor: Hashable) -> float:
-        if actor not in self._weights:
-            self._weights[actor] = 2 ** self._random.uniform(-_SPREAD, _SPREAD)
-        return self._weights[actor]
-
-    def choose(self, run: Run, possible: list[Move]) -> Move:
-        random = self._random
-        instants = [move for move in possible if move.verb == "clock"]
-        actors = [move for move in possible if move.verb in ("send", "deliver", "resume", "fire")]
-        weights = [self._weight(actor) for actor in actors]
-        if instants:
-            actors.append(Move("clock"))
-            # With only the end of the window ahead, a jump would put every later deadline out of reach.
-            weights.append(self._weight(actors[-1]) * (0.15 if len(instants) == 1 else 1))
-        if not actors or (RELEASE in possible and self._gives_up(actors)):
-            return RELEASE
-        [move] = random.choices(actors, weights)
-        if random.random() < _REDRAW:
-            del self._weights[move]
-        if move.verb == "resume" and run.left.crashes and random.random() < self._crash_chance:
-            return move._replace(verb="abort")
-        if move.verb == "clock":
-            [move] = random.choices(instants, self._weights_of([instant.what for instant in instants]))
-        elif move.verb == "deliver" and run.left.crashes:
-            # A projection's progress commits with its rows, so a crash there seldom matters.
-            chance = self._crash_chance * (0.1 if move.what == PROJECTION else 1)
-            if random.random() < chance:
-                return move._replace(verb="crash")
-        return move
-
-    def _gives_up(self, actors: list[Move]) -> bool:
-        """Whether to end the run without the conditional attempts, if those are all that is left to do."""
-        return all(actor.verb == "send" for actor in actors) and self._random.random() < 0.25
-
-    def with_choices(self, run: Run, move: Move) -> Move:
-        """They are drawn blind, and `Run` leaves out those for which the move makes too few calls."""
-        random = self._random
-        if move.verb not in ("deliver", "crash", "resume", "release") or move.what == PROJECTION:
-            return move
-        faults = [fault for fault in run.left.faults if random.random() < self._fault_chance]
-        random.shuffle(faults)
-        move = move._replace(strikes=tuple(Strike(fault, self._small_number()) for fault in faults))
-        if move.verb == "deliver" and run.left.pauses and random.random() < self._pause_chance:
-            # A pause is only of use if others get to move in it, so it is slow to end.
-            self._weights[Move("resume", move.what)] = 2 ** random.uniform(-2 * _SPREAD, 0)
-            return move._replace(pause_after=1 + self._small_number())
-        return move
-
-    def _small_number(self) -> int:
-        return int(self._random.expovariate(0.8))
-
-    def _weights_of(self, times: list[datetime]) -> list[float]:
-        weights = []
-        weight = 1.0
-        for time, following in zip_longest(times, times[1:]):
-            just_before = following is not None and following - time == TICK
-            weights.append(weight * (self._caution if just_before else 1))
-            weight /= 1 if just_before else self._nearness
-        return weights
-
-
-def _calm_opening(plan: Plan, random: Random, starts: StartCheck | None) -> list[Move]:
-    """Moves in which nothing lags, and an attempt is only sent when no deadline is ahead. Most stop short of one."""
-    run = Run(plan)
-    if starts:
-        starts.see(run)
-    stops = []
-    while len(run.moves) < _MOST_CALM_MOVES:
-        possible = run.possible()
-        if prompt := [move for move in possible if move.verb in ("deliver", "fire")]:
-            run.make(prompt[0])
-        elif (deadline := run.harness.deadline_after(run.harness.clock.now())) and deadline <= run.end:
-            stops.append(len(run.moves))
-            run.make(clock(deadline))
-        elif sends := [move for move in possible if move.verb == "send"]:
-            run.make(random.choice(sends))
-        else:
+def steer(
+    run: Run, outside: Outside, random: Random, memory: Memory, start: Start, repeats: RepeatCheck | None = None
+) -> None:
+    """Make those moves of the `start` that are possible, choose more, and end the run."""
+    situation = Situation(run, memory)
+    for move in start.moves:
+        if repeats:
+            repeats.see(run)
+        if move.verb != "release" and run.allows(move):
+            situation.make(move, checked=not outside.trusts_leads)
+    steering = _Steering(run, outside, random, memory, situation)
+    wanted = start.option
+    for _ in range(outside.most_moves):
+        if repeats:
+            repeats.see(run)
+        option = wanted if wanted and run.allows(wanted.move) else steering.choose()
+        wanted = None
+        if option and option.move.verb == "release":
             break
-    if len(stops) < 2:
-        return []
-    return run.moves if random.random() < 0.1 else run.moves[: random.choice(stops[1:])]
+        if option:
+            steering.take(option)
+    for move in run.closing_moves():
+        run.make(move)
 
 
-def random_run(
-    plan: Plan,
-    random: Random,
-    repeats: RepeatCheck | None = None,
-    memory: Memory | None = None,
-    lead: Sequence[Move] = (),
-    starts: StartCheck | None = None,
-) -> Run:
-    """With a `memory` it prefers new moves. It begins with those of the `lead` that are possible."""
-    opening = iter(lead or (_calm_opening(plan, random, starts) if random.random() < 0.6 else ()))
-    with Run(plan) as run:
-        if starts:
-            starts.see(run)
-        temperament = _Temperament(random, plan)
-        guide = memory and Guide(memory, run, random)
-        for _ in range(_MOST_CHOSEN_MOVES):
-            possible = run.possible()
-            if repeats:
-                repeats.see(run, possible)
-            choice = guide.look(possible) if guide else possible
-            move = next(opening, None)
-            newest = guide.newest(choice) if guide else None
-            if move is None or move.plain not in possible:
-                move = newest or temperament.with_choices(run, temperament.choose(run, choice))
-            (guide or run).make(move)
-            if move.verb == "release":
-                return run
-        for move in run.closing_moves(temperament.with_choices(run, RELEASE)):
-            run.make(move)
-    return run
+class _Steering:
+    def __init__(self, run: Run, outside: Outside, random: Random, memory: Memory, situation: Situation) -> None:
+        self._run = run
+        self._outside = outside
+        self._random = random
+        self._memory = memory
+        self._situation = situation
+        self._share_stalled = random.choice([0.1, 0.3, 0.6])
+        self._share_of_mishaps = random.choice([0.1, 0.25, 0.5])
+        self._weights: dict[Hashable, float] = {}
+        # By cursor, or None for the timers.
+        self._priorities: dict[Hashable, float] = {}
+        self._laggards: set[Hashable] = set()
+        if random.random() < _SHARE_WITH_A_LAGGARD:
+            cursors = [name for name, cursor in run.harness.wiring.cursors.items() if cursor.subscribers]
+            self._laggards.add(random.choice([None, *cursors]))
+
+    def choose(self) -> Option | None:
+        """None if the outside had its turn and did nothing."""
+        run = self._run
+        random = self._random
+        possible = run.options()
+        is_due = possible.timer is not None and possible.timer <= run.harness.clock.now()
+        work = self._situation.work_options([*possible.work, *[FIRE] * is_due])
+        first = max(work, key=self._priority, default=None)
+        is_curious = random.random() < _CURIOSITY
+        is_outsides_turn = first is None or random.random() > self._priority(first)
+        offers = []
+        if is_outsides_turn or is_curious or not self._outside.is_costly:
+            offers = self._outside.offers(possible, self._situation)
+        mishaps = [mishap for option in work for mishap in self._mishaps(option, self._uses(option), run.left)]
+        from_outside = [offer.option for offer in offers if offer.option]
+        chosen = None
+        if is_curious:
+            eager = [it for it in (*work, *mishaps) if it.move.what not in self._laggards]
+            chosen = self._newest([*eager, *from_outside])
+        if chosen is None and is_outsides_turn and offers:
+            chosen = random.choices(offers, [offer.weight for offer in offers])[0].option
+        elif chosen is None and first:
+            chosen = self._perhaps_with_a_mishap(first, [it for it in mishaps if it.move.what == first.move.what])
+        for option in (*work, *mishaps, *from_outside):
+            if option is not chosen:
+                self._memory.keep(run.moves, len(run.moves), option, random)
+        return chosen
+
+    def _priority(self, option: Option) -> float:
+        """Above 1, the outside cannot get ahead of it."""
+        actor = option.move.what
+        if actor not in self._priorities:
+            priority = self._random.random()
+            if actor in self._laggards:
+                priority *= _MOST_FOR_A_LAGGARD
+            elif cast(Work, option.kind).mishap is None and self._random.random() > self._share_stalled:
+                priority += 1
+            self._priorities[actor] = priority
+        return self._priorities[actor]
+
+    def _newest(self, options: Sequence[Option]) -> Option | None:
+        newest = None
+        most = 0.0
+        for option in options:
+            if novelty := self._memory.novelty(option):
+                novelty *= self._random.uniform(1, 2) * (_CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1)
+                if novelty > most:
+                    newest = option
+                    most = novelty
+        return newest
+
+    def _perhaps_with_a_mishap(self, option: Option, mishaps: Sequence[Option]) -> Option:
+        random = self._random
+        last = cast(Work, option.kind).mishap
+        if last and last.strikes and random.random() < _SHARE_OF_OUTAGES_THAT_LAST:
+            again = [it for it in mishaps if it.move.strikes[:1] == last.strikes[:1]]
+            if again:
+                return again[0]
+        if mishaps and random.random() < self._share_of_mishaps:
+            return random.choices(mishaps, [self._weight(it.move) for it in mishaps])[0]
+        return option
+
+    def _weight(self, move: Move) -> float:
+        sort = move.strikes[-1].fault if move.strikes else (move.verb, bool(move.pause_after))
+        if sort not in self._weights:
+            self._weights[sort] = self._random.choice([0.1, 1, 3])
+        return self._weights[sort]
+
+    def _uses(self, option: Option) -> Sequence[Use] | None:
+        """The calls that it is likely to make. A guess that turns out wrong does no harm: the run leaves it out."""
+        if option.move.verb == "fire" or option.move.what == PROJECTION:
+            return None
+        known = self._memory.uses
+        key = _without_its_past(option)
+        if key in known:
+            return known[key]
+        return [_A_READ, *[Use(fault.service, fault.method, False) for fault in self._run.plan.faults], _A_READ]
+
+    def _mishaps(self, option: Option, uses: Sequence[Use] | None, left: Left) -> list[Option]:
+        """The option with one more mishap, in each way that there is."""
+        if uses is None:
+            return []
+        move = option.move
+        struck = [strike.fault for strike in move.strikes]
+        faults = [fault for fault in left.faults if fault not in struck]
+        may_pause = move.verb == "deliver" and left.pauses > 0
+        # After its last call, a handler can no longer see what happens.
+        moves = [it for it in variants(move, uses, self._run.plan, faults, may_pause) if it.pause_after != len(uses)]
+        if left.crashes:
+            moves.append(move._replace(verb="crash" if move.verb == "deliver" else "abort"))
+        return [Option(it, (option.kind, it), option.features, option.stage) for it in moves]
+
+    def take(self, option: Option) -> None:
+        run = self._run
+        left = run.left
+        first_step = len(run.stage.steps)
+        run.ledger.readings.clear()
+        self._memory.note_tried(option)
+        self._situation.make(option.move, checked=True)
+        made = run.moves[-1]
+        if made.verb not in ("deliver", "crash", "resume", "abort", "fire"):
+            return
+        self._priorities.pop(made.what, None)
+        self._laggards.discard(made.what)
+        if made.is_mishap and self._random.random() < _SHARE_LAGGING_AFTER_A_MISHAP:
+            self._laggards.add(made.what)
+        if made.verb in ("deliver", "resume") and made.what != PROJECTION and not made.pause_after:
+            plain = option if isinstance(option.kind, Work) else option._replace(kind=cast(tuple[Work], option.kind)[0])
+            self._learn_from(plain._replace(move=made), first_step, left)
+
+    def _learn_from(self, option: Option, first_step: int, left: Left) -> None:
+        """Only now is it known which calls a delivery makes here, and so how else it could have gone."""
+        run = self._run
+        calls = tuple(run.stage.boundary.injections.uses) if run.stage.boundary else ()
+        has_effect = "service" in run.ledger.readings or has_acted(facts_since(run.stage, first_step))
+        uses = calls if has_effect or len(calls) > 1 or option.move.verb == "resume" else None
+        key = _without_its_past(option)
+        if not option.move.strikes and (uses is not None or key not in self._memory.uses):
+            self._memory.uses[key] = uses
+        for other in self._mishaps(option, uses, left):
+            self._memory.keep(run.moves, len(run.moves) - 1, other, self._random)
+
+
+def _without_its_past(option: Option) -> Hashable:
+    work = cast(Work, option.kind)
+    return work.verb, work.cursor, work.name

@@ -15,8 +15,3 @@ def facts_since(stage: Stage, first_step: int) -> list[Any]:
 def has_acted(facts: list[Any]) -> bool:
     """Whether its handlers did anything, besides using a service, that a crash would leave behind."""
     return not _WITHOUT_EFFECT.issuperset(map(type, facts))
-
-
-def has_led_on(facts: list[Any]) -> bool:
-    """Whether it recorded an event or armed a timer."""
-    return any(type(fact) is Armed or (type(fact) is Decided and fact.records) for fact in facts)

@@ -11,6 +11,8 @@ from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._race.marks import Reached
 from bounda_story._race.plan import Check
 from bounda_story._story.failure import Problem
+from bounda_story._story.ledger.claims import Claims
+from bounda_story._story.outside.calls import identity
 from bounda_story._story.step import Step
 from bounda_story._story.words.display import show, show_error
 from bounda_story._story.words.effects import describe_failure, describe_stored, who
@@ -98,11 +100,21 @@ def _is_a_failure(error: BaseException) -> bool:
 
 
 class Excuses:
-    def __init__(self, run: FailedRun) -> None:
-        self.claimed_in_given = run.runner.stage.ledger.claims.copy()
+    """Which failures and parkings are no failure of a run. A simulation's run sets `has_an_operator`."""
+
+    def __init__(self) -> None:
+        self.claimed_in_given = Claims()
+        # An operator retries what faults have parked, and sees to whatever makes a handler in `may_park` fail.
+        self.has_an_operator = False
+        # By the id of the failure, the name of its handler.
+        self.parked_by_faults: dict[int, str] = {}
+
+    def may_be_parked(self, run: FailedRun) -> list[str]:
+        return sorted(run.plan.may_park.union(self.parked_by_faults.values()))
 
     def claim(self, run: FailedRun, step: Step) -> None:
         """Raises Broken for what this step did that has no excuse."""
+        stage = run.runner.stage
         failures = [fact for fact in step.facts if type(fact) is Failed]
         for failed in failures:
             if not self._is_excused(run, failed):
@@ -111,22 +123,40 @@ class Excuses:
                 raise Broken(run, headline, headline, [describe_failure(failed)], cause=failed.error)
         parkings = [fact for fact in step.facts if type(fact) is SetAside and fact.setback.status == "parked"]
         for parking in parkings:
-            if parking.by.handler.name not in run.plan.may_park:
+            name = parking.by.handler.name
+            if self.has_an_operator and _was_struck_last(run, parking.by, failures):
+                self.parked_by_faults[parking.setback.id] = name
+            elif name not in run.plan.may_park:
                 step.outcome = "failed"
                 raise _parked(run, parking)
+        may_be_parked = self.may_be_parked(run)
         # Also where the handler caught the fault, since the mended one may not.
-        boundary = run.runner.stage.boundary
-        was_struck = boundary is not None and any(use.struck for use in boundary.injections.uses)
-        if failures or parkings or was_struck or _has_more_waiting(run):
-            run.tell("excuse", *sorted(run.plan.may_park))
+        was_struck = stage.boundary is not None and any(use.struck for use in stage.boundary.injections.uses)
+        if failures or parkings or was_struck or (may_be_parked and _has_more_waiting(run)):
+            run.tell("excuse", *may_be_parked)
+        for failed in stage.ledger.claims.unclaimed() if failures else ():
+            run.tell("failed", type(failed.error))
 
     def _is_excused(self, run: FailedRun, failed: Failed) -> bool:
-        boundary = run.runner.stage.boundary
-        if boundary and boundary.injections.caused(failed.error):
+        if _is_by_a_fault(run, failed):
+            return True
+        if not isinstance(failed.by, Delivery) or failed.by.handler.retry is None:
+            return False
+        if self.has_an_operator and failed.by.handler.name in run.plan.may_park:
             return True
         # A delivery that `given` left retrying may go on failing as it did there.
-        is_retried = isinstance(failed.by, Delivery) and failed.by.handler.retry is not None
-        return is_retried and self.claimed_in_given.covers(failed)
+        return self.claimed_in_given.covers(failed)
+
+
+def _is_by_a_fault(run: FailedRun, failed: Failed) -> bool:
+    boundary = run.runner.stage.boundary
+    return boundary is not None and boundary.injections.caused(failed.error)
+
+
+def _was_struck_last(run: FailedRun, delivery: Delivery, failures: list[Failed]) -> bool:
+    """Whether the last of these failures that was this delivery's came from a fault."""
+    own = [it for it in failures if isinstance(it.by, Delivery) and identity(it.by) == identity(delivery)]
+    return bool(own) and _is_by_a_fault(run, own[-1])
 
 
 def _parked(run: FailedRun, parking: SetAside) -> Broken:
@@ -139,8 +169,6 @@ def _parked(run: FailedRun, parking: SetAside) -> Broken:
 
 def _has_more_waiting(run: FailedRun) -> bool:
     """Whether the number of deliveries behind parked ones is no longer the one that was claimed."""
-    if not run.plan.may_park:
-        return False
     stage = run.runner.stage
     parked = [failure for failure in stage.harness.failures() if failure.status == "parked"]
     return sum(failure.waiting for failure in parked) != stage.ledger.claims.waiting

@@ -1,6 +1,6 @@
 """One run of a race: a held story, and the moves that are possible in it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -12,15 +12,15 @@ from bounda_core._testing.facts import Armed, Cancelled, Decided, Failed, SetAsi
 from bounda_core._testing.harness import TimerRecord
 from bounda_core._testing.snapshots import Snapshot, Snapshots
 from bounda_story._race import moves
-from bounda_story._race.failure import Broken
+from bounda_story._race.failure import Broken, Generated
 from bounda_story._race.marks import Answered, BeyondWindow, Mark, Struck
-from bounda_story._race.moves import RELEASE, TICK, Computed, Move, PossibleMoves, Told
-from bounda_story._race.plan import Plan
+from bounda_story._race.moves import RELEASE, TICK, Computed, Move, PossibleMoves, Strike, Told
+from bounda_story._race.plan import Attempt, Plan
 from bounda_story._race.runs import judge
 from bounda_story._race.runs.judge import Excuses
 from bounda_story._scope import Options, Scope
 from bounda_story._story.failure import Problem, StoryFailure
-from bounda_story._story.outside.faults import Injection
+from bounda_story._story.outside.faults import Fault, Injection
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
 from bounda_story._story.stage import Stage
@@ -85,6 +85,7 @@ class Run:
         wiring = self.harness.wiring
         self._cursors: dict[str, str | None] = {PROJECTION: None} if wiring.tables else {}
         self._cursors.update((cursor.name, cursor.lane) for cursor in wiring.cursors.values() if cursor.subscribers)
+        self.excuses = Excuses()
         self._has_retries = bool(plan.faults) or any(handler.retry for handler in wiring.subscriptions)
         try:
             self._set_the_scene()
@@ -106,17 +107,7 @@ class Run:
             raise Problem(
                 "given left a delivery paused", hints=["resume it there, and let interruptions= do the pausing"]
             )
-        if not stage.held:
-            self.tell("hold")
-        start = self.harness.clock.now()
-        self.end = later(start, plan.within or timedelta())
-        for time in plan.times:
-            if not start <= time <= self.end:
-                raise Problem(
-                    f"{iso(time)} in times= is outside the window, so no run could stop there",
-                    [f"the window is from {iso(start)} to {iso(self.end)}"],
-                    ["widen within=, or set the clock in given"],
-                )
+        self._open_the_window()
         has_injections = bool(stage.boundary and stage.boundary.injections.pending)
         self._has_retries |= has_injections
         self.has_faults = has_injections or bool(plan.faults)
@@ -137,9 +128,23 @@ class Run:
             self.ledger.check_claims()
         except Problem as problem:
             raise Broken(self, "given", problem.headline, problem.details, cause=problem.cause) from None
-        self._excuses, self.snapshots = Excuses(self), Snapshots(self.harness.app)
+        self.excuses.claimed_in_given = self.ledger.claims.copy()
+        self.snapshots = Snapshots(self.harness.app)
         self._check_window()
         self._judge_state()
+
+    def _open_the_window(self) -> None:
+        if not self.stage.held:
+            self.tell("hold")
+        start = self.harness.clock.now()
+        self.end = later(start, self.plan.within or timedelta())
+        for time in self.plan.times:
+            if not start <= time <= self.end:
+                raise Problem(
+                    f"{iso(time)} in times= is outside the window, so no run could stop there",
+                    [f"the window is from {iso(start)} to {iso(self.end)}"],
+                    ["widen within=, or set the clock in given"],
+                )
 
     def __enter__(self) -> Self:
         return self
@@ -151,6 +156,14 @@ class Run:
         if self.stage.has_pause():
             self.ledger.step = None  # The crash is no part of the timeline.
             self.stage.crash_pauses()
+
+    def may_be_parked(self) -> list[str]:
+        """The names of the handlers whose parking is no failure."""
+        return self.excuses.may_be_parked(self)
+
+    def generated(self) -> Sequence[Generated]:
+        """The values that the domain has generated, and that a later step may have been given."""
+        return ()
 
     def tell(self, step: str, *args: Any, **kwargs: Any) -> None:
         self.told.append(Told(step, args, kwargs))
@@ -193,16 +206,26 @@ class Run:
 
     def possible(self) -> list[Move]:
         """Without their choices."""
-        now = self.harness.clock.now()
-        found = []
-        for index in self.left.attempts:
-            if (when := self.plan.attempts[index].when) is None or judge.ask(self, when, "when="):
-                found.append(moves.send(index))
         options = self.options()
-        found += [*options.work, *options.by_time(now, self.end, self.plan.times)]
-        if now >= self.end and not self._unsent():
+        found = [*self.sends(), *options.work, *options.by_time(self.harness.clock.now(), self.end, self.plan.times)]
+        if self.may_end():
             found.append(RELEASE)
         return [*found, *options.crashes] if self.left.crashes else found
+
+    def allows(self, move: Move) -> bool:
+        return move.plain in self.possible()
+
+    def sends(self) -> list[Move]:
+        """Of the attempts that can be sent now."""
+        found = []
+        for index in self.left.attempts:
+            when = self.plan.attempts[index].when
+            if when is None or judge.ask(self, when, "when="):
+                found.append(moves.send(index))
+        return found
+
+    def may_end(self) -> bool:
+        return self.harness.clock.now() >= self.end and not self._unsent()
 
     def _unsent(self) -> list[int]:
         """The attempts that every run must send."""
@@ -216,10 +239,13 @@ class Run:
     def make(self, move: Move) -> None:
         """One move with all of its checks."""
         self.act(move)
-        judge.check_always(self)
-        self._judge_state()
+        self.check()
         if move.verb == "release":
             self.check_at_end()
+
+    def check(self) -> None:
+        judge.check_always(self)
+        self._judge_state()
 
     def _judge_state(self) -> None:
         if self.plan.at_rest and self.is_at_rest():
@@ -239,18 +265,20 @@ class Run:
     def act(self, move: Move) -> None:
         """A choice that does not come to pass is left out, here and in `moves`."""
         self.moves.append(move)
+        self._take(move)
+
+    def _take(self, move: Move) -> None:
         if self.stage.boundary:
             self.stage.boundary.injections.uses = []
-        if move.verb == "send":
-            self._send(move.what)
-        elif move.strikes or move.pause_after:
+        if move.strikes or move.pause_after:
             self._step_with_choices(move)
+            move = self.moves[-1]
         else:
-            self._guarded(self._step, move)
+            self._step(move)
         step = self.stage.steps[-1]
-        self._note_marks(self.moves[-1], step)
+        self._note_marks(move, step)
         if self.has_faults or self.plan.may_park or any(type(fact) in _TROUBLE for fact in step.facts):
-            self._excuses.claim(self, step)
+            self.excuses.claim(self, step)
         self._check_window()
 
     def _note_marks(self, move: Move, step: Step) -> None:
@@ -266,14 +294,17 @@ class Run:
         if move.verb == "send":
             assert self.ledger.last_when is not None
             rejection = self.ledger.last_when.rejection
-            marks.append(Answered(move.what, None if rejection is None else type(rejection)))
+            marks.append(Answered(self._sender(move), None if rejection is None else type(rejection)))
         self.last_marks = [*self.produced, *marks]
         if self.last_marks:
             self.marks = self.marks.union(self.last_marks)
 
-    def _send(self, index: int) -> None:
-        attempt = self.plan.attempts[index]
-        self.left = self.left._replace(attempts=tuple([other for other in self.left.attempts if other != index]))
+    def _sender(self, move: Move) -> int | type:
+        """What the answer to this send counts for."""
+        index: int = move.what
+        return index
+
+    def _send(self, attempt: Attempt) -> None:
         ref, told_ref = self._argument(attempt.ref, Ref, "ref")
         command, told_command = self._argument(attempt.command, Command, "command")
         options = _given(context=dict(attempt.context or {}))
@@ -288,27 +319,36 @@ class Run:
             return given, given
         return judge.ask(self, given, role), Computed(given)
 
+    def _fault(self, name: Any) -> Fault | None:
+        """What a strike means by this, if that can still strike."""
+        return self.plan.faults[name] if name in self.left.faults else None
+
     def _step_with_choices(self, move: Move) -> None:
-        strikes = [strike for strike in move.strikes if strike.fault in self.left.faults]
-        boundary = self.stage.open_boundary()
-        first = len(self.told)
-        for fault, after in strikes:
-            self.tell("inject", self.plan.faults[fault], **({"after": after} if after else {}))
-        steps = self.stage.steps[len(self.stage.steps) - len(strikes) :]
+        injections = self.stage.open_boundary().injections
+        # Each strike, with its step and its place in `told`.
+        armed = []
+        for strike in move.strikes:
+            if fault := self._fault(strike.fault):
+                self.tell("inject", fault, **_injection_options(strike))
+                armed.append((strike, self.stage.steps[-1], len(self.told) - 1))
         try:
-            self._guarded(self._step, move if self.left.pauses else move._replace(pause_after=None))
+            self._step(move if self.left.pauses else move._replace(pause_after=None))
         finally:
-            missed = [injection.step for injection in boundary.injections.pending if injection.step in steps]
-            boundary.injections.pending = tuple(i for i in boundary.injections.pending if i.step not in steps)
-            hit = [index for index, step in enumerate(steps) if step not in missed]
-            self.told[first : first + len(steps)] = [self.told[first + index] for index in hit]
+            strikes: list[Strike] = []
+            for strike, step, place in reversed(armed):
+                missed = sum(injection.times for injection in injections.pending if injection.step is step)
+                injections.pending = tuple(injection for injection in injections.pending if injection.step is not step)
+                if missed == strike.times:
+                    del self.told[place]
+                else:
+                    strikes.insert(0, strike._replace(times=strike.times - missed))
+                    self.told[place] = self.told[place]._replace(kwargs=_injection_options(strikes[0]))
             paused = bool(move.pause_after) and self.stage.is_paused(self._cursors[move.what])
             if not paused:
                 self.told[-1].kwargs.pop("pause_after", None)
-            self.moves[-1] = move = Move(
-                *move[:2], tuple(strikes[i] for i in hit), move.pause_after if paused else None
-            )
-            faults = tuple(index for index in self.left.faults if index not in dict(move.strikes))
+            self.moves[-1] = move._replace(strikes=tuple(strikes), pause_after=move.pause_after if paused else None)
+            struck = [strike.fault for strike in strikes]
+            faults = tuple(index for index in self.left.faults if index not in struck)
             self.left = self.left._replace(faults=faults, pauses=self.left.pauses - paused)
 
     def _step(self, move: Move) -> None:
@@ -316,22 +356,30 @@ class Run:
         if crash:
             self.left = self.left._replace(crashes=self.left.crashes - 1)
         match move.verb:
+            case "send":
+                others = tuple([index for index in self.left.attempts if index != move.what])
+                self.left = self.left._replace(attempts=others)
+                self._send(self.plan.attempts[move.what])
             case "deliver" | "crash":
                 kind, lane = kind_and_lane(move.what)
-                self.tell("deliver", kind, **_given(crash=crash, lane=lane, pause_after=move.pause_after))
+                self._do("deliver", kind, **_given(crash=crash, lane=lane, pause_after=move.pause_after))
             case "resume" | "abort":
-                self.tell("resume", **_given(crash=crash, lane=self._cursors[move.what]))
+                self._do("resume", **_given(crash=crash, lane=self._cursors[move.what]))
             case "fire":
                 timer = self.harness.first_timer()
-                self.tell("fire", timer.ref, timer.command_id)
+                self._do("fire", timer.ref, timer.command_id)
             case "clock":
-                self.tell("clock", move.what)
+                self._do("clock", move.what)
             case "release":
-                self.tell("release", **_given(retries=self._has_retries))
+                self._do("release", **_given(retries=self._has_retries))
 
-    def _guarded(self, action: Callable[..., object], *args: Any) -> None:
+    def _do(self, step: str, *args: Any, **kwargs: Any) -> None:
+        """Tell a step in which the domain's code runs."""
+        self._guarded(self.tell, step, *args, **kwargs)
+
+    def _guarded(self, action: Callable[..., object], *args: Any, **kwargs: Any) -> None:
         try:
-            action(*args)
+            action(*args, **kwargs)
         except Exception as error:
             problem = self.runner.problem
             if isinstance(error, StoryFailure) and problem:
@@ -356,7 +404,7 @@ class Run:
         self.snapshots.restore(position.snapshot)
         self.left = self._all_left
         self.marks = frozenset()
-        self.ledger.claims = self._excuses.claimed_in_given.copy()
+        self.ledger.claims = self.excuses.claimed_in_given.copy()
         self.stage.held = True
         self.harness.drained_to = 0
         if boundary := self.stage.boundary:
@@ -366,6 +414,10 @@ class Run:
         for record in (self.stage.steps, self.stage.secrets, self.moves, self.told, self.ledger.unchecked):
             record.clear()
         self.ledger.purity.forget_events()
+
+
+def _injection_options(strike: Strike) -> dict[str, Any]:
+    return _given(times=strike.times if strike.times > 1 else None, after=strike.after)
 
 
 def _given(**options: object) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from bounda_core._model.values.times import iso
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import FIRE_THE_FIRST, Computed, Told
+from bounda_story._race.moves import Computed, Told
 from bounda_story._race.telling.source import Source
 from bounda_story._story.story import Story
 
@@ -11,13 +11,14 @@ def as_story(broken: Broken, source: Source) -> str:
     plan = broken.run.plan
     opening = f"with {source.of(Story)}({source.of(plan.domain)}, strict=False, freeze=False, chaos=False) as story:"
     lines = [f"{source.of(plan.given)}(story)"] if plan.given else []
+    source.generated.update(broken.generated)
     for told in broken.run.told:
         lines += _step(source, told)
     ending = [line for told in _ending(broken) for line in _step(source, told)]
     if broken.at_rest:
         # The mended domain may have more to do before it is at rest, and is not at rest if it parks a delivery.
-        lines += ending or ["story.release()"] * all(move.verb != "release" for move in broken.run.moves)
-        unless_parked = "story.app.failures() or " * bool(plan.may_park)
+        lines += ending or ["story.release()"] * _is_held(broken)
+        unless_parked = "story.app.failures() or " * bool(broken.run.may_be_parked())
         lines.append(f"assert {unless_parked}{source.of(broken.check)}(story.app) is not False")
     else:
         if broken.check:
@@ -28,12 +29,18 @@ def as_story(broken: Broken, source: Source) -> str:
 
 
 def _step(source: Source, told: Told) -> list[str]:
-    if told is FIRE_THE_FIRST:
-        return ["first_timer = story.app.timers()[0]", "story.fire(first_timer.ref, first_timer.command_id)"]
     step, args, kwargs = told
+    if not step:
+        return list(args)
     arguments = [_argument(source, iso(arg) if step == "clock" else arg) for arg in args]
     arguments += [f"{name}={source.of(value)}" for name, value in kwargs.items()]
-    return [f"story.{step}({', '.join(arguments)})"]
+    return [*source.look_ups(), f"story.{step}({', '.join(arguments)})"]
+
+
+def _is_held(broken: Broken) -> bool:
+    """After its steps. A release that failed has not ended the hold, but on the mended domain it will."""
+    run = broken.run
+    return run.runner.stage.held and all(told.step != "release" for told in run.told[-1:])
 
 
 def _ending(broken: Broken) -> list[Told]:
@@ -41,10 +48,13 @@ def _ending(broken: Broken) -> list[Told]:
     run = broken.run
     if not (run.moves and (run.has_faults or run.plan.may_park)):
         return []
-    excuse = Told("excuse", tuple(sorted(run.plan.may_park)), {})
+    excuse = Told("excuse", tuple(run.may_be_parked()), {})
+    release = [Told("release", (), {"retries": True}), excuse]
     ending = [] if broken.check else [excuse]
-    if run.moves[-1].verb != "release":
-        ending += [Told("release", (), {"retries": True}), excuse]
+    if _is_held(broken):
+        return [*ending, *release]
+    if run.moves[-1].verb != "release" and run.runner.stage.harness.failures():
+        return [*ending, Told("hold", (), {}), *release]
     return ending
 
 

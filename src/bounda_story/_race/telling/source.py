@@ -28,7 +28,7 @@ from bounda_story._race.telling.stand_ins import StandIns, hides_a_secret
 from bounda_story._story.outside.faults import Fault
 
 _KNOWN_BY_NAME = (type, types.FunctionType, types.BuiltinFunctionType, Aggregate, ContextKey, Domain, Service)
-_LOOKS_GENERATED = re.compile(r"[0-9a-f]{8}|(?=\w*\d)\w{16}")
+LOOKS_GENERATED = re.compile(r"[0-9a-f]{8}|(?=\w*\d)\w{16}")
 
 
 class _Written(str):
@@ -52,6 +52,10 @@ class Source:
         self._imports: list[str] = []
         self._assignments: list[str] = []
         self._locals_needed: dict[str, None] = {}
+        # Values that are other ones in each run, with the source that looks each up, and the names that they were given.
+        self.generated: dict[object, str] = {}
+        self._generated_names: dict[object, str] = {}
+        self._look_ups: list[str] = []
 
     def preamble(self) -> list[str]:
         """What must stand before the expressions made so far."""
@@ -60,15 +64,29 @@ class Source:
             lines.append(f"# Not at the top level of a module, so paste this beside: {', '.join(self._locals_needed)}")
         return [*lines, ""] if lines else []
 
+    def look_ups(self) -> list[str]:
+        """What must stand just before the expressions made since this was last called."""
+        lines = self._look_ups
+        self._look_ups = []
+        return lines
+
+    def _generated(self, value: object) -> str:
+        if value not in self._generated_names:
+            self._generated_names[value] = name = f"generated_{len(self._generated_names) + 1}"
+            self._look_ups.append(f"{name} = {self.generated[value]}")
+        return self._generated_names[value]
+
     def of(self, value: Any) -> str:
         cls = type(value)
         if cls is _Written:
             return str(value)
+        if cls in (str, UUID) and value in self.generated:
+            return self._generated(value)
         if is_secret(value):
             return self._call(cls, self._secret(value.get_secret_value(), f"each {cls.__name__}"))
         if cls in (str, bytes) and self.stand_ins and self.stand_ins.quotes_one(value):
             return str(self._secret(value, "text that a secret was copied to"))
-        if cls in (str, UUID) and _LOOKS_GENERATED.search(str(value)) and (name := self._in_namespace(value)):
+        if cls in (str, UUID) and LOOKS_GENERATED.search(str(value)) and (name := self._in_namespace(value)):
             # The module makes another one each time that it is imported.
             return name
         if value is None or cls in (bool, int, str, bytes) or (cls is float and math.isfinite(value)):

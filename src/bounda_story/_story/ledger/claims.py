@@ -63,6 +63,9 @@ class Claims:
         self.claim(identity, expected)
         return True
 
+    def unclaimed(self) -> list[Failed]:
+        return [failed for failed, _ in self._unclaimed.values()]
+
     def claim(self, identity: Identity, expected: type[BaseException]) -> None:
         self._unclaimed.pop(identity, None)
         self._claimable.pop(identity, None)

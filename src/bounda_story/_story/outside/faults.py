@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
-from bounda_core import Service
+from bounda_core import Retry, Service
 from bounda_core._testing.interceptors import Call, GetState, Interceptor, Proceed, Raised, RunQuery
 from bounda_story._story.failure import Problem
 from bounda_story._story.ledger.ledger import Ledger
@@ -75,6 +75,8 @@ class Use(NamedTuple):
     struck: bool
     # Whether it is a `ctx.state` or a `ctx.query`.
     is_read: bool = False
+    # For a call of a service, the retry rule of the handler that made it.
+    retry: Retry | None = None
 
 
 class Injections(Interceptor):
@@ -119,7 +121,7 @@ class Injections(Interceptor):
         if run.is_repeat:
             return run.faults.get(number)
         fault = run.faults[number] = self._strike(call.service, call.method)
-        self.uses.append(Use(call.service, call.method, fault is not None))
+        self.uses.append(Use(call.service, call.method, fault is not None, retry=run.delivery.handler.retry))
         return fault
 
     def _strike(self, service: Service[Any], method: str) -> Fault | None:

@@ -1,0 +1,1 @@
+"""Simulations: races whose commands, values and faults are made up."""
