@@ -16,8 +16,9 @@ from bounda_core._stores.records import FROM_A_CALLER, EventRecord, Place
 
 # What somebody looks at, and so what must tell two stores apart. Besides the runtime's readings, these are the
 # positions and causes of events, the list of failures, the order of all timers, and the times of one class of event.
-# With "clock", somebody moves the clock, so any timer may come due.
-Detail = Reading | Literal["places", "failures", "timers", "clock"] | type
+# With "clock", somebody moves the clock, so any timer may come due. With "progress", somebody may see whether a
+# delivery has ended while others still wait, as from the state of a process.
+Detail = Reading | Literal["places", "failures", "timers", "clock", "progress"] | type
 
 
 class Snapshot(NamedTuple):
@@ -25,6 +26,12 @@ class Snapshot(NamedTuple):
     states: OrderedDict[str, Loaded]
     errors: dict[Place, BaseException]
     now: datetime
+
+
+class StoredEvent(NamedTuple):
+    # Its instance and its version. Unlike its position, they do not depend on what other instances have recorded.
+    id: tuple[str, int]
+    name: str
 
 
 class Snapshots:
@@ -52,6 +59,9 @@ class Snapshots:
     def has_store_of(self, snapshot: Snapshot) -> bool:
         """True only if the store has not changed since this snapshot was taken or restored."""
         return self._storage.is_as(snapshot.storage)
+
+    def events(self, after: int, upto: int | None = None) -> list[StoredEvent]:
+        return [StoredEvent((r.ref, r.version), r.name) for r in self._storage.events.log[after:upto]]
 
 
 class Contents(NamedTuple):

@@ -322,3 +322,107 @@ def _has_counts(counts, app):
 
 def _failures(app):
     return [(failure.handler, failure.source, failure.status, failure.next_at) for failure in app.failures()]
+
+
+def guarded(ctx, box, seen):
+    """Does something on its way out of a crash, but only if the log has grown by then."""
+    lines = ctx[Outside].lines
+    before = len(lines)
+    try:
+        ctx.state(box)
+    finally:
+        if len(lines) > before and "grown" not in lines:
+            lines.append("grown")
+
+
+def keep_a_piece(ctx, box, seen):
+    """Reads the fake after a call, where no stand-in can see that."""
+    lines = ctx[Outside].lines
+    ctx.state(box)
+    return len(lines)
+
+
+def read_then_look(look):
+    def action(ctx, box, seen):
+        ctx.state(box)
+        return look(ctx)
+
+    return action
+
+
+ACTIONS = [
+    *[lambda ctx, box, seen: ctx.state(box)] * 3,
+    *[lambda ctx, box, seen: ctx.send(box, Put(1, seen)).version] * 3,
+    *[lambda ctx, box, seen: ctx[Outside].write((box.id, seen))] * 3,
+    lambda ctx, box, seen: ctx.schedule(box, Put(2, seen), after=TICK, command_id="t") and None,
+    lambda ctx, box, seen: ctx.schedule(box, Put(2, seen), at=START, command_id="t") and None,
+    read_then_look(lambda ctx: ctx.now.microsecond),
+    cancel,
+    take,
+    guarded,
+    keep_a_piece,
+    keep_a_piece,
+]
+
+
+def reaction_of_several_calls(random, name, actions, lane, retry):
+    steps = [(random.choice(actions), random.choice(BOXES[:2] * 2 + BOXES)) for _ in range(random.choice([1, 2, 2]))]
+    sources = random.choice([BOXES[:1], BOXES[:1], BOXES[:2]])
+
+    def handle(event: Got, ctx):
+        seen = ()
+        for action, box in steps if ctx.source in sources and event.round == 0 else ():
+            seen = (*seen, action(ctx, box, seen))
+        return seen
+
+    if random.random() < 0.5:
+        return policy(handle, name=name, lane=lane, retry=retry)
+    manager = ProcessManager(name, initial=tuple, lane=lane, retry=retry)
+
+    @manager.on
+    def remember(state, event: Got, ctx):
+        return (*state, *handle(event, ctx))
+
+    return manager
+
+
+class RaceWithPauses(RandomRace):
+    """An event waits for handlers that make several calls, and something can land between those."""
+
+    def __init__(self, seed):
+        self._random = random = Random(seed)
+        table, whole = projection_that(random.choice(PROJECTIONS[:4])) if random.random() < 0.35 else (None, None)
+        actions = ACTIONS + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 2 * bool(table)
+        has_a_fault = random.random() < 0.15
+        retry = Retry(2, TICK) if has_a_fault else None
+        lanes = random.choice([[None], ["side"], [None, "side"], [None, "side"], [None, None]])
+        parts = [
+            reaction_of_several_calls(random, *each, retry) for each in zip("xy", [actions] * 2, lanes, strict=False)
+        ]
+        managers = [part for part in parts if isinstance(part, ProcessManager)]
+        self._domain = lab(Box, *parts, *filter(None, [table]))
+
+        def instances(app):
+            return [(app.events(box), app.timers(box)) for box in BOXES], self.lines
+
+        def processes(app):
+            return [app.process(manager, box.id) for manager in managers for box in BOXES[:2]]
+
+        self._views = [instances, processes, *[lambda app: app.query(whole)] * bool(table)]
+        self._views += [lambda app: app.events()] * (random.random() < 0.15)
+        self._always = random.choice([[], [], [instances], [instances, processes], self._views])
+        self._at_rest = random.choice([[], [], self._views])
+        self._fake = random.choice(["new"] * 6 + ["class"])
+        self.lines = []
+        self._stubs = False
+        self._held = True
+        self._armed = random.random() < 0.2
+        self._timer_after = TICK
+        commands = [Put(0), Put(1), Put(1), PutOnce(), lambda app: Put(1, (len(self.lines), repr(processes(app))))]
+        self._options = {
+            "attempts": [Attempt(random.choice(BOXES[:2]), random.choice(commands))][: random.choice([0, 1, 1, 1])],
+            "interruptions": random.choice([None, 1, 1, 1, 1, 2]),
+            "within": random.choice([0, 0, 1]) * TICK,
+            "redeliveries": random.choice([0, 0, 1]),
+            "faults": [Fault(Outside, "write", OSError(), lost_reply=True)] * has_a_fault,
+        }

@@ -114,8 +114,9 @@ class _Search:
     def _refuted(self, space: Space, failed: Failed) -> _Refuted:
         moves = failed.moves
         if _lacks_projections(space, failed):
-            # A replay leaves out those that have nothing to deliver.
-            moves = [*moves, *[deliver(PROJECTION)] * failed.broken.run.runner.stage.harness.last_position()]
+            # Also before a pause, in which other lanes would wait for them. A replay leaves out what is not possible.
+            catch_up = [deliver(PROJECTION)] * failed.broken.run.runner.stage.harness.last_position()
+            moves = [each for move in moves for each in ([*catch_up, move] if move.pause_after else [move])] + catch_up
             self.details.add("rows")
         self.failure = confirm(self._plan, moves, failed.broken)
         self._effort_to_find = self._effort + space.effort

@@ -8,7 +8,12 @@ ALWAYS = 1
 CLOCK = 2
 DEADLINES = 4
 SERVICES = 8
-_FIXED_BITS = 4
+# Only strict footprints have these. The first three keep an order, so any two writes to one of them clash.
+LOG = 16
+TIMERS = 32
+BACKLOG = 64
+ROWS = 128
+_FIXED_BITS = 8
 
 
 class Footprint(NamedTuple):

@@ -5,7 +5,6 @@ does, `Looked` is raised and the search starts again with that detail. Until the
 answers.
 """
 
-from bisect import bisect
 from collections.abc import Callable, Hashable
 from datetime import datetime
 from functools import partial
@@ -13,14 +12,40 @@ from typing import Any
 
 from bounda_core import Command, Ref
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver
-from bounda_core._testing.snapshots import Detail
-from bounda_story._race.complete.footprints import ALWAYS, CLOCK, DEADLINES, EVERYTHING, SERVICES, Bits, Footprint
+from bounda_core._testing.facts import Armed, Decided, Delivery, Failed, Handled, PassedOver, SetAside
+from bounda_core._testing.snapshots import Contents, Detail
+from bounda_story._race.complete.footprints import (
+    ALWAYS,
+    BACKLOG,
+    CLOCK,
+    DEADLINES,
+    EVERYTHING,
+    LOG,
+    NOTHING,
+    ROWS,
+    SERVICES,
+    TIMERS,
+    Bits,
+    Footprint,
+)
 from bounda_story._race.complete.keys import Keys
-from bounda_story._race.complete.travel import Traveller
+from bounda_story._race.complete.pauses import Pauses
+from bounda_story._race.complete.travel import Timed, Traveller
 from bounda_story._race.complete.watch import Watch
-from bounda_story._race.complete.worlds import Edge, StoreSummary, World
+from bounda_story._race.complete.worlds import (
+    Choices,
+    Edge,
+    Key,
+    NewEvent,
+    NextEvent,
+    Paused,
+    StoreSummary,
+    World,
+    Worlds,
+    for_the_proof,
+)
 from bounda_story._race.failure import Broken
+from bounda_story._race.marks import Reached
 from bounda_story._race.moves import Move, PossibleMoves
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.effects import facts_since, has_acted
@@ -30,6 +55,8 @@ from bounda_story._race.runs.judge import ask, check_always, check_at_rest, goal
 __tracebackhide__ = True
 
 _AT_REST = "at_rest"
+# A move that reads one of these may see what any other has done.
+_OVERVIEWS = frozenset({"envelopes", "failures", "lag", "order", "timers"})
 _TICKING = Footprint(ALWAYS | DEADLINES, CLOCK)
 
 
@@ -61,9 +88,12 @@ class Graph:
         # The times that were read in `given` are likely to be read again, and knowing that now saves a new start.
         details.update(detail for detail in self._watch.details if isinstance(detail, type))
         self._produced: set[type] = set()
-        self._worlds: dict[Hashable, World] = {}
+        self._worlds = Worlds(self._is_watched)
+        goals = self.marks.of(map(Reached, range(len(plan.goals))))
+        self.pauses = Pauses(self.wiring, self._worlds, self.edge, details, goals)
         self._settle_root()
-        self.root = self._world(None, None, self._stored(), self._traveller.services.now.number, False)
+        stored = self._stored()
+        self.root = self._world_here(self._keys.of_run(run, stored, self._traveller.services.now.number), stored)
 
     def close(self) -> None:
         self._traveller.run.close()
@@ -81,23 +111,44 @@ class Graph:
         return self._traveller.services.now.hidden
 
     def options(self, world: World, now: datetime) -> PossibleMoves:
-        phase = bisect(world.stored.retries, now)
-        if phase not in world.options_by_phase:
-            self._traveller.go_to(world.way, now)
-            self._note_options(world)
-        return world.options_by_phase[phase]
+        return self._choices(world, now).moves
 
-    def _note_options(self, world: World) -> None:
+    def _choices(self, world: World, now: datetime) -> Choices:
+        phase = world.phase(now)
+        if phase in world.choices_by_phase:
+            return world.choices_by_phase[phase]
+        if world.twin:
+            self._note_choices(world, now, *self._choices(world.twin, now))
+        else:
+            self._traveller.go_to(world.way, now)
+            self._note_choices_here(world)
+        return world.choices_by_phase[phase]
+
+    def _note_choices_here(self, world: World) -> None:
         run = self._traveller.run
         options = run.options()
         # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
         # can do is show the checks the first world, which no other move may lead to.
-        if not (self._is_watched and world is next(iter(self._worlds.values()))):
+        if not (self._is_watched and self._worlds.is_first(world)):
             options = options._replace(crashes=tuple([move for move in options.crashes if move.what != PROJECTION]))
-        world.options_by_phase[bisect(world.stored.retries, run.harness.clock.now())] = self._keys.shared(options)
+        next_events = {}
+        for cursor in self.pauses.side_cursors if self.plan.pauses else ():
+            if position := run.waiting.get(cursor):
+                [event] = run.snapshots.events(position - 1, position)
+                is_projected = not self.projections_move or run.harness.is_projected(position)
+                next_events[cursor] = NextEvent(event.id, is_projected)
+        self._note_choices(world, run.harness.clock.now(), options, next_events)
+
+    def _note_choices(
+        self, world: World, now: datetime, options: PossibleMoves, next_events: dict[str, NextEvent]
+    ) -> None:
+        if world.paused:
+            options = self.pauses.options(world.paused, options, next_events)
+        world.choices_by_phase[world.phase(now)] = Choices(self._keys.shared(options), next_events)
 
     def allows(self, world: World, now: datetime, index: int) -> bool:
         """Whether the condition of this attempt holds."""
+        world = world.as_seen
         if (answer := world.answers.get(index, world.answers.get((index, now)))) is None:
             run = self._traveller.go_to(world.way, now)
             condition = self.plan.attempts[index].when
@@ -113,7 +164,7 @@ class Graph:
 
     def check_rest(self, world: World, now: datetime) -> None:
         """Make the `at_rest` checks, if nothing waits at this time and they are not known to pass."""
-        if _AT_REST in world.answers or (_AT_REST, now) in world.answers or world.stored.has_backlog:
+        if _AT_REST in world.answers or (_AT_REST, now) in world.answers or world.stored.has_backlog or world.paused:
             return
         options = self.options(world, now)
         if options.work or (options.timer and options.timer <= now):
@@ -132,28 +183,61 @@ class Graph:
             check()
         finally:
             self._traveller.run.ledger.readings -= {"rows", "lag"}
+            self._watch.details.discard("progress")
             self._notice()
 
     def edge(self, world: World, now: datetime, move: Move) -> Edge:
-        if move.verb == "clock" and world.is_quiet:
-            return Edge(move, world, 0, (), _TICKING)
-        if move.verb == "crash" and world.is_quiet and not move.strikes:
+        if move.verb == "clock" and world.as_seen.is_quiet:
+            return Edge(move, world, 0, (), _TICKING, _TICKING)
+        if move.verb == "crash" and world.as_seen.is_quiet and not move.strikes:
             whole = self.edge(world, now, Move("deliver", move.what))
             if whole.is_inert:
-                return Edge(move, world, 0, (), whole.footprint)
-        key = (move, bisect(world.stored.retries, now)) if world.stored.retries else move
-        if (edge := world.edges.get(key) or world.edges.get((move, now))) is None:
-            try:
-                edge = self._make(world, now, move)
-            except Broken:
-                # It may only have failed because of an assumption, or because projections ran early.
-                self._notice()
-                if self._has_paused and len(self.wiring.lanes) > 1 and self.wiring.tables:
-                    # While the main lane is paused, how far the others get depends on where the projections stood.
-                    self._learn({"rows"})
-                raise
-            world.edges[(move, now) if self._watch.clock else key] = edge
+                return Edge(move, world, 0, (), whole.footprint, whole.strict, is_timed=whole.is_timed)
+        if (edge := world.known_edge(now, move)) is None:
+            edge = (world.paused and self.pauses.infer(world, now, move)) or self._try(world, now, move)
+            world.remember(now, edge)
+            if move.pause_after:
+                self.pauses.note_start(world, now, edge)
+        if world.paused and edge.world and edge.world.paused and edge.world is not world and not move.pause_after:
+            edge.world.came_by = world, now, edge
         return edge
+
+    def _try(self, world: World, now: datetime, move: Move) -> Edge:
+        try:
+            edge = self._make(world, now, move)
+        except Broken:
+            # It may only have failed because of an assumption, or because projections ran early.
+            self._notice()
+            if self._has_paused and len(self.wiring.lanes) > 1 and self.wiring.tables:
+                # While the main lane is paused, how far the others get depends on where the projections stood.
+                self._learn({"rows"})
+            raise
+        if edge.world and edge.world.paused and not edge.world.crashes_cleanly:
+            self._find_twin(edge.world)
+        return edge
+
+    def _find_twin(self, world: World) -> None:
+        """The run is in this paused world. If a crash changes nothing, it leaves the run in the twin."""
+        traveller = self._traveller
+        watch = self._watch
+        run = traveller.run
+        before = run.snapshots.take()
+        self._begin(in_handler=True)
+        run.close()
+        self._notice()
+        if traveller.services_changed() or traveller.services.now.hidden:
+            traveller.note_stray_touch(world.way)
+            return
+        if watch.anything or "clock" in self.details or run.ledger.purity.problem:
+            return
+        if not run.snapshots.has_store_of(before) and self._stored() != world.stored:
+            return
+        twin = world.twin = self._world_here(world.key, world.stored)
+        if world.is_quiet and not twin.is_quiet:
+            twin.is_quiet = True
+            twin.goals = world.goals
+        twin.watched |= world.watched
+        world.crashes_cleanly = not (watch.read or watch.clock or watch.details or run.ledger.readings)
 
     def _begin(self, in_handler: bool = False) -> None:
         self._watch.begin(in_handler)
@@ -166,11 +250,14 @@ class Graph:
         boundary = run.stage.boundary
         injections = boundary and boundary.injections.pending
         first_step = len(run.stage.steps)
-        self._begin(in_handler=bool(world.way.tail) and move.verb in ("resume", "abort", "release"))
+        last_position = run.harness.last_position()
+        goes_on = world.paused if move.verb in ("resume", "abort", "release") else None
+        self._begin(in_handler=bool(goes_on))
         self._has_paused |= move.pause_after is not None
         run.act(move)
         uses = tuple(run.stage.boundary.injections.uses) if run.stage.boundary else ()
         used = "service" in run.ledger.readings or any(use.service for use in uses) or watch.fake_in_context
+        used |= bool(goes_on and goes_on.kept.read & SERVICES)
         self._settle()
         self._produced.update(run.produced)
         marks = self.marks.of(run.last_marks)
@@ -179,13 +266,18 @@ class Graph:
             # Its outcome is stored under its id, even if that is a rejection.
             watch.written.add(run.ledger.last_when.ref.key)
         facts = facts_since(run.stage, first_step)
-        read, written = self._footprint(facts)
+        read, written = self._footprint(facts).join(goes_on.kept if goes_on else NOTHING)
         if move.verb == "release":
             marks |= self._finish(world, now, move)
-            return Edge(move, None, marks, uses, Footprint(ALWAYS, 0))
+            return Edge(move, None, marks, uses, Footprint(ALWAYS, 0), is_timed=watch.clock)
         # About half of all moves leave the store alone: rejected commands, and most crashes.
         stored = world.base if run.snapshots.has_store_of(world.way.position.snapshot) else self._stored()
-        after, changed = self._arrive(world, (now, move), stored, used)
+        orders = self._orders(world, move, facts, stored)
+        processes = self._bits.of(_processes(facts))
+        ends_plainly = not (watch.looked_since_call or any(type(fact) in (Failed, SetAside) for fact in facts))
+        events = self.pauses.new_events(run.snapshots.events(last_position)) if self.plan.pauses else ()
+        paused = self._paused(world, move, Footprint(SERVICES * used, processes), events)
+        after, changed = self._arrive(world, (now, move), stored, paused, used)
         marks |= after.goals
         # As a check may, a function that gives a part of an attempt may hold a fake itself.
         is_computed = attempt is not None and not (
@@ -195,11 +287,25 @@ class Graph:
         written |= SERVICES * (changed or injections != (boundary and boundary.injections.pending))
         written |= DEADLINES * (stored.deadlines != world.stored.deadlines) | CLOCK * (move.verb == "clock")
         if "clock" in watch.details:
-            return Edge(move, after, marks, uses, EVERYTHING, now=run.harness.clock.now())
-        if world.way.tail or after.way.tail or world.stored.has_backlog or stored.has_backlog:
-            return Edge(move, after, marks, uses, EVERYTHING)
+            return Edge(move, after, marks, uses, EVERYTHING, is_timed=True, now=run.harness.clock.now())
+        footprint = Footprint(read, written)
+        strict = ending = footprint.join(orders)
+        if ends_plainly and strict != EVERYTHING:
+            ending = Footprint(strict.read & (ALWAYS | SERVICES), strict.written & (SERVICES | BACKLOG) | processes)
         acted = used or changed or self.projections_move or has_acted(facts)
-        return Edge(move, after, marks, uses, Footprint(read, written), is_inert=not (acted or watch.anything))
+        is_plain = not (world.paused or paused or world.stored.has_backlog or stored.has_backlog)
+        return Edge(
+            move,
+            after,
+            marks,
+            uses,
+            for_the_proof(footprint, world.stored, stored),
+            strict,
+            ending,
+            events,
+            is_inert=is_plain and not (acted or watch.anything),
+            is_timed=watch.clock,
+        )
 
     def _footprint(self, facts: list[Any]) -> Footprint:
         watch = self._watch
@@ -214,12 +320,39 @@ class Graph:
                 deadlines = DEADLINES
             elif cls is Failed:
                 watch.clock = True
-            elif (cls is Handled or cls is PassedOver) and isinstance(fact.by, Delivery) and fact.by.key is not None:
-                watch.written.add((fact.by.handler.name, fact.by.key))
+        watch.written.update(_processes(facts))
         if watch.anything:
             return EVERYTHING
         read = ALWAYS | CLOCK * watch.clock | self._bits.of(watch.read)
         return Footprint(read, deadlines | self._bits.of(watch.written))
+
+    def _orders(self, world: World, move: Move, facts: list[Any], stored: StoreSummary) -> Footprint:
+        """What the strict footprint of the move just made has besides. The checks must not have run yet."""
+        readings = self._traveller.run.ledger.readings
+        if not _OVERVIEWS.isdisjoint([*readings, *self._watch.details]):
+            return EVERYTHING
+        before = Contents(*world.stored.parts)
+        after = Contents(*stored.parts)
+        written = LOG * (before.past != after.past) | BACKLOG * (before.setbacks != after.setbacks)
+        written |= TIMERS * any(type(fact) is Armed for fact in facts)
+        # A delivery first brings the projections to its event, unless the main lane is paused.
+        if self.projections_move and move.verb in ("deliver", "crash", "resume", "abort"):
+            written |= ROWS
+        return Footprint(ROWS * ("rows" in readings), written)
+
+    def _paused(self, source: World, move: Move, kept: Footprint, events: tuple[NewEvent, ...]) -> Paused | None:
+        """The paused deliveries after this move. If it paused one, that keeps `kept`."""
+        pauses = self._traveller.run.stage.pauses
+        if not (pauses and pauses.by_lane):
+            return None
+        before = source.paused
+        paused = Paused(
+            tuple([pause.cursor for pause in pauses.by_lane.values()]),
+            self._keys.number(tuple([pause.state() for pause in pauses.by_lane.values()])),
+            (before.kept if before else NOTHING).join(kept if move.pause_after else NOTHING),
+            before.held_back if before else None,
+        )
+        return self.pauses.holding_back(paused, events)
 
     def _finish(self, world: World, now: datetime, move: Move) -> int:
         """Gives the marks of the functions in `reaches` that are true at the end."""
@@ -232,19 +365,20 @@ class Graph:
         run.check_at_end()
         # By now every subscriber has caught up, in every order.
         run.ledger.readings -= {"rows", "lag"}
+        self._watch.details.discard("progress")
         self._notice()
         if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
             self._traveller.note_touch(world.way, (now, move))
         return goals
 
     def _arrive(
-        self, source: World, timed: tuple[datetime, Move], stored: StoreSummary, used: bool
+        self, source: World, timed: Timed, stored: StoreSummary, paused: Paused | None, used: bool
     ) -> tuple[World, bool]:
         """Make the `always` checks, unless they are known to pass. Also says whether the services changed."""
         traveller = self._traveller
         watch = self._watch
         run = self._traveller.run
-        guess = None if used else self._worlds.get(self._keys.of_run(run, stored, source.services))
+        guess = None if used else self._worlds.get(self._keys.of_run(run, stored, source.services), paused)
         if guess and guess.is_quiet:
             if not traveller.services_changed():
                 self._notice()
@@ -269,32 +403,27 @@ class Graph:
             changed = True
         if touched := changed or source.way.tail_touches:
             traveller.note_touch(source.way, timed)
-        world = self._world(source, timed, stored, services, touched)
+        key = self._keys.of_run(run, stored, services)
+        if paused:
+            world = self._worlds.in_a_pause(key, paused, stored, source, timed, touched)
+        else:
+            world = self._world_here(key, stored)
         self._notice()
         if self._is_watched:
             world.goals = goals
             world.is_quiet |= not (check_saw_clock or changed)
-            world.watched |= self._seen_by_checks()
+            world.as_seen.watched |= self._seen_by_checks()
         return world, changed
 
     def _seen_by_checks(self) -> int:
         # They often hold a fake themselves, so they count as reading the services in any case.
         return -1 if self._watch.anything else SERVICES | self._bits.of(self._watch.read)
 
-    def _world(
-        self, source: World | None, timed: Any, stored: StoreSummary, services: Hashable, touched: bool
-    ) -> World:
-        run = self._traveller.run
-        key = self._keys.of_run(run, stored, services)
-        if (world := self._worlds.get(key)) is None:
-            if source and run.stage.has_pause():
-                way = source.way._replace(tail=(*source.way.tail, timed), tail_touches=touched)
-                world = World(way, source.base, stored, services)
-            else:
-                world = World(self._traveller.way_here(), stored, stored, services)
-            world.is_quiet = not self._is_watched
-            self._worlds[key] = world
-            self._note_options(world)
+    def _world_here(self, key: Key, stored: StoreSummary) -> World:
+        """The one that the run is in, which must have no paused delivery."""
+        world = self._worlds.with_no_pause(key, stored, self._traveller.way_here)
+        if not world.choices_by_phase:
+            self._note_choices_here(world)
         return world
 
     def _stored(self) -> StoreSummary:
@@ -329,10 +458,16 @@ class Graph:
             self._traveller.services.look()
 
     def _settle(self) -> None:
-        """While nobody looks at projections, they keep up by themselves."""
+        """While nobody looks at projections, they keep up by themselves, even while their lane is paused."""
         run = self._traveller.run
         failures = len(run.ledger.claims.failures)
-        if not (self.projections_move or run.stage.is_paused(None)):
+        if not self.projections_move:
             run.harness.project()
             if run.ledger.claims.failures[failures:] or run.ledger.purity.problem:
                 self._learn({"rows"})
+
+
+def _processes(facts: list[Any]) -> list[Hashable]:
+    """The instances of process managers that got an event."""
+    deliveries = [fact.by for fact in facts if type(fact) is Handled or type(fact) is PassedOver]
+    return [(by.handler.name, by.key) for by in deliveries if isinstance(by, Delivery) and by.key is not None]

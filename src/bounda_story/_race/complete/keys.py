@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, TypeVar, cast
 
 from bounda_core._testing.snapshots import Detail, contents
-from bounda_story._race.complete.worlds import StoreSummary
+from bounda_story._race.complete.worlds import Key, StoreSummary
 from bounda_story._race.runs.run import Run
 from bounda_story._story.fingerprint import Fingerprinter
 from bounda_story._story.outside.faults import kind_of
@@ -33,15 +33,12 @@ class Keys:
         numbers = tuple(map(self.number, parts))
         return self.shared(StoreSummary(numbers, self.number(parts.deadlines), *prospects))
 
-    def of_run(self, run: Run, stored: StoreSummary, services: Hashable) -> Hashable:
+    def of_run(self, run: Run, stored: StoreSummary, services: Hashable) -> Key:
         boundary = run.stage.boundary
-        pauses = run.stage.pauses
-        faults = paused = None
+        faults = None
         if boundary and boundary.injections.pending:
             faults = tuple([(kind_of(fault), times, after) for fault, times, after, _ in boundary.injections.pending])
-        if pauses and pauses.by_lane:
-            paused = tuple([pause.state() for pause in pauses.by_lane.values()])
-        return stored.parts, services, faults, paused
+        return Key(stored.parts, services, faults)
 
     def _digest(self, value: object) -> int:
         known = self._digests.get(id(value))

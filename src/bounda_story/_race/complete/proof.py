@@ -8,6 +8,9 @@ tried first, in all its orders, followed by everything else. If the two touched 
 something else comes earlier ends as one of those did, and shows the checks nothing new. Otherwise those are tried too.
 With no delivery waiting, an attempt that every run sends can be that work, together with what it leads to.
 
+A paused delivery is work in hand too. A pause only forbids moves, and forbids no more of either kind once the two kinds
+are taken apart, so the same holds with pauses.
+
 The first kind of work skips no state of rest, since there is none until it is done. An attempt would: the others may
 all come to rest without it. So with `at_rest` checks, no attempt is taken as the work in hand.
 """
@@ -68,11 +71,16 @@ class Proof:
             raise NoProof  # Work comes due in the middle of a drain, which goes on with what it had.
         self._visit(self._space.first, None, 0, 0)
 
-    def _visit(self, state: State, path: Path, marks: int, depth: int) -> Below:
+    def _visit(self, state: State, path: Path, marks: int, depth: int, is_undone_by_a_crash: bool = False) -> Below:
+        """`is_undone_by_a_crash` says that a delivery has just paused, and had changed nothing by then.
+
+        Whatever follows its crash can then follow the state before it too, whose visit is under way. So this one leaves
+        the crash out. Its footprints are thus only good for that visit, and to any other they stay unknown.
+        """
         # A drain gives each blocked queue a try in turn, and a move only ever the oldest.
         if depth >= _MOST_MOVES or state.world.stored.has_blocked_queue:
             raise NoProof
-        self.seen.add(state, below := Below())
+        self.seen.add(state, own := Below())
         self._on_state()
         space = self._space
         work = NOTHING
@@ -81,10 +89,12 @@ class Proof:
         options = space.options(state, path)
         # Mishaps come last, since the states after them are mostly covered by then.
         mishaps = [*options.crashes] if state.budget.crashes else []
+        if is_undone_by_a_crash:
+            mishaps = [move for move in mishaps if move.verb != "abort"]
         others_done = False
         for moves in ([*options.work], mishaps):
             for move in moves:
-                footprint, child = self._try(state, move, path, marks, depth, below, mishaps)
+                footprint, child = self._try(state, move, path, marks, depth, own, mishaps)
                 work = work.join(footprint)
                 everything = everything.join(footprint)
                 if child:
@@ -97,12 +107,13 @@ class Proof:
                 others = [*space.sends(state, path), *by_time]
                 others += () if options.work or FIRE in by_time else space.endings(state)
                 for move in others:
-                    footprint, child = self._try(state, move, path, marks, depth, below, others)
+                    footprint, child = self._try(state, move, path, marks, depth, own, others)
                     everything = everything.join(footprint).join(child.all if child else NOTHING)
                     leads = child and self._attempts_lead and not options.work and space.is_certain(move)
                     if leads and child and not footprint.join(child.work).clashes(child.later):
                         break
-        below.all = everything.join(Footprint(state.world.watched, 0))
+        below = Below() if is_undone_by_a_crash else own
+        below.all = everything.join(Footprint(state.world.as_seen.watched, 0))
         below.work = work
         below.later = later if options.work else below.all.join(_TIME)
         return below
@@ -118,5 +129,6 @@ class Proof:
         if after is None:
             self.finds.note_end(marks | edge.marks, path)
             return edge.footprint, None
-        child = self.seen.covering(after) or self._visit(after, path, marks | edge.marks, depth + 1)
+        is_undone = after.world.twin is state.world and after.world.crashes_cleanly
+        child = self.seen.covering(after) or self._visit(after, path, marks | edge.marks, depth + 1, is_undone)
         return edge.footprint, None if child is own else child

@@ -1,4 +1,4 @@
-"""The search that goes breadth first and leaves out no move, so that its first failure has the fewest moves."""
+"""The search that goes breadth first and leaves out no order, so that its first failure has the fewest moves."""
 
 from collections import deque
 

@@ -129,7 +129,8 @@ class Space:
             return []
         struck = dict(edge.move.strikes)
         left = [index for index in faults if index not in struck]
-        return list(variants(edge.move, edge.uses, self._plan, left, may_pause))
+        found = variants(edge.move, edge.uses, self._plan, left, may_pause)
+        return [move for move in found if not self.graph.pauses.is_needless(edge, move)]
 
 
 class Seen(Generic[T]):

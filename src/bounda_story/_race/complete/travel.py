@@ -115,8 +115,11 @@ class Traveller:
     def _play(self, position: Position, moves: tuple[Timed, ...]) -> None:
         self.run.go_to(position)
         self.moves_made += len(moves)
+        everything_left = self.run.left
         for now, move in moves:
             self.run.harness.set_time(now)
             self.run.act(move)
+            # Another way to this world may have used other faults than these moves do. The search keeps the count.
+            self.run.left = everything_left
             self._settle()
             check_always(self.run)

@@ -23,6 +23,7 @@ from bounda_core._testing.interceptors import (
 )
 from bounda_core._testing.snapshots import Detail
 from bounda_story._race.runs.fakes import is_plain_data
+from bounda_story._story.outside.boundary import NUMBERED
 from bounda_story._story.outside.proxies import Proxy, proxy
 from bounda_story._story.stage import Stage
 
@@ -42,6 +43,8 @@ class Watch(Interceptor):
         self.clock = self.anything = False
         # Whether a `decide` has read a context value that may lead to a fake.
         self.fake_in_context = False
+        # Whether the user's code has used the app or the clock since the last call that a reaction made.
+        self.looked_since_call = False
         # The runtime reads the clock for every command, which says nothing of whether the time matters.
         self._in_user_code = False
 
@@ -51,6 +54,7 @@ class Watch(Interceptor):
         self.written.clear()
         self.clock = self.anything = False
         self.fake_in_context = False
+        self.looked_since_call = False
         self._in_user_code = in_handler
 
     def attach(self, stage: Stage) -> None:
@@ -81,6 +85,7 @@ class Watch(Interceptor):
         time = now()
         if self._in_user_code:
             self.clock = True
+            self.looked_since_call = True
             self._note_seen(time)
         return time
 
@@ -91,17 +96,20 @@ class Watch(Interceptor):
 
     def _use_app(self, app: App, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if self._in_user_code:
+            self.looked_since_call = True
             match name, (*args, *kwargs.values()):
                 case "state" | "events" | "timers" | "history", [Ref() as ref]:
                     self.read.add(ref.key)
                 case "process", [manager, str(key)]:
                     self.read.add((getattr(manager, "name", None), key))
+                    self.details.add("progress")
                 case "timers" | "failures" as detail, _:
                     self.details.add(detail)
                 case "events" | "query" | "get_lag", _:
                     pass  # The runtime reports these readings.
                 case _:
                     self.anything = self.clock = True
+                    self.details.add("progress")
             answer = getattr(App, name)(app, *args, **kwargs)
             self._note_seen(answer)
             return answer
@@ -142,6 +150,12 @@ class Watch(Interceptor):
         return value
 
     async def perform(self, proceed: Proceed, call: Call) -> Any:
+        result = await self._perform(proceed, call)
+        if isinstance(call, NUMBERED) and call.run is not None:
+            self.looked_since_call = False
+        return result
+
+    async def _perform(self, proceed: Proceed, call: Call) -> Any:
         """The facts, the clock and the runtime's readings report what any other call shows."""
         if isinstance(call, GetEventTime) or (isinstance(call, Schedule) and call.after is not None):
             self.details.add(type(call.run.delivery.recorded.event))
