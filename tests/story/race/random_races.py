@@ -338,8 +338,9 @@ def guarded(ctx, box, seen):
 def keep_a_piece(ctx, box, seen):
     """Reads the fake after a call, where no stand-in can see that."""
     lines = ctx[Outside].lines
+    before = len(lines)
     ctx.state(box)
-    return len(lines)
+    return before, len(lines)
 
 
 def read_then_look(look):

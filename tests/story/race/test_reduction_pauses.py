@@ -91,12 +91,16 @@ def everything(app):
     return [(app.events(box), app.timers(box)) for box in BOXES], lines(app)
 
 
+def both(first, second):
+    return lambda ctx: (first(ctx), second(ctx))
+
+
 def read_then(work):
-    return lambda ctx: (ctx.state(c), work(ctx))[1]
+    return both(lambda ctx: ctx.state(c), work)
 
 
 def arm(box):
-    return lambda ctx: ctx.schedule(box, Put(2), after=TICK, command_id="t")
+    return lambda ctx: ctx.schedule(box, Put(2), after="1 hour", command_id="t")
 
 
 def write(line):
@@ -116,11 +120,6 @@ def arm_then_read(ctx):
     ctx.send(c, Put(1, ctx.state(b)))
 
 
-def note_then_write(ctx):
-    ctx.send(b, Put(0))
-    ctx[Outside].write("main")
-
-
 view_of_memory, sends_last = remembering(lambda ctx: ctx.send(b, Put(1)).version)
 RACES = {
     "a piece of a fake that is read after the last call": paused(
@@ -138,8 +137,12 @@ RACES = {
     "a finally that looks at a fake": paused(
         everything, on([a], lambda ctx: guarded(ctx, b, None)), beside(write(1)), always=True, redeliveries=1
     ),
-    "two events for one queue": paused(everything, on([a], read_then(note(b))), attempts=[Attempt(c, Put(1))]),
-    "two timers for one instant": paused(everything, on([a], read_then(arm(b))), beside(arm(c)), within=TICK),
+    "two events for one queue": paused(
+        everything, on([a], both(note(b), note(b))), attempts=[Attempt(c, Put(1))], always=True
+    ),
+    "two timers for one instant": paused(
+        lambda app: app.timers(), on([a], read_then(arm(b))), beside(arm(c)), attempts=[Attempt(c, Put(1))], always=True
+    ),
     "a timer that is cancelled after the clock has moved": paused(
         everything, on([a], read_then(lambda ctx: cancel(ctx, b, None))), armed=TICK, within=TICK, always=True
     ),
@@ -148,7 +151,7 @@ RACES = {
     "an event that waits for the projections": paused(
         lines,
         table(lambda rows, recorded: None)[1],
-        on([a], note_then_write),
+        on([a], both(lambda ctx: ctx.send(b, Put(0)), write("main"))),
         on([b], write("side"), name="y", lane="side"),
     ),
 }

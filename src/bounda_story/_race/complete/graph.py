@@ -177,14 +177,17 @@ class Graph:
         world.answers[(_AT_REST, now) if self._watch.clock else _AT_REST] = True
 
     def _check_caught_up(self, check: Callable[[], None]) -> None:
-        """For checks that only look once the projections have caught up, which they have by then in every order."""
         self._notice()
         try:
             check()
         finally:
-            self._traveller.run.ledger.readings -= {"rows", "lag"}
-            self._watch.details.discard("progress")
-            self._notice()
+            self._notice_at_rest()
+
+    def _notice_at_rest(self) -> None:
+        """Every subscriber has caught up, in every order, so a look at how far they have got tells nothing."""
+        self._traveller.run.ledger.readings -= {"rows", "lag"}
+        self._watch.details.discard("progress")
+        self._notice()
 
     def edge(self, world: World, now: datetime, move: Move) -> Edge:
         if move.verb == "clock" and world.as_seen.is_quiet:
@@ -291,6 +294,7 @@ class Graph:
         footprint = Footprint(read, written)
         strict = ending = footprint.join(orders)
         if ends_plainly and strict != EVERYTHING:
+            # Only a call can reach an instance or a timer. A fake can be reached without one.
             ending = Footprint(strict.read & (ALWAYS | SERVICES), strict.written & (SERVICES | BACKLOG) | processes)
         acted = used or changed or self.projections_move or has_acted(facts)
         is_plain = not (world.paused or paused or world.stored.has_backlog or stored.has_backlog)
@@ -363,10 +367,7 @@ class Graph:
         if self.plan.at_rest and run.is_at_rest():
             check_at_rest(run)
         run.check_at_end()
-        # By now every subscriber has caught up, in every order.
-        run.ledger.readings -= {"rows", "lag"}
-        self._watch.details.discard("progress")
-        self._notice()
+        self._notice_at_rest()
         if self._traveller.services_changed() or self._traveller.services.now.hidden or world.way.tail_touches:
             self._traveller.note_touch(world.way, (now, move))
         return goals
