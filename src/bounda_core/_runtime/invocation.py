@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
@@ -70,6 +70,10 @@ class Halt(BaseException):
     that call's failure, and it holds even if the handler catches it."""
 
 
+class Interrupted(Halt):
+    """An async handler was cancelled from outside. Like the death of a process, that is not the handler's fault."""
+
+
 class ActiveReaction(Protocol):
     """One run of a reaction. It hears what it causes in its store, even through `app.send`, inside the write."""
 
@@ -83,6 +87,7 @@ class ActiveReaction(Protocol):
     def label(self) -> str: ...
     def recorded(self, records: Sequence[EventRecord]) -> None: ...
     def armed(self, timer: TimerRecord) -> None: ...
+    def run_async(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any: ...
 
 
 class Raised(NamedTuple):
@@ -101,6 +106,8 @@ class WorkerThread(threading.Thread):
 
 # The reaction that is running, or else the function that is running and must have no effects.
 running: ContextVar[ActiveReaction | Handler | None] = ContextVar("bounda_running", default=None)
+# In an async handler, the thread that waits for it.
+delivering_thread: ContextVar[threading.Thread | None] = ContextVar("bounda_delivering_thread", default=None)
 
 
 def invoke(handler: Handler, reaction: ActiveReaction | None, arguments: tuple[Any, ...]) -> Any:
@@ -109,6 +116,8 @@ def invoke(handler: Handler, reaction: ActiveReaction | None, arguments: tuple[A
     try:
         try:
             running.set(reaction or handler)
+            if reaction and reaction.delivery.handler.is_async:
+                return reaction.run_async(handler.function, arguments)
             return handler.function(*arguments)
         finally:
             running.set(outer)
@@ -137,7 +146,11 @@ def is_failure(error: BaseException) -> bool:
 
 
 def on_a_worker() -> bool:
-    return isinstance(threading.current_thread(), WorkerThread)
+    """An async handler counts as on the thread that waits for it."""
+    inside = running.get()
+    is_in_a_reaction = inside is not None and not isinstance(inside, Handler) and not inside.has_ended
+    waiting = delivering_thread.get() if is_in_a_reaction else None
+    return isinstance(waiting or threading.current_thread(), WorkerThread)
 
 
 def handler_at_work(store: object) -> ActiveReaction | Handler | None:

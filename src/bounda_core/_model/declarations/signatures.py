@@ -22,21 +22,40 @@ def is_subclass(annotation: object, base: type) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, base) and annotation is not base
 
 
+def _is_async(function: Callable[..., object]) -> bool:
+    """Also under a decorator, and for an object whose `__call__` is an async def."""
+    layers = function, inspect.unwrap(function), type(function).__call__
+    return any(inspect.iscoroutinefunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers)
+
+
 def check_plain_function(function: Callable[..., object], label: str, *, may_yield: bool = False) -> None:
+    if callable(function) and _is_async(function):
+        raise DefinitionError(
+            f"{label} is an async def, and nothing would await it. Write a plain def: only a policy or a process "
+            "manager's handler may be async."
+        )
+    _check_function(function, label, may_yield)
+
+
+def _check_function(function: Callable[..., object], label: str, may_yield: bool = False) -> None:
     if not callable(function):
         raise DefinitionError(f"{label} is not a function.")
-    for layer in (function, inspect.unwrap(function)):
-        if inspect.iscoroutinefunction(layer) or inspect.isasyncgenfunction(layer):
-            raise DefinitionError(f"{label} is an async def, and nothing would await it. Write a plain def.")
-    if inspect.isgeneratorfunction(function) and not may_yield:
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(inspect.unwrap(function))
+    if yields and not may_yield:
         raise DefinitionError(f"{label} uses yield, so calling it runs nothing. Use return.")
 
 
 class Signature:
     """A handler's parameters, checked against the shape that its role calls it with."""
 
-    def __init__(self, function: Callable[..., object], label: str, *required: str, optional: str = "") -> None:
-        check_plain_function(function, label)
+    def __init__(
+        self, function: Callable[..., object], label: str, *required: str, optional: str = "", is_reaction: bool = False
+    ) -> None:
+        if is_reaction:
+            _check_function(function, label)
+        else:
+            check_plain_function(function, label)
+        self.is_async = is_reaction and _is_async(function)
         self._function = function
         self.label = label
         self._signature = signature_of(function)
@@ -49,6 +68,23 @@ class Signature:
             shapes = f"({shape}) or ({shape}, {optional})" if optional else f"({shape})"
             raise DefinitionError(f"{label} takes ({', '.join(self._signature.parameters)}). It must take {shapes}.")
         self.takes_optional = len(passed) > len(required)
+        if is_reaction and self.takes_optional:
+            self._check_ctx(passed[-1])
+
+    def _check_ctx(self, ctx: inspect.Parameter) -> None:
+        """It goes by name, since the annotation may be text, for a class that only the type checker imports."""
+        name = ctx.annotation if isinstance(ctx.annotation, str) else name_of(ctx.annotation)
+        name = name.strip("'\"").rpartition(".")[2]
+        if self.is_async and name == "Reaction":
+            raise DefinitionError(
+                f"{self.label} is an async def, but annotates {ctx.name!r} with Reaction. "
+                f"Write {ctx.name}: AsyncReaction, and await its calls."
+            )
+        if not self.is_async and name == "AsyncReaction":
+            raise DefinitionError(
+                f"{self.label} is a plain def, but annotates {ctx.name!r} with AsyncReaction. "
+                f"Write async def, or {ctx.name}: Reaction."
+            )
 
     def messages(self, index: int, base: type[M], *, bases: bool = False) -> tuple[type[M], ...]:
         """The message classes that the parameter at `index` accepts. With `bases`, they may be mere base classes."""

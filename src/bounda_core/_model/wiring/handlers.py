@@ -66,6 +66,7 @@ class Subscription(Handler):
     lane: str | None = None
     # The stored name of its rows or process states.
     table: str = ""
+    is_async: bool = field(default=False, kw_only=True)
     # Only for a process manager.
     initial: Handler | None = None
     starts: bool = True
@@ -147,17 +148,27 @@ def read_policy(policy: Policy) -> Subscription:
     function = policy.function
     name = policy.name
     label = f"{policy.name} (a policy)"
-    signature = Signature(function, label, "event", optional="ctx")
+    signature = Signature(function, label, "event", optional="ctx", is_reaction=True)
     events = signature.messages(0, Event, bases=True)
-    takes_context = signature.takes_optional
-    return Subscription(function, label, takes_context, POLICY, name, events, policy.retry, policy.lane, lent=(0,))
+    return Subscription(
+        function,
+        label,
+        signature.takes_optional,
+        POLICY,
+        name,
+        events,
+        policy.retry,
+        policy.lane,
+        is_async=signature.is_async,
+        lent=(0,),
+    )
 
 
 def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
     found = []
     for function, starts, key in manager.declared.handlers:
         label = f"{name_of(function)} (a handler of the process manager {manager.name})"
-        signature = Signature(function, label, "state", "event", optional="ctx")
+        signature = Signature(function, label, "state", "event", optional="ctx", is_reaction=True)
         found.append(
             Subscription(
                 function,
@@ -173,6 +184,7 @@ def read_process_manager(manager: ProcessManager[Any]) -> list[Subscription]:
                 starts=starts,
                 key=None if key is None else Handler(key, f"The key= of {label}"),
                 returns=signature.returns(),
+                is_async=signature.is_async,
                 lent=(0, 1),
             )
         )

@@ -4,7 +4,7 @@ Each use of `ctx` that reaches outside the delivery becomes a `Call`, and goes t
 production that just makes the call. A test puts interceptors there.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
@@ -27,6 +27,7 @@ from bounda_core._runtime.dispatch.loops import Chain, LoopGuard
 from bounda_core._runtime.invocation import ActiveReaction, Delivery, Halt, call_id, unwrap
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
+from bounda_core._stores.postgres.clock import ServerClock
 from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, TimerRecord
 
 T = TypeVar("T")
@@ -55,6 +56,10 @@ class HandlerRun:
     keys: tuple[str, ...] = ()
     # What one of its calls has ended it with.
     halt: Halt | None = None
+    # In an async handler, the line that asked for the call that is being made. The stack no longer shows it.
+    line = 0
+    # If set, `ctx.now` reads this in the place of the app's clock.
+    read_clock: Callable[[], datetime] | None = None
     _refused: tuple[_Refused, ...] = ()
 
     def __init__(
@@ -81,6 +86,14 @@ class HandlerRun:
         except Halt as halt:
             self.halt = halt
             raise
+
+    def run_async(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        """Wait for an async handler. It gets an `AsyncReaction` in the place of the `Reaction` among the arguments."""
+        environment = self.runtime.environment
+        if isinstance(environment.clock, ServerClock):
+            # `ctx.now` is not awaited, so asking the server would block the event loop.
+            self.read_clock = environment.clock.without_asking()
+        return environment.event_loop.run(self, function, arguments)
 
     def result(self, invoked: Any) -> Any:
         """What the handler returned, or raise what ended it."""
@@ -132,7 +145,7 @@ class HandlerRun:
 
     def reopen(self, escaped: BaseException) -> None:
         """The handler did not catch this. If a call raised it, see to it that the next run can get further."""
-        culprits = [refused for refused in self._refused if refused.rejection is escaped]
+        culprits = [refused for refused in self._refused if _is_in(refused.rejection, escaped)]
         if culprits:
             self.runtime.environment.storage.write(lambda: [*map(self._reopen, culprits)])
 
@@ -160,6 +173,13 @@ class HandlerRun:
                 if known_calls.recall(later) is None:
                     break
                 known_calls.forget(later)
+
+
+def _is_in(rejection: Rejection, error: BaseException) -> bool:
+    """A task group wraps what its tasks raise."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(_is_in(rejection, member) for member in error.exceptions)
+    return rejection is error
 
 
 class Call:
@@ -279,12 +299,13 @@ class GetNow(Call):
     run: HandlerRun
 
     def make(self) -> datetime:
-        self.run.now = self.run.runtime.environment.clock.now()
+        read_clock = self.run.read_clock or self.run.runtime.environment.clock.now
+        self.run.now = read_clock()
         return self.run.now
 
 
-class Reaction:
-    """One run of one handler on one event. An equal call that the handler repeats for that event changes nothing."""
+class _ReactionBase:
+    """The members that never wait, which a plain and an async handler's `ctx` share."""
 
     __slots__ = ("_perform", "_run")
 
@@ -293,7 +314,7 @@ class Reaction:
         self._perform = run.perform
 
     def __repr__(self) -> str:
-        return f"<Reaction {self._run.delivery.id}>"
+        return f"<{type(self).__name__} {self._run.delivery.id}>"
 
     @property
     def source(self) -> Ref:
@@ -345,6 +366,22 @@ class Reaction:
     def __getitem__(self, service: Service[T]) -> T:
         return cast(T, self._perform(GetService(self._run, service)))
 
+    def complete(self) -> None:
+        """End this process instance for good, with the state that the handler returns."""
+        handler = self._run.delivery.handler
+        if handler.kind != PROCESS_MANAGER:
+            raise DefinitionError(
+                f"{handler.label} called complete(), but only a process manager has an instance to end. "
+                "Remove the call, or use a ProcessManager."
+            )
+        self._run.completed = True
+
+
+class Reaction(_ReactionBase):
+    """One run of one handler on one event. An equal call that the handler repeats for that event changes nothing."""
+
+    __slots__ = ()
+
     def send(
         self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
     ) -> Receipt:
@@ -378,12 +415,45 @@ class Reaction:
         """As `App.query`. The projection may be past the event. If it is behind, the delivery waits for it."""
         return cast(T, self._perform(RunQuery(self._run, query, args, kwargs)))
 
-    def complete(self) -> None:
-        """End this process instance for good, with the state that the handler returns."""
-        handler = self._run.delivery.handler
-        if handler.kind != PROCESS_MANAGER:
-            raise DefinitionError(
-                f"{handler.label} called complete(), but only a process manager has an instance to end. "
-                "Remove the call, or use a ProcessManager."
-            )
-        self._run.completed = True
+
+class AsyncReaction(_ReactionBase):
+    """The `ctx` of an async handler: a `Reaction` whose calls are awaited. One that never is fails the delivery."""
+
+    __slots__ = ("__weakref__", "_to_await")
+
+    def __init__(self, run: HandlerRun, to_await: Callable[[str, Call], Coroutine[Any, Any, Any]]) -> None:
+        super().__init__(run)
+        self._to_await = to_await
+
+    # These are no `async def`, whose body would not run until awaited, and so could not notice that it never is.
+
+    def send(
+        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+    ) -> Coroutine[Any, Any, Receipt]:
+        """As `Reaction.send`."""
+        return self._to_await("send", Send(self._run, ref, command, context, command_id))
+
+    def schedule(
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        after: Duration | None = None,
+        at: Time | None = None,
+        command_id: str | None = None,
+        context: ContextValues | None = None,
+    ) -> Coroutine[Any, Any, ScheduleReceipt]:
+        """As `Reaction.schedule`."""
+        return self._to_await("schedule", Schedule(self._run, ref, command, after, at, command_id, context))
+
+    def unschedule(self, ref: Ref, command_id: str) -> Coroutine[Any, Any, None]:
+        """As `Reaction.unschedule`."""
+        return self._to_await("unschedule", Unschedule(self._run, ref, command_id))
+
+    def state(self, ref: Ref[T]) -> Coroutine[Any, Any, T]:
+        """As `Reaction.state`."""
+        return self._to_await("state", GetState(self._run, ref))
+
+    def query(self, query: Query[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, T]:
+        """As `Reaction.query`."""
+        return self._to_await("query", RunQuery(self._run, query, args, kwargs))
