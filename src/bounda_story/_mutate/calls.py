@@ -15,10 +15,14 @@ from bounda_story._story.outside.stubs import line_of_the_user
 _MOST_SHIFT = timedelta(minutes=1)
 
 
+def _line_of(call: Send | Schedule | Unschedule) -> int:
+    return call.run.line or line_of_the_user()
+
+
 async def mutate_send(points: MutationPoints, proceed: Proceed, call: Send) -> Any:
     command = call.command
     events: list[Any] = []
-    where = type(command).__name__, line_of_the_user()
+    where = type(command).__name__, _line_of(call)
     details: dict[str, Any] = {"ref": str(call.ref), "result": events}
     if points.meets("send", *where, "drop", value=command, **details):
         return Receipt([], 0)
@@ -50,7 +54,7 @@ async def mutate_schedule(points: MutationPoints, proceed: Proceed, call: Schedu
     due = _due(call, start)
     if due is None:
         return await proceed(call)
-    where = type(command).__name__, line_of_the_user()
+    where = type(command).__name__, _line_of(call)
     details: dict[str, Any] = {"ref": str(call.ref), "result": due}
     if points.meets("schedule", *where, "drop", value=command, **details):
         return ScheduleReceipt(call.command_id or "dropped", due)
@@ -74,6 +78,6 @@ def _due(call: Schedule, start: datetime) -> datetime | None:
 
 
 async def mutate_unschedule(points: MutationPoints, proceed: Proceed, call: Unschedule) -> Any:
-    if points.meets("unschedule", "", line_of_the_user(), "drop", ref=str(call.ref), value=call.command_id):
+    if points.meets("unschedule", "", _line_of(call), "drop", ref=str(call.ref), value=call.command_id):
         return None
     return await proceed(call)

@@ -89,7 +89,7 @@ class Purity(Interceptor):
                 self.object_to(Problem(f"{label} changed {what} in place", [f"it is now {show(value)}"], [_REMEDY]))
 
     def dropped_coroutine(self, label: str, coroutine: str) -> None:
-        remedy = "handlers are synchronous: call a plain method, or run this one with asyncio.run(...)"
+        remedy = "put await before it, in a policy or a process manager's handler that is an async def"
         self.object_to(
             Problem(f"{label} called {coroutine} and never awaited it, so its work was not done", [], [remedy])
         )

@@ -1,5 +1,8 @@
 """Errors that a story or a race makes a service raise, and the interceptor that has them strike."""
 
+import inspect
+from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from attrs import field, frozen
@@ -77,6 +80,12 @@ class Use(NamedTuple):
     is_read: bool = False
 
 
+async def _raise_after(reply: Awaitable[Any], error: Exception) -> None:
+    with suppress(Exception):
+        await reply
+    raise error
+
+
 class Injections(Interceptor):
     """Makes the pending faults strike."""
 
@@ -105,13 +114,13 @@ class Injections(Interceptor):
         fault = self._fault_for(run, call)
         if fault is None:
             return await proceed(call)
-        if fault.lost_reply:
-            await proceed(call)
+        reply = await proceed(call) if fault.lost_reply else None
         error = fault.error.with_traceback(None)
         how = "lost its reply" if fault.lost_reply else "did not get through"
         what = f"{fault.service.name}.{fault.method} {how}: {show_error(error)}"
         self._ledger.remark(Note(run.delivery, lambda: f"{who(run.delivery)}'s call of {what}"))
-        return Raised(error)
+        # A plain method that returns a coroutine only takes effect once that is awaited.
+        return _raise_after(reply, error) if inspect.iscoroutine(reply) else Raised(error)
 
     def _fault_for(self, run: RunRecord, call: CallService) -> Fault | None:
         run.counts[call.service, call.method] += 1
@@ -141,9 +150,11 @@ class Injections(Interceptor):
         return struck.fault
 
     def caused(self, error: BaseException | None) -> bool:
-        """Whether this is a fault's error, or was raised `from` one."""
+        """Whether this is a fault's error, or was raised `from` one, or is a task group's whose members all are."""
         seen = set()
         while error is not None and id(error) not in self._raised and id(error) not in seen:
+            if isinstance(error, BaseExceptionGroup) and all(map(self.caused, error.exceptions)):
+                return True
             seen.add(id(error))
             error = error.__cause__
         return id(error) in self._raised

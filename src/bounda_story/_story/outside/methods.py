@@ -1,6 +1,7 @@
 """The methods that a service's class or protocol declares."""
 
 import inspect
+import re
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -23,6 +24,8 @@ from bounda_core._model.values.annotations import (
 
 # The special methods that are calls like any other. The rest, such as `__len__` or `__enter__`, are only passed on.
 SPECIAL_CALLS = ("__call__", "__getitem__", "__setitem__", "__delitem__")
+# An annotation may be text, so it is matched as such.
+_AWAITED = re.compile(r"(?:[\w.]+\.)?(?:Awaitable|Coroutine)\[.*\]")
 _ANYTHING = inspect.signature(lambda *args, **kwargs: None)
 
 
@@ -93,6 +96,10 @@ def is_async(function: object) -> bool:
     return isinstance(function, AsyncMock) if isinstance(function, Mock) else inspect.iscoroutinefunction(function)
 
 
+def _is_awaited(return_annotation: object) -> bool:
+    return _AWAITED.fullmatch(str(return_annotation)) is not None
+
+
 @lru_cache(maxsize=1024)
 def methods_of(cls: Any) -> Mapping[str, Method]:
     found = {}
@@ -136,7 +143,7 @@ def _annotated(name: str, annotation: Any) -> Method | None:
     for member in map(underlying, alternatives(annotation)):
         if class_of(member) is Callable:
             returns = (typing.get_args(member) or [Any])[-1]
-            return Method(name, None, _ANYTHING.replace(return_annotation=returns), is_async=False)
+            return Method(name, None, _ANYTHING.replace(return_annotation=returns), _is_awaited(returns))
     return None
 
 
@@ -146,7 +153,8 @@ def method_of(name: str, function: Any, *, unbound: bool = False) -> Method:
     parameters = list(signature.parameters.values())
     if (unbound or plain is not function) and parameters and parameters[0].kind is not Parameter.VAR_POSITIONAL:
         signature = signature.replace(parameters=parameters[1:])
-    return Method(name, function, signature, is_async(function), is_veiled=is_veiled)
+    is_awaited = is_async(function) or _is_awaited(signature.return_annotation)
+    return Method(name, function, signature, is_awaited, is_veiled=is_veiled)
 
 
 def _signature_when_called(function: Any) -> tuple[inspect.Signature, bool]:
