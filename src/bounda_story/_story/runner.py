@@ -1,6 +1,7 @@
 """The life of a story: its options, what surrounds each step, and its end."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -58,10 +59,18 @@ class Runner:
         # The pseudo-step of the last checks, and the last thing that went wrong.
         self._ending: Step | None = None
         self.problem: Problem | None = None
+        # Held for each step and each call on the live app, which may come from any thread.
+        self.lock = threading.RLock()
         scope.opened(self)
 
     def step(self, kind: str, acts: bool, text: Callable[..., str], action: Callable[..., None], *args: Any) -> None:
-        """`text` words the arguments, and `action` takes the stage and them. Only a method of Story calls it."""
+        """`text` words the arguments, and `action` takes the stage and them. Only a public method calls it."""
+        with self.lock:
+            self._step(kind, acts, text, action, args)
+
+    def _step(
+        self, kind: str, acts: bool, text: Callable[..., str], action: Callable[..., None], args: tuple[Any, ...]
+    ) -> None:
         if self.ended:
             raise StoryFailure(f"{kind} was called on a story that has ended, so nothing would check what it causes")
         if self._joins_a_test and scopes[-1].ends_stories:
@@ -77,7 +86,7 @@ class Runner:
         coroutines.listeners.append(ledger.purity.dropped_coroutine)
         try:
             if acts:
-                caller = sys._getframe(2)
+                caller = sys._getframe(3)
                 step.origin = caller, caller.f_lasti, caller.f_lineno
                 ledger.begin_acting()
             if self._freeze:
@@ -159,9 +168,11 @@ class Runner:
         return render(self.steps(), blame)
 
     def end(self, error: BaseException | None) -> None:
-        if self.ended:
-            return
-        self.ended = True
+        # A request that is under way on another thread gets to finish its step.
+        with self.lock:
+            if self.ended:
+                return
+            self.ended = True
         try:
             if error is None:
                 self.check_ending()
@@ -172,6 +183,7 @@ class Runner:
             self.stage.ledger.step = None
             self.stage.crash_pauses()
             self.stage.harness.app.stop()
+            self.stage.harness.event_loop.close()
             if self._close_store:
                 self._scope.close_later(self._close_store)
             # The story holds this object, and a cycle would leave both to the garbage collector.

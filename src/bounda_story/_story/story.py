@@ -1,6 +1,7 @@
 """The steps that users write."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ParamSpec, Self, TypeVar
 
 from bounda_core import App, Command, ContextKey, Domain, Event, ManualClock, Projection, Ref, Rejection, Service
@@ -10,6 +11,7 @@ from bounda_core._model.values.times import Duration, Time
 from bounda_core._model.wiring.handlers import Kind
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope
+from bounda_story._story.live_app import LiveApp
 from bounda_story._story.outside import steps as outside
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
@@ -58,6 +60,11 @@ class Story:
     def app(self) -> App[ManualClock]:
         """The running app. A restart replaces it."""
         return self._runner.stage.harness.app
+
+    @cached_property
+    def live_app(self) -> App[ManualClock]:
+        """An app to hand to a web framework. It follows restarts, and each `send`, from any thread, is a `when`."""
+        return LiveApp(self._runner)
 
     def given(self, ref: Ref, *messages: Command | Event | Stored) -> Self:
         """Set the scene. An event is history, which only projections see. A command runs, and must be accepted.
