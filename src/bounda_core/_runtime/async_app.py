@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast
+from typing import Any, Generic, ParamSpec, Self, TypeVar, cast
 
 from bounda_core._model.declarations.aggregate import Ref
 from bounda_core._model.declarations.context import ContextValues
@@ -25,9 +25,6 @@ from bounda_core._runtime.environment import Services
 from bounda_core._runtime.invocation import Raised, unwrap
 from bounda_core._runtime.operations.failures import Failure
 from bounda_core._runtime.operations.lag import Lag
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -47,7 +44,7 @@ class AsyncApp(Generic[C]):
             raise TypeError(f"AsyncApp takes an App, as in AsyncApp(App(domain)), not {brief(app)}.")
         self._app = app
         # By process, since a fork copies a pool but none of its threads.
-        self._pools: dict[int, Executor] = {}
+        self._by_process: dict[int, _Threads] = {}
 
     @property
     def clock(self) -> C:
@@ -81,14 +78,14 @@ class AsyncApp(Generic[C]):
 
     async def process_until_idle(self, max_iterations: int = MAX_ITERATIONS) -> int:
         self._offer_the_loop(unless_it_has_one=True)
-        return await _on_a_new_thread(self._app.process_until_idle, max_iterations)
+        return await self._on_a_new_thread(self._app.process_until_idle, max_iterations)
 
     async def poll(self) -> None:
         self._offer_the_loop(unless_it_has_one=True)
-        await _on_a_new_thread(self._app.poll)
+        await self._on_a_new_thread(self._app.poll)
 
     async def rebuild(self, projection: Projection[Any]) -> None:
-        await _on_a_new_thread(self._app.rebuild, projection)
+        await self._on_a_new_thread(self._app.rebuild, projection)
 
     async def state(self, ref: Ref[T]) -> T:
         return await self._in_the_pool(self._app.state, ref)
@@ -131,7 +128,7 @@ class AsyncApp(Generic[C]):
         await self._in_the_pool(self._app.start, poll_interval, max_iterations=max_iterations)
 
     async def stop(self, timeout: Duration | float | None = None) -> list[str]:
-        return await _on_a_new_thread(self._app.stop, timeout)
+        return await self._on_a_new_thread(self._app.stop, timeout)
 
     def __repr__(self) -> str:
         return f"<AsyncApp of {runtime_of(self._app).environment.wiring.name}>"
@@ -140,12 +137,13 @@ class AsyncApp(Generic[C]):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await _on_a_new_thread(self._close, exception)
+        await self._on_a_new_thread(self._close, exception)
 
     def _close(self, exception: tuple[object, ...]) -> None:
         # The calls that are under way, cancelled or not, still need the store.
-        if pool := self._pools.pop(os.getpid(), None):
-            pool.shutdown()
+        if threads := self._by_process.pop(os.getpid(), None):
+            threads.pool.shutdown()
+            threads.starter.shutdown()
         self._app.__exit__(*exception)
 
     def _offer_the_loop(self, *, unless_it_has_one: bool) -> None:
@@ -156,28 +154,42 @@ class AsyncApp(Generic[C]):
             environment.event_loop.use(asyncio.get_running_loop(), unless_it_has_one=unless_it_has_one)
 
     async def _in_the_pool(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """The pool is not the loop's default one, where calls would queue with the user's and with name look-ups."""
         import asyncio
+
+        call = partial(copy_context().run, function, *args, **kwargs)
+        return cast(T, unwrap(await asyncio.wrap_future(self._threads().pool.submit(_outcome_of, call))))
+
+    async def _on_a_new_thread(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """For a call that waits for handlers or projections. In the pool, enough of those would hold up every send."""
+        import asyncio
+        from concurrent.futures import Future
+
+        call = partial(copy_context().run, function, *args, **kwargs)
+        outcome: Future[Any] = Future()
+        # From here on it cannot be cancelled, so that leaving an `async with` always closes the app.
+        outcome.set_running_or_notify_cancel()
+        thread = threading.Thread(target=lambda: outcome.set_result(_outcome_of(call)), name="bounda-wait", daemon=True)
+
+        def start() -> None:
+            if failure := _outcome_of(thread.start):
+                outcome.set_result(failure)
+
+        self._threads().starter.submit(start)
+        return cast(T, unwrap(await asyncio.wrap_future(outcome)))
+
+    def _threads(self) -> "_Threads":
+        return self._by_process.get(os.getpid()) or self._by_process.setdefault(os.getpid(), _Threads())
+
+
+class _Threads:
+    """Not the loop's default pool, where calls would queue with the user's and with name look-ups."""
+
+    def __init__(self) -> None:
         from concurrent.futures import ThreadPoolExecutor
 
-        pool = self._pools.get(os.getpid())
-        if pool is None:
-            pool = self._pools.setdefault(os.getpid(), ThreadPoolExecutor(_MOST_THREADS, "bounda-async-app"))
-        call = partial(copy_context().run, function, *args, **kwargs)
-        return cast(T, unwrap(await asyncio.wrap_future(pool.submit(_outcome_of, call))))
-
-
-async def _on_a_new_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """For a call that waits for handlers or projections. In the pool, enough of those would hold up every `send`."""
-    import asyncio
-    from concurrent.futures import Future
-
-    call = partial(copy_context().run, function, *args, **kwargs)
-    outcome: Future[Any] = Future()
-    # From here on it cannot be cancelled, so that leaving an `async with` always closes the app.
-    outcome.set_running_or_notify_cancel()
-    threading.Thread(target=lambda: outcome.set_result(_outcome_of(call)), name="bounda-waiter", daemon=True).start()
-    return cast(T, unwrap(await asyncio.wrap_future(outcome)))
+        self.pool = ThreadPoolExecutor(_MOST_THREADS, "bounda-call")
+        # Starting a thread waits until it runs, so a burst of starts would block the loop.
+        self.starter = ThreadPoolExecutor(1, "bounda-starter")
 
 
 def _outcome_of(call: Callable[[], Any]) -> Any:
