@@ -9,7 +9,8 @@ import bounda_story
 from tests.lab import ROOT
 
 CORE = """
-Aggregate AlreadyCancelled AlreadyExecuted App Command Context ContextKey DefinitionError Domain Event HandlerFailed
+Aggregate AlreadyCancelled AlreadyExecuted App AsyncApp AsyncReaction
+Command Context ContextKey DefinitionError Domain Event HandlerFailed
 ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection Reaction Recorded
 Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock policy upcast
 """

@@ -1,4 +1,4 @@
-"""A synchronous event-sourcing runtime under an injected clock."""
+"""An event-sourcing runtime under an injected clock."""
 
 from bounda_core._model.declarations.aggregate import Aggregate, Ref
 from bounda_core._model.declarations.context import Context, ContextKey, Service
@@ -19,8 +19,9 @@ from bounda_core._model.timer import ScheduleReceipt
 from bounda_core._model.values.times import ManualClock, SystemClock
 from bounda_core._model.wiring.domain import Domain
 from bounda_core._runtime.app import App
+from bounda_core._runtime.async_app import AsyncApp
 from bounda_core._runtime.dispatch.loops import NotIdle
-from bounda_core._runtime.dispatch.reaction import Reaction
+from bounda_core._runtime.dispatch.reaction import AsyncReaction, Reaction
 from bounda_core._runtime.operations.lag import HandlerFailed
 from bounda_core._stores.memory.store import MemoryStore
 from bounda_core._stores.postgres.store import PostgresStore
@@ -32,6 +33,8 @@ __all__ = [
     "AlreadyCancelled",
     "AlreadyExecuted",
     "App",
+    "AsyncApp",
+    "AsyncReaction",
     "Command",
     "Context",
     "ContextKey",

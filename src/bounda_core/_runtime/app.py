@@ -24,7 +24,7 @@ from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.worker import Worker
 from bounda_core._runtime.environment import Environment, Services, ServiceValues
-from bounda_core._runtime.invocation import effects_allowed
+from bounda_core._runtime.invocation import effects_allowed, on_a_worker
 from bounda_core._runtime.operations import failures, retiring
 from bounda_core._runtime.operations.lag import Lag, measure_lag, raise_if_blocked
 from bounda_core._runtime.operations.opening import open_domain
@@ -251,6 +251,8 @@ class App(Generic[C]):
             timeout = (
                 check_timeout(timeout) if isinstance(timeout, int | float) else to_duration(timeout).total_seconds()
             )
+        if self._worker and self._worker.running and not on_a_worker():
+            self._environment.event_loop.check_may_wait("The app was stopped")
         return self._worker.stop(timeout) if self._worker else []
 
     def __repr__(self) -> str:
@@ -262,6 +264,7 @@ class App(Generic[C]):
     def __exit__(self, *exception: object) -> None:
         # A wait that the caller has already given up is not begun again.
         self.stop(0 if self._worker and self._worker.is_abandoned else None)
+        self._environment.event_loop.close()
         self._environment.store.close()
 
     def _table(self, tables: Mapping[Any, T], part: object, argument: str) -> T:

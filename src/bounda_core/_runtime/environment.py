@@ -13,6 +13,7 @@ from bounda_core._model.errors import NotProvided
 from bounda_core._model.values.times import Clock
 from bounda_core._model.wiring.handlers import Handler
 from bounda_core._model.wiring.wiring import Wiring
+from bounda_core._runtime.event_loop import EventLoop
 from bounda_core._runtime.facts import Fact, Observer, Reading
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._runtime.log_filter import make_harmless
@@ -49,6 +50,7 @@ class Environment:
         self.deploys: Deploys | None = None
         self.key_samples: KeySamples | None = None
         self.services: dict[Service[Any], object] = {}
+        self.event_loop = EventLoop()
         self.log = log
         self.observers: list[Observer] = []
         # The three points at which a test's interceptors step in: the runtime calls a function of the user's, a

@@ -44,6 +44,7 @@ from bounda_core._stores.postgres.store import drop
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL, Store
 from bounda_core._stores.records import Overview, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
+from bounda_core._testing.event_loop import StoryEventLoop
 from bounda_core._testing.interceptors import Interceptor, invoke_through, perform_through
 
 __all__ = ["Harness", "Store", "StoredFailure", "TimerRecord", "Waiting", "drop", "file_of"]
@@ -104,6 +105,7 @@ class Harness:
         self._interceptors = interceptors
         self._take_turn = take_turn
         self._log = log
+        self.event_loop = StoryEventLoop()
         self._boot(store)
 
     def _boot(self, store: Store | None) -> None:
@@ -113,6 +115,7 @@ class Harness:
         self._storage = environment.storage
         environment.observers = self.observers
         environment.take_turn = self._take_turn
+        environment.event_loop = self.event_loop
         environment.log = self._log
         environment.may_redeliver = True
         if self._storage.keeps_objects:

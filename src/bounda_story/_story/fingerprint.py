@@ -1,5 +1,6 @@
 """A value's whole content at one moment, as something that can be hashed and compared."""
 
+import asyncio
 import copyreg
 import functools
 import logging
@@ -30,7 +31,7 @@ from bounda_story._story.shared_state import (
 
 _STATELESS = (Enum, tzinfo, Aggregate, ContextKey, Service, Domain)
 _LOCK = type(threading.Lock())
-_WITHOUT_IDENTITY = (type(threading.RLock()), App, ManualClock)
+_WITHOUT_IDENTITY = (type(threading.RLock()), App, ManualClock, asyncio.AbstractEventLoop)
 _SHARED_CHANCE = vars(random)["random"].__self__
 _CACHED_FUNCTION = type(functools.cache(len))
 _PICKLE_HOOKS = frozenset({"__reduce__", "__reduce_ex__", "__getstate__"})

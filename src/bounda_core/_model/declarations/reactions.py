@@ -1,7 +1,7 @@
 """Policies and process managers, with their retry rules and lanes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
@@ -136,9 +136,13 @@ S = TypeVar("S")
 P = ParamSpec("P")
 
 KeyFunction = Callable[[Recorded], str | Sequence[str] | None]
+_AsyncHandler = Callable[Concatenate[S, P], Coroutine[Any, Any, S]]
 
 
 class _Declare(Protocol[S]):
+    @overload
+    def __call__(self, handler: _AsyncHandler[S, P], /) -> _AsyncHandler[S, P]: ...
+    @overload
     def __call__(self, handler: Callable[Concatenate[S, P], S], /) -> Callable[Concatenate[S, P], S]: ...
 
 
@@ -164,6 +168,8 @@ class ProcessManager(Part, Generic[S]):
         check_retry_and_lane(name, retry, lane)
         self.declared = DeclaredProcess(initial, retry, lane, [])
 
+    @overload
+    def on(self, handler: _AsyncHandler[S, P], /) -> _AsyncHandler[S, P]: ...
     @overload
     def on(self, handler: Callable[Concatenate[S, P], S], /) -> Callable[Concatenate[S, P], S]: ...
     @overload

@@ -30,12 +30,22 @@ class RepeatDiffers(Halt):
     def __init__(self, verb: str, ref: str, first: Command, again: Command) -> None:
         self.call = f"{verb} of {type(again).__name__} to {ref}"
         self.differences = differences(first, again)
-        super().__init__(
+        self._what = (
             f"this {self.call} has the place of one that an earlier run made, but differs from it "
-            f"({'; '.join(self.differences)}), so it was not made. If the two are meant as different calls, give "
+            f"({'; '.join(self.differences)}), so it was not made."
+        )
+        super().__init__(
+            f"{self._what} If the two are meant as different calls, give "
             "each a command_id of its own, and retry. If they are one call, let the first stand with retry(id, "
             "keep_first=True) or 'bounda retry ID --keep-first', and from now on take its values from the event or "
             "from ctx.at."
+        )
+
+    def blame_tasks(self) -> None:
+        self.args = (
+            f"{self._what} The handler makes calls from several tasks, which "
+            "may get there in another order in each run. Give each call a command_id of its own, and retry. "
+            "Do not use keep_first, which could drop one call and double another.",
         )
 
 

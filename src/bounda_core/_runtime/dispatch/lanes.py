@@ -34,6 +34,8 @@ def holding(environment: Environment, lanes: Lanes, wait: bool, work: Callable[.
             "A handler tried to run the dispatcher, but handlers never nest. "
             "Remove the call: what a handler sends is handled after it returns."
         )
+    if environment.event_loop.was_used:
+        environment.event_loop.check_may_wait("The dispatcher was run")
     if len(lanes) == 1:
         lock = environment.storage.lane_lock(lanes[0])
     else:

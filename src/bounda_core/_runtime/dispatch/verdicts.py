@@ -11,7 +11,7 @@ from bounda_core._runtime.commands.repeats import RepeatDiffers
 from bounda_core._runtime.dispatch.deaths import ProcessDied
 from bounda_core._runtime.dispatch.units import Blockers
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.invocation import Delivery
+from bounda_core._runtime.invocation import Delivery, Interrupted
 from bounda_core._runtime.projections.queries import ProjectionBehind
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import Setback, Status
@@ -29,6 +29,8 @@ def verdict_on(environment: Environment, delivery: Delivery, error: BaseExceptio
         return "parked"
     if isinstance(error, ProcessDied):
         return "parked" if has_rule else "deadly"
+    if isinstance(error, Interrupted):
+        return "stalled" if has_rule else None
     return "stalled" if has_rule and _lies_with_the_store(environment, error, _MOST_CAUSES) else None
 
 
@@ -64,7 +66,7 @@ def check_returned(policy: Subscription, returned: object) -> None:
         returned.close()
         raise DefinitionError(
             f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
-            "was not done. Run it in the policy, with asyncio.run(...)."
+            "was not done. Make the policy an async def, and await it there."
         )
     if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
         raise DefinitionError(

@@ -42,6 +42,12 @@ class ServerClock(SystemClock):
         self._latest = latest = self._compare(latest.offset)
         return latest.local + latest.offset
 
+    def without_asking(self) -> Callable[[], datetime]:
+        """For a reader that must not wait for the server. It keeps the difference that holds now."""
+        self.now()
+        offset = self._latest.offset
+        return lambda: self._machine.now() + offset
+
     def _compare(self, offset: timedelta) -> _Comparison:
         for _ in range(_TRIES):
             before = self._machine.now()

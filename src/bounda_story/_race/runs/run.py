@@ -151,6 +151,7 @@ class Run:
         if self.stage.has_pause():
             self.ledger.step = None  # The crash is no part of the timeline.
             self.stage.crash_pauses()
+        self.harness.event_loop.close()
 
     def tell(self, step: str, *args: Any, **kwargs: Any) -> None:
         self.told.append(Told(step, args, kwargs))

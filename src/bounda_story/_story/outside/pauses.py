@@ -6,15 +6,15 @@ so a fake that is tied to that thread works, and an interrupt strikes the handle
 
 import contextvars
 import signal
-import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 from greenlet import getcurrent, greenlet
 
 from bounda_core._model.wiring.handlers import Handler
+from bounda_core._testing.event_loop import running_loop_set_aside
 from bounda_core._testing.facts import Delivery
 from bounda_core._testing.harness import Harness
 from bounda_core._testing.interceptors import (
@@ -83,7 +83,7 @@ class Pause:
         self._delivery.parent = getcurrent()
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
-            with _event_loop_set_aside():
+            with running_loop_set_aside():
                 self._stopped_in.switch()
         except BaseException:
             self.by = None
@@ -115,33 +115,11 @@ class Pause:
             self._has_paused = True
             self._stopped_in = getcurrent()
             assert self._delivery.parent is not None
-            with _event_loop_set_aside():
+            with running_loop_set_aside():
                 self._delivery.parent.switch()
         # After a crash, a `finally` or a bare `except` of the handler's gets no call through.
         if self._has_crashed:
             raise Crash
-
-
-@contextmanager
-def _event_loop_set_aside() -> Iterator[None]:
-    """A thread has one running loop, so whoever switches away from inside one must let the other side run its own."""
-    asyncio: Any = sys.modules.get("asyncio")
-    loop = asyncio and asyncio._get_running_loop()
-    if not loop:
-        yield
-        return
-    task = asyncio.current_task()
-    hooks = sys.get_asyncgen_hooks()
-    if task:
-        asyncio._leave_task(loop, task)
-    asyncio._set_running_loop(None)
-    try:
-        yield
-    finally:
-        sys.set_asyncgen_hooks(*hooks)
-        asyncio._set_running_loop(loop)
-        if task:
-            asyncio._enter_task(loop, task)
 
 
 class Pauses(Interceptor):
