@@ -13,7 +13,6 @@ from bounda_core._model.wiring.handlers import PROJECTION, Handler
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Halt, unwrap
 from bounda_core._runtime.projections.rows import ReadOnlyRows
-from bounda_core._stores.memory.tables import MemoryRows, Undo
 from bounda_core._stores.records import Overview
 
 
@@ -70,12 +69,10 @@ def _answer(environment: Environment, table: Table, query: Handler, position: in
         raise ProjectionBehind(table.projection)
     rows = ReadOnlyRows(environment, table)
     answer = unwrap(environment.invoke(query, None, (rows,)))
+    rows.let_views_leave_the_store()
     lent = weakref.ref(rows)
     del rows
     if (kept := lent()) is not None:
-        # The answer still reads the rows, as `rows.values()` does, so from now on it gets a copy of them.
-        stored = environment.storage.rows
-        copy = MemoryRows(Undo())
-        copy.tables[table.name] = dict(stored.scan(table.name, None))
-        kept.read_from(copy)
+        # The answer still reads all the rows, as `rows.values()` does.
+        kept.leave_the_store()
     return answer

@@ -1,13 +1,15 @@
 """A projection's rows, as its queries and its handlers see them."""
 
-from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+import sys
+import weakref
+from collections.abc import Iterator, Mapping
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 from bounda_core._model.declarations.projection import Rows as DeclaredRows
-from bounda_core._model.declarations.projection import Selection, check_fields
+from bounda_core._model.declarations.projection import check_fields
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.copies import is_immutable
 from bounda_core._model.values.excerpts import brief
@@ -18,18 +20,40 @@ from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.invocation import Raised
 from bounda_core._runtime.projections.held import HeldRows
 from bounda_core._runtime.projections.indexes import term_in
-from bounda_core._runtime.projections.selection import Conditions, Where, check_page, matches
+from bounda_core._runtime.projections.selection import Conditions, Scanned, View, matches, range_between, range_of_page
+from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
+from bounda_core._stores.memory.tables import MemoryRows, Undo
 from bounda_core._stores.protocol import Rows as StoredRows
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import ABSENT, NO_TERMS, Terms
 
 _UNTOUCHED: Any = object()
 _KEY = itemgetter(0)
+_ROWS_IN_THE_FIRST_PAGE = 64
 _ROWS_IN_A_PAGE = 1000
 
 
-class ReadOnlyRows(Selection[Any]):
-    __slots__ = ("__weakref__", "_environment", "_stored", "_written", "table")
+class _ReadAhead:
+    """For whoever has listed keys and then asks for each row in turn, as `dict(rows)` does. One scan serves them."""
+
+    __slots__ = ("_scan", "_to_come")
+
+    def __init__(self, keys: list[str], scan: Iterator[tuple[str, Any]]) -> None:
+        self._to_come = keys[::-1]
+        self._scan = scan
+
+    def take(self, key: str) -> Any:
+        """Its data, or ABSENT if this is not its turn."""
+        if self._to_come and self._to_come[-1] == key:
+            self._to_come.pop()
+            for found, data in self._scan:
+                if found == key:
+                    return data
+        return ABSENT
+
+
+class ReadOnlyRows(Scanned):
+    __slots__ = ("__weakref__", "_ahead", "_environment", "_stored", "_views", "_written", "table")
     can_change = False
 
     def __init__(self, environment: Environment, table: Table) -> None:
@@ -38,17 +62,45 @@ class ReadOnlyRows(Selection[Any]):
         self._stored: StoredRows = environment.storage.rows
         # Rows that the store does not have yet, or ABSENT for one that was deleted.
         self._written: dict[str, Any] = {}
+        self._ahead: _ReadAhead | None = None
+        self._views: list[weakref.ref[View]] = []
 
-    def read_from(self, stored: StoredRows) -> None:
-        self._stored = stored
+    # An answer that still reads rows once its query has ended gets a copy of those that it can read.
+
+    def let_views_leave_the_store(self) -> None:
+        for reference in self._views:
+            view = reference()
+            if view is not None:
+                view.leave_the_store()
+
+    def leave_the_store(self) -> None:
+        self._stored = self.copy_of((), ALL_KEYS)._stored
+        self._ahead = None
+
+    def copy_of(self, conditions: Conditions, keys: KeyRange) -> "ReadOnlyRows":
+        read = self._environment.codec.read_row
+        stored = MemoryRows(Undo())
+        stored.tables[self.table.name] = {
+            key: data
+            for key, data in self._candidates(dict(conditions), keys)
+            if not conditions or matches(read(self.table, data), conditions)
+        }
+        copy = ReadOnlyRows(self._environment, self.table)
+        copy._stored = stored
+        return copy
+
+    # One row
 
     def get(self, key: str, default: Any = None) -> Any:
         if not isinstance(key, str):
             return default
         if key in self._written:
             row = self._written[key]
-        elif (row := self._stored.get(self.table.name, key)) is not ABSENT:
-            row = self._environment.codec.read_row(self.table, row)
+        else:
+            data = self._ahead.take(key) if self._ahead else ABSENT
+            if data is ABSENT:
+                data = self._stored.get(self.table.name, key)
+            row = ABSENT if data is ABSENT else self._environment.codec.read_row(self.table, data)
         return default if row is ABSENT else self._lend(key, row)
 
     def _lend(self, key: str, row: Any) -> Any:
@@ -68,72 +120,98 @@ class ReadOnlyRows(Selection[Any]):
             return False
         return (self._written[key] if key in self._written else self._stored.get(self.table.name, key)) is not ABSENT
 
-    def __copy__(self) -> Self:
-        """It is a view, which gives each reader rows of its own."""
-        return self
+    # Keys
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._stored.keys(self.table.name))
+        return iter(self.keys_in(ALL_KEYS))
+
+    def keys_in(self, keys: KeyRange) -> list[str]:
+        name = self.table.name
+        written = self._written
+        stored = [key for key in self._stored.keys(name, keys) if key not in written]
+        if not isinstance(self._stored, MemoryRows):
+            self._ahead = _ReadAhead(stored, self._stored.scan(name, None, keys))
+        return sorted([*stored, *(key for key, row in written.items() if row is not ABSENT and keys.has(key))])
 
     def __len__(self) -> int:
-        return self._stored.count(self.table.name)
+        return self.count_in(ALL_KEYS)
 
-    def __repr__(self) -> str:
-        return repr(dict(self.items()))
+    def count_in(self, keys: KeyRange) -> int:
+        stored = self._stored
+        name = self.table.name
+        return stored.count(name, keys) + sum(
+            (row is not ABSENT) - (stored.get(name, key) is not ABSENT)
+            for key, row in self._written.items()
+            if keys.has(key)
+        )
 
-    # The inherited views would ask the store for each row by itself.
+    # Many rows
 
-    def items(self) -> ItemsView[str, Any]:
-        return _Items(self)
+    def entries(self) -> Iterator[tuple[str, Any]]:
+        return self.scan(ALL_KEYS)
 
-    def values(self) -> ValuesView[Any]:
-        return _Values(self)
-
-    def scan(self) -> Iterator[tuple[str, Any]]:
-        """Every row, a page at a time, so that a reader who stops early or keeps none does not pay for all."""
-        # A store that keeps objects sorts its keys for each page.
-        limit = None if self._environment.storage.keeps_objects else _ROWS_IN_A_PAGE
-        page = self.select((), None, limit)
-        yield from page
-        while len(page) == limit:
-            page = self.select((), page[-1][0], limit)
+    def scan(self, keys: KeyRange) -> Iterator[tuple[str, Any]]:
+        """A page at a time, so that a reader who stops early or keeps none does not pay for all."""
+        if isinstance(self._stored, MemoryRows):  # It would sort its keys for each page.
+            yield from self.select((), keys, None)
+            return
+        limit = _ROWS_IN_THE_FIRST_PAGE
+        while True:
+            page = self.select((), keys, limit)
             yield from page
+            if len(page) < limit:
+                return
+            keys = keys.after(page[-1][0])
+            limit = min(_ROWS_IN_A_PAGE, 4 * limit)
 
-    def where(self, /, **fields: object) -> Where:
-        return Where(self, self.conditions(fields))
+    def where(self, /, **fields: object) -> View:
+        return self.view(self.conditions(fields), ALL_KEYS)
+
+    def between(self, start: str | None = None, stop: str | None = None) -> View:
+        return self.view((), range_between(ALL_KEYS, start, stop))
+
+    def view(self, conditions: Conditions, keys: KeyRange) -> View:
+        view = View(self, conditions, keys)
+        if not self.can_change:
+            self._views.append(weakref.ref(view))
+        return view
 
     def conditions(self, fields: Mapping[str, object]) -> Conditions:
         check_fields(f"where(...) on the rows of {self.table.projection}", self.table.row, fields)
         return tuple(fields.items())
 
-    def page(self, after: str | None = None, limit: int = 50) -> list[tuple[str, Any]]:
-        check_page(after, limit)
-        return self.select((), after, limit)
+    def page(self, after: str | None = None, limit: int = 50, *, reverse: bool = False) -> list[tuple[str, Any]]:
+        return self.select((), range_of_page(ALL_KEYS, after, limit, reverse), limit)
 
-    def select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
-        return [(key, self._lend(key, row)) for key, row in self._select(conditions, after, limit)]
+    def select(self, conditions: Conditions, keys: KeyRange, limit: int | None) -> list[tuple[str, Any]]:
+        return [(key, self._lend(key, row)) for key, row in self._select(conditions, keys, limit)]
 
-    def _select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
+    def _select(self, conditions: Conditions, keys: KeyRange, limit: int | None) -> list[tuple[str, Any]]:
         storage = self._environment.storage
-        found = islice(self._matching(conditions, after), limit)
+        if limit is not None:
+            limit = min(limit, sys.maxsize)
+            keys = keys._replace(expected=limit)
+        found = islice(self._matching(conditions, keys, self._written), limit)
         # A handler runs in no transaction, so its index could be dropped between the look at it and its use.
         rows: list[tuple[str, Any]] = storage.read(list, found) if self._stored is storage.rows else list(found)
         return rows
 
-    def _matching(self, conditions: Conditions, after: str | None) -> Iterator[tuple[str, Any]]:
+    def _matching(
+        self, conditions: Conditions, keys: KeyRange, written: Mapping[str, Any]
+    ) -> Iterator[tuple[str, Any]]:
         table = self.table
-        written = self._written
         read = self._environment.codec.read_row
-        stored = self._candidates(dict(conditions), after)
+        stored = self._candidates(dict(conditions), keys)
         rows: Iterator[tuple[str, Any]] = ((key, read(table, data)) for key, data in stored if key not in written)
         if written:
-            newer = [(key, row) for key, row in written.items() if row is not ABSENT and (after is None or key > after)]
-            rows = merge(rows, sorted(newer, key=_KEY), key=_KEY)
+            newer = [(key, row) for key, row in written.items() if row is not ABSENT and keys.has(key)]
+            newer.sort(key=_KEY, reverse=keys.reverse)
+            rows = merge(rows, newer, key=_KEY, reverse=keys.reverse)
         for entry in rows:
             if matches(entry[1], conditions):
                 yield entry
 
-    def _candidates(self, values: Mapping[str, Any], after: str | None) -> Iterator[tuple[str, Any]]:
+    def _candidates(self, values: Mapping[str, Any], keys: KeyRange) -> Iterator[tuple[str, Any]]:
         """The stored rows that may have these values, by the index that has the most of their fields."""
         stored = self._stored
         name = self.table.name
@@ -142,27 +220,10 @@ class ReadOnlyRows(Selection[Any]):
         for index in sorted(fitting, key=lambda index: -len(index.fields)):
             term = term_of([values[field] for field in index.fields])
             if term != UNKNOWN and index.name in built and built[index.name].complete:
-                return merge(*(stored.find(name, index.name, each, after) for each in (term, UNKNOWN)), key=_KEY)
-        return stored.scan(name, after)
-
-
-class _Items(ItemsView[str, Any]):
-    __slots__ = ()
-    _mapping: ReadOnlyRows
-
-    def __iter__(self) -> Iterator[tuple[str, Any]]:
-        return self._mapping.scan()
-
-
-class _Values(ValuesView[Any]):
-    __slots__ = ()
-    _mapping: ReadOnlyRows
-
-    def __iter__(self) -> Iterator[Any]:
-        return (row for _, row in self._mapping.scan())
-
-    def __contains__(self, value: object) -> bool:
-        return any(row is value or row == value for row in self)
+                found = [stored.find(name, index.name, each, None, keys) for each in (term, UNKNOWN)]
+                return merge(*found, key=_KEY, reverse=keys.reverse)
+        # With no index, nothing says how many rows it takes to find those that are wanted.
+        return stored.scan(name, None, keys._replace(expected=None) if values else keys)
 
 
 class Rows(ReadOnlyRows, DeclaredRows[Any]):
@@ -180,6 +241,7 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
         self._stored = environment.storage.rows
         self._size: int | None = None
         self._written = {}
+        self._ahead = None
         # The same, as data for the store.
         self.changes: dict[str, Any] = {}
         self.undo: list[tuple[str, Any]] = []
@@ -211,14 +273,14 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
             observer.lend(row)
         return row
 
-    def _select(self, conditions: Conditions, after: str | None, limit: int | None) -> list[tuple[str, Any]]:
+    def _select(self, conditions: Conditions, keys: KeyRange, limit: int | None) -> list[tuple[str, Any]]:
         if conditions and self._held:
             self._held.write_changed()
-        return super()._select(conditions, after, limit)
+        return super()._select(conditions, keys, limit)
 
-    def scan(self) -> Iterator[tuple[str, Any]]:
+    def scan(self, keys: KeyRange) -> Iterator[tuple[str, Any]]:
         """The keys are those of now, since the handler may add rows as it goes, and each row is as it is by then."""
-        for key, row in self._select((), None, None):
+        for key, row in self._matching((), keys, dict(self._written)):
             row = self._written.get(key, row)
             if row is not ABSENT:
                 yield key, self._lend(key, row)
@@ -259,17 +321,9 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
         if self._held:
             self._held.forget(key)
 
-    def __iter__(self) -> Iterator[str]:
-        keys = {*super().__iter__(), *self.changes}
-        return iter(sorted(key for key in keys if self.changes.get(key) is not ABSENT))
-
     def __len__(self) -> int:
         if self._size is None:
-            stored = self._stored
-            name = self.table.name
-            self._size = super().__len__() + sum(
-                (data is not ABSENT) - (stored.get(name, key) is not ABSENT) for key, data in self.changes.items()
-            )
+            self._size = super().__len__()
         return self._size
 
     def clear(self) -> None:

@@ -3,9 +3,11 @@
 A table's rows are kept under an *owner*. That is its own name until `swap` gives it another, so a swap moves no row.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.records import ABSENT, NO_TERMS, IndexProgress, Terms
 from bounda_core._stores.sql.database import PAGE, Table
 
@@ -13,6 +15,19 @@ from bounda_core._stores.sql.database import PAGE, Table
 _OWNER = "coalesce((SELECT kept_under FROM row_tables WHERE name = ?), ?)"
 # Most readers want one screenful, so the first read is small.
 _FIRST_PAGE = 64
+_FROM_A_SURROGATE = re.compile("[\ud800-\udfff].*", re.DOTALL)
+
+
+def _in_range(column: str, keys: KeyRange) -> tuple[str, list[str]]:
+    """A condition, and its parameters."""
+    bounds = [keys.start] if keys.stop is None else [keys.start, keys.stop]
+    condition = f"{column} >= ?" if keys.stop is None else f"{column} >= ? AND {column} < ?"
+    # A database takes no lone surrogate, so no key has one, and the character after them all bounds the same keys.
+    return condition, [_FROM_A_SURROGATE.sub("\ue000", bound) for bound in bounds]
+
+
+def _order(column: str, keys: KeyRange) -> str:
+    return f"{column} DESC" if keys.reverse else column
 
 
 class SqlRows(Table):
@@ -23,33 +38,38 @@ class SqlRows(Table):
         rows = self._ask(f"SELECT data FROM rows WHERE owner = {_OWNER} AND key = ?", (table, table, key))
         return rows[0][0] if rows else ABSENT
 
-    def keys(self, table: str) -> list[str]:
-        rows = self._ask(f"SELECT key FROM rows WHERE owner = {_OWNER} ORDER BY key", (table, table))
-        return [key for (key,) in rows]
+    def keys(self, table: str, keys: KeyRange = ALL_KEYS) -> list[str]:
+        condition, bounds = _in_range("key", keys)
+        sql = f"SELECT key FROM rows WHERE owner = {_OWNER} AND {condition} ORDER BY {_order('key', keys)}"
+        return [key for (key,) in self._ask(sql, (table, table, *bounds))]
 
-    def count(self, table: str) -> int:
-        return self._number(f"SELECT count(*) FROM rows WHERE owner = {_OWNER}", table, table)
+    def count(self, table: str, keys: KeyRange = ALL_KEYS) -> int:
+        condition, bounds = _in_range("key", keys)
+        return self._number(f"SELECT count(*) FROM rows WHERE owner = {_OWNER} AND {condition}", table, table, *bounds)
 
-    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
-        return self._in_pages(f"SELECT key, data FROM rows WHERE owner = {_OWNER}", "key", (table, table), after)
+    def scan(self, table: str, after: str | None, keys: KeyRange = ALL_KEYS) -> Iterator[tuple[str, Any]]:
+        sql = f"SELECT key, data FROM rows WHERE owner = {_OWNER}"
+        return self._in_pages(sql, "key", (table, table), keys.after(after))
 
-    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+    def find(
+        self, table: str, index: str, term: int, after: str | None, keys: KeyRange = ALL_KEYS
+    ) -> Iterator[tuple[str, Any]]:
         sql = (
             "SELECT t.key, (SELECT data FROM rows WHERE rows.owner = t.owner AND rows.key = t.key) AS data "
             f"FROM row_terms t WHERE t.owner = {_OWNER} AND t.name = ? AND t.term = ?"
         )
-        return self._in_pages(sql, "t.key", (table, table, index, term), after)
+        return self._in_pages(sql, "t.key", (table, table, index, term), keys.after(after))
 
-    def _in_pages(self, sql: str, key: str, parameters: tuple[object, ...], after: str | None) -> Iterator[Any]:
-        size = _FIRST_PAGE
+    def _in_pages(self, sql: str, column: str, parameters: tuple[object, ...], keys: KeyRange) -> Iterator[Any]:
+        size = min(PAGE, keys.expected or _FIRST_PAGE)
         while True:
-            # The empty text is a key too, and comes first.
-            rest = f"AND {key} {'>=' if after is None else '>'} ? ORDER BY {key} LIMIT {size}"
-            page = self._ask_page(f"{sql} {rest}", (*parameters, after or ""), "key")
+            condition, bounds = _in_range(column, keys)
+            rest = f"AND {condition} ORDER BY {_order(column, keys)} LIMIT {size}"
+            page = self._ask_page(f"{sql} {rest}", (*parameters, *bounds), _order("key", keys))
             yield from page.rows
             if page.is_last(size):
                 return
-            after = page.rows[-1][0]
+            keys = keys.after(page.rows[-1][0])
             size = min(PAGE, 4 * size)
 
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
