@@ -2,11 +2,15 @@
 
 psycopg's pool is not used for this. Its threads and locks do not survive a fork or an interrupt, and while the server
 is down it gives a timeout in place of the cause.
+
+Only so many threads at a time may have a connection for a transaction. A thread that holds a lane does not count: it
+keeps its connection while its handlers run, and those may wait for threads that need one. So whoever counts waits for
+nothing but the server's locks, whose holders have their connections already, and no limit can cause a deadlock.
 """
 
 import os
+import sys
 import threading
-import time
 import weakref
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -14,8 +18,9 @@ from threading import get_ident
 from typing import Any
 
 from bounda_core._stores.postgres.address import Address
+from bounda_core._stores.postgres.idle import IdleLinks
 from bounda_core._stores.postgres.link import Link
-from bounda_core._stores.postgres.turns import Turns
+from bounda_core._stores.postgres.turns import Line, Turns
 from bounda_core._stores.protocol import unavailable
 
 # The server ends a connection that holds a lock and is silent for so long. That frees what a frozen process or a dead
@@ -25,9 +30,6 @@ SILENCE_MILLISECONDS = 3500
 SILENCE_TIMEOUTS = "idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"
 SET_SILENCE_TIMEOUTS = ", ".join(f"set_config('{name}', '{SILENCE_MILLISECONDS}', false)" for name in SILENCE_TIMEOUTS)
 _BEAT_SECONDS = 0.5
-# Besides one for each thread that runs a lane.
-_MOST_LENT = 16
-_PAUSE = 0.002
 
 
 class Loan:
@@ -41,16 +43,18 @@ class Loan:
 
 
 class Connections:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, most: int) -> None:
         self.address = address
+        self._most = min(most, sys.maxsize)
         self.is_open = False
-        self._idle: list[Link] = []
+        self._idle = IdleLinks()
         self._start_afresh()
-        weakref.finalize(self, _close_all, self._idle)
+        weakref.finalize(self, self._idle.close_without_waiting)
         _all.add(self)
 
     def _start_afresh(self) -> None:
-        self._idle.clear()
+        self._idle.start_afresh()
+        self._borrowers = Line(self._most)
         self.turns = Turns()
         self._loans: dict[int, Loan] = {}
         self._heart: threading.Thread | None = None
@@ -68,41 +72,35 @@ class Connections:
         if not self.is_open:
             raise self.address.error("is closed. Make a new App on it.")
         if loan.link is None:
-            if len(self._loans) > _MOST_LENT and not loan.lanes:
-                self._wait_for_a_turn(loan)
-            loan.link = self._idle_link() or Link(self.address)
+            self.wait_for_room(loan, self.address.milliseconds / 1000)
+            loan.link = self._idle.take() or Link(self.address)
         return loan.link
 
-    def _idle_link(self) -> Link | None:
-        while True:
-            try:
-                link = self._idle.pop()
-            except IndexError:
-                return None
-            if link.is_alive():
-                return link
-            link.close()
-
-    def _wait_for_a_turn(self, loan: Loan) -> None:
-        # Loans are in the order in which they began, so the threads that wait form a line.
-        for _ in range(int(self.address.milliseconds / 1000 / _PAUSE) + 1):
-            if loan in [other for other in list(self._loans.values()) if not other.lanes][:_MOST_LENT]:
-                return
-            time.sleep(_PAUSE)
-        cause = f"had all its {_MOST_LENT} connections in use for {self.address.timeout:g} s."
+    def wait_for_room(self, loan: Loan, seconds: float) -> None:
+        """Until this thread may have a link. It keeps that right until `settle`."""
+        if loan.lanes or self._borrowers.wait(seconds):
+            return
+        cause = (
+            f"has all its connections in use (no turn came within {self.address.timeout:g} s). "
+            f"If the server can take more, raise max_connections=, which is {self._most}."
+        )
         raise unavailable(self.address.error(cause))
 
     def settle(self) -> None:
         """End this thread's transaction, and give its link back unless it holds a lane. It may run twice."""
-        if (loan := self._loans.get(get_ident())) is None:
-            return
+        if loan := self._loans.get(get_ident()):
+            self._settle(loan)
+        # Only now, so that the next in line finds this link idle, and opens no other.
+        self._borrowers.leave()
+
+    def _settle(self, loan: Loan) -> None:
         if loan.link:
             loan.link.end_transaction()
         loan.transaction = None
         if not loan.lanes:
             link, loan.link = loan.link, None
             if link and self.is_open and not link.closed:
-                self._idle.append(link)
+                self._idle.put(link)
             elif link:
                 link.close()
             del self._loans[get_ident()]
@@ -131,7 +129,7 @@ class Connections:
     def close(self) -> None:
         """A link that is lent is closed when it comes back."""
         self.is_open = False
-        _close_all(self._idle)
+        self._idle.close()
         self.rest()
 
     def rest(self) -> None:
@@ -140,15 +138,6 @@ class Connections:
         if heart and not self._loans and heart.is_alive():
             self._stop_heart.put(None)
             heart.join(_BEAT_SECONDS)
-
-
-def _close_all(links: list[Link]) -> None:
-    while True:
-        try:
-            link = links.pop()
-        except IndexError:
-            return
-        link.close()
 
 
 _all: weakref.WeakSet[Connections] = weakref.WeakSet()

@@ -59,6 +59,8 @@ class Link:
         # Between its user and the heartbeat.
         self._lock = threading.RLock()
         self.used = True
+        # When it was last given back, in steady seconds.
+        self.idle_since = 0.0
         # Whether it is known to keep one process of the server's, as it does not behind a transaction pooler.
         self.has_own_session = False
         _links.add(self)

@@ -255,16 +255,18 @@ class Session:
         self.connections.settle()
         self.connections.turns.leave()
 
-    def _wait_for_a_turn(self, instance: str) -> int:
-        """Gives the milliseconds of the timeout that are left for the server's lock."""
-        milliseconds = self.address.milliseconds
-        started = steady_seconds()
-        if not self.connections.turns.wait(instance, milliseconds / 1000):
+    def _wait_for_a_turn(self, instance: str | None) -> int:
+        """For the instance, and then for a connection. Gives the milliseconds that are left for the server's lock."""
+        connections = self.connections
+        seconds = self.address.milliseconds / 1000
+        deadline = steady_seconds() + seconds
+        if instance is not None and not connections.turns.wait(instance, seconds):
             raise self.address.locked()
-        return max(1, milliseconds - int((steady_seconds() - started) * 1000))
+        connections.wait_for_room(connections.loan(), deadline - steady_seconds())
+        return max(1, int((deadline - steady_seconds()) * 1000))
 
     def _write(self, work: Callable[..., T], arguments: tuple[Any, ...], durable: bool, instance: str | None) -> T:
-        milliseconds = self.address.milliseconds if instance is None else self._wait_for_a_turn(instance)
+        milliseconds = self._wait_for_a_turn(instance)
         self.connections.loan().transaction = transaction = Transaction(True)
         self.connections.keep_alive()
         batch = transaction.batch

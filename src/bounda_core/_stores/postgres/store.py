@@ -16,12 +16,21 @@ class PostgresStore:
     `timeout` is how many seconds a call waits to connect, or for another's write, before it raises StoreError.
     A server that does not answer is given up after twice that, and 10 s more.
     `max_size` is how many bytes a new message or row may have as stored.
+    `max_connections` is how many its commands and queries may use at once. Running a lane takes one besides those.
     """
 
     # If so, a missing schema is only made by the transaction that copies a store to it.
     _awaits_a_copy = False
 
-    def __init__(self, url: str, *, schema: str = _SCHEMA, timeout: float = 10.0, max_size: int = MAX_SIZE) -> None:
+    def __init__(
+        self,
+        url: str,
+        *,
+        schema: str = _SCHEMA,
+        timeout: float = 10.0,
+        max_size: int = MAX_SIZE,
+        max_connections: int = 16,
+    ) -> None:
         if not isinstance(url, str):
             url = type(url).__name__  # Its value may hold the password too.
             raise TypeError(f"PostgresStore takes a URL as a str, not {url}. {FORM}")
@@ -31,7 +40,7 @@ class PostgresStore:
         from bounda_core._stores.postgres.connections import Connections
 
         self._max_size = check_max_size(max_size)
-        self._connections = Connections(Address(url, schema, check_timeout(timeout)))
+        self._connections = Connections(Address(url, schema, check_timeout(timeout)), _check_most(max_connections))
         self._open()
 
     @classmethod
@@ -55,6 +64,12 @@ class PostgresStore:
     def __repr__(self) -> str:
         address = self._connections.address
         return f"PostgresStore({address.label!r}, schema={address.schema!r})"
+
+
+def _check_most(max_connections: int) -> int:
+    if isinstance(max_connections, bool) or not isinstance(max_connections, int) or max_connections < 1:
+        raise ValueError(f"max_connections is a whole number, from 1, not {max_connections!r}.")
+    return max_connections
 
 
 def _check_psycopg() -> None:
