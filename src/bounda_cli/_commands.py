@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from bounda_cli import _failures, _instances, _status, _whole_store, _worker
+from bounda_cli import _failures, _instances, _status, _verify, _whole_store, _worker
 from bounda_cli._loading import IN_MEMORY, visiting
 from bounda_cli._mistakes import Mistake
 from bounda_cli._terminal import say_json
@@ -229,6 +229,19 @@ def rebuild(name: str | None, projection: str) -> None:
     """
     with visiting(name) as app:
         _whole_store.rebuild(app, projection)
+
+
+@_command("bounda verify", "bounda verify --json | jq .problems")
+@_json
+@_reveal
+def verify(name: str | None, as_json: bool, reveal: bool) -> int:
+    """Try this checkout on the store, without changing it.
+
+    It reads every event, timer, outcome and process state, replays every instance, and builds each projection afresh
+    to compare it with its rows. If anything does not read, raises or differs, it lists that and exits with 1. It runs
+    no reaction, and workers may run meanwhile. It needs room for a temporary copy of the store.
+    """
+    return int(not _verify.verify(name, as_json, reveal))
 
 
 @_command("bounda copy backup.db", "PGPASSWORD=... bounda copy postgresql://shop@db.example/shop --schema orders")

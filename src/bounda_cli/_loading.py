@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 from bounda_cli._mistakes import Mistake, place_of
@@ -17,10 +17,10 @@ IN_MEMORY = "The app has no store=, or one in memory, so it shares nothing with 
 
 
 @contextmanager
-def visiting(name: str | None) -> Iterator[App]:
+def visiting(name: str | None, while_loading: AbstractContextManager[None] | None = None) -> Iterator[App]:
     """The app, on a store that is not made, migrated or told of its handlers. It neither dispatches nor sends."""
     # What the module prints must not end up in the JSON.
-    with looking() as withheld, redirect_stdout(sys.stderr):
+    with looking() as withheld, redirect_stdout(sys.stderr), while_loading or nullcontext():
         try:
             app = load(name)
         except Mistake as mistake:

@@ -38,7 +38,9 @@ from bounda_core._runtime.operations.failures import Failure, public_status
 from bounda_core._runtime.operations.rebuild import rebuild
 from bounda_core._runtime.operations.retiring import absent, count_waiting, retire
 from bounda_core._runtime.projections.queries import usable_positions
-from bounda_core._stores.opening import only_looking
+from bounda_core._runtime.verifying.findings import Findings, Problem
+from bounda_core._runtime.verifying.verify import verify
+from bounda_core._stores.opening import only_copying, only_looking
 from bounda_core._stores.protocol import Store, open_store
 from bounda_core._stores.records import EventRecord, Origin, Setback, TimerRecord
 from bounda_core._stores.sql.copying import copy_store
@@ -47,10 +49,12 @@ __all__ = [
     "MASK",
     "EventRecord",
     "Failure",
+    "Findings",
     "Operator",
     "Origin",
     "Part",
     "Policy",
+    "Problem",
     "Setback",
     "Store",
     "TimerRecord",
@@ -72,6 +76,7 @@ __all__ = [
     "same_value",
     "secret_fields",
     "shorten",
+    "taking_as_it_is",
     "to_duration",
     "traceback_text",
     "wiring_of",
@@ -100,6 +105,16 @@ def looking() -> Iterator[list[str]]:
     finally:
         withheld_writes.reset(withheld_token)
         only_looking.reset(token)
+
+
+@contextmanager
+def taking_as_it_is() -> Iterator[None]:
+    """While `looking`, an app also opens on a store of an older format, or one that refuses it. It is for `verify`."""
+    token = only_copying.set(True)
+    try:
+        yield
+    finally:
+        only_copying.reset(token)
 
 
 def is_of_a_timer(setback: Setback) -> bool:
@@ -269,6 +284,9 @@ class Operator:
     def copy_to(self, target: Store, on_progress: OnProgress) -> dict[str, int]:
         """Gives the number of rows in each table."""
         return copy_store(self._storage, open_store(target), on_progress)
+
+    def verify(self, findings: Findings) -> None:
+        verify(self._environment, findings)
 
     def mark(self) -> object:
         """It changes when anything is recorded, armed or handled."""
