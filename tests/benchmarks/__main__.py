@@ -22,6 +22,7 @@ from .measure import in_turn, peak_bytes
 from .mutation import mutation
 from .page import page
 from .postgres import postgres, postgres_million
+from .verify import verify
 
 ROOT = Path(__file__).parents[2]
 
@@ -90,7 +91,7 @@ def million(folder):
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
-BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
+BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million, verify)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock
+from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.records import (
     NO_TERMS,
     CallId,
@@ -113,14 +114,16 @@ class Rows(Protocol):
     def get(self, table: str, key: str) -> Any:
         """The data, or ABSENT."""
 
-    def keys(self, table: str) -> list[str]:
-        """In the order of `sorted`."""
+    def keys(self, table: str, keys: KeyRange = ALL_KEYS) -> list[str]:
+        """In the order of `sorted`, unless the range is reversed."""
 
-    def count(self, table: str) -> int: ...
-    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+    def count(self, table: str, keys: KeyRange = ALL_KEYS) -> int: ...
+    def scan(self, table: str, after: str | None, keys: KeyRange = ALL_KEYS) -> Iterator[tuple[str, Any]]:
         """The keys after this one, in order, each with its data. Finish with it before the transaction ends."""
 
-    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+    def find(
+        self, table: str, index: str, term: int, after: str | None, keys: KeyRange = ALL_KEYS
+    ) -> Iterator[tuple[str, Any]]:
         """As `scan`, for the rows that an index has under this term. The other rows cost it no time."""
 
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:

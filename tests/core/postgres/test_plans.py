@@ -3,6 +3,7 @@
 import pytest
 
 from bounda_core import PostgresStore
+from bounda_core._stores.key_ranges import KeyRange
 from bounda_core._stores.postgres.batch import Batch
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.protocol import open_store
@@ -28,6 +29,8 @@ QUESTIONS = {
     "timers of an instance": lambda storage: storage.timers.pending("Tank/70"),
     "next timer": lambda storage: storage.timers.following(None, 1),
     "page of rows": lambda storage: next(storage.rows.scan("table", "key2")),
+    "page from the end": lambda storage: next(storage.rows.scan("table", None, KeyRange(reverse=True))),
+    "page of a range": lambda storage: next(storage.rows.scan("table", "key4", KeyRange("key2", "key5", True))),
 }
 
 

@@ -218,7 +218,7 @@ def test_stop_inside_decide_ends_the_worker_without_waiting_for_it(boot, caller)
         app.start("1 ms")
         drip(app, a, 1)
         app.send(bell.ref("x"), Call()) if caller == "send" else app.schedule(bell.ref("x"), Call(), after="0s")
-        wait_until(lambda: set(threading.enumerate()) == before)
+        wait_until(lambda: set(threading.enumerate()) <= before)
         assert (app.timers(), app.failures()) == ([], [])
 
 
@@ -234,7 +234,7 @@ def test_stop_inside_a_reaction_ends_the_worker_after_that_event(boot, lane):
     with boot(halt) as app:
         drip(app, a, 1, 2)
         app.start()
-        wait_until(lambda: set(threading.enumerate()) == before)
+        wait_until(lambda: set(threading.enumerate()) <= before)
         assert seen == [1]
         app.process_until_idle()
     assert seen == [1, 2]

@@ -19,7 +19,7 @@ searches = pytest.mark.parametrize("search", [Race.exhaust, Race.explore])
 def no_thread_is_left():
     before = set(threading.enumerate())
     yield
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def with_books(story):

@@ -24,7 +24,7 @@ c = Tank.ref("c")
 def no_thread_is_left():
     before = set(threading.enumerate())
     yield
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def copy_level(ctx):

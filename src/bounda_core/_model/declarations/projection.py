@@ -28,8 +28,12 @@ class Selection(Mapping[str, Row]):
         """Those of these rows whose fields have these values. It is read-only."""
 
     @abstractmethod
-    def page(self, after: str | None = None, limit: int = 50) -> list[tuple[str, Row]]:
-        """The first `limit` keys after that one, each with its row."""
+    def between(self, start: str | None = None, stop: str | None = None) -> Selection[Row]:
+        """Those of these rows whose keys are from `start` and before `stop`. It is read-only."""
+
+    @abstractmethod
+    def page(self, after: str | None = None, limit: int = 50, *, reverse: bool = False) -> list[tuple[str, Row]]:
+        """The first `limit` keys after that one, each with its row. With `reverse`, the order is from the last key."""
 
 
 class Rows(Selection[Row], MutableMapping[str, Row]):

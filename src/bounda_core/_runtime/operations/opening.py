@@ -6,10 +6,12 @@ from bounda_core._runtime.dispatch.lanes import register
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.projections.indexes import build_indexes
 from bounda_core._stores.memory.store import is_private
-from bounda_core._stores.opening import only_looking
+from bounda_core._stores.opening import only_copying, only_looking
 
 
 def open_domain(environment: Environment) -> None:
+    if only_copying.get():
+        return
     environment.clock = environment.storage.clock_for(environment.clock)
     if not is_private(environment.store):
         _introduce(environment)

@@ -1,6 +1,6 @@
 """The tables of the memory store, as lists and dicts. Each change is first noted in the write's `Undo`."""
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, insort
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import Any
 from sortedcontainers import SortedList
 
 from bounda_core._stores.interrupts import locked
+from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.protocol import StoreError, out_of_step
 from bounda_core._stores.records import (
     ABSENT,
@@ -319,28 +320,32 @@ class MemoryRows:
     def get(self, table: str, key: str) -> Any:
         return self.tables.get(table, _EMPTY).get(key, ABSENT)
 
-    def keys(self, table: str) -> list[str]:
-        return sorted(self.tables.get(table, _EMPTY))
+    def keys(self, table: str, keys: KeyRange = ALL_KEYS) -> list[str]:
+        stored = self.tables.get(table, _EMPTY)
+        return sorted(stored if keys is ALL_KEYS else filter(keys.has, list(stored)), reverse=keys.reverse)
 
-    def count(self, table: str) -> int:
-        return len(self.tables.get(table, _EMPTY))
+    def count(self, table: str, keys: KeyRange = ALL_KEYS) -> int:
+        stored = self.tables.get(table, _EMPTY)
+        return len(stored) if keys is ALL_KEYS else sum(map(keys.has, list(stored)))
 
-    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
-        return self._following(table, self.keys(table), after)
+    def scan(self, table: str, after: str | None, keys: KeyRange = ALL_KEYS) -> Iterator[tuple[str, Any]]:
+        return self._following(table, self.keys(table), keys.after(after))
 
-    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+    def find(
+        self, table: str, index: str, term: int, after: str | None, keys: KeyRange = ALL_KEYS
+    ) -> Iterator[tuple[str, Any]]:
         place = table, index
-        if (keys := self._keys.get(place)) is None:
-            keys, terms = {}, self._terms.get(place, _EMPTY)
+        if (filed := self._keys.get(place)) is None:
+            filed, terms = {}, self._terms.get(place, _EMPTY)
             for key in sorted(terms):
-                keys.setdefault(terms[key], []).append(key)
-            self._keys[place] = keys
-        return self._following(table, keys.get(term, []), after)
+                filed.setdefault(terms[key], []).append(key)
+            self._keys[place] = filed
+        return self._following(table, filed.get(term, []), keys.after(after))
 
-    def _following(self, table: str, keys: list[str], after: str | None) -> Iterator[tuple[str, Any]]:
+    def _following(self, table: str, in_order: list[str], keys: KeyRange) -> Iterator[tuple[str, Any]]:
         rows = self.tables.get(table, _EMPTY)
-        for at in range(0 if after is None else bisect_right(keys, after), len(keys)):
-            yield keys[at], rows[keys[at]]
+        for at in keys.places_in(in_order):
+            yield in_order[at], rows[in_order[at]]
 
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
         rows = self.tables.get(table) or self.tables.setdefault(table, {})

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import psycopg
 
-from bounda_core._stores.opening import only_looking
+from bounda_core._stores.opening import only_copying, only_looking
 from bounda_core._stores.postgres.address import Address
 from bounda_core._stores.postgres.link import Link
 from bounda_core._stores.postgres.session import LOST_EVENT, OUT_OF_STEP, Session
@@ -155,8 +155,8 @@ def open_schema(session: Session, awaits_a_copy: bool) -> None:
         raise session.error(f"needs PostgreSQL {_OLDEST_SERVER} or later, and the server is version {server}.")
     if encoding not in ("UTF8", "SQL_ASCII"):
         raise session.error(f"needs a database that can hold any text, and this one is in {encoding}. Make it in UTF8.")
-    version = _format_of(session)
-    if version == FORMAT_VERSION or awaits_a_copy:
+    version = format_of(session)
+    if version == FORMAT_VERSION or awaits_a_copy or (version and only_copying.get()):
         return
     if not only_looking.get():
         session.write(bring_up_to_date, session)
@@ -166,7 +166,7 @@ def open_schema(session: Session, awaits_a_copy: bool) -> None:
         raise session.error("does not exist. Check the URL and the schema; an app makes it when it first starts.")
 
 
-def _format_of(session: Session) -> int:
+def format_of(session: Session) -> int:
     """0 if there is no store yet."""
     sql = "SELECT has_schema_privilege(n.oid, 'USAGE') FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
     found = session.ask(f"{sql} WHERE nspname = ? AND relname = 'bounda_format'", (session.address.schema,))
@@ -183,7 +183,7 @@ def _format_of(session: Session) -> int:
 
 def bring_up_to_date(session: Session) -> None:
     # Asked again, because another process may have done it while this one waited for its turn to write.
-    version = _format_of(session)
+    version = format_of(session)
     if version == FORMAT_VERSION:
         return
     statements = _TO_FORMAT_3.split(";")

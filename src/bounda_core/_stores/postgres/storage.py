@@ -8,7 +8,7 @@ from bounda_core._stores.postgres.clock import ServerClock
 from bounda_core._stores.postgres.connections import Connections
 from bounda_core._stores.postgres.lanes import PostgresLane
 from bounda_core._stores.postgres.listener import Listener
-from bounda_core._stores.postgres.schema import bring_up_to_date, open_schema
+from bounda_core._stores.postgres.schema import bring_up_to_date, format_of, open_schema
 from bounda_core._stores.postgres.session import Session
 from bounda_core._stores.postgres.tables import (
     LONGEST_KEY,
@@ -53,6 +53,9 @@ class PostgresStorage:
 
     def overview(self) -> Overview:
         return self.progress.overview()
+
+    def format_version(self) -> int:
+        return format_of(self.database)
 
     def before_copy(self) -> None:
         bring_up_to_date(self.database)

@@ -1,7 +1,7 @@
 """Copying all that one SQL store holds to another, row for row."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, cast
 
 from bounda_core._stores.protocol import Storage
@@ -31,6 +31,7 @@ _SIGNS_OF_USE = "events", "outcomes", "rows", "deadlines", "setbacks"
 class _SqlStorage(Protocol):
     database: Database
 
+    def format_version(self) -> int: ...
     def before_copy(self) -> None:
         """In the write that is to fill its tables, make them if they are missing."""
 
@@ -40,10 +41,10 @@ class _SqlStorage(Protocol):
 
 def copy_store(source: Storage, target: Storage, on_progress: Callable[[int, int], None]) -> dict[str, int]:
     """Gives the number of rows in each table. It copies one moment of the source, and keeps all of it or nothing."""
-    return source.read(target.write, _copy, _as_sql(source).database, _as_sql(target), on_progress)
+    return source.read(target.write, _copy, as_sql(source).database, as_sql(target), on_progress)
 
 
-def _as_sql(storage: Storage) -> _SqlStorage:
+def as_sql(storage: Storage) -> _SqlStorage:
     if not hasattr(storage, "database"):
         raise storage.error("cannot be copied, or copied to. Only a store on SQLite or PostgreSQL can.")
     return cast(_SqlStorage, storage)
@@ -84,13 +85,15 @@ def _text_of(page: list[Any]) -> bytes:
 
 
 def _pages(database: Database, table: str) -> Iterator[list[Any]]:
-    key = TABLES[table]
+    return pages_of(database, table, TABLES[table], _LARGE.get(table, ()))
+
+
+def pages_of(database: Database, table: str, key: Sequence[str], large: Sequence[str]) -> Iterator[list[Any]]:
     columns = ", ".join(key)
     after = ()
     while True:
         where = f"WHERE ({columns}) > ({', '.join('?' * len(key))})" if after else ""
         sql = f"SELECT * FROM {table} {where} ORDER BY {columns} LIMIT {PAGE}"
-        large = _LARGE.get(table)
         page = database.ask_page(sql, after, columns, large).rows if large else database.ask_by_index(sql, after)
         if not page:
             return

@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import get_ident
 
 from bounda_core._model.values.excerpts import shorten
+from bounda_core._stores.opening import only_copying
 from bounda_core._stores.protocol import StoreError, unavailable
 from bounda_core._stores.sqlite.checkpoints import FULL_FSYNC, Checkpoints
 from bounda_core._stores.sqlite.files import Files, Identity, Stamp, identity_of, primary_code
@@ -143,9 +144,12 @@ class Connections:
             raise self.refuse()
         if not known:
             make_private(self.file)
+        # The last connection that may write moves the log into the file as it closes. One that may not would leave
+        # an empty log behind where there was none.
+        leaves_the_log = only_copying.get() and os.path.exists(f"{self._name}-wal")
         try:
             connection = sqlite3.connect(
-                f"{self.file.as_uri()}?mode=rw",
+                f"{self.file.as_uri()}?mode={'ro' if leaves_the_log else 'rw'}",
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bounda_core._stores.opening import only_copying
 from bounda_core._stores.sql.database import FORMAT_VERSION, MIGRATED, Database, not_migrated, too_new
 
 _APPLICATION_ID = int.from_bytes(b"BNDA")
@@ -102,13 +103,17 @@ def check_is_current(database: Database, file: Path) -> None:
     version = format_of(database, file)
     if version == 0:
         raise database.error("is an empty file, which no app has opened yet. Check the path, or start the app.")
-    if version < FORMAT_VERSION:
+    if version < FORMAT_VERSION and not only_copying.get():
         raise database.error(not_migrated(version))
 
 
 def migrate(database: Database, file: Path) -> None:
     """Call it inside one write, so that a kill leaves the file whole in one format or the other."""
     # Asked again, because another process may have done it while this one waited for its turn to write.
-    for version in range(format_of(database, file) + 1, FORMAT_VERSION + 1):
+    migrate_between(database, format_of(database, file), FORMAT_VERSION)
+
+
+def migrate_between(database: Database, old: int, new: int) -> None:
+    for version in range(old + 1, new + 1):
         for statement in (*_STEPS[version], f"PRAGMA user_version = {version}"):
             database.change(statement)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from bounda_core._model.values.times import Clock, steady_seconds
 from bounda_core._stores.interrupts import is_held, surely
-from bounda_core._stores.opening import only_looking
+from bounda_core._stores.opening import only_copying, only_looking
 from bounda_core._stores.protocol import BATCH_BYTES, NESTED_WRITE, LaneLock, StoreError, unavailable
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
@@ -50,7 +50,8 @@ class Session:
                 self.ask("PRAGMA journal_mode = WAL")
                 if version < FORMAT_VERSION:
                     self.write(schema.migrate, self, connections.file)
-            self._head = Head()
+            # A file of an older format may lack the tables that a head is read from.
+            self._head = None if only_copying.get() else Head()
             self.read(int)
         except BaseException:
             if is_first:
@@ -219,9 +220,13 @@ class SQLiteStorage:
 
     def __init__(self, connections: Connections, max_size: int) -> None:
         self._connections = connections
-        self.max_size = max_size
-        self.database = session = Session(connections)
+        session = Session(connections)
         session.open()
+        self._set_up(session, max_size)
+
+    def _set_up(self, session: Session, max_size: int) -> None:
+        self.max_size = max_size
+        self.database = session
         self.read, self.write, self.in_transaction = session.read, session.write, session.in_transaction
         self.events = SqlEvents(session, max_size)
         self.outcomes = SqlOutcomes(session, max_size)
@@ -236,6 +241,9 @@ class SQLiteStorage:
 
     def overview(self) -> Overview:
         return self.read(self.progress.overview)
+
+    def format_version(self) -> int:
+        return schema.format_of(self.database, self._connections.file)
 
     def before_copy(self) -> None:
         """Opening has made its tables."""
