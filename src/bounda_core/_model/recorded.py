@@ -7,6 +7,7 @@ from attrs import field, frozen
 from typing_extensions import TypeVar
 
 from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.metadata import NO_METADATA, read_metadata
 
 E_co = TypeVar("E_co", default=Any, covariant=True)
 
@@ -33,3 +34,11 @@ class Recorded(Generic[E_co]):
     caused_by: Cause | None = field(default=None, eq=False, repr=False)
     # What its idempotency keys are made from. An event from before format 3 has none.
     _salt: str | None = field(default=None, eq=False, repr=False)
+    _metadata_json: str = field(default=NO_METADATA, eq=False, repr=False)
+    # The span that recorded it, if that was traced.
+    _trace: str | None = field(default=None, eq=False, repr=False)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What its command was given or had inherited. Each reader gets a dict of its own."""
+        return read_metadata(self._metadata_json)

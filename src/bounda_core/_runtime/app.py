@@ -1,5 +1,6 @@
 """A running domain."""
 
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, Self, cast
@@ -12,6 +13,7 @@ from bounda_core._model.declarations.messages import Command, Event, fresh
 from bounda_core._model.declarations.projection import Projection, Query
 from bounda_core._model.declarations.reactions import ProcessManager
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.metadata import Metadata
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.copies import detached_record
@@ -23,12 +25,14 @@ from bounda_core._runtime.dispatch.dispatcher import Sweep
 from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.worker import Worker
-from bounda_core._runtime.environment import Environment, Services, ServiceValues
+from bounda_core._runtime.environment import TELEMETRY_SDK, Environment, Services, ServiceValues
 from bounda_core._runtime.invocation import effects_allowed
 from bounda_core._runtime.operations import failures, retiring
+from bounda_core._runtime.operations.feed import read_feed
 from bounda_core._runtime.operations.lag import Lag, measure_lag, raise_if_blocked
 from bounda_core._runtime.operations.opening import open_domain
 from bounda_core._runtime.operations.rebuild import rebuild
+from bounda_core._runtime.operations.waiting import Goal, wait_for
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.queries import run_query
 from bounda_core._stores.memory.store import store_for
@@ -83,15 +87,24 @@ class App(Generic[C]):
         return Services(self._environment)
 
     def send(
-        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        context: ContextValues | None = None,
+        command_id: str | None = None,
+        metadata: Metadata | None = None,
     ) -> Receipt:
         """Decide a command and store its events, or raise its rejection. Returns before anything reacts.
 
-        A `command_id` that the instance has seen gives the first outcome again, without deciding.
+        A `command_id` that the instance has seen gives the first outcome again, without deciding. `metadata` is stored
+        with the events, and with all that they cause.
         """
         if self._environment.withholds("send"):
             return Receipt([], 0)
-        return self._runtime.commands.send(ref, command, context, command_id).receipt()
+        if TELEMETRY_SDK in sys.modules:
+            self._environment.look_for_telemetry()
+        return self._runtime.commands.send(ref, command, context, command_id, None, None, metadata).receipt()
 
     def schedule(
         self,
@@ -102,11 +115,14 @@ class App(Generic[C]):
         at: Time | None = None,
         command_id: str | None = None,
         context: ContextValues | None = None,
+        metadata: Metadata | None = None,
     ) -> ScheduleReceipt:
         """Arm a timer that sends the command. It replaces the instance's pending timer of that id."""
         if self._environment.withholds("schedule"):
             return ScheduleReceipt(command_id or "", self.clock.now())
-        return self._runtime.timers.schedule(ref, command, after, at, command_id, context)
+        if TELEMETRY_SDK in sys.modules:
+            self._environment.look_for_telemetry()
+        return self._runtime.timers.schedule(ref, command, after, at, command_id, context, metadata=metadata)
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
         """Cancel a pending timer, or raise NotScheduled, AlreadyExecuted or AlreadyCancelled."""
@@ -114,6 +130,26 @@ class App(Generic[C]):
             return
         if (rejection := self._runtime.timers.unschedule(ref, command_id).rejection) is not None:
             raise fresh(rejection)
+
+    def wait_for(
+        self, receipt: Receipt | int, /, *projections: Projection[Any], timeout: Duration | float = "5 seconds"
+    ) -> None:
+        """Return once these projections, or all, have reached a receipt's position, in whichever process they run.
+
+        Raises TimeoutError, or at once HandlerFailed if one of them is failing short of it.
+        A timeout of zero only looks.
+        """
+        environment = self._environment
+        if isinstance(receipt, Receipt):
+            position = receipt.position
+        elif isinstance(receipt, int):
+            position = _whole_number("A position", receipt, 0)
+        else:
+            raise TypeError(f"wait_for takes the receipt of a send, or a position, not {brief(receipt)}.")
+        tables = [self._table(environment.wiring.projections, each, "projections") for each in projections]
+        goal = Goal([table.projection for table in tables or environment.wiring.tables], position)
+        environment.reads("lag")
+        wait_for(environment, self._runtime.failure_log, goal, _seconds(timeout))
 
     def process_until_idle(self, max_iterations: int = MAX_ITERATIONS) -> int:
         """Run handlers, due retries and due timers until nothing moves.
@@ -174,6 +210,11 @@ class App(Generic[C]):
         environment.reads("envelopes")
         records = environment.storage.read(lambda: [*environment.storage.events.of(ref.key, 0)])
         return [detached_record(environment.codec.recorded(record)) for record in records]
+
+    def read(self, after: int = 0, limit: int = 100) -> list[Recorded[Event]]:
+        """Everyone's events after a position, in their envelopes and in order. None can turn up before these later."""
+        self._environment.reads("envelopes")
+        return read_feed(self._environment, _whole_number("after=", after, 0), _whole_number("limit=", limit, 1))
 
     def timers(self, ref: Ref | None = None) -> list[Timer]:
         """One instance's pending timers, or everyone's, in firing order."""
@@ -247,11 +288,8 @@ class App(Generic[C]):
 
         `timeout`, a duration or seconds, bounds the wait. What still runs then is logged, and named in the result.
         """
-        if timeout is not None:
-            timeout = (
-                check_timeout(timeout) if isinstance(timeout, int | float) else to_duration(timeout).total_seconds()
-            )
-        return self._worker.stop(timeout) if self._worker else []
+        seconds = None if timeout is None else _seconds(timeout)
+        return self._worker.stop(seconds) if self._worker else []
 
     def __repr__(self) -> str:
         return f"<App of {self._environment.wiring.name}>"
@@ -262,6 +300,8 @@ class App(Generic[C]):
     def __exit__(self, *exception: object) -> None:
         # A wait that the caller has already given up is not begun again.
         self.stop(0 if self._worker and self._worker.is_abandoned else None)
+        if self._environment.telemetry:
+            self._environment.telemetry.close()
         self._environment.store.close()
 
     def _table(self, tables: Mapping[Any, T], part: object, argument: str) -> T:
@@ -272,6 +312,18 @@ class App(Generic[C]):
 
 def runtime_of(app: App) -> Runtime:
     return app._runtime
+
+
+def _seconds(timeout: Duration | float) -> float:
+    return check_timeout(timeout) if isinstance(timeout, int | float) else to_duration(timeout).total_seconds()
+
+
+def _whole_number(what: str, number: int, least: int) -> int:
+    if isinstance(number, bool) or not isinstance(number, int):
+        raise TypeError(f"{what} must be a whole number, not {brief(number)}.")
+    if number < least:
+        raise ValueError(f"{what} must be at least {least}, not {number}.")
+    return number
 
 
 def _limit(max_iterations: int) -> int:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from functools import cache
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -21,6 +22,7 @@ from bounda_core._stores.protocol import Storage, Store, open_store
 if TYPE_CHECKING:
     from bounda_core._runtime.releases.deploys import Deploys
     from bounda_core._runtime.releases.keys import KeySamples
+    from bounda_core._runtime.telemetry.spans import Telemetry
 
 T = TypeVar("T")
 
@@ -29,6 +31,8 @@ log.addFilter(make_harmless)
 
 # While the command line imports the user's module, this lists the writes that the module's apps have left undone.
 withheld_writes: ContextVar[list[str] | None] = ContextVar("withheld_writes", default=None)
+
+TELEMETRY_SDK = "opentelemetry.sdk"
 
 make_call = methodcaller("make")
 
@@ -56,6 +60,9 @@ class Environment:
         self.invoke: Invoke = invoke
         self.perform: Callable[[Any], Any] = make_call
         self.take_turn: TakeTurn | None = None
+        # Set once the program has an OpenTelemetry SDK. A story's app never looks for one.
+        self.telemetry: Telemetry | None = None
+        self.may_be_traced = True
         # While a worker runs, this tells it that there is work.
         self.wake: Callable[[], None] | None = None
         # Why the dispatcher cannot be run just now, if it cannot.
@@ -76,6 +83,11 @@ class Environment:
             return False
         self._withheld.append(verb)
         return True
+
+    def look_for_telemetry(self) -> None:
+        """Call it before each piece of work once TELEMETRY_SDK is imported, since that may be set up at any time."""
+        if self.telemetry is None and self.may_be_traced:
+            _telemetry_starter()(self)
 
     def tell(self, fact: Fact) -> None:
         for observer in self.observers:
@@ -113,6 +125,14 @@ def _codec_for(wiring: Wiring, storage: Storage) -> Codec:
     from bounda_core._codec.json_codec import JsonCodec
 
     return JsonCodec(wiring, storage.error, _call, storage.longest_key, storage.max_size)
+
+
+@cache
+def _telemetry_starter() -> Callable[[Environment], None]:
+    # Imported on use, since OpenTelemetry is an extra.
+    from bounda_core._runtime.telemetry.spans import start_if_set_up
+
+    return start_if_set_up
 
 
 def _call(handler: Handler, *arguments: Any) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
+from bounda_core._model.metadata import NO_METADATA
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock
 from bounda_core._stores.records import (
@@ -77,6 +78,8 @@ class Events(Protocol):
         history: bool,
         origin: Origin | None = None,
         salt: str | None = None,
+        metadata: str = NO_METADATA,
+        trace: str | None = None,
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
 

@@ -6,6 +6,8 @@ from typing import Any, Final, Literal, NamedTuple
 
 from attrs import define
 
+from bounda_core._model.metadata import NO_METADATA
+
 # Stands for a row or an outcome that is not there, since None may be a row.
 ABSENT: Final[Any] = object()
 
@@ -54,6 +56,9 @@ class EventRecord(NamedTuple):
     origin: Origin | None = None
     # Random text, which its idempotency keys are made from. An event from before format 3 has none.
     salt: str | None = None
+    metadata: str = NO_METADATA
+    # The span that recorded it, if that was traced.
+    trace: str | None = None
 
 
 class TimerRecord(NamedTuple):
@@ -68,6 +73,9 @@ class TimerRecord(NamedTuple):
     data: Any
     context: Any
     origin: Origin | None = None
+    metadata: str = NO_METADATA
+    # The span that armed it, if that was traced.
+    trace: str | None = None
 
 
 Ending = Literal["executed", "cancelled"]

@@ -98,6 +98,7 @@ class Wiring:
             for kind, lanes in reactors.items()
             if lane is MAIN_LANE or lane in lanes.values()
         }
+        self.from_the_beginning = frozenset(policy.name for policy in policies if policy.start == "beginning")
         self.cursor_of = {name: cursor for cursor in self.cursors.values() for name in cursor.subscribers}
         self.projection_cursor = self._cursor(PROJECTION, MAIN_LANE, tuple(table.projection for table in self.tables))
         # In the order in which a cycle takes them.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,6 +15,7 @@ from bounda_core._model.declarations.context import Context, ContextValues, chec
 from bounda_core._model.declarations.messages import Command, Event, Rejection, fresh
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.metadata import Metadata
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.copies import detached
 from bounda_core._model.values.excerpts import brief
@@ -22,9 +24,17 @@ from bounda_core._runtime.commands.repeats import Series, WatchedContext, recall
 from bounda_core._runtime.commands.states import FarBehind, Loaded, States
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Decided
-from bounda_core._runtime.invocation import ActiveReaction, Raised, effects_allowed, running
+from bounda_core._runtime.invocation import (
+    FROM_OUTSIDE,
+    ActiveReaction,
+    Lineage,
+    Raised,
+    effects_allowed,
+    lineage_of,
+    running,
+)
 from bounda_core._stores.protocol import StoreError
-from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord, Origin
+from bounda_core._stores.records import FROM_A_CALLER, CallId, EventRecord
 
 NO_CONTEXT: ContextValues = {}
 
@@ -35,16 +45,20 @@ class Receipt:
 
     events: list[Event]
     version: int
+    # Of the instance's event at that version, among all events. 0 if it has none.
+    position: int = 0
 
 
 class Write:
     """One write to one instance. The work fills in how it ended."""
 
-    __slots__ = ("events", "loaded", "records", "ref", "rejection", "repeated", "replayed", "version")
+    __slots__ = ("events", "loaded", "position", "records", "ref", "rejection", "repeated", "replayed", "version")
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
         self.version = 0
+        # For a command that recorded nothing new. PostgreSQL only gives new events their positions as they commit.
+        self.position = 0
         self.rejection: Rejection | None = None
         self.events: list[Event] = []
         self.records: Sequence[EventRecord] = ()
@@ -58,7 +72,7 @@ class Write:
         """What the sender gets. A rejection is raised."""
         if self.rejection is not None:
             raise fresh(detached(self.rejection))
-        return Receipt(self.events, self.version)
+        return Receipt(self.events, self.version, self.records[-1].position if self.records else self.position)
 
 
 class Commands:
@@ -76,6 +90,7 @@ class Commands:
         command_id: str | None,
         by: ActiveReaction | None = None,
         series: Series | None = None,
+        metadata: Metadata | None = None,
     ) -> Write:
         """`by` and `series` are given for a reaction's `ctx.send`."""
         environment = self._environment
@@ -83,11 +98,14 @@ class Commands:
         inside = effects_allowed("send", environment.store) if running.get() else None
         reaction = by or inside
         values = check_context(context) if context else NO_CONTEXT
+        lineage = lineage_of(reaction, metadata)
+        telemetry = environment.telemetry
+        commit = self.write if telemetry is None else partial(telemetry.send, decider, self.write)
         if command_id is None and reaction is None:
-            write = self.write(ref, self.decide, decider, command, values, None, None)
+            write = commit(ref, self.decide, decider, command, values, None, lineage)
         else:
             chosen = None if command_id is None else CallId(FROM_A_CALLER, ref.key, check_id(command_id, "command_id"))
-            write = self.write(ref, self._decide_once, decider, command, values, chosen, series, reaction)
+            write = commit(ref, self._decide_once, decider, command, values, chosen, series, reaction, lineage)
         if environment.observers:
             records = [*map(environment.codec.recorded, write.records)]
             sender = by.delivery if by else None
@@ -120,6 +138,7 @@ class Commands:
         chosen: CallId | None,
         series: Series | None,
         reaction: ActiveReaction | None,
+        lineage: Lineage,
     ) -> None:
         """Decide, unless the command is a repeat."""
         environment = self._environment
@@ -133,7 +152,7 @@ class Commands:
             return
         call = chosen or (series.place if series else None)
         sent = detached(command) if call else None
-        self.decide(write, decider, command, context, call and call.id, reaction.delivery.origin if reaction else None)
+        self.decide(write, decider, command, context, call and call.id, lineage)
         if reaction and write.records:
             reaction.recorded(write.records)
         if call:
@@ -148,8 +167,14 @@ class Commands:
         records = environment.storage.events.of(write.ref.key, known.version - known.recorded)
         write.events = [detached(environment.codec.recorded(r).event) for r in islice(records, known.recorded)]
         write.version = known.version
+        write.position = self._position_at(write.ref, known.version) if known.rejection is None else 0
         write.rejection = known.rejection
         write.repeated = True
+
+    def _position_at(self, ref: Ref, version: int) -> int:
+        if not version:
+            return 0
+        return next(iter(self._environment.storage.events.of(ref.key, version - 1))).position
 
     def decide(
         self,
@@ -158,7 +183,7 @@ class Commands:
         command: Command,
         context: ContextValues,
         command_id: str | None,
-        origin: Origin | None,
+        lineage: Lineage,
     ) -> None:
         """Decide and append. Call it inside `write`."""
         environment = self._environment
@@ -178,11 +203,13 @@ class Commands:
                 raise outcome.error
             outcome = fresh(outcome.error)
         if outcome.__class__ in decider.events:
-            self._append(write, loaded, (outcome,), now, command_id, origin)
+            self._append(write, loaded, (outcome,), now, command_id, lineage)
         elif outcome.__class__ in decider.rejections:
             write.rejection = detached(outcome)
         elif events := _listed_events(decider, outcome):
-            self._append(write, loaded, events, now, command_id, origin)
+            self._append(write, loaded, events, now, command_id, lineage)
+        else:
+            write.position = self._position_at(write.ref, loaded.version)
 
     def _append(
         self,
@@ -191,7 +218,7 @@ class Commands:
         events: Sequence[Event],
         at: datetime,
         command_id: str | None,
-        origin: Origin | None,
+        lineage: Lineage,
         history: bool = False,
         stored_as: tuple[str, Any] | None = None,
     ) -> None:
@@ -216,8 +243,10 @@ class Commands:
         # A system that was given this event's idempotency keys must not know them from another store, or from an
         # event that a restore has taken away.
         salt = environment.fixed_salt or os.urandom(12).hex()
+        origin, metadata = lineage
+        trace = environment.telemetry.current_trace() if environment.telemetry else None
         write.records = environment.storage.events.append(
-            ref.key, loaded.version, written, at, command_id, history, origin, salt
+            ref.key, loaded.version, written, at, command_id, history, origin, salt, metadata, trace
         )
         write.events = for_the_sender
         write.version = evolved.version
@@ -231,7 +260,7 @@ class Commands:
 
         def append(write: Write) -> None:
             loaded = self._states.load(ref, write.replayed)
-            self._append(write, loaded, [event], environment.clock.now(), None, None, True, stored_as)
+            self._append(write, loaded, [event], environment.clock.now(), None, FROM_OUTSIDE, True, stored_as)
 
         return environment.codec.recorded(self.write(ref, append).records[0])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from bounda_core._codec.stored import Decision, Scheduled
@@ -16,15 +17,17 @@ from bounda_core._model.declarations.messages import (
     fresh,
 )
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.metadata import Metadata
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.copies import detached
 from bounda_core._model.values.times import Duration, Time, later, to_time
+from bounda_core._model.wiring.handlers import Decider
 from bounda_core._runtime.backlog import end_timer, forget_timer_failure, is_pending
 from bounda_core._runtime.commands.deciding import NO_CONTEXT, Commands, Write
 from bounda_core._runtime.commands.repeats import check_repeat
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Armed, Cancelled, Decided
-from bounda_core._runtime.invocation import ActiveReaction, Delivery, effects_allowed
+from bounda_core._runtime.invocation import ActiveReaction, Delivery, Lineage, effects_allowed, lineage_of
 from bounda_core._stores.records import CallId, EventRecord, TimerRecord
 
 _WHY_NOT_PENDING = {None: NotScheduled, "executed": AlreadyExecuted, "cancelled": AlreadyCancelled}
@@ -57,16 +60,21 @@ class Timers:
         by: ActiveReaction | None = None,
         call: CallId | None = None,
         keeps_first: bool = False,
+        metadata: Metadata | None = None,
     ) -> ScheduleReceipt:
         """`by`, `call` and `keeps_first` are given for a reaction's `ctx.schedule`."""
         environment = self._environment
         inside = effects_allowed("schedule", environment.store)
-        self._check_command(ref, command)
+        decider = self._decider(ref, command)
         due = _due(after, at, by.delivery.recorded.at if by else environment.clock.now())
         values = self._lasting(context) if context else NO_CONTEXT
         if command_id is not None:
             check_id(command_id, "command_id")
-        receipt, record, replaced = environment.storage.write(
+        reaction = by or inside
+        lineage = lineage_of(reaction, metadata)
+        write = environment.storage.write
+        commit = write if environment.telemetry is None else partial(environment.telemetry.schedule, decider, write)
+        receipt, record, replaced = commit(
             self._arm,
             ref,
             detached(command),
@@ -75,7 +83,8 @@ class Timers:
             values,
             call,
             keeps_first,
-            by or inside,
+            reaction,
+            lineage,
             instance=ref.key,
         )
         if environment.wake:
@@ -94,6 +103,7 @@ class Timers:
         call: CallId | None,
         keeps_first: bool,
         reaction: ActiveReaction | None,
+        lineage: Lineage,
     ) -> tuple[ScheduleReceipt, TimerRecord | None, bool]:
         """Gives the receipt, the new timer unless the call is a repeat, and whether it replaced another."""
         environment = self._environment
@@ -108,8 +118,9 @@ class Timers:
         if isinstance(old, TimerRecord):
             forget_timer_failure(storage, old)
         name, data = environment.codec.write_message(command)
-        origin = reaction.delivery.origin if reaction else None
-        record = TimerRecord(due, serial, ref.key, id, name, data, environment.codec.write_context(context), origin)
+        values = environment.codec.write_context(context)
+        trace = environment.telemetry.current_trace() if environment.telemetry else None
+        record = TimerRecord(due, serial, ref.key, id, name, data, values, lineage.origin, lineage.metadata, trace)
         storage.timers.arm(record)
         receipt = ScheduleReceipt(id, due)
         if call:
@@ -118,7 +129,7 @@ class Timers:
             reaction.armed(record)
         return receipt, record, isinstance(old, TimerRecord)
 
-    def _check_command(self, ref: Ref, command: Command) -> None:
+    def _decider(self, ref: Ref, command: Command) -> Decider:
         decider = self._environment.wiring.decider(ref, command)
         if decider.rejections:
             raise DefinitionError(
@@ -126,6 +137,7 @@ class Timers:
                 f"{decider.rejections[0].__name__}, and nobody is there to hear that when a timer fires. "
                 "Schedule a command that records an event, or returns None, when it comes too late."
             )
+        return decider
 
     def _lasting(self, context: ContextValues) -> ContextValues:
         wiring = self._environment.wiring
@@ -166,6 +178,13 @@ class Timers:
 
     def fire(self, record: TimerRecord, on_fired: OnFired) -> None:
         """Decide the timer's command and end the timer, in one write, inside which `on_fired` hears of the events."""
+        telemetry = self._environment.telemetry
+        if telemetry is None:
+            self._commit_firing(record, on_fired)
+        else:
+            telemetry.fire(record, self._commit_firing, record, on_fired)
+
+    def _commit_firing(self, record: TimerRecord, on_fired: OnFired) -> None:
         environment = self._environment
         timer = environment.codec.timer(record)
         write = self._commands.write(timer.ref, self._fire, record, timer, on_fired)
@@ -179,7 +198,8 @@ class Timers:
             write.repeated = True  # Another thread or process cancelled or replaced it just now.
             return
         decider = self._environment.wiring.decider(timer.ref, timer.command)
-        self._commands.decide(write, decider, timer.command, timer.context, timer.command_id, record.origin)
+        lineage = Lineage(record.origin, record.metadata)
+        self._commands.decide(write, decider, timer.command, timer.context, timer.command_id, lineage)
         if write.rejection is not None:  # Declared only after the timer was armed.
             raise fresh(write.rejection)
         end_timer(storage, record, "executed")

@@ -85,7 +85,11 @@ class Deploys:
                 if form != self._own_form(name):
                     foreign[name] = form
                 continue
-            for event in frozenset().union(*takes_of(name, mine.kind, newer)) - mine.takes:
+            wanted = frozenset().union(*takes_of(name, mine.kind, newer))
+            if mine.takes_all:
+                # Even if the newer release lacks this handler, as a web process may that is deployed before its worker.
+                wanted = wanted.union(*(events for release in newer for events in release.aggregates.values()))
+            for event in wanted - mine.takes:
                 if not _is_later_version(event, mine.takes, newer):
                     kept_for[event] = kept_for.get(event, frozenset()) | {name}
             if lacked := mine.takes - mine.takes.intersection(*others):
@@ -135,8 +139,7 @@ class Deploys:
     # Projections
 
     def _own_form(self, projection: str) -> RowsForm:
-        mine = self.own.subscribers[projection]
-        return RowsForm(mine.version, mine.takes)
+        return _form_in(self.own, projection)
 
     def is_stale(self, projection: str, position: int) -> bool:
         """Whether its rows, which have reached this position, may differ from what this release would have made."""
@@ -144,6 +147,8 @@ class Deploys:
         if form is None or not position:
             return False
         known = self._stale.get(projection)
+        if known is not None and known[0] == form and known[2] and known[1] <= position:
+            return True  # More events do not mend it, and counting them again would take as long as the history.
         if known is None or known[:2] != (form, position):
             known = self._stale[projection] = form, position, self._differs(form, self._own_form(projection), position)
         return known[2]
@@ -171,6 +176,14 @@ class Deploys:
 
     def newer_worker_has(self, projection: str) -> bool:
         return any(projection in release.subscribers and self._is_running(release) for release in self.notes.newer)
+
+    def newer_worker_keeps(self, projection: str) -> bool:
+        """Whether its rows have the form of a newer release, whose worker is running."""
+        form = self.notes.foreign.get(projection)
+        return form is not None and any(
+            projection in release.subscribers and _form_in(release, projection) == form and self._is_running(release)
+            for release in self.notes.newer
+        )
 
     def newer_worker_covers(self, lane: str | None) -> bool:
         """One that lacks some of the lane's work does not count, since nobody would then do that."""
@@ -208,6 +221,11 @@ def _is_later_version(event: str, takes: frozenset[str], releases: Iterable[Rele
 def _spelling(data: Any) -> str:
     """Equal only for equal JSON, which `==` is not, since 1 is equal to True."""
     return json.dumps(data, sort_keys=True)
+
+
+def _form_in(release: Release, projection: str) -> RowsForm:
+    subscriber = release.subscribers[projection]
+    return RowsForm(subscriber.version, subscriber.takes)
 
 
 def _read_form(text: str) -> RowsForm:

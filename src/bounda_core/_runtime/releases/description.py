@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from bounda_core._model.declarations.messages import Event
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Kind, Subscription
 from bounda_core._model.wiring.wiring import Wiring
@@ -25,6 +26,8 @@ class Subscriber(NamedTuple):
     keys: tuple[str, ...]
     # Of a projection.
     version: int
+    # Whether a handler is annotated with `Event`, and so is meant for classes that only a later release has.
+    takes_all: bool
 
 
 class Release(NamedTuple):
@@ -52,8 +55,8 @@ def read_release(text: str) -> Release:
         former=frozenset(release.former),
         aggregates={name: frozenset(events) for name, events in release.aggregates.items()},
         subscribers={
-            name: Subscriber(kind, lane, frozenset(takes), tuple(keys), version)
-            for name, (kind, lane, takes, keys, version) in release.subscribers.items()
+            name: Subscriber(kind, lane, frozenset(takes), tuple(keys), version, takes_all)
+            for name, (kind, lane, takes, keys, version, takes_all) in release.subscribers.items()
         },
     )
 
@@ -95,7 +98,8 @@ def _subscriber(wiring: Wiring, name: str, kind: Kind, lane: str | None, table: 
     handlers = [handler for handler in wiring.subscriptions if handler.name == name]
     takes = frozenset(stored for stored, cls in wiring.events.items() if any(cls in it.events for it in handlers))
     keys = tuple(map(_key_digest, handlers)) if kind == PROCESS_MANAGER else ()
-    return Subscriber(kind, lane, takes, keys, table.version if table else 1)
+    takes_all = any(Event in handler.named for handler in handlers)
+    return Subscriber(kind, lane, takes, keys, table.version if table else 1, takes_all)
 
 
 def _key_digest(handler: Subscription) -> str:

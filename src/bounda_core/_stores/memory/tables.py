@@ -9,6 +9,7 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
+from bounda_core._model.metadata import NO_METADATA
 from bounda_core._stores.interrupts import locked
 from bounda_core._stores.protocol import StoreError, out_of_step
 from bounda_core._stores.records import (
@@ -104,6 +105,8 @@ class MemoryEvents:
         history: bool,
         origin: Origin | None = None,
         salt: str | None = None,
+        metadata: str = NO_METADATA,
+        trace: str | None = None,
     ) -> Sequence[EventRecord]:
         log, stream = self.log, self._streams.setdefault(ref, [])
         if len(stream) != version:
@@ -113,7 +116,7 @@ class MemoryEvents:
         for name, data in events:
             position += 1
             version += 1
-            fields = position, ref, version, name, data, at, command_id, history, origin, salt
+            fields = position, ref, version, name, data, at, command_id, history, origin, salt, metadata, trace
             records.append(tuple.__new__(EventRecord, fields))
         stream += records
         log += records

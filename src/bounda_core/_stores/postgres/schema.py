@@ -46,9 +46,10 @@ CREATE TABLE bounda_format (version integer NOT NULL)
 
 # A new schema goes through this step too.
 _TO_FORMAT_3 = """
-ALTER TABLE events ADD COLUMN salt TEXT;
+ALTER TABLE events ADD COLUMN salt TEXT, ADD COLUMN metadata TEXT NOT NULL DEFAULT '', ADD COLUMN trace TEXT;
 ALTER TABLE progress RENAME TO positions;
 ALTER TABLE timers RENAME TO deadlines;
+ALTER TABLE deadlines ADD COLUMN metadata TEXT NOT NULL DEFAULT '', ADD COLUMN trace TEXT;
 ALTER TABLE backlog RENAME TO setbacks;
 ALTER TABLE setbacks ADD COLUMN awaits TEXT, ADD COLUMN keeps_first integer NOT NULL DEFAULT 0;
 CREATE INDEX setbacks_by_awaited ON setbacks (awaits, cursor, position) WHERE awaits IS NOT NULL;
@@ -88,7 +89,7 @@ _BY_INDEX = "SET enable_seqscan = off SET enable_sort = off"
 _APPEND = f"""
 CREATE FUNCTION append_event(
     lock_key bigint, new_ref text, new_version bigint, new_name text, new_data text, new_at text, new_command_id text,
-    new_history integer, new_caused_by text, new_caused_at bigint, new_salt text
+    new_history integer, new_caused_by text, new_caused_at bigint, new_salt text, new_metadata text, new_trace text
 ) RETURNS bigint LANGUAGE plpgsql {_BY_INDEX} AS $$
 DECLARE
     found_version bigint := coalesce((SELECT version FROM events WHERE ref = new_ref ORDER BY 1 DESC LIMIT 1), 0);
@@ -101,7 +102,7 @@ BEGIN
     INSERT INTO event_kinds VALUES (split_part(new_ref, '/', 1), new_name) ON CONFLICT DO NOTHING;
     INSERT INTO events VALUES (
         coalesce((SELECT e.position FROM events e ORDER BY 1 DESC LIMIT 1), 0) + 1, new_ref, new_version, new_name,
-        new_data, new_at, new_command_id, new_history, new_caused_by, new_caused_at, new_salt
+        new_data, new_at, new_command_id, new_history, new_caused_by, new_caused_at, new_salt, new_metadata, new_trace
     ) RETURNING events.position INTO new_position;
     RETURN new_position;
 END $$
@@ -115,7 +116,7 @@ RETURNS TABLE (event events, bytes_so_far bigint) LANGUAGE plpgsql STABLE {_BY_I
 BEGIN
     bytes_so_far := 0;
     FOR event IN SELECT * FROM events WHERE {{condition}} LIMIT {PAGE} LOOP
-        bytes_so_far := bytes_so_far + octet_length(event.data);
+        bytes_so_far := bytes_so_far + octet_length(event.data) + octet_length(event.metadata);
         RETURN NEXT;
         EXIT WHEN bytes_so_far >= most_bytes;
     END LOOP;

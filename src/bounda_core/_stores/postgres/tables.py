@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, overload
 
+from bounda_core._model.metadata import NO_METADATA
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._stores.postgres.batch import Rows
 from bounda_core._stores.postgres.session import Seen, Session, page_of
@@ -95,19 +96,21 @@ class PostgresEvents(SqlEvents):
         history: bool,
         origin: Origin | None = None,
         salt: str | None = None,
+        metadata: str = NO_METADATA,
+        trace: str | None = None,
     ) -> Sequence[EventRecord]:
         session = self._session
         _check_length(session, ref, LONGEST_KEY)
         self._check_sizes(ref, events)
         session.writing().appends_to = ref
         unplaced = [
-            EventRecord(0, ref, version + n, name, data, at, command_id, history, origin, salt)
+            EventRecord(0, ref, version + n, name, data, at, command_id, history, origin, salt, metadata, trace)
             for n, (name, data) in enumerate(events, 1)
         ]
         appended = Appended(session, unplaced)
-        rest = stamp(at), command_id, int(history), *(origin or (None, None)), salt
+        rest = stamp(at), command_id, int(history), *(origin or (None, None)), salt, metadata, trace
         for record in unplaced:
-            sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            sql = "SELECT append_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             session.change(sql, (self._key, *record[1:5], *rest), appended.place_next)
         if unplaced:
             session.writing().is_news = True

@@ -6,6 +6,7 @@ from typing import Any, Protocol, cast
 
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.sql.database import PAGE, Database
+from bounda_core._stores.sql.tables import LARGE_IN_EVENTS, LARGE_IN_TIMERS
 
 # Each table with its primary key, which its first columns make.
 TABLES = {
@@ -23,7 +24,11 @@ TABLES = {
     "counters": ("name",),
 }
 # The columns that a user's values can make large.
-_LARGE = {**dict.fromkeys(["events", "outcomes", "rows", "notes"], ("data",)), "deadlines": ("data", "context")}
+_LARGE = {
+    "events": LARGE_IN_EVENTS,
+    "deadlines": LARGE_IN_TIMERS,
+    **dict.fromkeys(["outcomes", "rows", "notes"], ("data",)),
+}
 # An app that only opened the store has left its subscribers and indexes there, which hold nothing.
 _SIGNS_OF_USE = "events", "outcomes", "rows", "deadlines", "setbacks"
 

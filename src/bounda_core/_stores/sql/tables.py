@@ -5,15 +5,22 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from bounda_core._model.metadata import NO_METADATA
 from bounda_core._model.values.excerpts import shorten
 from bounda_core._stores.protocol import out_of_step, too_large
 from bounda_core._stores.records import CallId, Ending, EventRecord, NoteKind, Origin, TimerRecord
 from bounda_core._stores.sql.database import PAGE, Database, Page, Table, stamp
 
-_EVENTS = "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at, salt FROM events"
+_EVENTS = (
+    "SELECT position, ref, version, name, data, at, command_id, history, caused_by, caused_at, salt, metadata, trace "
+    "FROM events"
+)
 _PAGE_OF_AN_INSTANCE = f"{_EVENTS} WHERE ref = ? AND version > ? ORDER BY version LIMIT {PAGE}"
 _PAGE_OF_ALL = f"{_EVENTS} WHERE position > ? AND position <= ? ORDER BY position LIMIT {PAGE}"
 _NO_ORIGIN = None, None
+# The columns that a user's values can make large.
+LARGE_IN_EVENTS = "data", "metadata"
+LARGE_IN_TIMERS = "data", "context", "metadata"
 # In bytes. With a ref, a longer id of a call might not fit in an entry of PostgreSQL's index.
 _LONGEST_CALL_ID = 1600
 
@@ -51,10 +58,10 @@ class SqlEvents(_Messages):
             after_version += len(page.rows)
 
     def _page_between(self, after: int, upto: int) -> Page:
-        return self._ask_page(_PAGE_OF_ALL, (after, upto), "position")
+        return self._ask_page(_PAGE_OF_ALL, (after, upto), "position", LARGE_IN_EVENTS)
 
     def _page_of(self, ref: str, after_version: int) -> Page:
-        return self._ask_page(_PAGE_OF_AN_INSTANCE, (ref, after_version), "version")
+        return self._ask_page(_PAGE_OF_AN_INSTANCE, (ref, after_version), "version", LARGE_IN_EVENTS)
 
     def _check_sizes(self, ref: str, events: Sequence[tuple[str, Any]]) -> None:
         for name, data in events:
@@ -63,8 +70,10 @@ class SqlEvents(_Messages):
     def _records(self, rows: list[Any]) -> list[EventRecord]:
         time = datetime.fromisoformat
         return [
-            EventRecord(position, ref, version, name, data, time(at), id, bool(history), by and (by, on), salt)
-            for position, ref, version, name, data, at, id, history, by, on, salt in rows
+            EventRecord(
+                position, ref, version, name, data, time(at), id, bool(history), by and (by, on), salt, meta, trace
+            )
+            for position, ref, version, name, data, at, id, history, by, on, salt, meta, trace in rows
         ]
 
     def count(self, names: Collection[str], after: int, upto: int) -> int:
@@ -84,17 +93,20 @@ class SqlEvents(_Messages):
         history: bool,
         origin: Origin | None = None,
         salt: str | None = None,
+        metadata: str = NO_METADATA,
+        trace: str | None = None,
     ) -> Sequence[EventRecord]:
         self._check_sizes(ref, events)
         sql = "SELECT (SELECT max(position) FROM events), (SELECT max(version) FROM events WHERE ref = ?)"
         [(last, found)] = self._ask(sql, (ref,))
         if (found or 0) != version:
             raise self._database.error(out_of_step(ref, version, found or 0))
+        envelope = at, command_id, history, origin, salt, metadata, trace
         records = [
-            EventRecord((last or 0) + n, ref, version + n, name, data, at, command_id, history, origin, salt)
+            EventRecord((last or 0) + n, ref, version + n, name, data, *envelope)
             for n, (name, data) in enumerate(events, 1)
         ]
-        rest = stamp(at), command_id, int(history), *(origin or _NO_ORIGIN), salt
+        rest = stamp(at), command_id, int(history), *(origin or _NO_ORIGIN), salt, metadata, trace
         self._database.insert("events", [(*record[:5], *rest) for record in records])
         kinds = {(ref.partition("/")[0], name) for name, _ in events}
         self._database.insert("event_kinds", list(kinds), "ON CONFLICT DO NOTHING")
@@ -134,12 +146,15 @@ def _places_of(call: CallId) -> list[CallId]:
     return [call._replace(id=f"sha256:{hashlib.sha256(text).hexdigest()}"), call]
 
 
-_TIMERS = "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at FROM deadlines"
+_TIMERS = (
+    "SELECT status, at, serial, ref, id, name, data, context, caused_by, caused_at, metadata, trace FROM deadlines"
+)
 
 
 def _timer(row: Any) -> TimerRecord:
-    _, at, serial, ref, id, name, data, context, by, on = row
-    return TimerRecord(datetime.fromisoformat(at), serial, ref, id, name, data, context, by and (by, on))
+    _, at, serial, ref, id, name, data, context, by, on, metadata, trace = row
+    origin = by and (by, on)
+    return TimerRecord(datetime.fromisoformat(at), serial, ref, id, name, data, context, origin, metadata, trace)
 
 
 class SqlTimers(_Messages):
@@ -160,10 +175,12 @@ class SqlTimers(_Messages):
     def arm(self, timer: TimerRecord) -> None:
         self._check_size(f"the scheduled command {timer.name}", timer.ref, len(timer.data) + len(timer.context))
         self._change("DELETE FROM deadlines WHERE ref = ? AND id = ?", (timer.ref, timer.id))
+        at, serial, ref, id, name, data, context, origin, metadata, trace = timer
         self._change(
-            "INSERT INTO deadlines (status, at, serial, ref, id, name, data, context, caused_by, caused_at) "
-            "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (stamp(timer.at), *timer[1:-1], *(timer.origin or _NO_ORIGIN)),
+            "INSERT INTO deadlines "
+            "(status, at, serial, ref, id, name, data, context, caused_by, caused_at, metadata, trace) "
+            "VALUES ('pending', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (stamp(at), serial, ref, id, name, data, context, *(origin or _NO_ORIGIN), metadata, trace),
         )
 
     def end(self, timer: TimerRecord, ending: Ending) -> None:
@@ -192,7 +209,7 @@ class SqlTimers(_Messages):
         return min((_timer(row) for row in rows if row[0] == "pending"), default=None)
 
     def _first_pending(self, rest: str, *parameters: object, by: str = "at, serial") -> Page:
-        return self._ask_page(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters, by, ("data", "context"))
+        return self._ask_page(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters, by, LARGE_IN_TIMERS)
 
 
 class SqlNotes(Table):

@@ -57,8 +57,12 @@ _STEPS = {
     ),
     3: (
         "ALTER TABLE events ADD COLUMN salt TEXT",
+        "ALTER TABLE events ADD COLUMN metadata TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE events ADD COLUMN trace TEXT",
         "ALTER TABLE progress RENAME TO positions",
         "ALTER TABLE timers RENAME TO deadlines",
+        "ALTER TABLE deadlines ADD COLUMN metadata TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE deadlines ADD COLUMN trace TEXT",
         "ALTER TABLE backlog RENAME TO setbacks",
         "ALTER TABLE setbacks ADD COLUMN awaits TEXT",
         "ALTER TABLE setbacks ADD COLUMN keeps_first INTEGER NOT NULL DEFAULT 0",

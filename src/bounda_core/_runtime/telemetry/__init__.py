@@ -1,0 +1,1 @@
+"""OpenTelemetry. Nothing here is imported until the program has imported an SDK."""
