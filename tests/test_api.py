@@ -10,9 +10,10 @@ from tests.lab import ROOT
 
 CORE = """
 Aggregate AlreadyCancelled AlreadyExecuted App AsyncApp AsyncReaction
-Command Context ContextKey DefinitionError Domain Event HandlerFailed
-ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection Reaction Recorded
-Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock policy upcast
+Command Context ContextKey DefinitionError Domain Event Failure
+HandlerFailed Lag ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection
+Reaction Receipt Recorded Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock Timer
+policy upcast
 """
 STORY = "Attempt Fault Race RaceFailure Steps Stored Story StoryFailure"
 

@@ -15,14 +15,16 @@ from bounda_core._model.declarations.reactions import ProcessManager, Retry, pol
 from bounda_core._model.declarations.upcasters import upcast
 from bounda_core._model.errors import DefinitionError, NotProvided
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.times import ManualClock, SystemClock
 from bounda_core._model.wiring.domain import Domain
 from bounda_core._runtime.app import App
 from bounda_core._runtime.async_app import AsyncApp
+from bounda_core._runtime.commands.deciding import Receipt
 from bounda_core._runtime.dispatch.loops import NotIdle
 from bounda_core._runtime.dispatch.reaction import AsyncReaction, Reaction
-from bounda_core._runtime.operations.lag import HandlerFailed
+from bounda_core._runtime.operations.failures import Failure
+from bounda_core._runtime.operations.lag import HandlerFailed, Lag
 from bounda_core._stores.memory.store import MemoryStore
 from bounda_core._stores.postgres.store import PostgresStore
 from bounda_core._stores.protocol import StoreError
@@ -41,7 +43,9 @@ __all__ = [
     "DefinitionError",
     "Domain",
     "Event",
+    "Failure",
     "HandlerFailed",
+    "Lag",
     "ManualClock",
     "MemoryStore",
     "NotIdle",
@@ -51,6 +55,7 @@ __all__ = [
     "ProcessManager",
     "Projection",
     "Reaction",
+    "Receipt",
     "Recorded",
     "Ref",
     "Rejection",
@@ -61,6 +66,7 @@ __all__ = [
     "Service",
     "StoreError",
     "SystemClock",
+    "Timer",
     "policy",
     "upcast",
 ]

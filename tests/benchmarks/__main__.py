@@ -18,6 +18,7 @@ from .backlog import backlog, failing_timers
 from .changing import indexes, rebuild, upcasters
 from .exhaust import exhaust
 from .fairness import burst, senders, slow_lane
+from .feed import tracing, wait_for
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
 from .page import page
@@ -91,7 +92,8 @@ def million(folder):
 
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
-BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million, verify)}
+BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
+BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

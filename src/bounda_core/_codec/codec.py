@@ -70,9 +70,10 @@ class Codec:
         latest = self._latest
         if latest is not None and latest[0] is record:
             return latest[1]
-        position, ref, version, name, data, at, command_id, _, origin, salt = record
+        position, ref, version, name, data, at, command_id, _, origin, salt, metadata, trace = record
         event = self.read_message(ref, name, data)
-        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, origin and Cause(*origin), salt)
+        cause = origin and Cause(*origin)
+        recorded = Recorded(event, self.ref(ref), version, position, at, command_id, cause, salt, metadata, trace)
         self._latest = record, recorded
         return recorded
 
@@ -81,13 +82,15 @@ class Codec:
         try:
             return self.recorded(record)
         except StoreError:
-            position, ref, version, name, data, at, command_id, _, origin, salt = record
+            position, ref, version, name, data, at, command_id, _, origin, salt, metadata, trace = record
             cause = origin and Cause(*origin)
-            return Recorded(Unreadable(name, data), self.ref(ref), version, position, at, command_id, cause, salt)
+            event = Unreadable(name, data)
+            return Recorded(event, self.ref(ref), version, position, at, command_id, cause, salt, metadata, trace)
 
     def timer(self, record: TimerRecord) -> Timer:
-        at, serial, ref, id, name, data, context, _ = record
-        return Timer(self.ref(ref), self.read_message(ref, name, data), id, at, self.read_context(context), serial)
+        at, serial, ref, id, name, data, context, _, metadata, _ = record
+        command = self.read_message(ref, name, data)
+        return Timer(self.ref(ref), command, id, at, self.read_context(context), serial, metadata)
 
     def timer_to_show(self, record: TimerRecord) -> Timer:
         """As `timer`, with a stand-in for a command that cannot be read."""
@@ -95,7 +98,7 @@ class Codec:
             return self.timer(record)
         except StoreError:
             at, serial, ref, id, name, data, *_ = record
-            return Timer(self.ref(ref), Unreadable(name, data), id, at, {}, serial)
+            return Timer(self.ref(ref), Unreadable(name, data), id, at, {}, serial, record.metadata)
 
     def unknown(self, ref: str, stored: str, article: str) -> StoreError:
         """For a message that no class of the domain is stored as."""

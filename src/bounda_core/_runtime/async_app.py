@@ -15,6 +15,7 @@ from bounda_core._model.declarations.context import ContextValues
 from bounda_core._model.declarations.messages import Command, Event
 from bounda_core._model.declarations.projection import Projection, Query
 from bounda_core._model.declarations.reactions import ProcessManager
+from bounda_core._model.metadata import Metadata
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.excerpts import brief
@@ -55,9 +56,17 @@ class AsyncApp(Generic[C]):
         return self._app.services
 
     async def send(
-        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        context: ContextValues | None = None,
+        command_id: str | None = None,
+        metadata: Metadata | None = None,
     ) -> Receipt:
-        return await self._in_the_pool(self._app.send, ref, command, context=context, command_id=command_id)
+        return await self._in_the_pool(
+            self._app.send, ref, command, context=context, command_id=command_id, metadata=metadata
+        )
 
     async def schedule(
         self,
@@ -68,13 +77,26 @@ class AsyncApp(Generic[C]):
         at: Time | None = None,
         command_id: str | None = None,
         context: ContextValues | None = None,
+        metadata: Metadata | None = None,
     ) -> ScheduleReceipt:
         return await self._in_the_pool(
-            self._app.schedule, ref, command, after=after, at=at, command_id=command_id, context=context
+            self._app.schedule,
+            ref,
+            command,
+            after=after,
+            at=at,
+            command_id=command_id,
+            context=context,
+            metadata=metadata,
         )
 
     async def unschedule(self, ref: Ref, command_id: str) -> None:
         await self._in_the_pool(self._app.unschedule, ref, command_id)
+
+    async def wait_for(
+        self, receipt: Receipt | int, /, *projections: Projection[Any], timeout: Duration | float = "5 seconds"
+    ) -> None:
+        await self._on_a_new_thread(self._app.wait_for, receipt, *projections, timeout=timeout)
 
     async def process_until_idle(self, max_iterations: int = MAX_ITERATIONS) -> int:
         self._offer_the_loop(unless_it_has_one=True)
@@ -95,6 +117,9 @@ class AsyncApp(Generic[C]):
 
     async def history(self, ref: Ref) -> list[Recorded[Event]]:
         return await self._in_the_pool(self._app.history, ref)
+
+    async def read(self, after: int = 0, limit: int = 100) -> list[Recorded[Event]]:
+        return await self._in_the_pool(self._app.read, after, limit)
 
     async def timers(self, ref: Ref | None = None) -> list[Timer]:
         return await self._in_the_pool(self._app.timers, ref)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from attrs import define
 
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.metadata import NO_METADATA, Metadata, add_metadata
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Handler, Subscription
 from bounda_core._stores.records import CallId, EventRecord, Origin, TimerRecord
@@ -88,6 +89,24 @@ class ActiveReaction(Protocol):
     def recorded(self, records: Sequence[EventRecord]) -> None: ...
     def armed(self, timer: TimerRecord) -> None: ...
     def run_async(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any: ...
+
+
+class Lineage(NamedTuple):
+    """What a command hands on to its events, or to its timer."""
+
+    origin: Origin | None
+    metadata: str
+
+
+FROM_OUTSIDE = Lineage(None, NO_METADATA)
+
+
+def lineage_of(reaction: ActiveReaction | None, metadata: Metadata | None) -> Lineage:
+    """For a command that was given this metadata, by this reaction or from outside."""
+    lineage = FROM_OUTSIDE
+    if reaction:
+        lineage = Lineage(reaction.delivery.origin, reaction.delivery.recorded._metadata_json)
+    return lineage if metadata is None else Lineage(lineage.origin, add_metadata(lineage.metadata, metadata))
 
 
 class Raised(NamedTuple):

@@ -118,6 +118,7 @@ class Harness:
         environment.event_loop = self.event_loop
         environment.log = self._log
         environment.may_redeliver = True
+        environment.may_be_traced = False
         if self._storage.keeps_objects:
             environment.fixed_salt = "story"
         self.intercept(self._interceptors)

@@ -136,7 +136,7 @@ def contents(
             outcomes.append((call.position == FROM_A_CALLER, call.ref, call.id, digest(data)))
     sees_causes = sees_all or "places" in details
     timers = [
-        (t.at, t.ref, t.id, digest(t.data), digest(t.context), sees_causes and t.origin)
+        (t.at, t.ref, t.id, digest(t.data), digest(t.context), sees_causes and (t.origin, t.metadata))
         for t in storage.timers.pending(None)
     ]
     later = [timer for timer in timers if timer[0] > horizon]
@@ -159,4 +159,4 @@ def contents(
 
 
 def _place(record: EventRecord) -> tuple[Hashable, ...]:
-    return record.ref, record.version, record.position, record.command_id, record.origin
+    return record.ref, record.version, record.position, record.command_id, record.origin, record.metadata

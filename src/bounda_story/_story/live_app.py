@@ -7,6 +7,7 @@ from typing import Any
 
 from bounda_core import App, Command, ManualClock, Projection, Ref, Rejection
 from bounda_core._model.declarations.context import ContextValues
+from bounda_core._model.metadata import Metadata
 from bounda_core._model.values.times import Duration
 from bounda_core._testing.facts import Receipt, running
 from bounda_core._testing.interceptors import Raised
@@ -41,10 +42,16 @@ class LiveApp(App[ManualClock]):
             return getattr(harness.app, name)(*args, **kwargs)
 
     def send(
-        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        context: ContextValues | None = None,
+        command_id: str | None = None,
+        metadata: Metadata | None = None,
     ) -> Receipt:
         """A `when`, whose rejection is raised and so claimed. As in production, it has only the context given here."""
-        send = partial(self._call, "send", ref, command, context=context, command_id=command_id)
+        send = partial(self._call, "send", ref, command, context=context, command_id=command_id, metadata=metadata)
         if _is_in_a_handler():
             # A fake that calls back, as a webhook does. The step that is running will handle what it records.
             receipt: Receipt = send()

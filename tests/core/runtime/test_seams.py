@@ -80,7 +80,9 @@ def test_a_context_that_outlives_its_reaction_is_no_longer_inside_it():
     assert (contexts[0].run(app.process_until_idle), app.history(b)[0].caused_by) == (1, None)
 
 
-def test_a_drain_whose_policy_arms_a_timer_stays_within_fifteen_files():
+def test_a_drain_whose_policy_arms_a_timer_stays_within_fifteen_files(monkeypatch):
+    # Other tests import it, and an app then looks whether it is set up.
+    monkeypatch.delitem(sys.modules, "opentelemetry.sdk", raising=False)
     # The first use of a class works out how to copy it.
     (first := App(Lab)).send(a, Fill()), first.process_until_idle()
     app, files = App(Lab), set()

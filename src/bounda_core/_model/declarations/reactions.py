@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from attrs import frozen
 
@@ -14,6 +14,8 @@ from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.times import Duration, to_duration
 
 Errors = type[BaseException] | tuple[type[BaseException], ...]
+
+Start = Literal["now", "beginning"]
 
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -100,6 +102,7 @@ class Policy:
     function: Callable[..., object]
     retry: Retry | None
     lane: str | None
+    start: Start
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -107,19 +110,32 @@ class Policy:
 
 @overload
 def policy(
-    handler: Callable[..., object], /, *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    handler: Callable[..., object],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    lane: str | None = None,
+    start: Start = "now",
 ) -> Policy: ...
 @overload
 def policy(
-    *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    *, name: str | None = None, retry: Retry | None = None, lane: str | None = None, start: Start = "now"
 ) -> Callable[[Callable[..., object]], Policy]: ...
 def policy(
-    handler: Any = None, /, *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    handler: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    lane: str | None = None,
+    start: Start = "now",
 ) -> Policy | Callable[[Callable[..., object]], Policy]:
     """Declare `(event[, ctx])` as a reaction to events. Its name is the function's unless given.
 
     With `retry`, a delivery that fails is set aside rather than blocking the other policies. A policy with a `lane`
-    runs beside those of other lanes, and delays none of them.
+    runs beside those of other lanes, and delays none of them. With `start="beginning"`, a store to which it is new
+    gives it all earlier events too.
     """
 
     def declare(handler: Callable[..., object]) -> Policy:
@@ -127,7 +143,9 @@ def policy(
             raise DefinitionError(f"@policy takes a function, not {handler!r}. To name one, write @policy(name=...).")
         chosen = name_of(handler) if name is None else check_name(name, "a policy")
         check_retry_and_lane(chosen, retry, lane)
-        return Policy(chosen, handler, retry, lane)
+        if start not in ("now", "beginning"):
+            raise DefinitionError(f"start= of {chosen} is 'now' or 'beginning', not {start!r}.")
+        return Policy(chosen, handler, retry, lane, start)
 
     return declare if handler is None else declare(handler)
 

@@ -97,7 +97,7 @@ class Signature:
             )
         classes = tuple(dict.fromkeys(self._members(parameter.annotation)))
         for cls in classes:
-            if not is_subclass(cls, base):
+            if not (is_subclass(cls, base) or (bases and cls is base)):
                 raise DefinitionError(
                     f"{self.label} annotates {parameter.name!r} with {name_of(cls)}. "
                     f"Name the classes that it handles, each derived from {kind}."

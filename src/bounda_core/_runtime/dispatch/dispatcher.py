@@ -13,6 +13,8 @@ and has a sweep do it.
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import datetime
+from math import inf
+from time import monotonic
 from typing import Any, TypeVar
 
 from attrs import evolve
@@ -24,6 +26,7 @@ from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer,
 from bounda_core._runtime.dispatch.deaths import Marks
 from bounda_core._runtime.dispatch.kept import next_kept
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
+from bounda_core._runtime.dispatch.newcomers import newcomers_among, without_newcomers
 from bounda_core._runtime.dispatch.ready import (
     awaited_positions,
     blocked_queues,
@@ -68,6 +71,8 @@ class Sweep:
     waits_for_lanes = True
     # How many timers may fail in one unit.
     most_failing_timers = BATCH
+    # For how many seconds a policy may be given the past before the rest of its lane has a turn.
+    longest_catching_up = inf
     # What is due by this time runs.
     now: datetime
     # The store as it was last seen.
@@ -117,6 +122,9 @@ class Sweep:
     def sweep(self) -> bool:
         """Do what is due by `now`. False if others' events are left over."""
         is_idle = self._settle()
+        has_given_the_past = self._give_the_past()
+        if has_given_the_past:
+            self._settle()
         first_timer_at = self.seen.first_timer_at
         again = self.seen.has_backlog or (first_timer_at is not None and first_timer_at <= self.now)
         while again and not self.runner.stopping:
@@ -138,7 +146,7 @@ class Sweep:
             again = freed or passed_a_failure or (fired and bool(self._blocked_queues()))
         if self._failure_log.errors:
             self._failure_log.prune()
-        return is_idle
+        return is_idle and not has_given_the_past
 
     def poll(self) -> None:
         """One cycle, and then the retries and the timers that are due."""
@@ -150,6 +158,7 @@ class Sweep:
             self._try_blocked(unit)
         self.seen = self._storage.overview()
         self._cycle()
+        self._give_the_past()
         self.now = self._environment.clock.now()
         # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
         for cursor in self._cursors if self.seen.has_backlog else ():
@@ -193,6 +202,8 @@ class Sweep:
                 positions = positions_of(cursor, seen)
             if deploys and cursor.tables and deploys.notes.foreign:
                 positions = self._claim_rows(seen, upto)
+            if self._environment.wiring.from_the_beginning:
+                positions = without_newcomers(self._environment.wiring, positions)
             if seen.has_backlog and self._run_retries(cursor, upto):
                 self._news += 1
             after = slowest(positions, upto)
@@ -216,6 +227,22 @@ class Sweep:
         if not seen.has_backlog or seen.positions == before.positions:
             return False
         return any(slowest(positions_of(cursor, seen), upto) < upto for cursor in self._cursors)
+
+    def _give_the_past(self) -> bool:
+        """Bring each newcomer towards the others of its cursor. True if one has moved."""
+        environment = self._environment
+        has_moved = False
+        for cursor in self._cursors if environment.wiring.from_the_beginning else ():
+            positions = positions_of(cursor, self.seen)
+            for name, at in newcomers_among(environment.wiring, positions).items():
+                self.started_at = min(self.started_at, at)
+                upto = min(max(positions.values()), projected(environment, self.seen))
+                unit = self._without_resting(new_events(self._storage, cursor, {name: at}, upto, self.seen.has_backlog))
+                if at < unit.upto and not self.runner.stopping:
+                    changes = self.do(unit, until=monotonic() + self.longest_catching_up)
+                    has_moved |= changes.reached.get(name, at) > at
+                    self.seen = self._storage.overview()
+        return has_moved
 
     def _read_notes(self, seen: Overview) -> None:
         if self._environment.deploys:
@@ -340,8 +367,8 @@ class Sweep:
         positions = {name: position for name, position in events.positions.items() if name not in names}
         return evolve(events, positions=positions, after=min(positions.values(), default=events.upto))
 
-    def do(self, unit: Unit) -> Changes:
-        """Run one unit and commit it. Gives its last changes, as they were kept."""
+    def do(self, unit: Unit, until: float = inf) -> Changes:
+        """Run and commit one unit, or as much as the time allows. Gives its last changes, as they were kept."""
         changes = _NO_CHANGES
         runner = self.runner
         if self._marks is not None:
@@ -355,6 +382,8 @@ class Sweep:
                 self._news += 1
                 return _NO_CHANGES
             self._committed(changes)
+            if until < inf and monotonic() > until:
+                break
         return changes
 
     def rehearse(self, unit: Unit) -> None:

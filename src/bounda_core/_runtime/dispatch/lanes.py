@@ -1,5 +1,6 @@
 """Lanes: being the only one that runs one, and which subscribers the store has in each."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -10,7 +11,7 @@ from bounda_core._model.values.times import steady_seconds
 from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, kind_and_lane
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.backlog import promote
-from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.environment import TELEMETRY_SDK, Environment
 from bounda_core._runtime.invocation import handler_at_work
 from bounda_core._stores.protocol import LaneLock, Storage
 from bounda_core._stores.records import Positions
@@ -36,6 +37,8 @@ def holding(environment: Environment, lanes: Lanes, wait: bool, work: Callable[.
         )
     if environment.event_loop.was_used:
         environment.event_loop.check_may_wait("The dispatcher was run")
+    if TELEMETRY_SDK in sys.modules:
+        environment.look_for_telemetry()
     if len(lanes) == 1:
         lock = environment.storage.lane_lock(lanes[0])
     else:
@@ -138,7 +141,8 @@ def _register(storage: Storage, wiring: Wiring) -> None:
     positions = storage.progress.positions()
     for name, cursor, found_in in strays(wiring, positions):
         if found_in is None:
-            storage.progress.advance(cursor, _NOBODY, {name: _start_of(cursor, positions)})
+            start = 0 if name in wiring.from_the_beginning else _start_of(cursor, positions)
+            storage.progress.advance(cursor, _NOBODY, {name: start})
 
 
 def move_strays(environment: Environment, held: Lanes, wait: bool) -> None:

@@ -17,7 +17,10 @@ from bounda_core._model.declarations.context import ContextValues, Service
 from bounda_core._model.declarations.messages import AlreadyCancelled, Command, Rejection, fresh
 from bounda_core._model.declarations.projection import Query
 from bounda_core._model.errors import DefinitionError
+from bounda_core._model.metadata import Metadata
+from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.values.copies import detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Duration, Time
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER
@@ -202,13 +205,16 @@ class Send(Call):
     command: Command
     context: ContextValues | None
     command_id: str | None
+    metadata: Metadata | None = None
 
     def make(self) -> Receipt:
         run = self.run
         series = run.series_of(self.ref, self.command)
         series.begin(self.command_id is not None)
         try:
-            write = run.runtime.commands.send(self.ref, self.command, self.context, self.command_id, run, series)
+            write = run.runtime.commands.send(
+                self.ref, self.command, self.context, self.command_id, run, series, self.metadata
+            )
             return write.receipt()
         except Rejection as rejection:
             if series.place is not None:
@@ -227,13 +233,23 @@ class Schedule(Call):
     at: Time | None
     command_id: str | None
     context: ContextValues | None
+    metadata: Metadata | None = None
 
     def make(self) -> ScheduleReceipt:
         run = self.run
         what = type(self.command).__name__ if self.command_id is None else f"[{self.command_id}]"
         call = run.next_id("schedule", self.ref, what)
         return run.runtime.timers.schedule(
-            self.ref, self.command, self.after, self.at, self.command_id, self.context, run, call, run.keeps_first
+            self.ref,
+            self.command,
+            self.after,
+            self.at,
+            self.command_id,
+            self.context,
+            run,
+            call,
+            run.keeps_first,
+            self.metadata,
         )
 
 
@@ -295,6 +311,14 @@ class GetEventTime(Call):
 
 
 @define
+class GetRecorded(Call):
+    run: HandlerRun
+
+    def make(self) -> Recorded:
+        return detached_record(self.run.delivery.recorded)
+
+
+@define
 class GetNow(Call):
     run: HandlerRun
 
@@ -320,6 +344,11 @@ class _ReactionBase:
     def source(self) -> Ref:
         """The instance that recorded the event."""
         return self._run.delivery.recorded.source
+
+    @property
+    def recorded(self) -> Recorded:
+        """The event in its envelope."""
+        return cast(Recorded, self._perform(GetRecorded(self._run)))
 
     @property
     def at(self) -> datetime:
@@ -383,10 +412,16 @@ class Reaction(_ReactionBase):
     __slots__ = ()
 
     def send(
-        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        context: ContextValues | None = None,
+        command_id: str | None = None,
+        metadata: Metadata | None = None,
     ) -> Receipt:
         """As `App.send`."""
-        receipt: Receipt = self._perform(Send(self._run, ref, command, context, command_id))
+        receipt: Receipt = self._perform(Send(self._run, ref, command, context, command_id, metadata))
         return receipt
 
     def schedule(
@@ -398,9 +433,12 @@ class Reaction(_ReactionBase):
         at: Time | None = None,
         command_id: str | None = None,
         context: ContextValues | None = None,
+        metadata: Metadata | None = None,
     ) -> ScheduleReceipt:
         """As `App.schedule`, but `after` counts from the event's time, so that lag never moves a deadline."""
-        receipt: ScheduleReceipt = self._perform(Schedule(self._run, ref, command, after, at, command_id, context))
+        receipt: ScheduleReceipt = self._perform(
+            Schedule(self._run, ref, command, after, at, command_id, context, metadata)
+        )
         return receipt
 
     def unschedule(self, ref: Ref, command_id: str) -> None:
@@ -428,10 +466,16 @@ class AsyncReaction(_ReactionBase):
     # These are no `async def`, whose body would not run until awaited, and so could not notice that it never is.
 
     def send(
-        self, ref: Ref, command: Command, *, context: ContextValues | None = None, command_id: str | None = None
+        self,
+        ref: Ref,
+        command: Command,
+        *,
+        context: ContextValues | None = None,
+        command_id: str | None = None,
+        metadata: Metadata | None = None,
     ) -> Coroutine[Any, Any, Receipt]:
         """As `Reaction.send`."""
-        return self._to_await("send", Send(self._run, ref, command, context, command_id))
+        return self._to_await("send", Send(self._run, ref, command, context, command_id, metadata))
 
     def schedule(
         self,
@@ -442,9 +486,10 @@ class AsyncReaction(_ReactionBase):
         at: Time | None = None,
         command_id: str | None = None,
         context: ContextValues | None = None,
+        metadata: Metadata | None = None,
     ) -> Coroutine[Any, Any, ScheduleReceipt]:
         """As `Reaction.schedule`."""
-        return self._to_await("schedule", Schedule(self._run, ref, command, after, at, command_id, context))
+        return self._to_await("schedule", Schedule(self._run, ref, command, after, at, command_id, context, metadata))
 
     def unschedule(self, ref: Ref, command_id: str) -> Coroutine[Any, Any, None]:
         """As `Reaction.unschedule`."""

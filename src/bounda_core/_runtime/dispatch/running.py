@@ -155,10 +155,13 @@ class Runner:
             own = detached_record(recorded)
             arguments = (rows, own.event, own) if handler.takes_context else (rows, own.event)
             self.running = handler, recorded
-            if self.inquest is None:
-                result = rows.run(handler, arguments)
-            else:
+            if self.inquest is not None:
                 result = self._project_in_an_inquest(self.inquest, rows, Delivery(handler, recorded), arguments)
+            # A rebuild has a table of its own, and would add a span to the trace of every event that there has been.
+            elif environment.telemetry and table in environment.wiring.tables:
+                result = environment.telemetry.deliver(Delivery(handler, recorded), rows.run, handler, arguments)
+            else:
+                result = rows.run(handler, arguments)
             failure = result.error if type(result) is Raised else None
             if failure is None and self.row_sizes:
                 failure = self.row_sizes.refusal(rows)

@@ -159,6 +159,7 @@ class _Lane(Sweep):
     caller_hears = False
     waits_for_lanes = False
     most_failing_timers = 50
+    longest_catching_up = 0.1
 
     def __init__(
         self,
@@ -235,9 +236,9 @@ class _Lane(Sweep):
             if deploys.newer_worker_covers(self.lanes[0]):
                 raise LaneIsTaken
 
-    def do(self, unit: Unit) -> Changes:
+    def do(self, unit: Unit, until: float = inf) -> Changes:
         self._leave_to_a_newer_worker()
-        return super().do(unit)
+        return super().do(unit, until)
 
     def _rebuild(self, table: Table) -> bool:
         self._rebuilder.start_if_due(table.projection)

@@ -11,11 +11,11 @@ from bounda_story._story.failure import Problem
 _LEAST_FACTOR = 1.2
 _MOST_CAUSES = 4
 _READERS = {
-    "order": "calls app.events() with no ref",
-    "envelopes": "calls app.history or app.rebuild",
+    "order": "reads a receipt's position, or calls app.events() with no ref",
+    "envelopes": "calls app.history, app.read or app.rebuild",
     "lag": "calls app.get_lag",
     "timers": "calls app.timers() with no ref",
-    "places": "reads the position, the command_id or the cause of a Recorded",
+    "places": "reads the position, the command_id, the metadata or the cause of a Recorded",
     "clock": "moves the clock",
     "rows": "runs a query before the end of a run",
 }

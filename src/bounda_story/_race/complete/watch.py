@@ -6,12 +6,13 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from bounda_core import App, Context, ContextKey, ManualClock, Recorded, Ref
+from bounda_core import App, Context, ContextKey, ManualClock, Receipt, Recorded, Ref
 from bounda_core._model.wiring.handlers import PROJECTION, Handler
 from bounda_core._testing.interceptors import (
     ActiveReaction,
     Call,
     GetEventTime,
+    GetRecorded,
     GetState,
     Interceptor,
     Invoke,
@@ -145,6 +146,8 @@ class Watch(Interceptor):
         """The facts, the clock and the runtime's readings report what any other call shows."""
         if isinstance(call, GetEventTime) or (isinstance(call, Schedule) and call.after is not None):
             self.details.add(type(call.run.delivery.recorded.event))
+        if isinstance(call, GetRecorded):
+            return _WatchedRecorded(await proceed(call), self.details)
         if not isinstance(call, Send | Schedule | Unschedule | GetState):
             return await proceed(call)
         if isinstance(call.ref, Ref):
@@ -152,7 +155,8 @@ class Watch(Interceptor):
         outer = self._in_user_code
         self._in_user_code = False
         try:
-            return await proceed(call)
+            result = await proceed(call)
+            return _WatchedReceipt(result, self.details) if type(result) is Receipt else result
         finally:
             self._in_user_code = outer
 
@@ -185,6 +189,19 @@ class _Rows(Proxy):
     __eq__, __repr__, __str__ = map(_forward, ("__eq__", "__repr__", "__str__"))
 
 
+class _WatchedReceipt(Receipt):
+    __slots__ = ("_watched",)
+
+    def __init__(self, receipt: Receipt, details: set[Detail]) -> None:
+        object.__setattr__(self, "_watched", (receipt, details))
+
+    def __getattribute__(self, name: str) -> Any:
+        receipt, details = object.__getattribute__(self, "_watched")
+        if name not in ("events", "version", "__class__"):
+            details.add("order")
+        return getattr(receipt, name)
+
+
 class _WatchedRecorded(Recorded[Any]):
     """A real subclass and no proxy, so that one that is kept in a row can be compared like any other."""
 
@@ -197,5 +214,7 @@ class _WatchedRecorded(Recorded[Any]):
         recorded, details = object.__getattribute__(self, "_watched")
         if name not in ("event", "source", "version", "__class__"):
             details.update(() if name == "at" else ["places"])
-            details.update(() if name in ("position", "command_id", "caused_by") else [type(recorded.event)])
+            details.update(
+                () if name in ("position", "command_id", "caused_by", "metadata") else [type(recorded.event)]
+            )
         return getattr(recorded, name)
