@@ -6,7 +6,7 @@ from bounda_cli._mistakes import Mistake, choices
 from bounda_cli._secrets import message_text, stored_data
 from bounda_cli._terminal import say, say_json, say_json_list, say_table, span, when
 from bounda_core import App, Ref
-from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Unreadable
+from bounda_core._operator import EventRecord, Operator, Origin, TimerRecord, Unreadable, read_metadata
 
 
 def ref_of(operator: Operator, text: str) -> Ref:
@@ -64,6 +64,7 @@ def show_history(app: App, text: str, as_json: bool, reveal: bool) -> None:
             "stored": _stored(operator, record, event, reveal) if as_json else None,
             "command_id": record.command_id,
             "caused_by": cause_of(operator, record.origin),
+            "metadata": read_metadata(record.metadata),
         }
 
     entries = map(entry, operator.events_of(ref.key, operator.last_position()))
@@ -92,6 +93,7 @@ def show_timers(app: App, text: str | None, as_json: bool, reveal: bool) -> None
             "command": message_text(command, reveal),
             "stored": _stored(operator, record, command, reveal) if as_json else None,
             "caused_by": cause_of(operator, record.origin),
+            "metadata": read_metadata(record.metadata),
         }
 
     def row(it: dict[str, Any]) -> list[object]:

@@ -15,6 +15,7 @@ from bounda_core._model.declarations.messages import Event
 from bounda_core._model.declarations.part import Part
 from bounda_core._model.declarations.reactions import Policy
 from bounda_core._model.declarations.upcasters import Upcaster, name_and_version
+from bounda_core._model.metadata import read_metadata
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
 from bounda_core._model.values.equality import same_value
@@ -73,6 +74,7 @@ __all__ = [
     "printable",
     "printable_lines",
     "public_status",
+    "read_metadata",
     "same_value",
     "secret_fields",
     "shorten",

@@ -15,7 +15,7 @@ def emptied():
 def _an_hour_and_a_half(app):
     app.send(b, Fill(2))
     deployed.wait(app, "30m")
-    app.send(a, Fill(5), command_id="first")
+    app.send(a, Fill(5), command_id="first", metadata={"request": "r-1"})
     app.schedule(b, Empty(), after="3 days", command_id="later")
     deployed.wait(app, "1h")
     app.process_until_idle()
@@ -40,9 +40,10 @@ def test_history_has_times_and_causes(bounda):
         "stored": {"name": "Filled", "data": {"litres": 5}},
         "command_id": "first",
         "caused_by": None,
+        "metadata": {"request": "r-1"},
     }
     cause = {"handler": "empty_in_an_hour", "position": 2, "name": "Filled", "source": "Tank/a", "version": 1}
-    assert second["caused_by"] == cause
+    assert (second["caused_by"], second["metadata"]) == (cause, {"request": "r-1"})
 
 
 def test_timers_come_in_firing_order(bounda, app):
