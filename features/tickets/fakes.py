@@ -6,11 +6,11 @@ class FakeGateway:
         self.charges: dict[str, tuple[str, int]] = {}
         self.refunds: dict[str, tuple[str, int]] = {}
 
-    def charge(self, booking: str, customer: str, cents: int, key: str) -> str:
+    async def charge(self, booking: str, customer: str, cents: int, key: str) -> str:
         self.charges.setdefault(key, (booking, cents))
         return f"ch_{booking}"
 
-    def refund(self, booking: str, key: str) -> None:
+    async def refund(self, booking: str, key: str) -> None:
         self.refunds.setdefault(key, (booking, dict(self.charges.values()).get(booking, 0)))
 
     def kept(self) -> int:

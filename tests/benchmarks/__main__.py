@@ -24,6 +24,7 @@ from .mutation import mutation
 from .page import page
 from .postgres import postgres, postgres_million
 from .verify import verify
+from .web import web
 
 ROOT = Path(__file__).parents[2]
 
@@ -93,7 +94,7 @@ def million(folder):
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
 BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
-BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing)}
+BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -13,11 +13,11 @@ _SAME_BOOKING_UNSOLD = 'state.booking == command.booking and state.status != "so
 _ISSUE = "TicketIssued(command.booking, state.customer) if state.booking == command.booking"
 _RELEASE = "HoldReleased(command.booking) if state.booking == command.booking"
 _FRESH_KEY = 'key=f"{ctx.idempotency_key}/{ctx.attempt}"'
-_REFUND = "    ctx[Gateway].refund(ctx.source.id, key=ctx.idempotency_key)\n"
-_NOTE = "    ctx.send(ctx.source, NoteRefund())\n"
-_IF_UNREFUNDED = '    if ctx.state(ctx.source).status == "refunded":\n        return\n'
+_REFUND = "    await ctx[Gateway].refund(ctx.source.id, key=ctx.idempotency_key)\n"
+_NOTE = "    await ctx.send(ctx.source, NoteRefund())\n"
+_IF_UNREFUNDED = '    if (await ctx.state(ctx.source)).status == "refunded":\n        return\n'
 _MAIL_TICKET = 'ctx[Mail].send(event.customer, f"Your ticket {event.booking}", key=ctx.idempotency_key)'
-_CHARGE = "    try:\n        charge_id = ctx[Gateway]"
+_CHARGE = "    try:\n        charge_id = await ctx[Gateway]"
 _ON_EXPIRED = """@Checkout.on(starts=False, key=booking_of)
 def on_expired(state: Sale, event: HoldExpired, ctx: Reaction) -> Sale:
     ctx.complete()
@@ -141,7 +141,7 @@ MORE = [
     bug(
         "a charge is noted before it is made",
         "a_declined_card",
-        (_CHARGE, '    ctx.send(ctx.source, NoteCharge("ch"))\n' + _CHARGE),
+        (_CHARGE, '    await ctx.send(ctx.source, NoteCharge("ch"))\n' + _CHARGE),
     ),
     bug(
         "a released hold is offered to nobody",
