@@ -1,6 +1,7 @@
 """The rules of the backlog: where a record goes, what a failure makes of it, and who is next in a queue.
 
-A delivery that is set aside is in a queue named after its instance. Every other kind of record has a queue to itself:
+A delivery that is set aside is in a queue named after its instance, and so is each that a concurrent lane has taken
+on, whether or not it has failed. Every other kind of record has a queue to itself:
 what blocks a cursor of reactions is in CURSOR_FRONT, what blocks a projection is under that projection's name, and a
 failing timer is under its serial, in the cursor TIMER. The events that are kept for a newer release are in a queue for
 their subscriber and class, where they hold up nothing else.
@@ -10,7 +11,8 @@ import json
 import linecache
 import sys
 import traceback
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -37,7 +39,7 @@ WAITING: tuple[Status, ...] = ("deferred", "kept")
 EVERY_PART: Final = -1
 
 # A delivery whose turn has come is due before any retry, so that a queue catches up in one go.
-_AT_ONCE = datetime.min.replace(tzinfo=UTC)
+AT_ONCE = datetime.min.replace(tzinfo=UTC)
 _LONGEST_TRACEBACK = 10_000
 
 
@@ -120,6 +122,8 @@ class FailedTry(NamedTuple):
     traceback: str
     # The status that it leads to, if that is not up to the retry rule.
     verdict: Status | None
+    # What the retry rule's `after` made of the error.
+    asked_pause: timedelta | None
 
 
 class Unfinished(NamedTuple):
@@ -132,16 +136,18 @@ class Unfinished(NamedTuple):
     failure: FailedTry | None = None
 
 
-def failed_try(error: BaseException, at: datetime, verdict: Status | None = None) -> FailedTry:
+def failed_try(
+    error: BaseException, at: datetime, verdict: Status | None = None, asked_pause: timedelta | None = None
+) -> FailedTry:
     secrets = SecretTexts.near(error)
-    return FailedTry(error, at, _storable(error_text(error, secrets)), _traceback_of(error, secrets), verdict)
+    text = _storable(error_text(error, secrets))
+    return FailedTry(error, at, text, _traceback_of(error, secrets), verdict, asked_pause)
 
 
 def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
     """Call it in a write. A failure counts on from the last one. None if the timer that failed has since ended."""
     by, setback, failure = unfinished
-    if failure is None:
-        return storage.backlog.put(setback)
+    assert failure is not None
     if isinstance(by, Timer) and not is_pending(storage, setback.key or "", by.command_id, by.serial):
         return None
     setback = _as_stored(storage, setback)
@@ -153,7 +159,7 @@ def store(storage: Storage, unfinished: Unfinished) -> Setback | None:
     attempts = attempts_used(setback, retry) + is_attempt
     due = None
     if status is None and retry is not None:
-        due = next_attempt_at(retry, attempts, failure.error, failure.at)
+        due = next_attempt_at(retry, setback.identity, attempts, failure.error, failure.at, failure.asked_pause)
         status = "retrying" if due else "parked"
     return storage.backlog.put(
         setback._replace(
@@ -187,8 +193,21 @@ def promote(storage: Storage, cursor: str, queue: str) -> bool:
     first = storage.backlog.first(cursor, queue)
     if first is None or first.status != "waiting":
         return False
-    storage.backlog.put(first._replace(status="ready", due=_AT_ONCE))
+    storage.backlog.put(_ready(first))
     return True
+
+
+def promote_all(storage: Storage, setbacks: Iterable[Setback]) -> None:
+    """As `promote`, for the queues of these records."""
+    queues: dict[str, set[str]] = {}
+    for setback in setbacks:
+        queues.setdefault(setback.cursor, set()).add(setback.queue)
+    firsts = [first for cursor, names in queues.items() for first in storage.backlog.firsts(cursor, names)]
+    storage.backlog.put_all([_ready(first) for first in firsts if first.status == "waiting"])
+
+
+def _ready(setback: Setback) -> Setback:
+    return setback._replace(status="ready", due=AT_ONCE)
 
 
 def dequeue(storage: Storage, setback: Setback) -> None:

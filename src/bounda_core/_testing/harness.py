@@ -8,6 +8,8 @@ from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from attrs import evolve
+
 from bounda_core._model.declarations.aggregate import Ref
 from bounda_core._model.declarations.context import ContextValues, Service
 from bounda_core._model.declarations.messages import Command, Event, Rejection
@@ -23,6 +25,7 @@ from bounda_core._runtime.dispatch.dispatcher import Sweep
 from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.reaction import Call
 from bounda_core._runtime.dispatch.ready import (
+    awaited_positions,
     blocked_queues,
     due_retry,
     new_events,
@@ -39,20 +42,30 @@ from bounda_core._runtime.invocation import Delivery, Invoke
 from bounda_core._runtime.operations.failures import failing, timer_of
 from bounda_core._runtime.operations.lag import HandlerFailed
 from bounda_core._runtime.parts import Runtime
-from bounda_core._runtime.projections.queries import usable_positions
 from bounda_core._stores.postgres.store import drop
 from bounda_core._stores.protocol import AFTER_EVERY_SERIAL, Store
 from bounda_core._stores.records import Overview, Setback, TimerRecord
 from bounda_core._stores.sqlite.store import file_of
 from bounda_core._testing.interceptors import Interceptor, invoke_through, perform_through
+from bounda_core._testing.queues import QueueArgument, ReadyQueue, ready_queues
 
-__all__ = ["Harness", "Store", "StoredFailure", "TimerRecord", "Waiting", "drop", "file_of"]
+__all__ = [
+    "Harness",
+    "QueueArgument",
+    "ReadyQueue",
+    "Store",
+    "StoredFailure",
+    "TimerRecord",
+    "Waiting",
+    "drop",
+    "file_of",
+]
 
 _NO_LOG = logging.Logger("bounda_core")
 _NO_LOG.disabled = True
 
 # A unit that `deliver` can take. Its `position` is that of its last event.
-Waiting = NewEvents | QueuedDelivery
+Waiting = NewEvents | QueuedDelivery | ReadyQueue
 
 
 class StoredFailure(NamedTuple):
@@ -120,6 +133,8 @@ class Harness:
         self.intercept(self._interceptors)
         # The last event when the last drain ended.
         self.drained_to = 0
+        # The queues of concurrent lanes whose deliveries have begun and not ended. Between steps, those are paused.
+        self._in_flight: list[ReadyQueue] = []
 
     def intercept(self, interceptors: Sequence[Interceptor]) -> None:
         """They take the place of any before."""
@@ -256,18 +271,32 @@ class Harness:
         """What `deliver` would run: a due retry, or else the next event, or else the front of a blocked queue."""
         storage = self._storage
         cursor = self.wiring.all_cursors[name]
+        if any(queue.cursor.lane == cursor.lane for queue in self._in_flight):
+            return next(iter(self.ready_queues(name)), None)
         seen = self._in_place(cursor)
         blocked = []
         if seen.has_backlog:
             blocked = blocked_queues(storage, [cursor])
             nudged = (unit for unit in blocked if unit.setback.status == "nudged")
-            deferred = next_deferred(storage, cursor, usable_positions(self._environment, seen))
+            deferred = next_deferred(storage, cursor, awaited_positions(self._environment, seen))
             if retry := due_retry(storage, cursor, self.clock.now()) or deferred or next(nudged, None):
                 return retry
         positions = positions_of(cursor, seen)
         if record := next_event(storage, cursor, positions, seen.last):
             return new_events(storage, cursor, positions, record.position, seen.has_backlog)
         return blocked[0] if blocked else None
+
+    def ready_queues(self, name: str) -> list[ReadyQueue]:
+        """Those from which a concurrent lane could deliver now, in any order. The one with the oldest event is first.
+
+        It leaves out the paused ones, and is empty while they fill the lane. It changes nothing.
+        """
+        cursor = self.wiring.all_cursors[name]
+        in_flight = [queue.name for queue in self._in_flight if queue.cursor.lane == cursor.lane]
+        if len(in_flight) >= cursor.concurrency:
+            return []
+        found = ready_queues(self._environment, cursor, self._in_place(cursor))
+        return [queue for queue in found if queue.name not in in_flight]
 
     def _in_place(self, cursor: Cursor) -> Overview:
         """The store, once it has this cursor's subscribers. It may come from a release that had them in other lanes."""
@@ -311,11 +340,34 @@ class Harness:
         sweep = _SweepAround(self._runtime, Runner(self._runtime, MAX_ITERATIONS), failures)
         holding(self._environment, sweep.lanes, True, sweep.drain)
 
-    def do(self, unit: Unit, *, crash: bool = False) -> None:
+    def do(self, unit: Unit | ReadyQueue, *, crash: bool = False) -> None:
         """With `crash`, its handlers run and nothing is committed."""
+        if isinstance(unit, ReadyQueue):
+            self._deliver_from(unit, crash)
+            return
         lanes = [MAIN_LANE if isinstance(unit, DueTimers) else unit.cursor.lane]
         sweep = Sweep(self._runtime, Runner(self._runtime), lanes)
         holding(self._environment, lanes, True, sweep.rehearse if crash else sweep.do, unit)
+
+    def _deliver_from(self, queue: ReadyQueue, crash: bool) -> None:
+        """As the worker does: put the events up to this one in their queues, and then run the first of this queue."""
+        cursor = queue.cursor
+        storage = self._storage
+        if storage.backlog.first(cursor.name, queue.name) is None:
+            events = new_events(storage, cursor, positions_of(cursor, storage.overview()), queue.position)
+            self.do(evolve(events, only_queues=True))
+        first = storage.backlog.first(cursor.name, queue.name)
+        if first is None:  # An event on the way has blocked the cursor.
+            return
+        sweep = Sweep(self._runtime, Runner(self._runtime), [cursor.lane])
+        in_flight = self._in_flight
+        in_flight.append(queue)
+        try:
+            # Without the lane's lock, which a paused delivery would keep from the lane's other queues.
+            run = sweep.rehearse if crash else sweep.do
+            run(QueuedDelivery(cursor, first))
+        finally:
+            in_flight.remove(queue)
 
     def retry_early(self) -> bool:
         """Run the retry that is due first, whatever the time. False if there is none."""

@@ -1,8 +1,10 @@
 """Policies and process managers, with their retry rules and lanes."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from random import Random
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from attrs import frozen
@@ -14,6 +16,8 @@ from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.times import Duration, to_duration
 
 Errors = type[BaseException] | tuple[type[BaseException], ...]
+# From an error to the pause that it asks for, as a duration or in seconds.
+AskedPause = Callable[[Any], Duration | float | None]
 
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
@@ -24,6 +28,9 @@ class Retry:
 
     `attempts` counts the first. Pause number n is `wait * factor ** (n - 1)`, at most `max_wait`. An error that is
     not in `on` parks the delivery at once. An exception group counts as in it if all of its leaves are.
+
+    `jitter` is the share by which each pause may vary. `after` gives the pause that an error asks for, as with a
+    Retry-After header, or None for the usual one.
     """
 
     __module__ = "bounda_core"
@@ -33,6 +40,8 @@ class Retry:
     factor: float
     max_wait: timedelta | None
     on: Errors
+    jitter: float
+    after: AskedPause | None
 
     def __init__(
         self,
@@ -42,6 +51,8 @@ class Retry:
         factor: float = 2,
         max_wait: Duration | None = None,
         on: Errors = Exception,
+        jitter: float = 0,
+        after: AskedPause | None = None,
     ) -> None:
         if isinstance(attempts, bool) or not isinstance(attempts, int) or attempts < 1:
             raise DefinitionError(
@@ -56,7 +67,16 @@ class Retry:
         classes = on if isinstance(on, tuple) else (on,)
         if not (classes and all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes)):
             raise DefinitionError(f"on= of Retry takes an exception class, or a tuple of them, not {on!r}.")
-        self.__attrs_init__(attempts, _pause("wait", wait), factor, _pause("max_wait", max_wait), on)
+        if isinstance(jitter, bool) or not isinstance(jitter, int | float) or not 0 <= jitter <= 1:
+            raise DefinitionError(
+                f"jitter= of Retry is the share by which a pause may vary, from 0 to 1, such as 0.2, not {jitter!r}."
+            )
+        if after is not None and (not callable(after) or inspect.iscoroutinefunction(after)):
+            raise DefinitionError(
+                f"after= of Retry takes a plain function from the error to a pause or None, not {after!r}. "
+                "For a fixed pause, use wait=."
+            )
+        self.__attrs_init__(attempts, _pause("wait", wait), factor, _pause("max_wait", max_wait), on, jitter, after)
 
 
 def _pause(argument: str, value: Duration | None) -> timedelta | None:
@@ -72,25 +92,68 @@ def covers(retry: Retry, error: BaseException) -> bool:
     return isinstance(error, BaseExceptionGroup) and all(covers(retry, member) for member in error.exceptions)
 
 
-def next_attempt_at(retry: Retry, attempt: int, error: BaseException, now: datetime) -> datetime | None:
-    """When to try again after this attempt failed now. None if the delivery is to be parked."""
+def next_attempt_at(
+    retry: Retry, delivery: str, attempt: int, error: BaseException, now: datetime, asked: timedelta | None
+) -> datetime | None:
+    """When to try the delivery with this id again, after this attempt failed now. None if it is to be parked.
+
+    `asked` is what the rule's `after` made of the error.
+    """
     if attempt >= retry.attempts or retry.wait is None or not covers(retry, error):
         return None
+    longest = _END_OF_TIME - now
+    if retry.max_wait is not None:
+        longest = min(longest, retry.max_wait)
     try:
         pause = retry.wait and retry.wait * float(retry.factor) ** (attempt - 1)
     except OverflowError:
         pause = timedelta.max
-    if retry.max_wait is not None:
-        pause = min(pause, retry.max_wait)
-    return now + min(pause, _END_OF_TIME - now)
+    pause = min(longest, pause if asked is None else asked)
+    if not retry.jitter:
+        return now + pause
+    # A service that has named a pause would refuse a call that came sooner.
+    least = pause - pause * retry.jitter if asked is None else pause
+    most = min(longest, pause + pause * retry.jitter)
+    # Seeded, so that a story, a race and a run after a crash all get the same pause.
+    share = Random(ascii((delivery, attempt))).random()
+    return now + least + (most - least) * share
+
+
+@frozen(init=False)
+class Lane:
+    """A lane of which the worker runs up to `concurrency` deliveries at once, each from another queue."""
+
+    __module__ = "bounda_core"
+
+    name: str
+    concurrency: int
+
+    def __init__(self, name: str, *, concurrency: int = 1) -> None:
+        if not _is_a_lane_name(name):
+            raise DefinitionError(f"A Lane needs a name that is not empty, not {name!r}.")
+        if isinstance(concurrency, bool) or not isinstance(concurrency, int) or concurrency < 1:
+            raise DefinitionError(
+                f"concurrency= of the lane {name!r} is how many deliveries run at once, so it is a whole number "
+                f"from 1, not {concurrency!r}."
+            )
+        self.__attrs_init__(name, concurrency)
+
+
+def _is_a_lane_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name.strip()) and name.isprintable()
+
+
+def lane_name(lane: Lane | str | None) -> str | None:
+    return lane.name if isinstance(lane, Lane) else lane
 
 
 def check_retry_and_lane(owner: str, retry: object, lane: object) -> None:
     if retry is not None and not isinstance(retry, Retry):
         raise DefinitionError(f"retry= of {owner} takes Retry(attempts, wait), not {retry!r}.")
-    if lane is not None and not (isinstance(lane, str) and lane.strip() and lane.isprintable()):
+    if not (lane is None or isinstance(lane, Lane) or _is_a_lane_name(lane)):
         raise DefinitionError(
-            f"lane= of {owner} must be a name that is not empty, not {lane!r}. For the main lane, leave it out."
+            f"lane= of {owner} must be a name that is not empty, not {lane!r}. "
+            "It may also be a Lane. For the main lane, leave it out."
         )
 
 
@@ -99,7 +162,11 @@ class Policy:
     name: str
     function: Callable[..., object]
     retry: Retry | None
-    lane: str | None
+    declared_lane: Lane | str | None
+
+    @property
+    def lane(self) -> str | None:
+        return lane_name(self.declared_lane)
 
     def __repr__(self) -> str:
         return f"Policy({self.name!r})"
@@ -107,14 +174,19 @@ class Policy:
 
 @overload
 def policy(
-    handler: Callable[..., object], /, *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    handler: Callable[..., object],
+    /,
+    *,
+    name: str | None = None,
+    retry: Retry | None = None,
+    lane: Lane | str | None = None,
 ) -> Policy: ...
 @overload
 def policy(
-    *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    *, name: str | None = None, retry: Retry | None = None, lane: Lane | str | None = None
 ) -> Callable[[Callable[..., object]], Policy]: ...
 def policy(
-    handler: Any = None, /, *, name: str | None = None, retry: Retry | None = None, lane: str | None = None
+    handler: Any = None, /, *, name: str | None = None, retry: Retry | None = None, lane: Lane | str | None = None
 ) -> Policy | Callable[[Callable[..., object]], Policy]:
     """Declare `(event[, ctx])` as a reaction to events. Its name is the function's unless given.
 
@@ -145,9 +217,13 @@ class _Declare(Protocol[S]):
 class DeclaredProcess(NamedTuple):
     initial: Callable[[], Any]
     retry: Retry | None
-    lane: str | None
+    declared_lane: Lane | str | None
     # Each handler, whether it starts an instance, and its key function.
     handlers: list[tuple[Callable[..., Any], bool, KeyFunction | None]]
+
+    @property
+    def lane(self) -> str | None:
+        return lane_name(self.declared_lane)
 
 
 class ProcessManager(Part, Generic[S]):
@@ -157,7 +233,7 @@ class ProcessManager(Part, Generic[S]):
     """
 
     def __init__(
-        self, name: str, *, initial: Callable[[], S], retry: Retry | None = None, lane: str | None = None
+        self, name: str, *, initial: Callable[[], S], retry: Retry | None = None, lane: Lane | str | None = None
     ) -> None:
         super().__init__(name)
         check_factory(initial, name)

@@ -1,11 +1,13 @@
 """Which subscribers follow the events together, and in which lane."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
 from attrs import frozen
 
 from bounda_core._model.declarations.projection import Index
+from bounda_core._model.declarations.reactions import Lane
+from bounda_core._model.errors import DefinitionError
 from bounda_core._model.wiring.handlers import Kind, Subscription
 
 # The lane of the projections, the timers and every reaction that names none.
@@ -29,6 +31,20 @@ def cursor_name(kind: Kind, lane: str | None) -> str:
 def kind_and_lane(cursor: str) -> tuple[str, str | None]:
     kind, _, lane = cursor.partition(":")
     return kind, lane or None
+
+
+def concurrencies(declared: Iterable[tuple[str, Lane | str | None]]) -> dict[str | None, int]:
+    """Of the lanes that these reactions give as a `Lane`. Text names the same lane, and says nothing more of it."""
+    firsts: dict[str, tuple[str, Lane]] = {}
+    for owner, lane in declared:
+        if isinstance(lane, Lane):
+            first_owner, first = firsts.setdefault(lane.name, (owner, lane))
+            if lane != first:
+                raise DefinitionError(
+                    f"{first_owner} is in {first!r} and {owner} is in {lane!r}, but one name is one lane. "
+                    "Declare the Lane once and give it to both, or rename one."
+                )
+    return {name: lane.concurrency for name, (_, lane) in firsts.items()}
 
 
 @frozen(eq=False)
@@ -57,3 +73,5 @@ class Cursor:
     # The names under which the store keeps this cursor's positions: its subscribers', and perhaps NEXT_SUBSCRIBER.
     tracked: frozenset[str]
     tables: tuple[Table, ...] = ()
+    # How many deliveries its lane runs at once, those of the lane's other cursor included.
+    concurrency: int = 1

@@ -11,8 +11,9 @@ and has a sweep do it.
 """
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from typing import Any, TypeVar
 
 from attrs import evolve
@@ -381,34 +382,63 @@ def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:
 
     False, and nothing is kept, if another dispatcher has done the unit meanwhile, or somebody has skipped it.
     """
-    storage = environment.storage
-    if changes.reached == changes.expected and not changes.unfinished and not isinstance(unit, QueuedDelivery):
+    if isinstance(unit, QueuedDelivery):
+        return bool(commit_queued(environment, {unit: changes}))
+    if changes.reached == changes.expected and not changes.unfinished:
         return True
-    if not storage.write(_write, environment, unit, changes, durable=changes.durable):
+    if not environment.storage.write(_write, environment, unit, changes, durable=changes.durable):
         return False
     if changes.rows:
         for table in environment.wiring.indexed:
             extend_indexes(environment, table)
-    for by, setback, failure in changes.unfinished:
-        if environment.observers and isinstance(by, Delivery) and is_queued(setback):
-            first = None if failure else storage.backlog.first(setback.cursor, setback.queue)
-            environment.tell(SetAside(by, setback, first.subscriber if first else None))
+    if changes.unfinished:
+        _tell_what_is_set_aside(environment, changes, isinstance(unit, NewEvents) and unit.only_queues)
     return True
 
 
-def _write(environment: Environment, unit: Unit, changes: Changes) -> bool:
+def commit_queued(environment: Environment, done: Mapping[QueuedDelivery, Changes]) -> list[Changes]:
+    """As `commit`, for deliveries of different queues, which share the one write. Gives the changes that were kept."""
+    is_durable = any(changes.durable for changes in done.values())
+    kept = environment.storage.write(_write_queued, environment, done, durable=is_durable)
+    for changes in kept:
+        _tell_what_is_set_aside(environment, changes, False)
+    return kept
+
+
+def _tell_what_is_set_aside(environment: Environment, changes: Changes, failures_only: bool) -> None:
+    for by, setback, failure in changes.unfinished if environment.observers else ():
+        if isinstance(by, Delivery) and is_queued(setback) and (failure or not failures_only):
+            first = None if failure else environment.storage.backlog.first(setback.cursor, setback.queue)
+            environment.tell(SetAside(by, setback, first.subscriber if first else None))
+
+
+def _write_queued(environment: Environment, done: Mapping[QueuedDelivery, Changes]) -> list[Changes]:
+    storage = environment.storage
+    by_id = {unit.setback.id: changes for unit, changes in done.items()}
+    stored = storage.backlog.get_all(by_id.keys())
+    still_unfinished = {each.setback.id for changes in done.values() for each in changes.unfinished}
+    finished = [queued for queued in stored if queued.id not in still_unfinished]
+    storage.backlog.remove_all(finished)
+    backlog.promote_all(storage, finished)
+    kept = [by_id[queued.id] for queued in stored]
+    for changes in kept:
+        _write_results(environment, changes)
+    return kept
+
+
+def _write(environment: Environment, unit: NewEvents | DueTimers, changes: Changes) -> bool:
     storage = environment.storage
     if isinstance(unit, NewEvents):
         if not storage.progress.advance(unit.cursor.name, changes.expected, changes.reached):
             return False
         if unit.blockers or changes.blocker:
             _clear_blockers(storage, unit.cursor.name, changes)
-    elif isinstance(unit, QueuedDelivery):
-        queued = storage.backlog.get(unit.setback.id)
-        if queued is None:
-            return False
-        if all(each.setback.id != queued.id for each in changes.unfinished):
-            backlog.dequeue(storage, queued)
+    _write_results(environment, changes)
+    return True
+
+
+def _write_results(environment: Environment, changes: Changes) -> None:
+    storage = environment.storage
     for rows in changes.rows:
         rows.save()
     if changes.processes:
@@ -417,7 +447,6 @@ def _write(environment: Environment, unit: Unit, changes: Changes) -> bool:
         changes.unfinished = _write_unfinished(storage, changes.unfinished)
     if environment.key_samples:
         environment.key_samples.save()
-    return True
 
 
 def _clear_blockers(storage: Storage, cursor: str, changes: Changes) -> None:
@@ -440,10 +469,14 @@ def _write_processes(storage: Storage, processes: Mapping[tuple[str, str], Any])
 
 def _write_unfinished(storage: Storage, unfinished: Iterable[Unfinished]) -> tuple[Unfinished, ...]:
     stored = []
-    for each in unfinished:
-        if setback := backlog.store(storage, each):
-            stored.append(each._replace(setback=setback))
-    # Somebody may have skipped what these were to wait behind.
-    for cursor, queue in {(each.setback.cursor, each.setback.queue) for each in stored if each.failure is None}:
-        backlog.promote(storage, cursor, queue)
+    for only_waits, group in groupby(unfinished, lambda each: each.failure is None):
+        alike = list(group)
+        setbacks: Sequence[Setback | None]
+        if only_waits:
+            setbacks = storage.backlog.put_all([each.setback for each in alike])
+        else:
+            setbacks = [backlog.store(storage, each) for each in alike]
+        stored += [each._replace(setback=setback) for each, setback in zip(alike, setbacks, strict=True) if setback]
+    # Their queues may be new, or somebody may have skipped what these were to wait behind.
+    backlog.promote_all(storage, [each.setback for each in stored if each.failure is None])
     return tuple(stored)

@@ -1,11 +1,11 @@
 """Finding the units of work that are ready: the first of each cursor and of each queue, and the due timers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_core._runtime.backlog import BLOCKING, front_of, is_queued
+from bounda_core._runtime.backlog import AT_ONCE, BLOCKING, front_of, is_queued
 from bounda_core._runtime.dispatch.running import slowest
 from bounda_core._runtime.dispatch.units import (
     BATCH,
@@ -18,6 +18,7 @@ from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord, Overview, TimerRecord
 
 _NOBODY: Mapping[str, int] = {}
+_ALL = 2**31
 
 
 def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
@@ -60,6 +61,19 @@ def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery
     return unit if unit and unit.setback.due and unit.setback.due <= now else None
 
 
+def due_deliveries(
+    storage: Storage, cursor: Cursor, now: datetime, most: int = _ALL, running: Collection[int] = ()
+) -> list[QueuedDelivery]:
+    """The first of those whose turn has come, and of the due retries: so many of each, besides the ids in `running`."""
+    ids = []
+    for subscriber in cursor.subscribers:
+        for after, upto in (None, AT_ONCE), (AT_ONCE, now):
+            due = storage.backlog.due_ids(cursor.name, subscriber, after, upto, most + len(running))
+            ids += [id for id in due if id not in running][:most]
+    # Somebody may have skipped one just now.
+    return [QueuedDelivery(cursor, setback) for setback in storage.backlog.get_all(ids)]
+
+
 def awaited_positions(environment: Environment, seen: Overview) -> Mapping[str, int]:
     """How far deliveries may go that wait for each projection. No handler of this release asks one that it lacks."""
     lacking = seen.positions.get(PROJECTION, _NOBODY).keys() - environment.wiring.projection_cursor.tracked
@@ -70,6 +84,17 @@ def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]
     """A delivery that was waiting for a projection, which has now reached its event."""
     setback = storage.backlog.next_deferred(cursor.name, cursor.subscribers, projected)
     return QueuedDelivery(cursor, setback) if setback else None
+
+
+def no_longer_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> list[QueuedDelivery]:
+    """All that `next_deferred` would give, one after another."""
+    if next_deferred(storage, cursor, projected) is None:
+        return []
+    return [
+        QueuedDelivery(cursor, setback)
+        for setback in storage.backlog.with_status("deferred", cursor.name)
+        if setback.subscriber in cursor.tracked and setback.position <= projected.get(setback.awaits or "", 0)
+    ]
 
 
 def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:

@@ -36,7 +36,7 @@ from bounda_core._runtime.dispatch.processes import for_each_instance, step_proc
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.sizes import RowSizes
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
-from bounda_core._runtime.dispatch.verdicts import check_returned, is_skipped, place_for, verdict_on
+from bounda_core._runtime.dispatch.verdicts import asked_pause, check_returned, is_skipped, place_for, verdict_on
 from bounda_core._runtime.facts import Failed, Handled
 from bounda_core._runtime.invocation import Delivery, Raised, is_failure
 from bounda_core._runtime.parts import Runtime
@@ -242,7 +242,9 @@ class Runner:
                 break
             delivery = Delivery(handler, recorded)
             for keyed in (delivery,) if handler.kind == POLICY else self._for_each_process(turn, delivery, unit):
-                if unit.blockers is not None or earlier.unfinished or turn.unfinished:
+                if unit.only_queues:
+                    self._put_in_its_queue(turn, keyed, unit.blockers)
+                elif unit.blockers is not None or earlier.unfinished or turn.unfinished:
                     self._deliver_in_order(turn, keyed, unit.blockers, earlier)
                 else:
                     self._deliver(turn, keyed, None, earlier)
@@ -269,6 +271,10 @@ class Runner:
         finally:
             if self.inquest:
                 self.inquest.end()
+
+    def _put_in_its_queue(self, turn: Changes, delivery: Delivery, blockers: Blockers | None) -> None:
+        if not is_skipped(delivery, blockers):
+            turn.unfinished += (Unfinished(delivery, for_delivery(delivery, queue_of(delivery))),)
 
     def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
         """Run the delivery, unless it was skipped or must wait behind another in its queue."""
@@ -327,7 +333,7 @@ class Runner:
         if self._loops:
             loop = self._loops.refusal(delivery, restart=known is not None and known.status == "nudged")
             if loop:
-                self._fail(turn, delivery, place_for(delivery, known, "looping"), loop, "looping")
+                self._fail(turn, delivery, place_for(environment, delivery, known, "looping"), loop, "looping")
                 return
         run = HandlerRun(self._runtime, delivery, self._loop_guard, known is not None and known.keeps_first)
         blocks = False
@@ -350,7 +356,7 @@ class Runner:
             run.reopen(error)
             verdict = verdict_on(environment, delivery, error)
             blocks = handler.retry is None and verdict is None
-            self._fail(turn, delivery, place_for(delivery, known, verdict), error, verdict)
+            self._fail(turn, delivery, place_for(environment, delivery, known, verdict), error, verdict)
         else:
             if environment.observers:
                 environment.tell(passed_over or Handled(delivery, run.completed))
@@ -409,7 +415,10 @@ class Runner:
         environment = self._environment
         if verdict is None and isinstance(error, ProcessDied):
             verdict = "deadly"
-        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict)),)
+        pause = None
+        if verdict is None and isinstance(by, Delivery) and backlog.is_queued(place):
+            pause = asked_pause(environment, by, error)
+        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict, pause)),)
         if backlog.is_queued(place):
             changes.durable = True
         elif isinstance(by, Delivery):

@@ -30,6 +30,8 @@ class NewEvents:
     upto: int
     # None if the store has no backlog at all. Then no delivery has to wait in a queue either.
     blockers: Blockers | None = None
+    # For a concurrent lane: no handler runs, and each delivery is only put in its queue.
+    only_queues: bool = False
 
     @property
     def position(self) -> int:
@@ -38,7 +40,7 @@ class NewEvents:
 
 @define(eq=False)
 class QueuedDelivery:
-    """A delivery that was set aside, and is first in its queue."""
+    """A delivery that was set aside or that a concurrent lane has taken on, and is first in its queue."""
 
     cursor: Cursor
     setback: Setback

@@ -1,7 +1,8 @@
 """Setbacks in a dict, with an index for each way of finding them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from math import inf
 from threading import RLock
 from typing import Any, NamedTuple
@@ -74,6 +75,13 @@ class MemoryBacklog:
     def remove(self, setback: Setback) -> None:
         self._replace(setback.id, None)
 
+    def put_all(self, setbacks: Sequence[Setback]) -> list[Setback]:
+        return [*map(self.put, setbacks)]
+
+    def remove_all(self, setbacks: Sequence[Setback]) -> None:
+        for setback in setbacks:
+            self.remove(setback)
+
     def _replace(self, id: int, new: Setback | None) -> None:
         indexes, old = self._indexed(), self.by_id.get(id)
         self._undo.put(self.by_id, id, new or ABSENT)
@@ -134,3 +142,36 @@ class MemoryBacklog:
     @locked
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
         return sorted(s for s in self.by_id.values() if s.cursor == cursor and s.subscriber == subscriber)
+
+    @locked
+    def get_all(self, ids: Collection[int]) -> list[Setback]:
+        return [self.by_id[id] for id in sorted(ids) if id in self.by_id]
+
+    @locked
+    def firsts(self, cursor: str, queues: Collection[str]) -> list[Setback]:
+        return sorted(first for queue in queues for first in islice(self._in_queue(cursor, queue), 1))
+
+    @locked
+    def due_ids(self, cursor: str, subscriber: str, after: datetime | None, upto: datetime, most: int) -> list[int]:
+        start = (cursor, subscriber) if after is None else (cursor, subscriber, after, inf)
+        entries = self._indexed().by_due.irange(start, (cursor, subscriber, upto, inf))
+        return [entry[-1] for entry in islice(entries, most)]
+
+    @locked
+    def oldest(self, status: Status, cursor: str) -> Setback | None:
+        entry = next(self._indexed().by_status.irange((status, cursor), (status, cursor, inf)), None)
+        return self.by_id[entry[-1]] if entry else None
+
+    @locked
+    def cursors_with_work(self, due_by: datetime, statuses: Collection[Status]) -> set[str]:
+        indexes = self._indexed()
+        found = {cursor for cursor, _, due, _ in _first_of_each_pair(indexes.by_due) if due <= due_by}
+        return found | {cursor for status, cursor, _ in _first_of_each_pair(indexes.by_status) if status in statuses}
+
+
+def _first_of_each_pair(index: SortedList) -> Iterator[tuple[Any, ...]]:
+    """Of the entries that begin with the same two texts, it looks only at the first."""
+    entry = next(iter(index), None)
+    while entry:
+        yield entry
+        entry = next(index.irange((entry[0], entry[1] + "\0")), None)

@@ -1,15 +1,29 @@
 """Setbacks. The table has a column for each field of the record, in the same order."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from bounda_core._stores.records import Setback, Status
 from bounda_core._stores.sql.database import PAGE, Table, stamp
 
-_INSERT = f"INSERT INTO setbacks VALUES ({', '.join('?' * len(Setback._fields))})"
+T = TypeVar("T")
+
 # With `queue = ?` the order would be that of the ids alone, and PostgreSQL walks all of those to a long queue's end.
 _IN_QUEUE = "cursor = ? AND queue BETWEEN ? AND ?"
+_FIRST_OF_WANTED = (
+    "SELECT id FROM setbacks WHERE cursor = ? AND queue BETWEEN wanted.column1 AND wanted.column1 "
+    "ORDER BY queue, id LIMIT 1"
+)
+# For a row of `positions`. Each is one search of an index, however many records there are.
+_FIRST_DUE = (
+    "SELECT due FROM setbacks WHERE cursor = positions.cursor AND subscriber = positions.subscriber AND due > '' "
+    "ORDER BY due LIMIT 1"
+)
+_FIRST_WITH_STATUS = "SELECT id FROM setbacks WHERE status = ? AND cursor = positions.cursor ORDER BY id LIMIT 1"
+# A statement must fit in one write to PostgreSQL's socket. These are for its list, and for what a value adds to that.
+_LIST_BYTES = 6000
+_BYTES_AROUND_A_VALUE = 20
 
 
 class SqlBacklog(Table):
@@ -19,19 +33,44 @@ class SqlBacklog(Table):
     def get(self, id: int) -> Setback | None:
         return self._one("id = ?", id)
 
+    def get_all(self, ids: Collection[int]) -> list[Setback]:
+        found = []
+        for some in _in_lists(sorted(ids)):
+            found += self._first(len(some), f"id IN ({_marks(some)}) ORDER BY id", *some)
+        return found
+
     def put(self, setback: Setback) -> Setback:
-        if setback.id:
-            self.remove(setback)
-        else:
-            # An id that was used again could make an operator skip another delivery than the one that was listed.
-            self._change("UPDATE counters SET value = value + 1 WHERE name = 'backlog'")
-            setback = setback._replace(id=self._number("SELECT value FROM counters WHERE name = 'backlog'"))
-        *values, keeps_first = [stamp(value) if isinstance(value, datetime) else value for value in setback]
-        self._change(_INSERT, [*values, 1 if keeps_first else 0])
-        return setback
+        return self.put_all([setback])[0]
+
+    def put_all(self, setbacks: Sequence[Setback]) -> list[Setback]:
+        replaced = [setback for setback in setbacks if setback.id]
+        self.remove_all(replaced)
+        new_ids = self._new_ids(len(setbacks) - len(replaced))
+        stored = [setback if setback.id else setback._replace(id=next(new_ids)) for setback in setbacks]
+        self._database.insert("setbacks", [*map(_row, stored)])
+        return stored
+
+    def _new_ids(self, count: int) -> Iterator[int]:
+        if not count:
+            return iter(())
+        # An id that was used again could make an operator skip another delivery than the one that was listed.
+        self._change("UPDATE counters SET value = value + ? WHERE name = 'backlog'", (count,))
+        last = self._number("SELECT value FROM counters WHERE name = 'backlog'")
+        return iter(range(last - count + 1, last + 1))
 
     def remove(self, setback: Setback) -> None:
-        self._change("DELETE FROM setbacks WHERE id = ?", (setback.id,))
+        self.remove_all([setback])
+
+    def remove_all(self, setbacks: Sequence[Setback]) -> None:
+        for ids in _in_lists([setback.id for setback in setbacks]):
+            self._change(f"DELETE FROM setbacks WHERE id IN ({_marks(ids)})", ids)
+
+    def firsts(self, cursor: str, queues: Collection[str]) -> list[Setback]:
+        ids = []
+        for some in _in_lists(queues):
+            sql = f"SELECT ({_FIRST_OF_WANTED}) FROM (VALUES {_marks(some, '(?)')}) AS wanted"
+            ids += [id for (id,) in self._ask_by_index(sql, (cursor, *some)) if id]
+        return self.get_all(ids)
 
     def first(self, cursor: str, queue: str) -> Setback | None:
         return self._one(f"{_IN_QUEUE} ORDER BY queue, id", cursor, queue, queue)
@@ -82,6 +121,20 @@ class SqlBacklog(Table):
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
         return sorted(self._all("cursor = ? AND subscriber = ?", cursor, subscriber))
 
+    def oldest(self, status: Status, cursor: str) -> Setback | None:
+        return self._one("status = ? AND cursor = ? ORDER BY id", status, cursor)
+
+    def cursors_with_work(self, due_by: datetime, statuses: Collection[Status]) -> set[str]:
+        conditions = [f"({_FIRST_DUE}) <= ?", *[f"({_FIRST_WITH_STATUS}) IS NOT NULL"] * len(statuses)]
+        sql = f"SELECT cursor FROM positions WHERE {' OR '.join(conditions)}"
+        return {cursor for (cursor,) in self._ask_by_index(sql, (stamp(due_by), *statuses))}
+
+    def due_ids(self, cursor: str, subscriber: str, after: datetime | None, upto: datetime, most: int) -> list[int]:
+        where = "cursor = ? AND subscriber = ? AND due > ? AND due <= ?"
+        sql = f"SELECT id FROM setbacks WHERE {where} ORDER BY due, id LIMIT ?"
+        since = stamp(after) if after else ""
+        return [id for (id,) in self._ask_by_index(sql, (cursor, subscriber, since, stamp(upto), most))]
+
     def _one(self, where: str, *parameters: object) -> Setback | None:
         return next(iter(self._first(1, where, *parameters)), None)
 
@@ -91,6 +144,31 @@ class SqlBacklog(Table):
 
     def _all(self, where: str, *parameters: object) -> list[Setback]:
         return [_setback(row) for row in self._ask(f"SELECT * FROM setbacks WHERE {where}", parameters)]
+
+
+def _in_lists(values: Iterable[T]) -> Iterator[list[T]]:
+    """Each is short enough for one statement."""
+    some: list[T] = []
+    size = 0
+    for value in values:
+        own_size = len(str(value).encode(errors="replace")) + _BYTES_AROUND_A_VALUE
+        if some and size + own_size > _LIST_BYTES:
+            yield some
+            some = []
+            size = 0
+        some.append(value)
+        size += own_size
+    if some:
+        yield some
+
+
+def _marks(values: Sequence[object], mark: str = "?") -> str:
+    return ", ".join([mark] * len(values))
+
+
+def _row(setback: Setback) -> list[object]:
+    *values, keeps_first = [stamp(value) if isinstance(value, datetime) else value for value in setback]
+    return [*values, 1 if keeps_first else 0]
 
 
 def _setback(row: Any) -> Setback:

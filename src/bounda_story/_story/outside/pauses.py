@@ -1,4 +1,4 @@
-"""Deliveries that stop between two of their calls, one for each lane at most.
+"""Deliveries that stop between two of their calls, in each lane as many as it runs at once.
 
 A delivery that may pause runs in a greenlet, which keeps a plain function half done. It is on the story's own thread,
 so a fake that is tied to that thread works, and an interrupt strikes the handler as it would any other.
@@ -16,7 +16,7 @@ from greenlet import getcurrent, greenlet
 
 from bounda_core._model.wiring.handlers import Handler
 from bounda_core._testing.facts import Delivery
-from bounda_core._testing.harness import Harness
+from bounda_core._testing.harness import Harness, ReadyQueue
 from bounda_core._testing.interceptors import (
     ActiveReaction,
     Call,
@@ -39,6 +39,9 @@ __tracebackhide__ = True
 
 _REFUSAL = "The app cannot run its dispatcher while a delivery is paused. Call story.resume() first."
 
+# What a paused delivery holds: its lane or, if that is concurrent, the lane with the name of one of its queues.
+Held = str | None | tuple[str | None, str]
+
 
 class Crash(BaseException):
     """Ends a paused delivery as the death of its process would. It is no Exception, so no handler takes it for one."""
@@ -47,9 +50,14 @@ class Crash(BaseException):
 class Pause:
     """One delivery on its way to a pause, in it, or past it."""
 
-    def __init__(self, cursor: str, lane: str | None, after: int, work: Callable[[], None]) -> None:
+    def __init__(
+        self, cursor: str, lane: str | None, after: int, work: Callable[[], None], queue: ReadyQueue | None = None
+    ) -> None:
         self.cursor = cursor
         self.lane = lane
+        # In a concurrent lane, what `queue=` is given for it.
+        self.queue = None if queue is None else queue.queue
+        self.holds: Held = lane if queue is None else (lane, queue.name)
         self._after = after
         self.calls = 0
         # From the call that it is to pause after until it goes on, the delivery that made that call.
@@ -149,7 +157,7 @@ class Pauses(Interceptor):
         self._ledger = ledger
         self._harness = harness
         self._runs = runs
-        self.by_lane: dict[str | None, Pause] = {}
+        self.by_lane: dict[Held, Pause] = {}
         # The one whose delivery is running.
         self.current: Pause | None = None
         # For a race, which may choose a call before it knows what kind of call that is.
@@ -183,16 +191,18 @@ class Pauses(Interceptor):
             pause.stop_if_due()
         return result
 
-    def start(self, cursor: str, lane: str | None, after: int, work: Callable[[], None]) -> Pause:
+    def start(
+        self, cursor: str, lane: str | None, after: int, work: Callable[[], None], queue: ReadyQueue | None = None
+    ) -> Pause:
         """Run `work` until it has made this many calls. If it makes fewer, it has ended, and is not paused."""
-        pause = Pause(cursor, lane, after, work)
+        pause = Pause(cursor, lane, after, work, queue)
         self._switch_to(pause, crash=False)
         if by := pause.by:
             self._ledger.remark(Note(by, lambda: f"{who(by)} is paused on {event_of(by)}, after call {after}"))
         return pause
 
-    def resume(self, lane: str | None, *, crash: bool) -> None:
-        pause = self.by_lane.pop(lane)
+    def resume(self, held: Held, *, crash: bool) -> None:
+        pause = self.by_lane.pop(held)
         by = pause.by
         if crash and by:
             self._ledger.remark(Note(by, lambda: f"{who(by)} crashed on {event_of(by)}, which is still next"))
@@ -200,7 +210,7 @@ class Pauses(Interceptor):
 
     def resume_all(self, *, crash: bool) -> None:
         if crash:  # One that another thread paused cannot be reached from here, and is only forgotten.
-            self.by_lane = {lane: pause for lane, pause in self.by_lane.items() if pause.is_on_this_thread}
+            self.by_lane = {held: pause for held, pause in self.by_lane.items() if pause.is_on_this_thread}
         try:
             while self.by_lane:
                 self.resume(next(iter(self.by_lane)), crash=crash)
@@ -221,12 +231,18 @@ class Pauses(Interceptor):
             pause.watched = purity.watched
             self.current = runs.current = purity.watched = None
             if pause.by is not None:
-                self.by_lane[pause.lane] = pause
+                self.by_lane[pause.holds] = pause
             # The paused delivery still holds its lane.
             self._harness.refuse_to_dispatch(_REFUSAL if self.by_lane else None)
 
+    def in_lane(self, lane: str | None) -> list[Pause]:
+        return [pause for pause in self.by_lane.values() if pause.lane == lane]
+
     def check_free(self, lane: str | None, step: str) -> None:
-        if pause := self.by_lane.get(lane):
+        """For a step that needs the whole lane."""
+        for pause in self.in_lane(lane):
+            if pause.queue is not None:
+                raise Problem(f"{step} must wait, because {who(pause.by)} is paused", hints=["call resume() first"])
             which = "the main lane, with its projections and timers" if lane is None else f"the lane {lane!r}"
             raise Problem(
                 f"{step} must wait, because {who(pause.by)} is paused",
