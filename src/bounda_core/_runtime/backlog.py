@@ -100,9 +100,9 @@ def event_at(environment: Environment, position: int) -> EventRecord:
     return record
 
 
-def delivery_of(environment: Environment, setback: Setback) -> Delivery | None:
+def delivery_of(environment: Environment, setback: Setback, record: EventRecord | None = None) -> Delivery | None:
     """None if this domain has no handler for it. An event that cannot be read is given as a stand-in."""
-    recorded = environment.codec.recorded_to_show(event_at(environment, setback.position))
+    recorded = environment.codec.recorded_to_show(record or event_at(environment, setback.position))
     for handler in environment.wiring.subscriptions:
         if handler.name == setback.subscriber:
             attempt = attempts_used(setback, handler.retry) + 1

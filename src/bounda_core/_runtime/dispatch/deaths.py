@@ -4,6 +4,7 @@ A note before each delivery would cost a write each. But such a delivery is stil
 so it strikes in that one's first sweep. A dispatcher therefore leaves a mark on a lane for its first sweep alone. Marks
 are only there while the lane is held, so whoever takes a lane and finds one knows that the last holder died. It then
 holds an *inquest*: it notes each delivery before it runs, and runs no two at once, so that a death has a culprit.
+In a concurrent lane, the mark and the inquest end with the first deliveries, as many as fill the lane.
 """
 
 import json
@@ -35,8 +36,10 @@ class ProcessDied(Halt):
         )
 
 
-def note_name(lane: str | None) -> str:
-    return "" if lane is MAIN_LANE else lane
+def note_name(lane: str | None, delivery: int | None = None) -> str:
+    """A concurrent lane may have a note for each delivery, by its id in the backlog. No lane's name has a tab."""
+    name = "" if lane is MAIN_LANE else lane
+    return name if delivery is None else f"{name}\t{delivery}"
 
 
 class Inquest:
@@ -161,8 +164,9 @@ class Marks:
         assert deploys, "a store that outlives its process may be shared"
         name = note_name(lane)
         self._deaths.start_afresh_after_a_fork()
-        if name in deploys.notes.slow:  # Left by a worker that died.
-            storage.write(storage.notes.put, "slow", name, None, durable=False)
+        for left in deploys.notes.slow:  # By a worker that died.
+            if left == name or (name and left.startswith(f"{name}\t")):
+                storage.write(storage.notes.put, "slow", left, None, durable=False)
         found = deploys.notes.running.get(name)
         if found is None and lane in self._deaths.proven:
             return None
@@ -173,10 +177,14 @@ class Marks:
         return None
 
     def remove(self, is_complete: bool) -> None:
+        """It ends the inquests too. It may be called again."""
         storage = self._environment.storage
+        marked = self._marked
+        self._marked = []
+        self._inquests = dict.fromkeys(self._inquests)
         # If the store is away, a mark stays. That costs the next holder an inquest, which finds nothing.
         with suppress(StoreError):
-            for lane in self._marked:
+            for lane in marked:
                 storage.write(storage.notes.put, "running", note_name(lane), None, durable=False)
                 if is_complete:
                     self._deaths.proven.add(lane)

@@ -3,7 +3,7 @@
 All work is a unit (`units.py`) that is run (`running.py`) and then committed. Only the first of each cursor and of
 each queue is ever ready (`ready.py`), so order holds whichever of them is done next. What is left is to choose. `Sweep`
 chooses in the documented order, for a drain, a poll and the worker. A held story or a race chooses one unit at a time,
-and has a sweep do it.
+and has a sweep do it. In a concurrent lane, the worker chooses several at a time (`concurrent_lane.py`).
 
     sweep   settle; give each blocked queue a try; fire each due timer, and settle after it
     settle  cycles, until one changes nothing
@@ -255,18 +255,24 @@ class Sweep:
         """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
         if cursor.tables or not cursor.subscribers:
             return False
-        environment = self._environment
-        # All of these, or a new event could get into its queue ahead of an older one that was kept.
-        while not self.runner.stopping and (kept := next_kept(environment, cursor)):
-            self.do(kept)
-        reached = awaited_positions(environment, self._storage.overview())
-        for count in range(BATCH):
+        self._run_kept(cursor)
+        reached = awaited_positions(self._environment, self._storage.overview())
+        # A worker may have left any number of a concurrent lane's events in their queues, and those are older.
+        for count in range(BATCH if cursor.concurrency == 1 else sys.maxsize):
             unit = due_retry(self._storage, cursor, self.now) or next_deferred(self._storage, cursor, reached)
             # A projection that a deploy has added may not have reached an event that was set aside long ago.
             if unit is None or unit.setback.position > upto or self.runner.stopping:
                 return count > 0
             self.do(unit)
         return True
+
+    def _run_kept(self, cursor: Cursor) -> bool:
+        """All of them, or a new event could get into its queue ahead of an older one that was kept. True if any."""
+        has_run = False
+        while not self.runner.stopping and (kept := next_kept(self._environment, cursor)):
+            self.do(kept)
+            has_run = True
+        return has_run
 
     def _blocked_queues(self) -> list[QueuedDelivery]:
         """Tried once in a sweep rather than in each cycle, since there may be any number."""

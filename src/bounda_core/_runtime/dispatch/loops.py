@@ -217,6 +217,10 @@ class WorkerLoopGuard(LoopGuard):
             origin = parent.origin
         return None
 
+    @property
+    def has_chains(self) -> bool:
+        return bool(self._chains)
+
     def forget(self, upto: int) -> None:
         """Every cursor has passed this position. The guard would otherwise grow for as long as the worker runs."""
         with self._lock:

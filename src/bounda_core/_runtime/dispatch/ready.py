@@ -19,6 +19,8 @@ from bounda_core._stores.records import EventRecord, Overview, TimerRecord
 
 _NOBODY: Mapping[str, int] = {}
 _ALL = 2**31
+# Reading so many events that are not wanted costs about as much as another query.
+_WIDEST_GAP = 16
 
 
 def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
@@ -48,6 +50,25 @@ def next_event(storage: Storage, cursor: Cursor, positions: Mapping[str, int], l
         after += size
         size = min(BATCH, 2 * size)
     return None
+
+
+def events_at(storage: Storage, positions: Iterable[int]) -> dict[int, EventRecord]:
+    """By position. Those that lie close together are read together."""
+    wanted = set(positions)
+    spans: list[tuple[int, int]] = []
+    for position in sorted(wanted):
+        if spans and position - spans[-1][1] <= _WIDEST_GAP:
+            spans[-1] = spans[-1][0], position
+        else:
+            spans.append((position - 1, position))
+    records = (record for after, upto in spans for record in storage.events.between(after, upto))
+    return {record.position: record for record in records if record.position in wanted}
+
+
+def handled_upto(storage: Storage, cursor: Cursor, position: int) -> int:
+    """For a cursor at this position. That of a concurrent lane is ahead of the deliveries that it has only queued."""
+    first = storage.backlog.oldest("ready", cursor.name) if cursor.concurrency > 1 else None
+    return position if first is None else min(position, first.position - 1)
 
 
 def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) -> QueuedDelivery | None:

@@ -5,10 +5,10 @@ A crash is therefore a run that is never committed.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -38,7 +38,7 @@ from bounda_core._runtime.dispatch.sizes import RowSizes
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
 from bounda_core._runtime.dispatch.verdicts import asked_pause, check_returned, is_skipped, place_for, verdict_on
 from bounda_core._runtime.facts import Failed, Handled
-from bounda_core._runtime.invocation import Delivery, Raised, is_failure
+from bounda_core._runtime.invocation import Delivery, Halt, Raised, is_failure
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.rows import Rows
 from bounda_core._stores.protocol import StoreError
@@ -58,8 +58,18 @@ def describe_running(running: Running) -> str:
     return printable(f"{handler.name} on {type(recorded.event).__name__} from {recorded.source}")
 
 
+class TimeSpent(NamedTuple):
+    seconds: float = 0.0
+    deliveries: int = 0
+
+
+class Abandoned(Halt):
+    def __init__(self) -> None:
+        super().__init__("its worker may have lost the lane, so it ends here and will run again")
+
+
 class Runner:
-    """Runs units for one thread, which holds their lanes.
+    """Runs units for one thread, which holds their lanes, or runs one delivery for the thread that does.
 
     Without a limit, loops go unnoticed, which suits a caller who asks for one cycle or one unit.
     """
@@ -80,6 +90,16 @@ class Runner:
         self.running: Running | None = None
         # Set while the unit is of a lane whose last dispatcher died.
         self.inquest: Inquest | None = None
+        # If set, it gets the time that each reaction takes, under its name.
+        self.time_spent: dict[str, TimeSpent] | None = None
+        self._handler_run: HandlerRun | None = None
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        """From any thread: the reaction does not begin, or ends at its next call."""
+        self._is_abandoned = True
+        if run := self._handler_run:
+            run.halt = Abandoned()
 
     def _loop_guard(self) -> LoopGuard:
         # Made on first use, since most drains cause no event.
@@ -300,13 +320,34 @@ class Runner:
         return any(other.place == new.place for other in self._environment.storage.backlog.queue(new.cursor, new.queue))
 
     def _run_queued(self, unit: QueuedDelivery) -> Changes:
+        return self.prepare(unit, event_at(self._environment, unit.position))()
+
+    def prepare(self, unit: QueuedDelivery, record: EventRecord) -> Callable[[], Changes]:
+        """Read all that the delivery of this event needs, and give what runs it, which another thread may call.
+
+        That thread does not hold the lane. Were it to read a process's state, it might get one that a worker which has
+        taken over the lane has moved past this event.
+        """
+        environment = self._environment
+        delivery = self._queued_delivery(unit, record)
+        if isinstance(delivery, Changes):
+            return lambda: delivery
+        stored = Changes()
+        if delivery.key is not None:
+            place = delivery.handler.table, delivery.key
+            stored.processes = {place: environment.storage.rows.get(*place)}
+        turn = partial(self._turn_of_one, delivery, unit.setback, stored)
+        return partial(environment.take_turn, turn) if environment.take_turn else turn
+
+    def _queued_delivery(self, unit: QueuedDelivery, record: EventRecord) -> Delivery | Changes:
+        """The changes, if there is no handler to run."""
         environment = self._environment
         setback = unit.setback
         if is_kept(setback):
             return take_over(environment, unit.cursor, setback)
         if kept := keep_for_newer(environment, setback):
             return Changes(unfinished=(kept,))
-        delivery = delivery_of(environment, setback)
+        delivery = delivery_of(environment, setback, record)
         changes = Changes()
         if delivery is None:
             message = "%s no longer takes event %d, which was set aside for it"
@@ -314,16 +355,15 @@ class Runner:
             return changes
         if not delivery.part:  # Its event is a stand-in. Reading that again gives the reason.
             try:
-                environment.codec.recorded(event_at(environment, setback.position))
+                environment.codec.recorded(record)
             except StoreError as error:
                 self._fail(changes, delivery, setback, error, verdict_on(environment, delivery, error))
                 return changes
-        turn = partial(self._turn_of_one, delivery, setback)
-        return environment.take_turn(turn) if environment.take_turn else turn()
+        return delivery
 
-    def _turn_of_one(self, delivery: Delivery, setback: Setback) -> Changes:
+    def _turn_of_one(self, delivery: Delivery, setback: Setback, stored: Changes) -> Changes:
         turn = Changes()
-        self._deliver(turn, delivery, setback, turn)
+        self._deliver(turn, delivery, setback, stored)
         return turn
 
     def _deliver(self, turn: Changes, delivery: Delivery, known: Setback | None, earlier: Changes) -> None:
@@ -338,7 +378,11 @@ class Runner:
         run = HandlerRun(self._runtime, delivery, self._loop_guard, known is not None and known.keeps_first)
         blocks = False
         self.running = handler, delivery.recorded
+        self._handler_run = run
+        started = 0.0 if self.time_spent is None else monotonic()
         try:
+            if self._is_abandoned:
+                raise Abandoned
             if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery), known):
                 raise ProcessDied
             if handler.kind == POLICY:
@@ -362,8 +406,12 @@ class Runner:
                 environment.tell(passed_over or Handled(delivery, run.completed))
         finally:
             run.has_ended = True
+            self._handler_run = None
             if self.inquest:
                 self.inquest.end()
+        if self.time_spent is not None:
+            seconds, deliveries = self.time_spent.get(handler.name, TimeSpent())
+            self.time_spent[handler.name] = TimeSpent(seconds + monotonic() - started, deliveries + 1)
         if run.acted:
             turn.durable = True
         if run.chain is not None:

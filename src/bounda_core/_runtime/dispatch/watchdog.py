@@ -1,7 +1,7 @@
 """The threads of a worker that handle no event: one that watches over the lanes, and one that rebuilds stale rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from queue import Empty, SimpleQueue
@@ -9,8 +9,8 @@ from threading import Event
 from time import monotonic
 from typing import NamedTuple
 
+from bounda_core._model.wiring.cursors import MAIN_LANE
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_core._runtime.dispatch.deaths import note_name
 from bounda_core._runtime.dispatch.lanes import LaneIsTaken, holding
 from bounda_core._runtime.dispatch.running import Runner, Running, describe_running
 from bounda_core._runtime.invocation import WorkerThread
@@ -18,6 +18,7 @@ from bounda_core._runtime.operations.rebuild import Rebuild, stale_tables
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.releases.deploys import presence_lock
 from bounda_core._stores.protocol import StoreError
+from bounda_core._stores.records import TimerRecord
 
 # In seconds.
 SLOW = 60.0
@@ -46,14 +47,15 @@ class Watchdog:
     It only looks at what each lane is running, now and then, so a delivery pays nothing for being watched.
     """
 
-    def __init__(self, runtime: Runtime, runners: Mapping[str | None, Runner]) -> None:
+    def __init__(self, runtime: Runtime, runners: Callable[[], Mapping[str, Runner]]) -> None:
+        """`runners` gives each under the name for a note on what it runs."""
         self._environment = runtime.environment
         self._runners = runners
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self._stopping = False
         self._has_begun = Event()
-        self._seen: dict[str | None, _Sighting] = {}
-        self._reported: dict[str | None, Running] = {}
+        self._seen: dict[str, _Sighting] = {}
+        self._reported: dict[str, Running] = {}
         self.thread = WorkerThread(target=self._run, name="bounda-watchdog", daemon=True)
 
     def start(self) -> None:
@@ -73,8 +75,8 @@ class Watchdog:
                 with suppress(LaneIsTaken, StoreError):
                     holding(self._environment, [presence_lock(deploys.own)], False, self._watch_while_present)
             self._watch()
-        for lane in self._reported:
-            self._note(lane, None)
+        for name in self._reported:
+            self._note(name, None)
 
     def _watch_while_present(self) -> None:
         while not self._stopping:
@@ -86,32 +88,37 @@ class Watchdog:
         self._has_begun.set()
         with suppress(Empty):
             self._wake_ups.get(timeout=0 if self._stopping else TICK)
-        for lane, runner in self._runners.items():
-            running = runner.running
-            if lane in self._reported and self._reported[lane] is not running:
-                self._note(lane, None)
-                del self._reported[lane]
-            seen = self._seen.pop(lane, None)
+        now_running = {name: runner.running for name, runner in self._runners().items()}
+        for name, reported in list(self._reported.items()):
+            if now_running.get(name) is not reported:
+                self._note(name, None)
+                del self._reported[name]
+        before = self._seen
+        self._seen = {}
+        for name, running in now_running.items():
             if running is None:
                 continue
+            seen = before.get(name)
             if seen is None or seen.running is not running:
                 seen = _Sighting(running, monotonic())
-            self._seen[lane] = seen
-            if lane not in self._reported and monotonic() - seen.since >= SLOW:
-                self._report(lane, running, monotonic() - seen.since)
+            self._seen[name] = seen
+            if name not in self._reported and monotonic() - seen.since >= SLOW:
+                self._report(name, running, monotonic() - seen.since)
 
-    def _report(self, lane: str | None, running: Running, seconds: float) -> None:
+    def _report(self, name: str, running: Running, seconds: float) -> None:
         what = describe_running(running)
-        self._reported[lane] = running
-        self._environment.log.warning("%s has been running for %d s, and holds up its lane", what, seconds)
+        self._reported[name] = running
+        lane = MAIN_LANE if isinstance(running, TimerRecord) else running[0].lane
+        held = "lane" if self._environment.wiring.concurrency[lane] == 1 else "queue"
+        self._environment.log.warning("%s has been running for %d s, and holds up its %s", what, seconds, held)
         since = self._environment.clock.now() - timedelta(seconds=seconds)
-        self._note(lane, json.dumps([what, since.isoformat()]))
+        self._note(name, json.dumps([what, since.isoformat()]))
 
-    def _note(self, lane: str | None, text: str | None) -> None:
+    def _note(self, name: str, text: str | None) -> None:
         storage = self._environment.storage
         # What hangs may be holding the store's lock. The log has it all the same.
         with suppress(StoreError):
-            storage.write(storage.notes.put, "slow", note_name(lane), text, durable=False)
+            storage.write(storage.notes.put, "slow", name, text, durable=False)
 
 
 class Rebuilder:

@@ -54,7 +54,10 @@ def failing(environment: Environment) -> list[Setback]:
     """The records that count as failures, oldest first."""
     backlog = environment.storage.backlog
     found = [setback for status in _LISTED for setback in backlog.with_status(status)]
-    found += [setback for setback in backlog.with_status("ready") if _is_orphan(environment, setback)]
+    for cursor, names in environment.storage.progress.positions().items():
+        # Only where a handler is absent, since a concurrent lane may have any number that are ready.
+        if not names.keys() <= environment.wiring.tracked.get(cursor, frozenset()):
+            found += [setback for setback in backlog.with_status("ready", cursor) if _is_orphan(environment, setback)]
     return sorted(found, key=lambda setback: (setback.first_failed_at is None, setback.first_failed_at, setback.id))
 
 

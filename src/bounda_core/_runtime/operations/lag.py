@@ -10,6 +10,7 @@ from bounda_core._model.values.excerpts import brief, printable
 from bounda_core._model.wiring.cursors import kind_and_lane
 from bounda_core._runtime.backlog import BLOCKING, TIMER
 from bounda_core._runtime.dispatch.lanes import position_of
+from bounda_core._runtime.dispatch.ready import handled_upto
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.failure_log import FailureLog
 from bounda_core._runtime.operations.failures import subject_of
@@ -81,6 +82,7 @@ def measure_lag(environment: Environment, log: FailureLog) -> Lag:
     subscribers = {}
     for cursor, names in environment.wiring.tracked.items():
         position = min((position_of(name, cursor, positions) for name in names), default=last)
+        position = handled_upto(environment.storage, environment.wiring.all_cursors[cursor], position)
         subscribers[cursor] = SubscriberLag(position, last - position, failures[cursor])
     return Lag(last, max(subscriber.lag for subscriber in subscribers.values()), subscribers, failures[TIMER])
 
