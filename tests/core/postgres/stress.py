@@ -25,6 +25,7 @@ from bounda_core import (
     Command,
     Domain,
     Event,
+    Lane,
     PostgresStore,
     ProcessManager,
     Projection,
@@ -33,6 +34,7 @@ from bounda_core import (
     policy,
 )
 from tests.core.stores.processes import fork, wait_until
+from tests.core.styles import STYLES
 from tests.postgres import Server
 
 BOOKS = "abcdef"
@@ -99,9 +101,10 @@ def lines(rows, id: str) -> list[str]:
     return rows.get(id, "").split()
 
 
-def release(lane):
-    """The releases differ in the lane of a policy and of the process manager."""
-    Reader = ProcessManager("Reader", initial=str, lane=lane and "reading", retry=Retry(9, "0.01 seconds"))
+def release(lane, style="plain"):
+    """The releases differ in the lane of a policy and of the process manager. One policy's is always concurrent."""
+    reading = lane and Lane("reading", concurrency=3)
+    Reader = ProcessManager("Reader", initial=str, lane=reading, retry=Retry(9, "0.01 seconds"))
 
     @Reader.on
     def read(state, event: Written, ctx) -> str:
@@ -120,14 +123,23 @@ def release(lane):
         if random.random() < 0.15:
             raise ConnectionError
 
-    parts = {"projections": [Lines], "policies": [at_once, flaky], "process_managers": [Reader]}
+    @policy(lane=Lane("slow", concurrency=4), retry=Retry(2, "0.01 seconds", jitter=0.5))
+    @STYLES[style]
+    def slow(event: Written, ctx):
+        assert event.line in (yield ctx.query(lines, ctx.source.id)), "the projection is behind"
+        time.sleep(random.uniform(0, 0.03))
+        yield ctx.send(Copybook.ref(f"slow-{ctx.source.id}"), Copy(event.line))
+        if random.random() < 0.15:
+            raise ConnectionError
+
+    parts = {"projections": [Lines], "policies": [at_once, flaky, slow], "process_managers": [Reader]}
     return Domain("Books", aggregates=[Book, Copybook], **parts), Reader
 
 
 def open_app(url, lane="mail"):
     while True:
         with suppress(StoreError):
-            return App(release(lane)[0], store=PostgresStore(url))
+            return App(release(lane, random.choice([*STYLES]))[0], store=PostgresStore(url))
         time.sleep(0.05)
 
 
@@ -243,13 +255,14 @@ def check(url, receipts):
         for id, version, line in map(str.split, receipts):
             assert books[id][int(version) - 1] == line
         for id, book in books.items():
-            now, flaky, later = (
-                [event.line for event in app.events(Copybook.ref(f"{kind}-{id}"))] for kind in ("now", "flaky", "later")
+            now, flaky, slow, later = (
+                [event.line for event in app.events(Copybook.ref(f"{kind}-{id}"))]
+                for kind in ("now", "flaky", "slow", "later")
             )
             assert len(set(book)) == len(book)
-            assert now == flaky == app.query(lines, id) == (app.process(Reader, id) or "").split() == book
+            assert now == flaky == slow == app.query(lines, id) == (app.process(Reader, id) or "").split() == book
             assert sorted(later) == sorted(book)
-        assert app.get_lag().last_global_position == len(app.events()) == 4 * sum(map(len, books.values()))
+        assert app.get_lag().last_global_position == len(app.events()) == 5 * sum(map(len, books.values()))
 
 
 def main(seed, seconds):

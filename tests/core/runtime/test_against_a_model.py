@@ -4,6 +4,7 @@ import itertools
 import secrets
 import sqlite3
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
@@ -18,6 +19,7 @@ from bounda_core import (
     AlreadyExecuted,
     App,
     HandlerFailed,
+    Lane,
     ManualClock,
     MemoryStore,
     NotScheduled,
@@ -31,6 +33,7 @@ from bounda_core import (
 from bounda_core._model.wiring.handlers import KINDS, POLICY, PROJECTION
 from bounda_core._stores.postgres.store import drop
 from bounda_story._story.stage import Stage
+from tests.core.styles import STYLES
 from tests.lab import HOUR, ROOT, START, Drip, Filled, Tank, a, b, lab
 
 mirror = Tank.ref("mirror")
@@ -189,6 +192,7 @@ POLICIES, MANAGERS = ("first", "plain", "last"), ("Careful", "Plain")
 NAMES = POLICIES + MANAGERS
 RULES = {"first": Retry(2, HOUR), "last": Retry(1), "Careful": Retry(3, HOUR, factor=1)}
 GONE = "gone"
+LANES = [None, "x", Lane("y", concurrency=2), Lane("z", concurrency=5), GONE]
 
 
 def write_format_1(path, sources, cursors):
@@ -217,6 +221,7 @@ class Operations(RuleBasedStateMachine):
         self.lanes, self.broken, self.crashing = dict.fromkeys(NAMES), set(), set()
         self.owed = {(name, key): [] for name in NAMES for key in ("ab" if name in POLICIES else "ab*")}
         self.count, self.runs, self.crashed, self.parted, self.app = 0, [], False, False, None
+        self.style = STYLES["plain"]
 
     @initialize(sources=st.lists(refs, max_size=4), done=st.tuples(st.integers(0, 4), st.integers(0, 4)))
     def open(self, sources, done):
@@ -246,10 +251,11 @@ class Operations(RuleBasedStateMachine):
 
     def policy(self, name):
         @policy(name=name, retry=RULES.get(name), lane=self.lanes[name])
+        @self.style
         def copy(event: Filled, ctx):
             if ctx.source in (a, b):
                 self.run(name, ctx.source.id, event.litres)
-                ctx.send(Tank.ref(f"{name} {ctx.source.id}"), Drip((event.litres,)))
+                yield ctx.send(Tank.ref(f"{name} {ctx.source.id}"), Drip((event.litres,)))
 
         return copy
 
@@ -271,8 +277,8 @@ class Operations(RuleBasedStateMachine):
     @rule(random=st.integers(0, 2**32).map(Random))
     def live(self, random):
         """Hypothesis would leave some kinds of step out of each run, and the orders that matter need them all."""
-        steps = [self.send, self.dispatch, self.operate, self.deploy, self.mend, self.crash]
-        for step in random.choices(steps, weights=[6, 8, 4, 4, 2, 1], k=6):
+        steps = [self.send, self.dispatch, self.work, self.operate, self.deploy, self.mend, self.crash]
+        for step in random.choices(steps, weights=[6, 7, 1, 4, 4, 2, 1], k=6):
             step(random)
 
     def send(self, random):
@@ -294,6 +300,16 @@ class Operations(RuleBasedStateMachine):
         with suppress(HandlerFailed, KeyboardInterrupt):
             random.choice([self.app.poll, self.app.process_until_idle])()
 
+    def work(self, random):
+        """A worker, which is stopped wherever it has got to. The invariants hold however far that is."""
+        # A worker takes an interrupt for a failure, so crashes are left to the drains.
+        crashing = self.crashing
+        self.crashing = set()
+        self.app.start("1 ms")
+        time.sleep(random.uniform(0, 0.01))
+        self.app.stop()
+        self.crashing = crashing
+
     def operate(self, random):
         # A failure's error gives its key, and one whose handler never ran has none.
         if failures := [failure for failure in self.app.failures() if failure.error.startswith("OSError")]:
@@ -305,7 +321,8 @@ class Operations(RuleBasedStateMachine):
                 self.app.retry(failure.id)
 
     def deploy(self, random):
-        lane = random.choice([None, "x", "y", GONE])
+        lane = random.choice(LANES)
+        self.style = STYLES[random.choice([*STYLES])]
         self.lanes |= dict.fromkeys(random.choice([POLICIES, random.sample(NAMES, 1), random.sample(NAMES, 2)]), lane)
         self.parted |= self.lanes["first"] != self.lanes["last"]
         self.store.close()

@@ -13,15 +13,16 @@ from pathlib import Path
 import psycopg  # noqa: F401  Or each forked child would spend its short life importing it.
 import pytest
 
-from bounda_core import App, ManualClock, ProcessManager, Retry, SQLiteStore, policy
+from bounda_core import App, Lane, ManualClock, ProcessManager, Retry, SQLiteStore, policy
 from bounda_core._stores.protocol import open_store
 from bounda_core._stores.sql.copying import copy_store
 from features.orders import Orders
 from features.orders.orders import Order
 from features.orders.summaries import orders_by_status
-from tests.core.stores.processes import exit_code, fork, in_a_new_python, store_at
+from tests.core.stores.processes import exit_code, fork, in_a_new_python, store_at, wait_until
 from tests.core.stores.test_file import run_sql
 from tests.core.stores.test_migration import format_1
+from tests.core.styles import STYLES
 from tests.lab import ROOT, Drip, Filled, Intake, Tank, a, intakes, lab
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -99,8 +100,11 @@ FLAKY, PARKED_AND_SKIPPED, PARKED_AND_RETRIED = 3, 5, 7
 sources = [Tank.ref(id) for id in "xyz"]
 
 
-def deploy(lane, folder):
-    """The same handlers in every release, in this lane."""
+LANES = [None, "slow", Lane("slow", concurrency=3), Lane("slower", concurrency=2)]
+
+
+def deploy(lane, folder, style="plain"):
+    """The same handlers in every release, in this lane and style."""
     retry = Retry(attempts=3, wait="2 ms", on=ConnectionError)
     Ledger = ProcessManager("Ledger", initial=str, retry=retry, lane=lane)
 
@@ -113,11 +117,12 @@ def deploy(lane, folder):
             raise ValueError
 
     @policy(retry=retry, lane=lane)
+    @STYLES[style]
     def forward(event: Filled, ctx):
         if ctx.source in sources:
-            ctx.send(Tank.ref(f"tried-{ctx.source.id}"), Drip((event.litres,)))
+            yield ctx.send(Tank.ref(f"tried-{ctx.source.id}"), Drip((event.litres,)))
             meet_fate("forward", event.litres, ctx.attempt)
-            ctx.send(Tank.ref(f"done-{ctx.source.id}"), Drip((event.litres,)))
+            yield ctx.send(Tank.ref(f"done-{ctx.source.id}"), Drip((event.litres,)))
 
     @Ledger.on
     def enter(state, event: Filled, ctx) -> str:
@@ -158,7 +163,8 @@ def deploy_and_kill_again_and_again(place, folder):
     App(deploy(None, folder)[0], store=SQLiteStore(Path(folder, "warm-up.db"))).send(a, Drip())
     extra = 4 * seconds_to_start(place, deploy(None, folder)[0])
     for life in range(KILLS):
-        child = fork(live, deploy(chance.choice([None, "slow", "slower"]), folder)[0], life * 1001 + 1000)
+        domain, _ = deploy(chance.choice(LANES), folder, chance.choice([*STYLES]))
+        child = fork(live, domain, life * 1001 + 1000)
         # The first lives are short, so that some end inside the migration.
         time.sleep(chance.uniform(0, extra + min(0.1, 0.002 * life)))
         os.kill(child, signal.SIGKILL)
@@ -194,6 +200,110 @@ def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_
             assert [*map(int, app.process(Ledger, id).split())] == kept
             assert app.query(intakes)[f"done-{id}"] == sum(kept)
         assert app.get_lag().max_lag == 0
+
+
+QUEUES = [Tank.ref(f"queue-{number}") for number in range(12)]
+
+
+def crowded(calls, style):
+    """A concurrent lane, whose policy notes each call to a service that takes a while."""
+    lane = Lane("crowded", concurrency=5)
+    Ledger = ProcessManager("Ledger", initial=str, lane=lane)
+
+    @policy(lane=lane)
+    @STYLES[style]
+    def forward(event: Filled, ctx):
+        if ctx.source in QUEUES:
+            with open(calls, "a") as file:
+                file.write(f"{ctx.source.id} {event.litres}\n")
+            time.sleep(random.uniform(0, 0.01))
+            yield ctx.send(Tank.ref(f"done-{ctx.source.id}"), Drip((event.litres,)))
+
+    @Ledger.on(key=lambda recorded: recorded.source.id if recorded.source in QUEUES else None)
+    @STYLES[style]
+    def enter(state, event: Filled, ctx) -> str:
+        yield ctx.state(ctx.source)
+        return f"{state} {event.litres}"
+
+    return lab(forward, Ledger), Ledger
+
+
+def kill_two_workers_again_and_again(place, calls, style):
+    """Each kill follows some new calls, so that it meets deliveries in flight however slow the machine is."""
+
+    def work():
+        App(crowded(calls, style)[0], store=store_at(place)).start(poll_interval="2 ms")
+        signal.pause()
+
+    def kill(worker):
+        os.kill(worker, signal.SIGKILL)
+        assert exit_code(worker) == -signal.SIGKILL
+
+    def made():
+        return len(set(Path(calls).read_text().splitlines()))
+
+    chance = random.Random(3)
+    workers = [fork(work), fork(work)]
+    try:
+        while (so_far := made()) < 100:
+            enough = so_far + chance.randint(1, 10)
+            wait_until(lambda enough=enough: made() >= enough)
+            kill(workers.pop(chance.randrange(2)))
+            workers.append(fork(work))
+    finally:
+        for worker in workers:
+            kill(worker)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("style", STYLES)
+def test_no_queue_of_a_concurrent_lane_loses_repeats_or_reorders_when_its_workers_are_killed(place, tmp_path, style):
+    calls = tmp_path / "calls"
+    calls.touch()
+    domain, Ledger = crowded(calls, style)
+    numbers = [*range(10)]
+    with App(domain, store=store_at(place)) as app:
+        for ref in QUEUES:
+            app.send(ref, Drip(tuple(numbers)))
+    in_a_new_python(kill_two_workers_again_and_again, place, calls, style)
+
+    with App(domain, store=store_at(place)) as app:
+        app.process_until_idle()
+        for ref in QUEUES:
+            # A kill may repeat a queue's last call, and never an earlier one.
+            called = [int(litres) for id, litres in map(str.split, calls.read_text().splitlines()) if id == ref.id]
+            assert (called, set(called)) == (sorted(called), set(numbers))
+            assert [event.litres for event in app.events(Tank.ref(f"done-{ref.id}"))] == numbers
+            assert [*map(int, app.process(Ledger, ref.id).split())] == numbers
+
+
+def with_poison():
+    @policy(lane=Lane("crowded", concurrency=4), retry=Retry(1))
+    def drink(event: Filled):
+        time.sleep(0.01 if event.litres == 13 else 0.03)
+        if event.litres == 13:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    return lab(drink)
+
+
+def count_deaths_by_poison(place):
+    def live():
+        with App(with_poison(), store=store_at(place)) as app:
+            app.start("5ms")
+            wait_until(lambda: app.failures() and not app.get_lag().max_lag)
+
+    print(next(deaths for deaths in range(30) if exit_code(fork(live)) == 0))
+
+
+@pytest.mark.long
+def test_of_the_deliveries_that_ran_together_only_the_one_that_kills_its_process_is_set_aside(place):
+    with App(with_poison(), store=store_at(place)) as app:
+        for ref, litres in zip(QUEUES, [1, 2, 13, 3, 4, 5, 6, 7], strict=False):
+            app.send(ref, Drip((litres,)))
+    assert int(in_a_new_python(count_deaths_by_poison, place)) == 10
+    with App(with_poison(), store=store_at(place)) as app:
+        assert [(failure.event.litres, failure.status) for failure in app.failures()] == [(13, "parked")]
 
 
 def test_the_shop_carries_on_after_it_is_killed(tmp_path):

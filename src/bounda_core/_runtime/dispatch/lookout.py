@@ -18,9 +18,7 @@ _MAY_RUN: tuple[Status, ...] = ("blocking", "nudged", "stalled", *WAITING)
 
 
 class Lookout:
-    def __init__(
-        self, environment: Environment, wakers: Mapping[str, Callable[[], None]], seconds: float
-    ) -> None:
+    def __init__(self, environment: Environment, wakers: Mapping[str, Callable[[], None]], seconds: float) -> None:
         self._environment = environment
         self._wakers = wakers
         self._seconds = seconds

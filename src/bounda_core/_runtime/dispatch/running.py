@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import evolve
 
@@ -58,11 +58,6 @@ def describe_running(running: Running) -> str:
     return printable(f"{handler.name} on {type(recorded.event).__name__} from {recorded.source}")
 
 
-class TimeSpent(NamedTuple):
-    seconds: float = 0.0
-    deliveries: int = 0
-
-
 class Abandoned(Halt):
     def __init__(self) -> None:
         super().__init__("its worker may have lost the lane, so it ends here and will run again")
@@ -90,8 +85,8 @@ class Runner:
         self.running: Running | None = None
         # Set while the unit is of a lane whose last dispatcher died.
         self.inquest: Inquest | None = None
-        # If set, it gets the time that each reaction takes, under its name.
-        self.time_spent: dict[str, TimeSpent] | None = None
+        # If set, it hears of each reaction that has run: its name, and the seconds that it took.
+        self.on_timed: Callable[[str, float], None] | None = None
         self._handler_run: HandlerRun | None = None
         self._is_abandoned = False
 
@@ -379,7 +374,7 @@ class Runner:
         blocks = False
         self.running = handler, delivery.recorded
         self._handler_run = run
-        started = 0.0 if self.time_spent is None else monotonic()
+        started = monotonic() if self.on_timed else 0.0
         try:
             if self._is_abandoned:
                 raise Abandoned
@@ -409,9 +404,8 @@ class Runner:
             self._handler_run = None
             if self.inquest:
                 self.inquest.end()
-        if self.time_spent is not None:
-            seconds, deliveries = self.time_spent.get(handler.name, TimeSpent())
-            self.time_spent[handler.name] = TimeSpent(seconds + monotonic() - started, deliveries + 1)
+        if self.on_timed:
+            self.on_timed(handler.name, monotonic() - started)
         if run.acted:
             turn.durable = True
         if run.chain is not None:

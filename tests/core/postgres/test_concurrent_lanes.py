@@ -1,0 +1,44 @@
+"""A concurrent lane and its connections."""
+
+import threading
+
+from bounda_core import Lane, policy
+from tests.core.runtime.support import NEVER, drip, wait_until
+from tests.core.runtime.test_concurrent_lanes import PAIR, Gated, working
+from tests.lab import Filled, Tank, a, b, lab
+
+HOLDERS = "SELECT DISTINCT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND mode = 'ExclusiveLock'"
+
+
+def test_handlers_hold_no_connection_while_they_wait(start):
+    # More than a store lends at a time, so they could not all get here if each kept its own.
+    together = threading.Barrier(40, timeout=60)
+
+    @policy(lane=Lane("slow", concurrency=40))
+    def wait(event: Filled, ctx):
+        ctx.state(ctx.source)
+        together.wait()
+
+    app = start(lab(wait))
+    for number in range(40):
+        drip(app, Tank.ref(str(number)), 1)
+    app.start(NEVER)
+    wait_until(lambda: not app.get_lag().max_lag)
+    assert (app.failures(), together.broken) == ([], False)
+
+
+def test_a_worker_that_has_lost_its_lane_starts_nothing_and_commits_nothing(start, sql, caplog):
+    first, second = Gated(1, 3), Gated()
+    app = start(lab(manager := first.process_manager(lane=PAIR)))
+    drip(app, a, 1, 2)
+    drip(app, b, 3, 4)
+    with working(app, first):
+        wait_until(lambda: len(first.begun) == 2)
+        sql(f"SELECT pg_terminate_backend(pid) FROM ({HOLDERS}) holders")
+        wait_until(lambda: "starts nothing until" in caplog.text)
+        start(lab(second.process_manager(lane=PAIR))).process_until_idle()
+        first.open()
+        wait_until(lambda: len(first.seen) == 2)
+        drip(app, a, 5)
+        wait_until(lambda: app.process(manager, "a") == "1 2 5")
+        assert (sorted(first.begun), second.begun, app.process(manager, "b")) == ([1, 3, 5], [1, 2, 3, 4], "3 4")

@@ -1,0 +1,30 @@
+"""Handlers that are written once, and run in each style that a handler can have.
+
+Such a handler is a generator with `yield` wherever an async one would have `await`.
+"""
+
+import inspect
+
+
+def _declared_as(steps, handler):
+    # Not `functools.wraps`, which would show the generator behind it, and no handler may be one.
+    handler.__name__ = handler.__qualname__ = steps.__name__
+    handler.__signature__ = inspect.signature(steps)
+    handler.__annotations__ = steps.__annotations__
+    return handler
+
+
+def plain(steps):
+    def handler(*arguments):
+        run = steps(*arguments)
+        answer = None
+        try:
+            while True:
+                answer = run.send(answer)
+        except StopIteration as end:
+            return end.value
+
+    return _declared_as(steps, handler)
+
+
+STYLES = {"plain": plain}
