@@ -15,7 +15,7 @@ from bounda_core import (
     Projection,
     policy,
 )
-from bounda_core._runtime.dispatch import worker
+from bounda_core._runtime.dispatch import worker_lane
 from bounda_story import Attempt, Race, RaceFailure, Story
 from tests.lab import Drip, Emptied, Empty, Fill, Filled, Tank, a, b, lab, raises
 
@@ -214,7 +214,7 @@ def test_a_newcomers_retries_keep_its_order(boot, clock, old):
 
 
 def test_a_worker_gives_the_lane_and_the_timers_turns_while_a_newcomer_catches_up(boot, old, monkeypatch):
-    monkeypatch.setattr(worker._Lane, "longest_catching_up", -1)
+    monkeypatch.setattr(worker_lane.WorkerLane, "longest_catching_up", -1)
     meanwhile = []
 
     @policy(start="beginning")

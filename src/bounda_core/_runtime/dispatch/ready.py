@@ -1,11 +1,11 @@
 """Finding the units of work that are ready: the first of each cursor and of each queue, and the due timers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_core._runtime.backlog import BLOCKING, front_of, is_queued
+from bounda_core._runtime.backlog import AT_ONCE, BLOCKING, front_of, is_queued
 from bounda_core._runtime.dispatch.running import slowest
 from bounda_core._runtime.dispatch.units import (
     BATCH,
@@ -18,6 +18,9 @@ from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord, Overview, TimerRecord
 
 _NOBODY: Mapping[str, int] = {}
+_ALL = 2**31
+# Reading so many events that are not wanted costs about as much as another query.
+_WIDEST_GAP = 16
 
 
 def positions_of(cursor: Cursor, seen: Overview) -> Mapping[str, int]:
@@ -49,6 +52,25 @@ def next_event(storage: Storage, cursor: Cursor, positions: Mapping[str, int], l
     return None
 
 
+def events_at(storage: Storage, positions: Iterable[int]) -> dict[int, EventRecord]:
+    """By position. Those that lie close together are read together."""
+    wanted = set(positions)
+    spans: list[tuple[int, int]] = []
+    for position in sorted(wanted):
+        if spans and position - spans[-1][1] <= _WIDEST_GAP:
+            spans[-1] = spans[-1][0], position
+        else:
+            spans.append((position - 1, position))
+    records = (record for after, upto in spans for record in storage.events.between(after, upto))
+    return {record.position: record for record in records if record.position in wanted}
+
+
+def handled_upto(storage: Storage, cursor: Cursor, position: int) -> int:
+    """For a cursor at this position. That of a concurrent lane is ahead of the deliveries that it has only queued."""
+    first = storage.backlog.oldest("ready", cursor.name) if cursor.concurrency > 1 else None
+    return position if first is None else min(position, first.position - 1)
+
+
 def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) -> QueuedDelivery | None:
     """The first of this cursor's queues to come due, of those that do so later than `after`."""
     setback = storage.backlog.next_due(cursor.name, cursor.subscribers, after)
@@ -58,6 +80,19 @@ def next_retry(storage: Storage, cursor: Cursor, after: datetime | None = None) 
 def due_retry(storage: Storage, cursor: Cursor, now: datetime) -> QueuedDelivery | None:
     unit = next_retry(storage, cursor)
     return unit if unit and unit.setback.due and unit.setback.due <= now else None
+
+
+def due_deliveries(
+    storage: Storage, cursor: Cursor, now: datetime, most: int = _ALL, running: Collection[int] = ()
+) -> list[QueuedDelivery]:
+    """The first of those whose turn has come, and of the due retries: so many of each, besides the ids in `running`."""
+    ids = []
+    for subscriber in cursor.subscribers:
+        for after, upto in (None, AT_ONCE), (AT_ONCE, now):
+            due = storage.backlog.due_ids(cursor.name, subscriber, after, upto, most + len(running))
+            ids += [id for id in due if id not in running][:most]
+    # Somebody may have skipped one just now.
+    return [QueuedDelivery(cursor, setback) for setback in storage.backlog.get_all(ids)]
 
 
 def awaited_positions(environment: Environment, seen: Overview) -> Mapping[str, int]:
@@ -70,6 +105,17 @@ def next_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]
     """A delivery that was waiting for a projection, which has now reached its event."""
     setback = storage.backlog.next_deferred(cursor.name, cursor.subscribers, projected)
     return QueuedDelivery(cursor, setback) if setback else None
+
+
+def no_longer_deferred(storage: Storage, cursor: Cursor, projected: Mapping[str, int]) -> list[QueuedDelivery]:
+    """All that `next_deferred` would give, one after another."""
+    if next_deferred(storage, cursor, projected) is None:
+        return []
+    return [
+        QueuedDelivery(cursor, setback)
+        for setback in storage.backlog.with_status("deferred", cursor.name)
+        if setback.subscriber in cursor.tracked and setback.position <= projected.get(setback.awaits or "", 0)
+    ]
 
 
 def blocked_queues(storage: Storage, cursors: Iterable[Cursor]) -> list[QueuedDelivery]:
