@@ -11,7 +11,8 @@ from tests.lab import ROOT
 CORE = """
 Aggregate AlreadyCancelled AlreadyExecuted App AsyncApp AsyncReaction
 Command Context ContextKey DefinitionError Domain Event Failure
-HandlerFailed Lag ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection
+HandlerFailed Lag Lane
+ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection
 Reaction Receipt Recorded Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock Timer
 policy upcast
 """

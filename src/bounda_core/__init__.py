@@ -11,7 +11,7 @@ from bounda_core._model.declarations.messages import (
     Rejection,
 )
 from bounda_core._model.declarations.projection import Projection, Rows
-from bounda_core._model.declarations.reactions import ProcessManager, Retry, policy
+from bounda_core._model.declarations.reactions import Lane, ProcessManager, Retry, policy
 from bounda_core._model.declarations.upcasters import upcast
 from bounda_core._model.errors import DefinitionError, NotProvided
 from bounda_core._model.recorded import Recorded
@@ -46,6 +46,7 @@ __all__ = [
     "Failure",
     "HandlerFailed",
     "Lag",
+    "Lane",
     "ManualClock",
     "MemoryStore",
     "NotIdle",

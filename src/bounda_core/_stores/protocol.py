@@ -195,6 +195,24 @@ class Backlog(Protocol):
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
         """By id."""
 
+    def oldest(self, status: Status, cursor: str) -> Setback | None:
+        """The first that `with_status` gives."""
+
+    def cursors_with_work(self, due_by: datetime, statuses: Collection[Status]) -> set[str]:
+        """Of the cursors that have positions, those with a record that is due by then or has one of these statuses."""
+
+    # These do for many records at once what others do for one, in few round trips. They wake no other app.
+    def get_all(self, ids: Collection[int]) -> list[Setback]:
+        """Those that there are, by id."""
+
+    def put_all(self, setbacks: Sequence[Setback]) -> list[Setback]: ...
+    def remove_all(self, setbacks: Sequence[Setback]) -> None: ...
+    def firsts(self, cursor: str, queues: Collection[str]) -> list[Setback]:
+        """By id."""
+
+    def due_ids(self, cursor: str, subscriber: str, after: datetime | None, upto: datetime, most: int) -> list[int]:
+        """Of the first records whose `due` is later than `after` and no later than `upto`, ordered as by `next_due`."""
+
 
 class Notes(Protocol):
     def names(self, kind: NoteKind) -> list[str]: ...

@@ -18,22 +18,37 @@ from bounda_story._gherkin import cells, tables
 from bounda_story._gherkin.document import Sentence
 from bounda_story._gherkin.mistakes import DataMistake, Mistake
 from bounda_story._gherkin.names import QUOTED, Names
-from bounda_story._gherkin.patterns import NAME, Exact, Meaning, classes, plain, reads
+from bounda_story._gherkin.patterns import NAME, Exact, Meaning, checked, classes, plain, reads
 from bounda_story._gherkin.sentences import Vocabulary
 from bounda_story._gherkin.wildcard import expecting
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.outside.methods import Method, declared_class, methods_of
+from bounda_story._story.steps.holding import Queue
 from bounda_story._story.story import Story, runner_of
 
 __tracebackhide__ = True
 
 _REACTIONS: dict[str, Kind] = {"policies": "policy", "process managers": "process-manager"}
 _LANE = rf"(?: (?:of|in) (?:the )?lane (?P<lane>{QUOTED}))?"
+_QUEUE = rf"(?: for (?P<owner>{NAME}) (?P<id>{QUOTED}))?"
 _COUNT = r"\d{1,9}"
 
 
 def _handlers(wiring: Wiring, *others: str) -> Names[str]:
     return Names("policy or process manager", [(name, name) for name in (*wiring.cursor_of, *others)])
+
+
+def _queue(wiring: Wiring, owner: str | None, id: str) -> Queue | None:
+    """An aggregate with an id, or a process manager with a key. The word "key" stands for any process manager."""
+    if owner is None:
+        return None
+    parts: list[Any] = [*wiring.process_managers, *wiring.aggregates.values()]
+    names = Names("aggregate or process manager", [(part.name, part) for part in parts])
+    if owner not in names and owner.lower() in ("key", "the key"):
+        return id[1:-1]
+    part = names.find(owner)
+    queue: Queue = (part, id[1:-1]) if part in wiring.process_managers else checked(part.ref, id)
+    return queue
 
 
 def _service(wiring: Wiring, name: str) -> Service[Any]:
@@ -89,27 +104,37 @@ def _release(words: Vocabulary, sentence: Sentence) -> Meaning:
 
 
 @reads(
-    rf"the (?P<who>{'|'.join(_REACTIONS)}){_LANE} take the next event"
+    rf"the (?P<who>{'|'.join(_REACTIONS)}){_LANE} take the next event{_QUEUE}"
     rf"(?: and (?:(?P<crash>crash)|pause after call (?P<after>{_COUNT})))?",
     'the policies of lane "mail" take the next event',
+    'the policies of lane "mail" take the next event for {a}',
     "the policies take the next event and pause after call 1",
 )
 def _deliver(
-    words: Vocabulary, sentence: Sentence, who: str, lane: str | None, crash: str | None, after: str | None
+    words: Vocabulary,
+    sentence: Sentence,
+    who: str,
+    lane: str | None,
+    owner: str | None,
+    id: str,
+    crash: str | None,
+    after: str | None,
 ) -> Meaning:
     kind = _REACTIONS[who.lower()]
     name = lane and lane[1:-1]
     number = None if after is None else int(after)
-    return plain(sentence, lambda story: story.deliver(kind, bool(crash), lane=name, pause_after=number))
+    queue = _queue(words.wiring, owner, id)
+    return plain(sentence, lambda story: story.deliver(kind, bool(crash), lane=name, queue=queue, pause_after=number))
 
 
 @reads(
-    rf"the paused delivery{_LANE} (?P<verb>resumes|crashes)",
+    rf"the paused delivery{_LANE}{_QUEUE} (?P<verb>resumes|crashes)",
     "the paused delivery resumes",
     "the paused delivery crashes",
 )
-def _resume(words: Vocabulary, sentence: Sentence, lane: str | None, verb: str) -> Meaning:
-    return plain(sentence, lambda story: story.resume(verb.lower() == "crashes", lane=lane and lane[1:-1]))
+def _resume(words: Vocabulary, sentence: Sentence, lane: str | None, owner: str | None, id: str, verb: str) -> Meaning:
+    queue = _queue(words.wiring, owner, id)
+    return plain(sentence, lambda story: story.resume(verb.lower() == "crashes", lane=lane and lane[1:-1], queue=queue))
 
 
 @reads(rf"(?P<name>{NAME}) (?:is|are) stubbed", "{s} is stubbed", fits_prose=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ParamSpec, Self, TypeVar
 
-from bounda_core import App, Command, ContextKey, Domain, Event, ManualClock, Projection, Ref, Rejection, Service
+from bounda_core import App, Command, ContextKey, Domain, Event, Lane, ManualClock, Projection, Ref, Rejection, Service
 from bounda_core._model.declarations.context import ContextValues
 from bounda_core._model.declarations.projection import Query
 from bounda_core._model.values.times import Duration, Time
@@ -17,6 +17,7 @@ from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
 from bounda_story._story.steps import checks, excusing, holding, operating
+from bounda_story._story.steps.holding import Queue
 from bounda_story._story.steps.operating import Named
 from bounda_story._story.steps.stored import Stored
 from bounda_story._story.words import wording
@@ -186,18 +187,25 @@ class Story:
         return self
 
     def deliver(
-        self, kind: Kind, crash: bool = False, *, lane: str | None = None, pause_after: int | None = None
+        self,
+        kind: Kind,
+        crash: bool = False,
+        *,
+        lane: Lane | str | None = None,
+        queue: Queue | None = None,
+        pause_after: int | None = None,
     ) -> Self:
         """While held: this subscriber takes its due retry, or else its next event. With `crash`, that stays next.
 
-        With `pause_after`, the delivery stops after its call of that number, until `resume`.
+        With `pause_after`, the delivery stops after its call of that number, until `resume`. In a concurrent lane,
+        `queue` chooses the next delivery of one source or process key.
         """
-        self._runner.step("deliver", ACTS, wording.deliver, holding.deliver, kind, crash, lane, pause_after)
+        self._runner.step("deliver", ACTS, wording.deliver, holding.deliver, kind, crash, lane, pause_after, queue)
         return self
 
-    def resume(self, crash: bool = False, *, lane: str | None = None) -> Self:
+    def resume(self, crash: bool = False, *, lane: Lane | str | None = None, queue: Queue | None = None) -> Self:
         """The paused delivery runs to its end. With `crash` the rest never runs, and its event is still next."""
-        self._runner.step("resume", ACTS, wording.resume, holding.resume, crash, lane)
+        self._runner.step("resume", ACTS, wording.resume, holding.resume, crash, lane, queue)
         return self
 
     def fire(self, ref: Ref, command_id: str) -> Self:

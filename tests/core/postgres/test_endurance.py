@@ -110,7 +110,7 @@ def pauses_of_a_worker(app, monkeypatch, error, count):
     pauses = []
     monkeypatch.setattr(worker, "holding", fail)
     monkeypatch.setattr(worker, "monotonic", lambda: sum(pauses))
-    monkeypatch.setattr(worker._Lane, "sleep", sleep)
+    monkeypatch.setattr(worker.WorkerLane, "sleep", sleep)
     app.start()
     wait_until(lambda: len(pauses) == count)
     app.stop()

@@ -7,7 +7,7 @@ import pytest
 
 from bounda_core import App, policy
 from bounda_core._operator import Operator
-from bounda_core._runtime.dispatch import watchdog, worker
+from bounda_core._runtime.dispatch import watchdog, worker_lane
 from tests.core.runtime.support import NEVER, Gauge, drip, wait_until
 from tests.lab import HOUR, JAMMED, START, Drip, Empty, Filled, Tank, a, b, lab, raises
 
@@ -84,8 +84,8 @@ def test_a_slow_policy_in_a_domain_with_no_projection_keeps_its_pace(boot, caplo
 
 
 def test_a_failing_timer_whose_rest_ends_between_two_looks_is_tried_again_with_no_poll(boot, monkeypatch):
-    monkeypatch.setattr(worker, "_LONGEST_PAUSE", 0.3)
-    monkeypatch.setattr(worker, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)
+    monkeypatch.setattr(worker_lane, "_LONGEST_PAUSE", 0.3)
+    monkeypatch.setattr(worker_lane, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)
     with boot() as app:
         drip(app, a, JAMMED)
         app.schedule(a, Empty(), at=START)
@@ -95,16 +95,16 @@ def test_a_failing_timer_whose_rest_ends_between_two_looks_is_tried_again_with_n
 
 def test_failing_timers_are_not_read_for_each_command_and_a_new_timer_among_them_fires(boot, monkeypatch):
     # No rest ends, and no look at all timers comes due, while the test runs.
-    monkeypatch.setattr(worker, "_FIRST_PAUSE", 600)
-    monkeypatch.setattr(worker, "_LONGEST_PAUSE", 600)
-    monkeypatch.setattr(worker, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)
+    monkeypatch.setattr(worker_lane, "_FIRST_PAUSE", 600)
+    monkeypatch.setattr(worker_lane, "_LONGEST_PAUSE", 600)
+    monkeypatch.setattr(worker_lane, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)
     gauge, tried = Gauge(), []
     app = boot(gauge.policy())
     drip(app, a, JAMMED)
     for _ in range(30):
         app.schedule(a, Empty(), at=START - HOUR)
-    tries = worker._Lane._tries
-    monkeypatch.setattr(worker._Lane, "_tries", lambda lane, due: tried.extend(due) or tries(lane, due))
+    tries = worker_lane.WorkerLane._tries
+    monkeypatch.setattr(worker_lane.WorkerLane, "_tries", lambda lane, due: tried.extend(due) or tries(lane, due))
     with app:
         app.start("5ms")
         wait_until(lambda: len(app.failures()) == 30)

@@ -16,7 +16,15 @@ from bounda_core._model.values.annotations import class_of
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.registered import Types
 from bounda_core._model.wiring import handlers
-from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table, cursor_name, listeners_of
+from bounda_core._model.wiring.cursors import (
+    MAIN_LANE,
+    NEXT_SUBSCRIBER,
+    Cursor,
+    Table,
+    concurrencies,
+    cursor_name,
+    listeners_of,
+)
 from bounda_core._model.wiring.handlers import (
     POLICY,
     PROCESS_MANAGER,
@@ -92,6 +100,9 @@ class Wiring:
         self.lanes = tuple(
             dict.fromkeys([MAIN_LANE, *(lane for lanes in reactors.values() for lane in lanes.values())])
         )
+        declared_lanes = [(policy.name, policy.declared_lane) for policy in policies]
+        declared_lanes += [(manager.name, manager.declared.declared_lane) for manager in process_managers]
+        self.concurrency = {**dict.fromkeys(self.lanes, 1), **concurrencies(declared_lanes)}
         self.cursors = {
             cursor_name(kind, lane): self._cursor(kind, lane, tuple(name for name in lanes if lanes[name] == lane))
             for lane in self.lanes
@@ -203,7 +214,10 @@ class Wiring:
         own = tuple(found for found in self.subscriptions if found.name in names)
         tracked = frozenset(names if lane or kind == PROJECTION else (*names, NEXT_SUBSCRIBER))
         tables = self.tables if kind == PROJECTION else ()
-        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.events), tracked, tables)
+        listeners = listeners_of(own, self.events)
+        return Cursor(
+            cursor_name(kind, lane), kind, lane, names, own, listeners, tracked, tables, self.concurrency[lane]
+        )
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bounda_core import Service
+from bounda_core import Lane, Ref, Service
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.shapes import field_names
 from bounda_core._model.values.times import iso, to_time
@@ -64,8 +64,23 @@ def redeliver(count: object) -> str:
     return "the last event" if count == 1 else f"the last {count} events"
 
 
-def deliver(kind: object, crash: object, lane: object, pause_after: object) -> str:
-    who = f"{kind}" if lane is None else f"{kind}:{lane}"
+def _lane(lane: object) -> object:
+    return lane.name if isinstance(lane, Lane) else lane
+
+
+def queue(value: object) -> str:
+    match value:
+        case Ref():
+            return str(value)
+        case (manager, key):
+            return f"{handler(manager)} {show(key)}"
+    return show(value)
+
+
+def deliver(kind: object, crash: object, lane: object, pause_after: object, from_queue: object = None) -> str:
+    who = f"{kind}" if lane is None else f"{kind}:{_lane(lane)}"
+    if from_queue is not None:
+        who += f" for {queue(from_queue)}"
     if pause_after is not None:
         return f"{who}, which pauses after call {pause_after}"
     return f"{who}, which then crashes" if crash else who
@@ -87,8 +102,9 @@ def fire(ref: object, command_id: object) -> str:
     return f"{ref}  {command_id!r}"
 
 
-def resume(crash: object, lane: object) -> str:
-    return ", ".join([f"lane {lane}"] * (lane is not None) + ["as a crash"] * bool(crash))
+def resume(crash: object, lane: object, in_queue: object = None) -> str:
+    where = [f"lane {_lane(lane)}"] * (lane is not None) + [f"for {queue(in_queue)}"] * (in_queue is not None)
+    return ", ".join(where + ["as a crash"] * bool(crash))
 
 
 def stub(service: object, fake: object, answers: Mapping[str, object]) -> str:
