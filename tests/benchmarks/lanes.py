@@ -1,5 +1,6 @@
 """Concurrent lanes, and what idle ones cost. Handlers wait for a service, so rates are on the wall clock."""
 
+import asyncio
 import logging
 import multiprocessing
 import resource
@@ -30,6 +31,16 @@ def plain_charge(lane):
         if event.amount == 1:
             time.sleep(SERVICE_SECONDS)
             ctx.send(ctx.source, Add(2))
+
+    return charge
+
+
+def async_charge(lane):
+    @policy(lane=lane, retry=RULE)
+    async def charge(event: Added, ctx):
+        if event.amount == 1:
+            await asyncio.sleep(SERVICE_SECONDS)
+            await ctx.send(ctx.source, Add(2))
 
     return charge
 
@@ -103,8 +114,9 @@ def concurrent_lanes(folder):
     with Server() as server:
         new_store = partial(PostgresStore, server.url)
         yield from _figures("PostgreSQL", lambda name: new_store(schema=name))
-        rate = calls_a_second(new_store(schema="many"), 500, 5000)
-        yield f"PostgreSQL, concurrency=500: {rate:.0f} calls/s (target 500)"
+        for style, make_charge in ("plain", plain_charge), ("async", async_charge):
+            rate = calls_a_second(new_store(schema=style), 500, 5000, make_charge)
+            yield f"PostgreSQL, concurrency=500 and {style} handlers: {rate:.0f} calls/s (target 500)"
 
 
 def _work_off(path, deliveries, results):

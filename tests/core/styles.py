@@ -3,7 +3,11 @@
 Such a handler is a generator with `yield` wherever an async one would have `await`.
 """
 
+import asyncio
 import inspect
+import time
+
+from bounda_core import AsyncReaction
 
 
 def _declared_as(steps, handler):
@@ -27,4 +31,22 @@ def plain(steps):
     return _declared_as(steps, handler)
 
 
-STYLES = {"plain": plain}
+def awaiting(steps):
+    async def handler(*arguments):
+        run = steps(*arguments)
+        answer = None
+        try:
+            while True:
+                answer = await run.send(answer)
+        except StopIteration as end:
+            return end.value
+
+    return _declared_as(steps, handler)
+
+
+def sleep(ctx, seconds):
+    """To be yielded. In an async handler, it lets the others run."""
+    return asyncio.sleep(seconds) if isinstance(ctx, AsyncReaction) else time.sleep(seconds)
+
+
+STYLES = {"plain": plain, "async": awaiting}

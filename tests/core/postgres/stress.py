@@ -34,7 +34,7 @@ from bounda_core import (
     policy,
 )
 from tests.core.stores.processes import fork, wait_until
-from tests.core.styles import STYLES
+from tests.core.styles import STYLES, sleep
 from tests.postgres import Server
 
 BOOKS = "abcdef"
@@ -127,7 +127,7 @@ def release(lane, style="plain"):
     @STYLES[style]
     def slow(event: Written, ctx):
         assert event.line in (yield ctx.query(lines, ctx.source.id)), "the projection is behind"
-        time.sleep(random.uniform(0, 0.03))
+        yield sleep(ctx, random.uniform(0, 0.03))
         yield ctx.send(Copybook.ref(f"slow-{ctx.source.id}"), Copy(event.line))
         if random.random() < 0.15:
             raise ConnectionError

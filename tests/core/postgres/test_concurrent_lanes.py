@@ -1,13 +1,18 @@
 """A concurrent lane and its connections."""
 
+import asyncio
 import threading
+
+import pytest
 
 from bounda_core import Lane, policy
 from tests.core.runtime.support import NEVER, drip, wait_until
 from tests.core.runtime.test_concurrent_lanes import PAIR, Gated, working
-from tests.lab import Filled, Tank, a, b, lab
+from tests.lab import Empty, Filled, Tank, a, b, lab
 
 HOLDERS = "SELECT DISTINCT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND mode = 'ExclusiveLock'"
+# Those that `max_connections` does not count: one for each of two lanes, and the worker's three.
+OWN_CONNECTIONS = 5
 
 
 def test_handlers_hold_no_connection_while_they_wait(start):
@@ -25,6 +30,32 @@ def test_handlers_hold_no_connection_while_they_wait(start):
     app.start(NEVER)
     wait_until(lambda: not app.get_lag().max_lag)
     assert (app.failures(), together.broken) == ([], False)
+
+
+@pytest.mark.long
+def test_five_hundred_async_handlers_share_a_few_connections(start, sql, postgres_url, schema):
+    together = asyncio.Barrier(500)
+
+    @policy(lane=Lane("slow", concurrency=500))
+    async def inspect_all_at_once(event: Filled, ctx):
+        async with asyncio.timeout(60):
+            await together.wait()
+        await ctx.send(ctx.source, Empty())
+
+    app = start(lab(inspect_all_at_once), f"{postgres_url}?application_name={schema}", max_connections=4)
+    for number in range(500):
+        drip(app, Tank.ref(str(number)), 1)
+    connections = []
+
+    def is_done():
+        connections.append(sql("SELECT count(*) FROM pg_stat_activity WHERE application_name = %s", schema)[0][0])
+        lag = app.get_lag()
+        return (lag.last_global_position, lag.max_lag) == (1000, 0)
+
+    app.start(NEVER)
+    wait_until(is_done)
+    assert app.failures() == []
+    assert 0 < max(connections) <= 4 + OWN_CONNECTIONS
 
 
 def test_a_worker_that_has_lost_its_lane_starts_nothing_and_commits_nothing(start, sql, caplog):

@@ -178,3 +178,20 @@ def test_calls_that_wait_long_hold_up_no_send():
             assert await waiting == [True] * 50
 
     asyncio.run(main())
+
+
+def test_any_number_of_waiters_hold_up_no_send(boot):
+    async def main():
+        async with AsyncApp(boot(Intake)) as app:
+            receipt = await app.send(a, Fill())
+            with raises(TimeoutError, "Intake is at 0"):
+                await app.wait_for(receipt, timeout=0)
+            waiters = asyncio.gather(*(app.wait_for(receipt, Intake, timeout="1 minute") for _ in range(40)))
+            await asyncio.sleep(0)
+            await app.send(b, Fill())
+            assert not waiters.done()
+            await app.start()
+            await waiters
+            assert await app.query(intake, "a") == 1
+
+    asyncio.run(main())

@@ -349,3 +349,33 @@ def test_long_and_odd_ids_each_have_their_queue(boot):
     with working(app):
         wait_until(lambda: is_done(app))
     assert Counter(gauge.seen) == {1: 40, 2: 40}
+
+
+@pytest.mark.parametrize("sources", [[a], [a, b, c]], ids=["one queue", "more queues than places"])
+def test_a_newcomer_is_given_the_past_in_order_and_starves_no_neighbour(boot, sources):
+    past = 150
+    old = Gauge()
+    app = boot(old.policy(lane=PAIR))
+    for first in range(0, past, 10):
+        drip(app, sources[first // 10 % len(sources)], *range(first, first + 10))
+    app.process_until_idle()
+    given = []
+    # How much of the past the newcomer had had when its neighbour got a new event.
+    had = []
+
+    @policy(name="gauge", lane=PAIR)
+    def neighbour(event: Filled):
+        had.append(len(given))
+
+    @policy(lane=PAIR, start="beginning")
+    def newcomer(event: Filled, ctx):
+        given.append((ctx.source, event.litres))
+        if event.litres == 5:
+            ctx.send(a, Drip((past,)))
+
+    with working(boot(neighbour, newcomer)) as app:
+        wait_until(lambda: len(given) > past and is_done(app))
+        for ref in sources:
+            assert [litres for source, litres in given if source == ref] == [each.litres for each in app.events(ref)]
+    assert len(had) == 1
+    assert had[0] < past / 2

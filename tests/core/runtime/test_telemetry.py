@@ -1,5 +1,6 @@
 """Spans and metrics, as the SDK's in-memory exporter and reader get them."""
 
+import asyncio
 import subprocess
 import sys
 
@@ -12,7 +13,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import NonRecordingSpan, SpanContext, SpanKind, StatusCode, TraceFlags, TraceState
 
-from bounda_core import App, policy
+from bounda_core import App, AsyncApp, Lane, policy
 from bounda_core._runtime.telemetry import gauges
 from bounda_story import Attempt, Race, Story
 from tests.lab import (
@@ -218,3 +219,41 @@ app.process_until_idle()
 print([name for name in sys.modules if "telemetry" in name])
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "[]\n"
+
+
+def test_async_handlers_that_run_together_each_keep_their_own_trace_and_metadata(sdk, boot):
+    tracer = trace.get_tracer("web")
+    together = asyncio.Barrier(3)
+
+    @policy(lane=Lane("slow", concurrency=3))
+    async def drain(event: Filled, ctx):
+        with tracer.start_as_current_span("gateway"):
+            await together.wait()
+        await ctx.send(ctx.source, Empty(), metadata={"by": ctx.recorded.metadata["request"]})
+        await ctx.schedule(ctx.source, Empty(), after="1 hour", metadata={"by": "timer"})
+
+    async def post(app, id):
+        with tracer.start_as_current_span("POST"):
+            await app.wait_for(await app.send(Tank.ref(id), Fill(), metadata={"request": id}))
+
+    async def serve():
+        async with AsyncApp(boot(Intake, drain)) as app:
+            await app.start(NEVER)
+            await asyncio.gather(*(post(app, id) for id in "xyz"))
+            await asyncio.to_thread(wait_until, lambda: len(sdk.spans("process Filled")) == 6)
+            return await app.read(after=3), await app.timers()
+
+    emptied, timers = asyncio.run(serve())
+    assert {each.source.id: each.metadata for each in emptied} == {id: {"request": id, "by": id} for id in "xyz"}
+    assert {each.ref.id: each.metadata for each in timers} == {id: {"request": id, "by": "timer"} for id in "xyz"}
+    names = {span.context.span_id: span.name for span in sdk.spans()}
+    for request in sdk.spans("POST"):
+        own = [span for span in sdk.spans() if span.parent and span.context.trace_id == request.context.trace_id]
+        assert sorted((names[span.parent.span_id], span.name) for span in own) == [
+            ("POST", "send Fill"),
+            ("process Filled", "gateway"),
+            ("process Filled", "schedule Empty"),
+            ("process Filled", "send Empty"),
+            ("send Fill", "process Filled"),
+            ("send Fill", "process Filled"),
+        ]

@@ -22,7 +22,7 @@ from features.orders.summaries import orders_by_status
 from tests.core.stores.processes import exit_code, fork, in_a_new_python, store_at, wait_until
 from tests.core.stores.test_file import run_sql
 from tests.core.stores.test_migration import format_1
-from tests.core.styles import STYLES
+from tests.core.styles import STYLES, sleep
 from tests.lab import ROOT, Drip, Filled, Intake, Tank, a, intakes, lab
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -216,7 +216,7 @@ def crowded(calls, style):
         if ctx.source in QUEUES:
             with open(calls, "a") as file:
                 file.write(f"{ctx.source.id} {event.litres}\n")
-            time.sleep(random.uniform(0, 0.01))
+            yield sleep(ctx, random.uniform(0, 0.01))
             yield ctx.send(Tank.ref(f"done-{ctx.source.id}"), Drip((event.litres,)))
 
     @Ledger.on(key=lambda recorded: recorded.source.id if recorded.source in QUEUES else None)

@@ -94,12 +94,15 @@ def test_start_stop_and_with_do_nothing(store):
         story.release().then(a, Filled()).query(intake, 1, "a")
 
 
-def test_waiting_never_sleeps(monkeypatch):
-    asked = []
-    monkeypatch.setattr(App, "wait_for", lambda self, *args, timeout: asked.append((args, timeout)), raising=False)
+def test_waiting_never_sleeps():
     with Story(Lab) as story:
-        story.live_app.wait_for(1, Intake, timeout="1 hour")
-    assert asked == [((1, Intake), "0 seconds")]
+        app = story.live_app
+        app.wait_for(app.send(a, Fill(), metadata={"request": "r-1"}), Intake, timeout="1 week")
+        assert app.read()[0].metadata == {"request": "r-1"}
+        story.then(a, Filled()).hold()
+        with pytest.raises(TimeoutError, match="Intake is at 1"):
+            app.wait_for(app.send(a, Fill()), Intake, timeout="1 week")
+        story.release().then(a, Filled())
 
 
 def test_threads_take_turns_across_restarts():

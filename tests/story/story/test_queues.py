@@ -1,5 +1,7 @@
 """Held stories choose among the queues of a concurrent lane."""
 
+import asyncio
+
 import pytest
 
 from bounda_core import Lane, ProcessManager, Retry, policy
@@ -129,3 +131,20 @@ def test_a_wrong_queue_is_explained(mistake, words):
     with pytest.raises(AssertionError) as failure, held(manager("First")) as story:
         mistake(story)
     assert [text for text in words if text not in str(failure.value)] == []
+
+
+def test_async_handlers_pause_crash_and_overtake_each_other_as_plain_ones_do(store):
+    @policy(lane=Pair)
+    async def copy(event: Filled, ctx):
+        if ctx.source != log:
+            await asyncio.gather(ctx.state(log), asyncio.sleep(0))
+            await ctx.send(log, Drip((event.litres,)))
+
+    with Story(lab(copy), store=store, strict=False) as story:
+        story.hold().when(a, Drip((1, 2))).when(b, Drip((3,))).when(c, Drip((4,)))
+        pause(pause(story, a), c).resume(queue=a, crash=True)
+        story.deliver("policy", lane=Pair, queue=b)
+        pause(story, a).resume(queue=c).resume(queue=a)
+        assert (logged(story), ready(story)) == ([3, 4, 1], [a])
+        story.release()
+        assert logged(story) == [3, 4, 1, 2]

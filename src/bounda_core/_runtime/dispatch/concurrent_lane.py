@@ -17,11 +17,13 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 
 from bounda_core._model.values.excerpts import error_text
+from bounda_core._model.wiring.cursors import Cursor
 from bounda_core._runtime.dispatch.deaths import note_name
 from bounda_core._runtime.dispatch.dispatcher import commit_queued
 from bounda_core._runtime.dispatch.in_flight import InFlight
 from bounda_core._runtime.dispatch.lanes import LaneIsTaken
 from bounda_core._runtime.dispatch.loops import WorkerLoopGuard
+from bounda_core._runtime.dispatch.newcomers import newcomers_among, without_newcomers
 from bounda_core._runtime.dispatch.ready import (
     awaited_positions,
     due_deliveries,
@@ -41,6 +43,8 @@ from bounda_core._runtime.parts import Runtime
 _ROUND = 0.1
 # There may be any number of blocked and deferred queues, so a look at them all gets a tenth of the time at most.
 _TIMES_AS_LONG_WITHOUT_A_LOOK = 10
+# How many old events a newcomer is given at a time, if the lane runs fewer than that at once.
+_LEAST_OF_THE_PAST = 20
 
 
 class ConcurrentLane(WorkerLane):
@@ -170,17 +174,33 @@ class ConcurrentLane(WorkerLane):
         return any(have_run)
 
     def _queue_new_events(self, upto: int) -> bool:
-        """A batch for each cursor. True if any has moved."""
+        """A batch for each cursor, and some of the past for each newcomer. True if any has moved."""
+        wiring = self._environment.wiring
         has_moved = False
         for cursor in self._cursors:
             positions = positions_of(cursor, self.seen)
-            after = slowest(positions, upto)
-            if after < upto:
-                unit = new_events(self._storage, cursor, positions, min(upto, after + BATCH), self.seen.has_backlog)
-                unit.only_queues = True
-                self.do(self._without_resting(unit))
-                has_moved |= positions_of(cursor, self._storage.overview()) != positions
+            has_moved |= self._queue(cursor, without_newcomers(wiring, positions), upto, BATCH)
+            # The others' next events get into the queues behind the past, so only a little of it may wait there.
+            most = max(_LEAST_OF_THE_PAST, self._concurrency)
+            for name, at in newcomers_among(wiring, positions).items():
+                if not self._has_a_long_queue(name, most):
+                    has_moved |= self._queue(cursor, {name: at}, min(upto, max(positions.values())), most)
         return has_moved
+
+    def _queue(self, cursor: Cursor, positions: Mapping[str, int], upto: int, most: int) -> bool:
+        """Put these subscribers' next events in their queues. True if the cursor has moved."""
+        after = slowest(positions, upto)
+        if after >= upto:
+            return False
+        unit = new_events(self._storage, cursor, positions, min(upto, after + most), self.seen.has_backlog)
+        unit.only_queues = True
+        self.do(self._without_resting(unit))
+        reached = positions_of(cursor, self._storage.overview())
+        return any(reached[name] != at for name, at in positions.items())
+
+    def _has_a_long_queue(self, subscriber: str, length: int) -> bool:
+        running = [unit.setback for unit in self._in_flight.runners if unit.setback.subscriber == subscriber]
+        return any(self._storage.backlog.waiting_behind(setback) >= length for setback in running)
 
     # Run
 
