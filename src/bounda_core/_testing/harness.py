@@ -289,11 +289,12 @@ class Harness:
     def ready_queues(self, name: str) -> list[ReadyQueue]:
         """Those from which a concurrent lane could deliver now, in any order. The one with the oldest event is first.
 
-        It leaves out the paused ones, and is empty while they fill the lane. It changes nothing.
+        It changes nothing, and leaves out the paused ones. It is empty while they fill the lane, and for a lane that
+        is not concurrent.
         """
         cursor = self.wiring.all_cursors[name]
         in_flight = [queue.name for queue in self._in_flight if queue.cursor.lane == cursor.lane]
-        if len(in_flight) >= cursor.concurrency:
+        if cursor.concurrency == 1 or len(in_flight) >= cursor.concurrency:
             return []
         found = ready_queues(self._environment, cursor, self._in_place(cursor))
         return [queue for queue in found if queue.name not in in_flight]

@@ -213,9 +213,7 @@ class ConcurrentLane(WorkerLane):
             if not running:
                 raise
             if not self._has_lacked_threads:
-                message = (
-                    "The lane %r can only run %d deliveries at once (%s). Lower its concurrency, or allow more threads"
-                )
+                message = "The lane %r can only run %d at once (%s). Lower its concurrency, or allow more threads"
                 self._environment.log.warning(message, self.name, running, error)
                 self._has_lacked_threads = True
             return False
@@ -250,7 +248,7 @@ class ConcurrentLane(WorkerLane):
         for runner in runners.values():
             runner.abandon()
         if runners:
-            message = "The lane %r starts nothing until its %d running deliveries have ended, and then repeats them: %s"
+            message = "The lane %r starts nothing until its running deliveries (%d) end, and then repeats them: %s"
             self._environment.log.warning(message, self.name, len(runners), error_text(error))
         while runners:
             self.wait(_ROUND)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from threading import Semaphore
+from weakref import WeakSet
 
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import Changes, QueuedDelivery
@@ -28,7 +29,8 @@ class InFlight:
         self._on_end = on_end
         # Each delivery is here from its start until `take_ended` has given it.
         self.runners: dict[QueuedDelivery, Runner] = {}
-        self._threads: list[WorkerThread] = []
+        # One that has ended drops out.
+        self._threads: WeakSet[WorkerThread] = WeakSet()
         # It counts the threads that are waiting for work, and have not been promised any.
         self._idle = Semaphore(0)
         self._to_run: SimpleQueue[tuple[QueuedDelivery, Work] | None] = SimpleQueue()
@@ -39,7 +41,7 @@ class InFlight:
         if not self._idle.acquire(blocking=False):
             thread = WorkerThread(target=self._serve, name=self._thread_name, daemon=True)
             thread.start()
-            self._threads = [*filter(WorkerThread.is_alive, self._threads), thread]
+            self._threads.add(thread)
         self.runners[unit] = runner
         self._to_run.put((unit, work))
 
@@ -51,9 +53,10 @@ class InFlight:
 
     def close(self) -> None:
         """End the threads. Nothing may be running."""
-        for _ in self._threads:
+        threads = list(self._threads)
+        for _ in threads:
             self._to_run.put(None)
-        for thread in self._threads:
+        for thread in threads:
             thread.join()
 
     def _serve(self) -> None:
