@@ -8,14 +8,15 @@ import statistics
 import sys
 import threading
 import time
-from functools import partial
 
-from bounda_core import App, Domain, Lane, PostgresStore, Retry, SQLiteStore, policy
+from bounda_core import App, Domain, Lane, PostgresStore, Retry, Service, SQLiteStore, policy
 from tests.postgres import NO_SERVER, Server, programs
 
 from .ours import Add, Added, Meter
 
 SERVICE_SECONDS = 0.2
+Gateway = Service("Gateway", object)
+AsyncGateway = Service("AsyncGateway", object)
 RULE = Retry(attempts=5, wait="1 hour")
 
 
@@ -23,37 +24,49 @@ def meters(*policies):
     return Domain("Meters", aggregates=[Meter], policies=policies)
 
 
-def plain_charge(lane):
-    """Calls a service, and records its answer."""
+def plain_charge(lane, records):
+    """Calls a service, and perhaps records its answer."""
 
     @policy(lane=lane, retry=RULE)
     def charge(event: Added, ctx):
         if event.amount == 1:
-            time.sleep(SERVICE_SECONDS)
-            ctx.send(ctx.source, Add(2))
+            ctx[Gateway](SERVICE_SECONDS)
+            if records:
+                ctx.send(ctx.source, Add(2))
 
     return charge
 
 
-def async_charge(lane):
+def async_charge(lane, records):
     @policy(lane=lane, retry=RULE)
     async def charge(event: Added, ctx):
         if event.amount == 1:
-            await asyncio.sleep(SERVICE_SECONDS)
-            await ctx.send(ctx.source, Add(2))
+            await ctx[AsyncGateway](SERVICE_SECONDS)
+            if records:
+                await ctx.send(ctx.source, Add(2))
 
     return charge
 
 
-def calls_a_second(store, concurrency, calls, make_charge=plain_charge):
-    with App(meters(make_charge(Lane("payments", concurrency=concurrency))), store=store) as app:
+def calls_a_second(store, concurrency, calls, records, make_charge):
+    charge = make_charge(Lane("payments", concurrency=concurrency), records)
+    with App(meters(charge), store=store, services={Gateway: time.sleep, AsyncGateway: asyncio.sleep}) as app:
         for number in range(calls):
             app.send(Meter.ref(str(number)), Add(1))
         start = time.perf_counter()
         app.start()
-        while app.get_lag().last_global_position < 2 * calls:
+        while app.get_lag().max_lag:
             time.sleep(0.05)
-        return calls / (time.perf_counter() - start)
+        seconds = time.perf_counter() - start
+        assert not app.failures()
+    return calls / seconds
+
+
+def rates(new_store, concurrency, calls, make_charge=plain_charge):
+    """Each command waits for the disk in its turn, so the second rate is also bound by the store's own."""
+    alone = calls_a_second(new_store(f"alone_{concurrency}"), concurrency, calls, False, make_charge)
+    recording = calls_a_second(new_store(f"recording_{concurrency}"), concurrency, calls, True, make_charge)
+    return f"{alone:.0f} calls/s, and {recording:.0f} with a command after each"
 
 
 def delay_beside_timeouts(store, queues):
@@ -96,8 +109,7 @@ def share_of_a_core(store, lanes, seconds=3):
 
 
 def _figures(name, new_store):
-    rate = calls_a_second(new_store("rate"), 32, 1600)
-    yield f"{name}, concurrency=32 and a service of 200 ms: {rate:.0f} calls/s (target 120, limit 160)"
+    yield f"{name}, concurrency=32 and a service of 200 ms: {rates(new_store, 32, 1600)} (target 120, limit 160)"
     logging.disable(logging.WARNING)
     delay = delay_beside_timeouts(new_store("timeouts"), 30)
     logging.disable(logging.NOTSET)
@@ -112,15 +124,16 @@ def concurrent_lanes(folder):
         yield NO_SERVER
         return
     with Server() as server:
-        new_store = partial(PostgresStore, server.url)
-        yield from _figures("PostgreSQL", lambda name: new_store(schema=name))
-        for style, make_charge in ("plain", plain_charge), ("async", async_charge):
-            rate = calls_a_second(new_store(schema=style), 500, 5000, make_charge)
-            yield f"PostgreSQL, concurrency=500 and {style} handlers: {rate:.0f} calls/s (target 500)"
+
+        def new_store(name):
+            return PostgresStore(server.url, schema=name)
+
+        yield from _figures("PostgreSQL", new_store)
+        yield f"PostgreSQL, concurrency=500 and async handlers: {rates(new_store, 500, 5000, async_charge)} (target 500)"
 
 
 def _work_off(path, deliveries, results):
-    """One queue's first delivery waits until the other queue has had its turn, so all of them are queued at once."""
+    """No delivery ends before the very last event has had its turn, so all of them are queued at once."""
     seen = threading.Event()
 
     @policy(lane=Lane("payments", concurrency=32))

@@ -298,6 +298,20 @@ def test_after_an_error_of_the_store_running_handlers_get_no_call_through_and_ru
         assert (gauge.seen, len(sent), app.failures()) == ([1, 1], 1, [])
 
 
+def test_a_busy_lane_is_only_watched_for_a_death_during_its_first_deliveries(tmp_path):
+    gauge = Gated(1, 3)
+    app = App(lab(gauge.policy(lane=PAIR)), store=store_at(tmp_path / "store.db"))
+    notes = app._environment.storage.notes
+    drip(app, a, 1)
+    drip(app, b, 2, 3)
+    with working(app, gauge):
+        wait_until(lambda: 3 in gauge.begun)
+        assert "slow" in notes.of("running")
+        gauge.open(1)
+        wait_until(lambda: "slow" not in notes.of("running"))
+        assert 3 not in gauge.seen
+
+
 def test_the_lane_is_handed_over_only_once_its_deliveries_have_ended(place):
     gauge = Gated(1)
     domain = lab(gauge.policy(lane=PAIR))
