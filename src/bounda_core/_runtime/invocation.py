@@ -76,7 +76,7 @@ class Interrupted(Halt):
 
 
 class ActiveReaction(Protocol):
-    """One run of a reaction. It hears what it causes in its store, even through `app.send`, inside the write."""
+    """One run of a reaction. It hears what it causes in its store, even through `app.send`."""
 
     delivery: Delivery
     store: object

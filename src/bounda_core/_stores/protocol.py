@@ -84,6 +84,9 @@ class Events(Protocol):
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
 
+    def once_placed(self, action: Callable[[Sequence[EventRecord]], None], records: Sequence[EventRecord]) -> None:
+        """Give the action what `append` gave: now, or after the commit if that is when they get their positions."""
+
     def count(self, names: Collection[str], after: int, upto: int) -> int:
         """How many of the events between these positions have one of these names. It looks at each."""
 

@@ -6,9 +6,11 @@ import threading
 import pytest
 
 from bounda_core import Lane, policy
+from bounda_core._codec.codec import KnownCalls
+from bounda_core._stores.postgres.tables import PostgresEvents
 from tests.core.runtime.support import NEVER, drip, wait_until
 from tests.core.runtime.test_concurrent_lanes import PAIR, Gated, working
-from tests.lab import Empty, Filled, Tank, a, b, lab
+from tests.lab import Drip, Emptied, Empty, Filled, Inspect, Inspected, Operator, Tank, a, b, lab
 
 HOLDERS = "SELECT DISTINCT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND mode = 'ExclusiveLock'"
 # Those that `max_connections` does not count: one for each of two lanes, and the worker's three.
@@ -73,3 +75,35 @@ def test_a_worker_that_has_lost_its_lane_starts_nothing_and_commits_nothing(star
         drip(app, a, 5)
         wait_until(lambda: app.process(manager, "a") == "1 2 5")
         assert (sorted(first.begun), second.begun, app.process(manager, "b")) == ([1, 3, 5], [1, 2, 3, 4], "3 4")
+
+
+def test_a_reactions_command_holds_up_no_other_while_its_process_works(start, monkeypatch):
+    @policy
+    def empty(event: Filled, ctx):
+        ctx.send(ctx.source, Empty())
+
+    app = start(lab(empty))
+    other = start(lab(empty), timeout=1)
+    drip(app, a, 1)
+    remember = KnownCalls.remember
+
+    def after_another_command(self, *arguments):
+        other.send(b, Inspect(), context={Operator: "ada"})
+        remember(self, *arguments)
+
+    monkeypatch.setattr(KnownCalls, "remember", after_another_command)
+    app.process_until_idle()
+    assert app.events() == [Filled(1), Inspected("ada"), Emptied(1)]
+
+
+def test_a_loop_is_stopped_though_another_lane_gets_to_each_event_before_the_guard_hears_of_it(start, monkeypatch):
+    @policy(lane=PAIR)
+    def again(event: Filled, ctx):
+        ctx.send(ctx.source, Drip())
+
+    monkeypatch.setattr(PostgresEvents, "once_placed", lambda *arguments: None)
+    app = start(lab(again))
+    drip(app, a, 1)
+    app.start(NEVER, max_iterations=5)
+    wait_until(app.failures)
+    assert "never becomes idle" in app.failures()[0].error

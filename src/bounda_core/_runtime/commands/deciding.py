@@ -154,7 +154,7 @@ class Commands:
         sent = detached(command) if call else None
         self.decide(write, decider, command, context, call and call.id, lineage)
         if reaction and write.records:
-            reaction.recorded(write.records)
+            environment.storage.events.once_placed(reaction.recorded, write.records)
         if call:
             decision = Decision(sent, write.version, len(write.events), write.rejection)
             if isinstance(context, WatchedContext):

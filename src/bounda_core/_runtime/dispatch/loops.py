@@ -55,6 +55,8 @@ class LoopGuard:
     """For a caller who waits for the work, and to whom a loop is raised.
 
     It hears of each event inside the write that records it. Any later, another lane might have taken the event.
+    On PostgreSQL that would hold up all other appends, so there it hears just after the commit. A worker's lane that
+    gets to the event first finds its chain in the store, as it does for the events of another process.
     """
 
     def __init__(self, limit: int) -> None:
@@ -114,11 +116,14 @@ class LoopGuard:
         for record in records:
             if not self._chains:
                 self._base = record.position - 1
-            # Others' events may lie in between. The gap is negative if a write that placed some was rolled back.
-            gap = record.position - self._base - 1 - len(self._chains)
-            if gap >= 0:
-                self._chains += [self._root] * gap + [chain]
-                self._has_child += bytes(gap + 1)
+            # Others' events may lie in between, and a later write may have been heard of first.
+            index = record.position - self._base - 1
+            missing = index + 1 - len(self._chains)
+            if missing > 0:
+                self._chains += [self._root] * missing
+                self._has_child += bytes(missing)
+            if index >= 0:
+                self._chains[index] = chain
 
     def _verdict(self, chain: Chain) -> NotIdle | None:
         """What to say if this chain has gone too far."""

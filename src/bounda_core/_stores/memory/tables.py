@@ -1,7 +1,7 @@
 """The tables of the memory store, as lists and dicts. Each change is first noted in the write's `Undo`."""
 
 from bisect import bisect_left, insort
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from threading import RLock
@@ -95,6 +95,9 @@ class MemoryEvents:
         if not self._undo:  # Or a write that may yet be undone has added to the log.
             self._kinds = len(self.log), kinds
         return kinds
+
+    def once_placed(self, action: Callable[[Sequence[EventRecord]], None], records: Sequence[EventRecord]) -> None:
+        action(records)
 
     def append(
         self,

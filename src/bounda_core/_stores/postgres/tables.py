@@ -1,6 +1,6 @@
 """The jobs that differ from the shared SQL, because writes to different instances go on at the same time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, overload
 
@@ -85,6 +85,9 @@ class PostgresEvents(SqlEvents):
         seen = self._session.seen
         if seen is None or record.position > seen.position:
             self._session.seen = Seen(record.position, record.ref, record.version, stamp(record.at))
+
+    def once_placed(self, action: Callable[[Sequence[EventRecord]], None], records: Sequence[EventRecord]) -> None:
+        self._session.once_committed(lambda: action(records))
 
     def append(
         self,

@@ -1,7 +1,7 @@
 """Events, outcomes, timers and notes."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -82,6 +82,9 @@ class SqlEvents(_Messages):
 
     def kinds(self) -> Collection[tuple[str, str]]:
         return self._ask("SELECT aggregate, name FROM event_kinds")
+
+    def once_placed(self, action: Callable[[Sequence[EventRecord]], None], records: Sequence[EventRecord]) -> None:
+        action(records)
 
     def append(
         self,
