@@ -1,4 +1,4 @@
-"""A synchronous event-sourcing runtime under an injected clock."""
+"""An event-sourcing runtime under an injected clock."""
 
 from bounda_core._model.declarations.aggregate import Aggregate, Ref
 from bounda_core._model.declarations.context import Context, ContextKey, Service
@@ -11,17 +11,20 @@ from bounda_core._model.declarations.messages import (
     Rejection,
 )
 from bounda_core._model.declarations.projection import Projection, Rows
-from bounda_core._model.declarations.reactions import ProcessManager, Retry, policy
+from bounda_core._model.declarations.reactions import Lane, ProcessManager, Retry, policy
 from bounda_core._model.declarations.upcasters import upcast
 from bounda_core._model.errors import DefinitionError, NotProvided
 from bounda_core._model.recorded import Recorded
-from bounda_core._model.timer import ScheduleReceipt
+from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.times import ManualClock, SystemClock
 from bounda_core._model.wiring.domain import Domain
 from bounda_core._runtime.app import App
+from bounda_core._runtime.async_app import AsyncApp
+from bounda_core._runtime.commands.deciding import Receipt
 from bounda_core._runtime.dispatch.loops import NotIdle
-from bounda_core._runtime.dispatch.reaction import Reaction
-from bounda_core._runtime.operations.lag import HandlerFailed
+from bounda_core._runtime.dispatch.reaction import AsyncReaction, Reaction
+from bounda_core._runtime.operations.failures import Failure
+from bounda_core._runtime.operations.lag import HandlerFailed, Lag
 from bounda_core._stores.memory.store import MemoryStore
 from bounda_core._stores.postgres.store import PostgresStore
 from bounda_core._stores.protocol import StoreError
@@ -32,13 +35,18 @@ __all__ = [
     "AlreadyCancelled",
     "AlreadyExecuted",
     "App",
+    "AsyncApp",
+    "AsyncReaction",
     "Command",
     "Context",
     "ContextKey",
     "DefinitionError",
     "Domain",
     "Event",
+    "Failure",
     "HandlerFailed",
+    "Lag",
+    "Lane",
     "ManualClock",
     "MemoryStore",
     "NotIdle",
@@ -48,6 +56,7 @@ __all__ = [
     "ProcessManager",
     "Projection",
     "Reaction",
+    "Receipt",
     "Recorded",
     "Ref",
     "Rejection",
@@ -58,6 +67,7 @@ __all__ = [
     "Service",
     "StoreError",
     "SystemClock",
+    "Timer",
     "policy",
     "upcast",
 ]

@@ -8,8 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
+from bounda_core._model.metadata import NO_METADATA
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock
+from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.records import (
     NO_TERMS,
     CallId,
@@ -77,8 +79,13 @@ class Events(Protocol):
         history: bool,
         origin: Origin | None = None,
         salt: str | None = None,
+        metadata: str = NO_METADATA,
+        trace: str | None = None,
     ) -> Sequence[EventRecord]:
         """Add events, each a name and its data, to an instance. StoreError unless it is at `version`."""
+
+    def once_placed(self, action: Callable[[Sequence[EventRecord]], None], records: Sequence[EventRecord]) -> None:
+        """Give the action what `append` gave: now, or after the commit if that is when they get their positions."""
 
     def count(self, names: Collection[str], after: int, upto: int) -> int:
         """How many of the events between these positions have one of these names. It looks at each."""
@@ -113,14 +120,16 @@ class Rows(Protocol):
     def get(self, table: str, key: str) -> Any:
         """The data, or ABSENT."""
 
-    def keys(self, table: str) -> list[str]:
-        """In the order of `sorted`."""
+    def keys(self, table: str, keys: KeyRange = ALL_KEYS) -> list[str]:
+        """In the order of `sorted`, unless the range is reversed."""
 
-    def count(self, table: str) -> int: ...
-    def scan(self, table: str, after: str | None) -> Iterator[tuple[str, Any]]:
+    def count(self, table: str, keys: KeyRange = ALL_KEYS) -> int: ...
+    def scan(self, table: str, after: str | None, keys: KeyRange = ALL_KEYS) -> Iterator[tuple[str, Any]]:
         """The keys after this one, in order, each with its data. Finish with it before the transaction ends."""
 
-    def find(self, table: str, index: str, term: int, after: str | None) -> Iterator[tuple[str, Any]]:
+    def find(
+        self, table: str, index: str, term: int, after: str | None, keys: KeyRange = ALL_KEYS
+    ) -> Iterator[tuple[str, Any]]:
         """As `scan`, for the rows that an index has under this term. The other rows cost it no time."""
 
     def change(self, table: str, changes: Mapping[str, Any], terms: Terms = NO_TERMS) -> None:
@@ -188,6 +197,24 @@ class Backlog(Protocol):
 
     def of(self, cursor: str, subscriber: str) -> list[Setback]:
         """By id."""
+
+    def oldest(self, status: Status, cursor: str) -> Setback | None:
+        """The first that `with_status` gives."""
+
+    def cursors_with_work(self, due_by: datetime, statuses: Collection[Status]) -> set[str]:
+        """Of the cursors that have positions, those with a record that is due by then or has one of these statuses."""
+
+    # These do for many records at once what others do for one, in few round trips. They wake no other app.
+    def get_all(self, ids: Collection[int]) -> list[Setback]:
+        """Those that there are, by id."""
+
+    def put_all(self, setbacks: Sequence[Setback]) -> list[Setback]: ...
+    def remove_all(self, setbacks: Sequence[Setback]) -> None: ...
+    def firsts(self, cursor: str, queues: Collection[str]) -> list[Setback]:
+        """By id."""
+
+    def due_ids(self, cursor: str, subscriber: str, after: datetime | None, upto: datetime, most: int) -> list[int]:
+        """Of the first records whose `due` is later than `after` and no later than `upto`, ordered as by `next_due`."""
 
 
 class Notes(Protocol):

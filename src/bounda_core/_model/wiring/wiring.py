@@ -16,7 +16,15 @@ from bounda_core._model.values.annotations import class_of
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.registered import Types
 from bounda_core._model.wiring import handlers
-from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table, cursor_name, listeners_of
+from bounda_core._model.wiring.cursors import (
+    MAIN_LANE,
+    NEXT_SUBSCRIBER,
+    Cursor,
+    Table,
+    concurrencies,
+    cursor_name,
+    listeners_of,
+)
 from bounda_core._model.wiring.handlers import (
     POLICY,
     PROCESS_MANAGER,
@@ -92,12 +100,16 @@ class Wiring:
         self.lanes = tuple(
             dict.fromkeys([MAIN_LANE, *(lane for lanes in reactors.values() for lane in lanes.values())])
         )
+        declared_lanes = [(policy.name, policy.declared_lane) for policy in policies]
+        declared_lanes += [(manager.name, manager.declared.declared_lane) for manager in process_managers]
+        self.concurrency = {**dict.fromkeys(self.lanes, 1), **concurrencies(declared_lanes)}
         self.cursors = {
             cursor_name(kind, lane): self._cursor(kind, lane, tuple(name for name in lanes if lanes[name] == lane))
             for lane in self.lanes
             for kind, lanes in reactors.items()
             if lane is MAIN_LANE or lane in lanes.values()
         }
+        self.from_the_beginning = frozenset(policy.name for policy in policies if policy.start == "beginning")
         self.cursor_of = {name: cursor for cursor in self.cursors.values() for name in cursor.subscribers}
         self.projection_cursor = self._cursor(PROJECTION, MAIN_LANE, tuple(table.projection for table in self.tables))
         # In the order in which a cycle takes them.
@@ -202,7 +214,10 @@ class Wiring:
         own = tuple(found for found in self.subscriptions if found.name in names)
         tracked = frozenset(names if lane or kind == PROJECTION else (*names, NEXT_SUBSCRIBER))
         tables = self.tables if kind == PROJECTION else ()
-        return Cursor(cursor_name(kind, lane), kind, lane, names, own, listeners_of(own, self.events), tracked, tables)
+        listeners = listeners_of(own, self.events)
+        return Cursor(
+            cursor_name(kind, lane), kind, lane, names, own, listeners, tracked, tables, self.concurrency[lane]
+        )
 
     def rejections(self, aggregate: Aggregate[Any] | None = None) -> list[type[Rejection]]:
         """What the commands of one aggregate, or of all, declare."""

@@ -3,7 +3,7 @@
 All work is a unit (`units.py`) that is run (`running.py`) and then committed. Only the first of each cursor and of
 each queue is ever ready (`ready.py`), so order holds whichever of them is done next. What is left is to choose. `Sweep`
 chooses in the documented order, for a drain, a poll and the worker. A held story or a race chooses one unit at a time,
-and has a sweep do it.
+and has a sweep do it. In a concurrent lane, the worker chooses several at a time (`concurrent_lane.py`).
 
     sweep   settle; give each blocked queue a try; fire each due timer, and settle after it
     settle  cycles, until one changes nothing
@@ -11,8 +11,11 @@ and has a sweep do it.
 """
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
+from math import inf
+from time import monotonic
 from typing import Any, TypeVar
 
 from attrs import evolve
@@ -24,6 +27,7 @@ from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer,
 from bounda_core._runtime.dispatch.deaths import Marks
 from bounda_core._runtime.dispatch.kept import next_kept
 from bounda_core._runtime.dispatch.lanes import Lanes, move_strays
+from bounda_core._runtime.dispatch.newcomers import newcomers_among, without_newcomers
 from bounda_core._runtime.dispatch.ready import (
     awaited_positions,
     blocked_queues,
@@ -68,6 +72,8 @@ class Sweep:
     waits_for_lanes = True
     # How many timers may fail in one unit.
     most_failing_timers = BATCH
+    # For how many seconds a policy may be given the past before the rest of its lane has a turn.
+    longest_catching_up = inf
     # What is due by this time runs.
     now: datetime
     # The store as it was last seen.
@@ -117,6 +123,9 @@ class Sweep:
     def sweep(self) -> bool:
         """Do what is due by `now`. False if others' events are left over."""
         is_idle = self._settle()
+        has_given_the_past = self._give_the_past()
+        if has_given_the_past:
+            self._settle()
         first_timer_at = self.seen.first_timer_at
         again = self.seen.has_backlog or (first_timer_at is not None and first_timer_at <= self.now)
         while again and not self.runner.stopping:
@@ -138,7 +147,7 @@ class Sweep:
             again = freed or passed_a_failure or (fired and bool(self._blocked_queues()))
         if self._failure_log.errors:
             self._failure_log.prune()
-        return is_idle
+        return is_idle and not has_given_the_past
 
     def poll(self) -> None:
         """One cycle, and then the retries and the timers that are due."""
@@ -150,6 +159,7 @@ class Sweep:
             self._try_blocked(unit)
         self.seen = self._storage.overview()
         self._cycle()
+        self._give_the_past()
         self.now = self._environment.clock.now()
         # A cycle runs only a batch of each cursor's retries, and no timer may overtake the rest.
         for cursor in self._cursors if self.seen.has_backlog else ():
@@ -193,6 +203,8 @@ class Sweep:
                 positions = positions_of(cursor, seen)
             if deploys and cursor.tables and deploys.notes.foreign:
                 positions = self._claim_rows(seen, upto)
+            if self._environment.wiring.from_the_beginning:
+                positions = without_newcomers(self._environment.wiring, positions)
             if seen.has_backlog and self._run_retries(cursor, upto):
                 self._news += 1
             after = slowest(positions, upto)
@@ -216,6 +228,22 @@ class Sweep:
         if not seen.has_backlog or seen.positions == before.positions:
             return False
         return any(slowest(positions_of(cursor, seen), upto) < upto for cursor in self._cursors)
+
+    def _give_the_past(self) -> bool:
+        """Bring each newcomer towards the others of its cursor. True if one has moved."""
+        environment = self._environment
+        has_moved = False
+        for cursor in self._cursors if environment.wiring.from_the_beginning else ():
+            positions = positions_of(cursor, self.seen)
+            for name, at in newcomers_among(environment.wiring, positions).items():
+                self.started_at = min(self.started_at, at)
+                upto = min(max(positions.values()), projected(environment, self.seen))
+                unit = self._without_resting(new_events(self._storage, cursor, {name: at}, upto, self.seen.has_backlog))
+                if at < unit.upto and not self.runner.stopping:
+                    changes = self.do(unit, until=monotonic() + self.longest_catching_up)
+                    has_moved |= changes.reached.get(name, at) > at
+                    self.seen = self._storage.overview()
+        return has_moved
 
     def _read_notes(self, seen: Overview) -> None:
         if self._environment.deploys:
@@ -254,18 +282,24 @@ class Sweep:
         """At most a batch, so that a long queue which catches up does not hold up new events. True if any ran."""
         if cursor.tables or not cursor.subscribers:
             return False
-        environment = self._environment
-        # All of these, or a new event could get into its queue ahead of an older one that was kept.
-        while not self.runner.stopping and (kept := next_kept(environment, cursor)):
-            self.do(kept)
-        reached = awaited_positions(environment, self._storage.overview())
-        for count in range(BATCH):
+        self._run_kept(cursor)
+        reached = awaited_positions(self._environment, self._storage.overview())
+        # A worker may have left any number of a concurrent lane's events in their queues, and those are older.
+        for count in range(BATCH if cursor.concurrency == 1 else sys.maxsize):
             unit = due_retry(self._storage, cursor, self.now) or next_deferred(self._storage, cursor, reached)
             # A projection that a deploy has added may not have reached an event that was set aside long ago.
             if unit is None or unit.setback.position > upto or self.runner.stopping:
                 return count > 0
             self.do(unit)
         return True
+
+    def _run_kept(self, cursor: Cursor) -> bool:
+        """All of them, or a new event could get into its queue ahead of an older one that was kept. True if any."""
+        has_run = False
+        while not self.runner.stopping and (kept := next_kept(self._environment, cursor)):
+            self.do(kept)
+            has_run = True
+        return has_run
 
     def _blocked_queues(self) -> list[QueuedDelivery]:
         """Tried once in a sweep rather than in each cycle, since there may be any number."""
@@ -340,8 +374,8 @@ class Sweep:
         positions = {name: position for name, position in events.positions.items() if name not in names}
         return evolve(events, positions=positions, after=min(positions.values(), default=events.upto))
 
-    def do(self, unit: Unit) -> Changes:
-        """Run one unit and commit it. Gives its last changes, as they were kept."""
+    def do(self, unit: Unit, until: float = inf) -> Changes:
+        """Run and commit one unit, or as much as the time allows. Gives its last changes, as they were kept."""
         changes = _NO_CHANGES
         runner = self.runner
         if self._marks is not None:
@@ -355,6 +389,8 @@ class Sweep:
                 self._news += 1
                 return _NO_CHANGES
             self._committed(changes)
+            if until < inf and monotonic() > until:
+                break
         return changes
 
     def rehearse(self, unit: Unit) -> None:
@@ -381,34 +417,63 @@ def commit(environment: Environment, unit: Unit, changes: Changes) -> bool:
 
     False, and nothing is kept, if another dispatcher has done the unit meanwhile, or somebody has skipped it.
     """
-    storage = environment.storage
-    if changes.reached == changes.expected and not changes.unfinished and not isinstance(unit, QueuedDelivery):
+    if isinstance(unit, QueuedDelivery):
+        return bool(commit_queued(environment, {unit: changes}))
+    if changes.reached == changes.expected and not changes.unfinished:
         return True
-    if not storage.write(_write, environment, unit, changes, durable=changes.durable):
+    if not environment.storage.write(_write, environment, unit, changes, durable=changes.durable):
         return False
     if changes.rows:
         for table in environment.wiring.indexed:
             extend_indexes(environment, table)
-    for by, setback, failure in changes.unfinished:
-        if environment.observers and isinstance(by, Delivery) and is_queued(setback):
-            first = None if failure else storage.backlog.first(setback.cursor, setback.queue)
-            environment.tell(SetAside(by, setback, first.subscriber if first else None))
+    if changes.unfinished:
+        _tell_what_is_set_aside(environment, changes, isinstance(unit, NewEvents) and unit.only_queues)
     return True
 
 
-def _write(environment: Environment, unit: Unit, changes: Changes) -> bool:
+def commit_queued(environment: Environment, done: Mapping[QueuedDelivery, Changes]) -> list[Changes]:
+    """As `commit`, for deliveries of different queues, which share the one write. Gives the changes that were kept."""
+    is_durable = any(changes.durable for changes in done.values())
+    kept = environment.storage.write(_write_queued, environment, done, durable=is_durable)
+    for changes in kept:
+        _tell_what_is_set_aside(environment, changes, False)
+    return kept
+
+
+def _tell_what_is_set_aside(environment: Environment, changes: Changes, failures_only: bool) -> None:
+    for by, setback, failure in changes.unfinished if environment.observers else ():
+        if isinstance(by, Delivery) and is_queued(setback) and (failure or not failures_only):
+            first = None if failure else environment.storage.backlog.first(setback.cursor, setback.queue)
+            environment.tell(SetAside(by, setback, first.subscriber if first else None))
+
+
+def _write_queued(environment: Environment, done: Mapping[QueuedDelivery, Changes]) -> list[Changes]:
+    storage = environment.storage
+    by_id = {unit.setback.id: changes for unit, changes in done.items()}
+    stored = storage.backlog.get_all(by_id.keys())
+    still_unfinished = {each.setback.id for changes in done.values() for each in changes.unfinished}
+    finished = [queued for queued in stored if queued.id not in still_unfinished]
+    storage.backlog.remove_all(finished)
+    backlog.promote_all(storage, finished)
+    kept = [by_id[queued.id] for queued in stored]
+    for changes in kept:
+        _write_results(environment, changes)
+    return kept
+
+
+def _write(environment: Environment, unit: NewEvents | DueTimers, changes: Changes) -> bool:
     storage = environment.storage
     if isinstance(unit, NewEvents):
         if not storage.progress.advance(unit.cursor.name, changes.expected, changes.reached):
             return False
         if unit.blockers or changes.blocker:
             _clear_blockers(storage, unit.cursor.name, changes)
-    elif isinstance(unit, QueuedDelivery):
-        queued = storage.backlog.get(unit.setback.id)
-        if queued is None:
-            return False
-        if all(each.setback.id != queued.id for each in changes.unfinished):
-            backlog.dequeue(storage, queued)
+    _write_results(environment, changes)
+    return True
+
+
+def _write_results(environment: Environment, changes: Changes) -> None:
+    storage = environment.storage
     for rows in changes.rows:
         rows.save()
     if changes.processes:
@@ -417,7 +482,6 @@ def _write(environment: Environment, unit: Unit, changes: Changes) -> bool:
         changes.unfinished = _write_unfinished(storage, changes.unfinished)
     if environment.key_samples:
         environment.key_samples.save()
-    return True
 
 
 def _clear_blockers(storage: Storage, cursor: str, changes: Changes) -> None:
@@ -440,10 +504,14 @@ def _write_processes(storage: Storage, processes: Mapping[tuple[str, str], Any])
 
 def _write_unfinished(storage: Storage, unfinished: Iterable[Unfinished]) -> tuple[Unfinished, ...]:
     stored = []
-    for each in unfinished:
-        if setback := backlog.store(storage, each):
-            stored.append(each._replace(setback=setback))
-    # Somebody may have skipped what these were to wait behind.
-    for cursor, queue in {(each.setback.cursor, each.setback.queue) for each in stored if each.failure is None}:
-        backlog.promote(storage, cursor, queue)
+    for only_waits, group in groupby(unfinished, lambda each: each.failure is None):
+        alike = list(group)
+        setbacks: Sequence[Setback | None]
+        if only_waits:
+            setbacks = storage.backlog.put_all([each.setback for each in alike])
+        else:
+            setbacks = [backlog.store(storage, each) for each in alike]
+        stored += [each._replace(setback=setback) for each, setback in zip(alike, setbacks, strict=True) if setback]
+    # Their queues may be new, or somebody may have skipped what these were to wait behind.
+    backlog.promote_all(storage, [each.setback for each in stored if each.failure is None])
     return tuple(stored)

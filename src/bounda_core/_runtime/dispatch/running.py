@@ -5,7 +5,7 @@ A crash is therefore a run that is never committed.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from time import monotonic
 from typing import Any
@@ -36,9 +36,9 @@ from bounda_core._runtime.dispatch.processes import for_each_instance, step_proc
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.sizes import RowSizes
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents, QueuedDelivery, Unit
-from bounda_core._runtime.dispatch.verdicts import check_returned, is_skipped, place_for, verdict_on
+from bounda_core._runtime.dispatch.verdicts import asked_pause, check_returned, is_skipped, place_for, verdict_on
 from bounda_core._runtime.facts import Failed, Handled
-from bounda_core._runtime.invocation import Delivery, Raised, is_failure
+from bounda_core._runtime.invocation import Delivery, Halt, Raised, is_failure
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.rows import Rows
 from bounda_core._stores.protocol import StoreError
@@ -58,8 +58,13 @@ def describe_running(running: Running) -> str:
     return printable(f"{handler.name} on {type(recorded.event).__name__} from {recorded.source}")
 
 
+class Abandoned(Halt):
+    def __init__(self) -> None:
+        super().__init__("its worker may have lost the lane, so it ends here and will run again")
+
+
 class Runner:
-    """Runs units for one thread, which holds their lanes.
+    """Runs units for one thread, which holds their lanes, or runs one delivery for the thread that does.
 
     Without a limit, loops go unnoticed, which suits a caller who asks for one cycle or one unit.
     """
@@ -80,6 +85,16 @@ class Runner:
         self.running: Running | None = None
         # Set while the unit is of a lane whose last dispatcher died.
         self.inquest: Inquest | None = None
+        # If set, it hears of each reaction that has run: its name, and the seconds that it took.
+        self.on_timed: Callable[[str, float], None] | None = None
+        self._handler_run: HandlerRun | None = None
+        self._is_abandoned = False
+
+    def abandon(self) -> None:
+        """From any thread: the reaction does not begin, or ends at its next call."""
+        self._is_abandoned = True
+        if run := self._handler_run:
+            run.halt = Abandoned()
 
     def _loop_guard(self) -> LoopGuard:
         # Made on first use, since most drains cause no event.
@@ -155,10 +170,13 @@ class Runner:
             own = detached_record(recorded)
             arguments = (rows, own.event, own) if handler.takes_context else (rows, own.event)
             self.running = handler, recorded
-            if self.inquest is None:
-                result = rows.run(handler, arguments)
-            else:
+            if self.inquest is not None:
                 result = self._project_in_an_inquest(self.inquest, rows, Delivery(handler, recorded), arguments)
+            # A rebuild has a table of its own, and would add a span to the trace of every event that there has been.
+            elif environment.telemetry and table in environment.wiring.tables:
+                result = environment.telemetry.deliver(Delivery(handler, recorded), rows.run, handler, arguments)
+            else:
+                result = rows.run(handler, arguments)
             failure = result.error if type(result) is Raised else None
             if failure is None and self.row_sizes:
                 failure = self.row_sizes.refusal(rows)
@@ -242,7 +260,9 @@ class Runner:
                 break
             delivery = Delivery(handler, recorded)
             for keyed in (delivery,) if handler.kind == POLICY else self._for_each_process(turn, delivery, unit):
-                if unit.blockers is not None or earlier.unfinished or turn.unfinished:
+                if unit.only_queues:
+                    self._put_in_its_queue(turn, keyed, unit.blockers)
+                elif unit.blockers is not None or earlier.unfinished or turn.unfinished:
                     self._deliver_in_order(turn, keyed, unit.blockers, earlier)
                 else:
                     self._deliver(turn, keyed, None, earlier)
@@ -270,6 +290,10 @@ class Runner:
             if self.inquest:
                 self.inquest.end()
 
+    def _put_in_its_queue(self, turn: Changes, delivery: Delivery, blockers: Blockers | None) -> None:
+        if not is_skipped(delivery, blockers):
+            turn.unfinished += (Unfinished(delivery, for_delivery(delivery, queue_of(delivery))),)
+
     def _deliver_in_order(self, turn: Changes, delivery: Delivery, blockers: Blockers | None, earlier: Changes) -> None:
         """Run the delivery, unless it was skipped or must wait behind another in its queue."""
         if is_skipped(delivery, blockers):
@@ -294,13 +318,34 @@ class Runner:
         return any(other.place == new.place for other in self._environment.storage.backlog.queue(new.cursor, new.queue))
 
     def _run_queued(self, unit: QueuedDelivery) -> Changes:
+        return self.prepare(unit, event_at(self._environment, unit.position))()
+
+    def prepare(self, unit: QueuedDelivery, record: EventRecord) -> Callable[[], Changes]:
+        """Read all that the delivery of this event needs, and give what runs it, which another thread may call.
+
+        That thread does not hold the lane. Were it to read a process's state, it might get one that a worker which has
+        taken over the lane has moved past this event.
+        """
+        environment = self._environment
+        delivery = self._queued_delivery(unit, record)
+        if isinstance(delivery, Changes):
+            return lambda: delivery
+        stored = Changes()
+        if delivery.key is not None:
+            place = delivery.handler.table, delivery.key
+            stored.processes = {place: environment.storage.rows.get(*place)}
+        turn = partial(self._turn_of_one, delivery, unit.setback, stored)
+        return partial(environment.take_turn, turn) if environment.take_turn else turn
+
+    def _queued_delivery(self, unit: QueuedDelivery, record: EventRecord) -> Delivery | Changes:
+        """The changes, if there is no handler to run."""
         environment = self._environment
         setback = unit.setback
         if is_kept(setback):
             return take_over(environment, unit.cursor, setback)
         if kept := keep_for_newer(environment, setback):
             return Changes(unfinished=(kept,))
-        delivery = delivery_of(environment, setback)
+        delivery = delivery_of(environment, setback, record)
         changes = Changes()
         if delivery is None:
             message = "%s no longer takes event %d, which was set aside for it"
@@ -308,16 +353,15 @@ class Runner:
             return changes
         if not delivery.part:  # Its event is a stand-in. Reading that again gives the reason.
             try:
-                environment.codec.recorded(event_at(environment, setback.position))
+                environment.codec.recorded(record)
             except StoreError as error:
                 self._fail(changes, delivery, setback, error, verdict_on(environment, delivery, error))
                 return changes
-        turn = partial(self._turn_of_one, delivery, setback)
-        return environment.take_turn(turn) if environment.take_turn else turn()
+        return delivery
 
-    def _turn_of_one(self, delivery: Delivery, setback: Setback) -> Changes:
+    def _turn_of_one(self, delivery: Delivery, setback: Setback, stored: Changes) -> Changes:
         turn = Changes()
-        self._deliver(turn, delivery, setback, turn)
+        self._deliver(turn, delivery, setback, stored)
         return turn
 
     def _deliver(self, turn: Changes, delivery: Delivery, known: Setback | None, earlier: Changes) -> None:
@@ -327,12 +371,16 @@ class Runner:
         if self._loops:
             loop = self._loops.refusal(delivery, restart=known is not None and known.status == "nudged")
             if loop:
-                self._fail(turn, delivery, place_for(delivery, known, "looping"), loop, "looping")
+                self._fail(turn, delivery, place_for(environment, delivery, known, "looping"), loop, "looping")
                 return
         run = HandlerRun(self._runtime, delivery, self._loop_guard, known is not None and known.keeps_first)
         blocks = False
         self.running = handler, delivery.recorded
+        self._handler_run = run
+        started = monotonic() if self.on_timed else 0.0
         try:
+            if self._is_abandoned:
+                raise Abandoned
             if self.inquest and self._is_deadly(self.inquest, for_blocker(delivery), known):
                 raise ProcessDied
             if handler.kind == POLICY:
@@ -350,14 +398,17 @@ class Runner:
             run.reopen(error)
             verdict = verdict_on(environment, delivery, error)
             blocks = handler.retry is None and verdict is None
-            self._fail(turn, delivery, place_for(delivery, known, verdict), error, verdict)
+            self._fail(turn, delivery, place_for(environment, delivery, known, verdict), error, verdict)
         else:
             if environment.observers:
                 environment.tell(passed_over or Handled(delivery, run.completed))
         finally:
             run.has_ended = True
+            self._handler_run = None
             if self.inquest:
                 self.inquest.end()
+        if self.on_timed:
+            self.on_timed(handler.name, monotonic() - started)
         if run.acted:
             turn.durable = True
         if run.chain is not None:
@@ -409,7 +460,10 @@ class Runner:
         environment = self._environment
         if verdict is None and isinstance(error, ProcessDied):
             verdict = "deadly"
-        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict)),)
+        pause = None
+        if verdict is None and isinstance(by, Delivery) and backlog.is_queued(place):
+            pause = asked_pause(environment, by, error)
+        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict, pause)),)
         if backlog.is_queued(place):
             changes.durable = True
         elif isinstance(by, Delivery):

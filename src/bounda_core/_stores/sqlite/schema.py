@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bounda_core._stores.opening import only_copying
 from bounda_core._stores.sql.database import FORMAT_VERSION, MIGRATED, Database, not_migrated, too_new
 
 _APPLICATION_ID = int.from_bytes(b"BNDA")
@@ -57,8 +58,12 @@ _STEPS = {
     ),
     3: (
         "ALTER TABLE events ADD COLUMN salt TEXT",
+        "ALTER TABLE events ADD COLUMN metadata TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE events ADD COLUMN trace TEXT",
         "ALTER TABLE progress RENAME TO positions",
         "ALTER TABLE timers RENAME TO deadlines",
+        "ALTER TABLE deadlines ADD COLUMN metadata TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE deadlines ADD COLUMN trace TEXT",
         "ALTER TABLE backlog RENAME TO setbacks",
         "ALTER TABLE setbacks ADD COLUMN awaits TEXT",
         "ALTER TABLE setbacks ADD COLUMN keeps_first INTEGER NOT NULL DEFAULT 0",
@@ -102,13 +107,17 @@ def check_is_current(database: Database, file: Path) -> None:
     version = format_of(database, file)
     if version == 0:
         raise database.error("is an empty file, which no app has opened yet. Check the path, or start the app.")
-    if version < FORMAT_VERSION:
+    if version < FORMAT_VERSION and not only_copying.get():
         raise database.error(not_migrated(version))
 
 
 def migrate(database: Database, file: Path) -> None:
     """Call it inside one write, so that a kill leaves the file whole in one format or the other."""
     # Asked again, because another process may have done it while this one waited for its turn to write.
-    for version in range(format_of(database, file) + 1, FORMAT_VERSION + 1):
+    migrate_between(database, format_of(database, file), FORMAT_VERSION)
+
+
+def migrate_between(database: Database, old: int, new: int) -> None:
+    for version in range(old + 1, new + 1):
         for statement in (*_STEPS[version], f"PRAGMA user_version = {version}"):
             database.change(statement)

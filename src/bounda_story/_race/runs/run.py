@@ -156,6 +156,7 @@ class Run:
         if self.stage.has_pause():
             self.ledger.step = None  # The crash is no part of the timeline.
             self.stage.crash_pauses()
+        self.harness.event_loop.close()
 
     def may_be_parked(self) -> list[str]:
         """The names of the handlers whose parking is no failure."""
