@@ -42,7 +42,9 @@ def common_fields(
         **{name: _functions(name, functions) for name, functions in checks.items()},
         "reaches": tuple(item for item in wanted if isinstance(item, type)),
         "goals": _functions("reaches", [item for item in wanted if not isinstance(item, type)]),
-        "faults": listed("faults", faults, lambda item: isinstance(item, Fault), "Fault(service, method, error) objects"),
+        "faults": listed(
+            "faults", faults, lambda item: isinstance(item, Fault), "Fault(service, method, error) objects"
+        ),
         "may_park": frozenset(_retried(domain, one) for one in listed("may_park", may_park, _is_named, "handlers")),
     }
 

@@ -24,12 +24,13 @@ class Generated(NamedTuple):
 class FailedRun(Protocol):
     """What it takes to judge a run and, if it is to blame, to shrink it, show it and write it as a story."""
 
-    plan: Plan
     moves: list[Move]
     told: list[Told]
     end: datetime
     has_faults: bool
 
+    @property
+    def plan(self) -> Plan: ...
     @property
     def runner(self) -> Runner: ...
     def consult(self, function: Callable[[App], Any]) -> Any: ...

@@ -20,9 +20,7 @@ class Strike(NamedTuple):
     times: int = 1
 
 
-Verb = Literal[
-    "send", "deliver", "crash", "resume", "abort", "fire", "clock", "release", "settle", "retry", "restart"
-]
+Verb = Literal["send", "deliver", "crash", "resume", "abort", "fire", "clock", "release", "settle", "retry", "restart"]
 
 
 class Move(NamedTuple):

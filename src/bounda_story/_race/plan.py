@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
 
 from attrs import field, frozen
 
 from bounda_core import App, Command, Domain, Ref
 from bounda_core._model.declarations.context import ContextValues
-from bounda_core._model.declarations.signatures import check_plain_function, name_of
 from bounda_story._story.outside.faults import Fault, Use, kind_of
 from bounda_story._story.story import Story
 

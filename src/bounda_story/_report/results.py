@@ -10,9 +10,9 @@ import pytest
 
 from bounda_story._report import facts
 from bounda_story._report.coverage import Coverage
-from bounda_story._story.outcomes import Outcome
 from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.recorder import ATTRIBUTE, FAILURE
+from bounda_story._story.outcomes import Outcome
 from bounda_story._story.words.display import line
 
 _EXCEPTION = re.compile(r"E {3}((?:\w+\.)*[A-Z]\w*(?:: .*)?)$")

@@ -13,6 +13,7 @@ from tests.benchmarks.planted import BUGS, planted
 
 from .scenes import failure_of
 
+
 def test_saved_moves_come_back_once():
     moves = [send(1), clock(datetime(2026, 1, 1, tzinfo=UTC)), Move("deliver", "policy", (Strike(0, 2),), 1), RELEASE]
     saved = Saved(InMemoryExampleDatabase(), b"race")

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from bounda_story._report import html
 from bounda_story._report.coverage import Coverage
-from bounda_story._story.outcomes import Outcome
 from bounda_story._report.model import Report
+from bounda_story._story.outcomes import Outcome
 
 from .browsing import box, entry, expect_in_view, expect_titles, rows, tab_to, titles
 

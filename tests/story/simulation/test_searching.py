@@ -60,7 +60,9 @@ def test_an_outage_lasts_until_the_attempts_are_used_up():
     assert failure.story.count("story.when(") == 1
     with pytest.raises(AssertionError):
         paste(failure.story)
-    paste(failure.story.replace("story.excuse()", "story.excuse('report')").replace("assert ", "_ = "), GivingUp=Metered)
+    paste(
+        failure.story.replace("story.excuse()", "story.excuse('report')").replace("assert ", "_ = "), GivingUp=Metered
+    )
 
 
 def test_listed_faults_take_the_place_of_derived_ones():
@@ -199,7 +201,9 @@ CheckThenAct = lab(overflow_into_b)
 
 def test_check_then_act_is_found_and_told_with_a_pause():
     values = {"litres": [1], Tank: [a, b]}
-    failure = failure_of(Simulation(CheckThenAct, commands=[Fill], values=values, always=[b_gets_a_drip_only_when_empty]))
+    failure = failure_of(
+        Simulation(CheckThenAct, commands=[Fill], values=values, always=[b_gets_a_drip_only_when_empty])
+    )
     assert steps_of(failure)[:4] == [
         "story.hold()",
         "story.when(a, Fill(litres=1))",
@@ -312,7 +316,9 @@ Loans = Domain("Loans", aggregates=[Loan])
 
 
 def test_the_clock_stops_at_a_deadline_that_only_the_code_knows():
-    failure = failure_of(Simulation(Loans, commands=[Lend, GiveBack], always=[lambda app: GivenBack(True) not in app.events()]))
+    failure = failure_of(
+        Simulation(Loans, commands=[Lend, GiveBack], always=[lambda app: GivenBack(True) not in app.events()])
+    )
     assert steps_of(failure)[1] == "story.advance('11 days')"
 
 
@@ -333,7 +339,9 @@ def test_a_command_that_is_never_accepted_fails_unless_its_rejection_is_expected
     ],
 )
 def test_what_was_asked_for_must_happen(options, headline):
-    assert str(failure_of(Simulation(lab(), **{"commands": [Fill], "values": SMALL, **options}), 10)).startswith(headline)
+    assert str(failure_of(Simulation(lab(), **{"commands": [Fill], "values": SMALL, **options}), 10)).startswith(
+        headline
+    )
 
 
 def test_a_fake_that_outlives_its_run_is_named():

@@ -187,7 +187,10 @@ def test_a_context_key_with_no_value_fails_in_the_first_run():
 
 def test_an_attempt_is_sent_as_it_is_while_its_condition_holds():
     attempt = Attempt(a, Fill(30), when=lambda app: len(app.events()) < 2)
-    checks = {"always": [lambda app: app.state(a).level in (0, 30, 60)], "reaches": [lambda app: len(app.events()) == 2]}
+    checks = {
+        "always": [lambda app: app.state(a).level in (0, 30, 60)],
+        "reaches": [lambda app: len(app.events()) == 2],
+    }
     assert Simulation(lab(), commands=[attempt], **checks).run(10, seed=1).reached[Overflow] == 0
 
 

@@ -18,8 +18,8 @@ from bounda_story._race.moves import deliver
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.fakes import StartCheck
 from bounda_story._race.runs.replay import RepeatCheck, confirm, replay
-from bounda_story._race.runs.shrink import NOT_THE_SHORTEST, allowance, shrink
 from bounda_story._race.runs.run import Run
+from bounda_story._race.runs.shrink import NOT_THE_SHORTEST, allowance, shrink
 from bounda_story._race.tally import Tally
 
 __tracebackhide__ = True

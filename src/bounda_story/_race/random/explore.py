@@ -50,7 +50,14 @@ def explore(plan: Plan, tally: Tally, max_examples: int | None, test_id: str) ->
         try:
             with Run(plan) as run:
                 starts.see(run)
-                steer(run, RaceOutside(run, random), random, memory, Start(moves) if moves else memory.start(random), repeats)
+                steer(
+                    run,
+                    RaceOutside(run, random),
+                    random,
+                    memory,
+                    Start(moves) if moves else memory.start(random),
+                    repeats,
+                )
             tally.finished(run)
         except Problem as problem:
             problems.append(problem)

@@ -1,15 +1,15 @@
 """The moves that do not come from the dispatcher: commands, and the clock."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple, Protocol
 
 from bounda_core import Context, Ref, Rejection
-from bounda_story._race.plan import Attempt
-from bounda_story._race.runs.fakes import is_plain_data
 from bounda_story._race.moves import RELEASE, TICK, Move, PossibleMoves
+from bounda_story._race.plan import Attempt
 from bounda_story._race.random.memory import Option
 from bounda_story._race.random.situation import Situation
+from bounda_story._race.runs.fakes import is_plain_data
 from bounda_story._race.runs.run import Run
 
 # Past this, a race's run is ended in the fewest moves. The release then finds any loop of reactions.
@@ -56,8 +56,8 @@ class Pace:
                 weight /= self._nearness
 
 
-def preview(run: Run, attempt: Attempt) -> tuple[Hashable, bool]:
-    """How it would end if it were sent now, and whether that changes anything. A `decide` is pure, so it can be asked."""
+def preview(run: Run, attempt: Attempt) -> tuple[object, bool]:
+    """How it would end if it were sent now, and whether that changes anything. A `decide` is pure, so ask it."""
     harness = run.harness
     ref = attempt.ref
     decider = harness.wiring.deciders.get(type(attempt.command))

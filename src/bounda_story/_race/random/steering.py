@@ -1,13 +1,13 @@
 """Choosing the moves of one random run, for `explore`, `play` and simulations alike.
 
-An even choice among the possible moves gives tame orders, in which nothing stays behind for long. So there are three ideas:
+An even choice among the possible moves gives tame orders, in which nothing stays behind for long. So there are:
 
-1. *Priorities*, as in PCT. Work keeps the priority that it drew until it is done. Most is prompt. Stalled work must beat
-   the outside, which draws anew for each move, so it outlasts k commands or moves of the clock with a chance of
+1. *Priorities*, as in PCT. Work keeps the priority that it drew until it is done. Most is prompt. Stalled work must
+   beat the outside, which draws anew for each move, so it outlasts k commands or moves of the clock with a chance of
    1 in k + 1. A mishap stalls its delivery, and a laggard's priority is lower still.
 2. *A temperament.* Each run draws how much stalls, which mishaps it has, and how often.
-3. *Curiosity.* Some moves are chosen for being new to the search, and the new ones that a run passes by become leads for
-   later runs. `memory.py` says what is new.
+3. *Curiosity.* Some moves are chosen for being new to the search, and the new ones that a run passes by become leads
+   for later runs. `memory.py` says what is new.
 """
 
 from collections.abc import Hashable, Sequence
@@ -17,7 +17,7 @@ from typing import cast
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_story._race.moves import FIRE, Move, variants
 from bounda_story._race.random.memory import Memory, Option, Start
-from bounda_story._race.random.outside import Offer, Outside
+from bounda_story._race.random.outside import Outside
 from bounda_story._race.random.situation import Situation, Work
 from bounda_story._race.runs.effects import facts_since, has_acted
 from bounda_story._race.runs.replay import RepeatCheck
@@ -123,7 +123,9 @@ class _Steering:
         most = 0.0
         for option in options:
             if novelty := self._memory.novelty(option):
-                novelty *= self._random.uniform(1, 2) * (_CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1)
+                novelty *= self._random.uniform(1, 2) * (
+                    _CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1
+                )
                 if novelty > most:
                     newest = option
                     most = novelty

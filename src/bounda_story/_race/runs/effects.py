@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bounda_core._testing.facts import Armed, Decided, Handled, PassedOver
+from bounda_core._testing.facts import Handled, PassedOver
 from bounda_story._story.stage import Stage
 
 _WITHOUT_EFFECT = frozenset({Handled, PassedOver})

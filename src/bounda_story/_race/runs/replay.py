@@ -1,7 +1,6 @@
 """Playing known moves again, and seeing that a domain repeats itself."""
 
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Sequence
 from typing import Any
 
 from bounda_core._model.wiring.handlers import PROJECTION

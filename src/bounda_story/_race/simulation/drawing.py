@@ -4,13 +4,13 @@ import math
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from random import Random
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from bounda_core import Aggregate, Ref
 from bounda_story._race.moves import TICK
 from bounda_story._race.simulation.holdings import Holdings, Values
-from bounda_story._race.simulation.recipes import Found, Leaf, Unfit
+from bounda_story._race.simulation.recipes import Found, Leaf
 from bounda_story._story.stage import Stage
 
 _NUMBERS = (int, Decimal, float)

@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from bounda_core import App, Command, NotProvided
+from bounda_core import NotProvided
 from bounda_core._model.values.times import later
 from bounda_story._race.bounds import spell_duration
 from bounda_story._race.failure import Broken, Generated
 from bounda_story._race.moves import FIRE, RELEASE, Move, Told, written
 from bounda_story._race.plan import Attempt
-from bounda_story._race.runs import judge
 from bounda_story._race.runs.run import Run
 from bounda_story._race.simulation.holdings import Holdings
 from bounda_story._race.simulation.plan import Outage, SimulationPlan, errors_for, new_error
@@ -222,13 +221,15 @@ class SimulatedRun(Run):
         return True
 
     def _tell_in_one_step(self, first: int, start: datetime) -> bool:
-        """A story that is not held stops at each deadline by itself. False if the steps did more than move the clock."""
+        """A story that is not held stops at each deadline by itself. False if there are other steps, too."""
         if any(told.step not in ("clock", "advance") for told in self.told[first:]):
             return False
         if len(self.told) > first + 1:
             now = self.harness.clock.now()
             duration = now - start
-            one = Told("clock", (now,), {}) if duration.microseconds else Told("advance", (spell_duration(duration),), {})
+            one = (
+                Told("clock", (now,), {}) if duration.microseconds else Told("advance", (spell_duration(duration),), {})
+            )
             self.told[first:] = [one]
         return True
 

@@ -9,7 +9,6 @@ from hypothesis import Phase, currently_in_test_context, settings
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.times import steady_seconds
 from bounda_story._race.failure import Broken
-from bounda_story._race.moves import Move
 from bounda_story._race.random.memory import Memory, Start
 from bounda_story._race.random.saved import Saved
 from bounda_story._race.random.steering import steer
@@ -65,7 +64,9 @@ class Search:
                 return
         except Broken as broken:
             found = broken
-            origin = f"found in run {tally.runs + 1:,}; to search in the same way, call run({tally.runs + 1}, seed={seed})"
+            origin = (
+                f"found in run {tally.runs + 1:,}; to search in the same way, call run({tally.runs + 1}, seed={seed})"
+            )
         saved.put("", found.run.moves)
         tally.remark = ", shrinking a failure"
         tally.tick()

@@ -1,17 +1,18 @@
 """How a simulation's failure is made to read like a story that a person wrote.
 
-Beyond what a race does, moves become calm where the order does not matter, and values become small or those of the scene.
+Beyond what a race does, moves become calm where order does not matter, and values become small or those of the scene.
 """
 
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._race.moves import TICK, Move
-from bounda_story._race.runs.shrink import shrink, without_blocks, without_mishaps, without_pairs
+from bounda_story._race.runs.shrink import Pass, shrink, without_blocks, without_mishaps, without_pairs
 from bounda_story._race.simulation.drawing import DURATIONS, new_id, new_text
 from bounda_story._race.simulation.plan import SimulationPlan
 from bounda_story._race.simulation.recipes import (
@@ -38,7 +39,7 @@ _ODD = 10.0**12
 def smallest(plan: SimulationPlan, found: Broken) -> Broken:
     with SimulatedRun(plan) as run:
         scene = _Scene(run)
-    passes = [
+    passes: list[Pass] = [
         without_blocks,
         _calmer,
         without_mishaps,
@@ -145,7 +146,7 @@ class _Scene:
             sum(not move.calm for move in run.moves),
             sum(move.verb in ("crash", "abort") or move.pause_after is not None for move in moves),
             sum(strike.times for strike in strikes),
-            sum(_size_of_duration(later - time) for time, later in zip(times, times[1:], strict=False)),
+            sum(_size_of_duration(later - time) for time, later in pairwise(times)),
             sum(map(self._size_of_part, _parts(moves))),
         )
 
@@ -163,7 +164,7 @@ class _Scene:
         if type(value) in (int, float, Decimal):
             # 1 is simpler than 0, which a reader would take for the cause.
             whole = 2 * abs(float(value)) + (value < 0) if value else 2.5
-            return whole + (value != int(value)) * 100 + len(str(value)) / 100
+            return float(whole + (value != int(value)) * 100 + len(str(value)) / 100)
         if type(value) is datetime:
             return _size_of_duration(value - self.start) / _ODD
         if type(value) is date:

@@ -52,7 +52,7 @@ class Source:
         self._imports: list[str] = []
         self._assignments: list[str] = []
         self._locals_needed: dict[str, None] = {}
-        # Values that are other ones in each run, with the source that looks each up, and the names that they were given.
+        # Values that are other ones in each run: the source that looks each up, and the name that it was given.
         self.generated: dict[object, str] = {}
         self._generated_names: dict[object, str] = {}
         self._look_ups: list[str] = []
