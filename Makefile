@@ -21,7 +21,7 @@ bench: .venv/installed
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 detection: .venv/installed
-	$(BIN)/python -m tests.benchmarks.detection
+	$(BIN)/python -m tests.benchmarks.detection $(ONLY)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

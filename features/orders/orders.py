@@ -63,6 +63,11 @@ class EmptyOrder(Rejection):
 
 
 @frozen
+class NoTimeToPay(Rejection):
+    pass
+
+
+@frozen
 class NotPayable(Rejection):
     status: Status
 
@@ -78,11 +83,13 @@ Order = Aggregate("Order", initial=OrderState)
 
 
 @Order.decide
-def place(state: OrderState, command: PlaceOrder) -> OrderPlaced | AlreadyPlaced | EmptyOrder:
+def place(state: OrderState, command: PlaceOrder) -> OrderPlaced | AlreadyPlaced | EmptyOrder | NoTimeToPay:
     if state.status != "new":
         return AlreadyPlaced()
     if not command.lines:
         return EmptyOrder()
+    if command.pay_within <= timedelta():
+        return NoTimeToPay()
     total = sum((line.quantity * line.price for line in command.lines), Decimal(0))
     return OrderPlaced(command.customer, total, command.pay_within)
 

@@ -1,8 +1,9 @@
+from datetime import timedelta
 from decimal import Decimal
 
 from bounda_story import Stored
 
-from .orders import AlreadyPlaced, EmptyOrder, Line, Order, OrderPaid, OrderPlaced, PayOrder, PlaceOrder
+from .orders import AlreadyPlaced, EmptyOrder, Line, NoTimeToPay, Order, OrderPaid, OrderPlaced, PayOrder, PlaceOrder
 from .summaries import Summary, order_summary
 
 order = Order.ref("o-1")
@@ -42,6 +43,10 @@ def test_a_double_click_places_one_order(story):
     story.when(order, PLACE, command_id="click-1").then(order, PLACED)
     story.when(order, PLACE, command_id="click-1").then(order)
     story.when(order, PLACE, command_id="click-2").rejected(AlreadyPlaced)
+
+
+def test_an_order_needs_time_to_be_paid(story):
+    story.when(order, PlaceOrder("ada", PLACE.lines, pay_within=timedelta())).rejected(NoTimeToPay)
 
 
 def test_an_order_needs_a_line(story):

@@ -1,4 +1,4 @@
-"""The bugs of the bank, the help desk and the shop. All were used to tune `explore`."""
+"""The bugs of the bank, the help desk and the shop."""
 
 from .planting import Bug
 

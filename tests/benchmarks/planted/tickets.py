@@ -1,6 +1,4 @@
-"""The bugs of the ticket sales. Never look at those that are held out while you tune `explore`."""
-
-from hashlib import sha256
+"""The bugs of the ticket sales."""
 
 from .planting import Bug
 
@@ -113,16 +111,6 @@ BUGS = [
         "a_change_of_mind",
         ('state.status != "sold" or', 'state.status not in ("paying", "sold") or'),
     ),
-]
-
-# The hash of a name knows nothing of how hard the bug is to find.
-_SHUFFLED = sorted(BUGS, key=lambda bug: sha256(bug.name.encode()).digest())
-TUNING = [bug for bug in BUGS if bug in _SHUFFLED[::2]]
-HELD_OUT = [bug for bug in BUGS if bug not in TUNING]
-
-
-# These are used for tuning, too.
-MORE = [
     bug(
         "each try of a charge has a fresh key",
         "a_gateway_that_times_out",

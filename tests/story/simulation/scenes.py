@@ -19,10 +19,6 @@ def steps_of(failure):
     return [line.strip() for line in failure.story.partition(" as story:\n")[2].splitlines()]
 
 
-def paste(story, **names):
-    exec(story, {**globals(), **names})
-
-
 def two_tanks(story):
     story.given(a, Filled(60)).given(b, Filled(35))
 

@@ -26,12 +26,15 @@ from .scenes import (
     a_meter,
     failure_of,
     metering,
-    paste,
     steps_of,
     two_tanks,
 )
 
 SMALL = {"litres": [1, 2]}
+
+
+def paste(story, **names):
+    exec(story, {**globals(), **names})
 
 
 def test_a_sound_domain_is_green_through_outages_that_park_it():
@@ -47,7 +50,7 @@ def test_a_lost_reply_is_derived_and_its_story_passes_once_the_domain_is_mended(
     assert steps_of(failure)[:4] == [
         "a_meter(story)",
         "story.inject(Fault(Meters, 'report', TimeoutError(), lost_reply=True))",
-        "story.when(a, Fill())" if "Fill()" in failure.story else "story.when(a, Fill(litres=1))",
+        "story.when(a, Fill(litres=1))",
         "story.excuse()",
     ]
     with pytest.raises(AssertionError):
@@ -67,7 +70,7 @@ def test_an_outage_lasts_until_the_attempts_are_used_up():
 
 def test_listed_faults_take_the_place_of_derived_ones():
     assert metering(FreshKey, faults=[]).run(30, seed=1).runs == 30
-    assert metering(FreshKey, faults=[Fault(Meters, "report", TimeoutError())]).run(30, seed=1).runs == 30
+    assert metering(GivingUp, faults=[Fault(Meters, "report", TimeoutError())] * 2).run(30, seed=1).runs == 30
     assert failure_of(metering(FreshKey, faults=[Fault(Meters, "report", TimeoutError(), lost_reply=True)])).story
 
 
@@ -123,7 +126,7 @@ def test_a_parking_that_no_fault_caused_fails_unless_it_is_allowed():
     failure = failure_of(Simulation(Disliking, **allowed, at_end=[nothing_is_parked]))
     assert "story.failed(ValueError)" in failure.story
     with pytest.raises(AssertionError, match="something is parked"):
-        paste(failure.story, **globals())
+        paste(failure.story)
 
 
 def nothing_is_parked(app):
@@ -236,13 +239,13 @@ def test_at_end_waits_for_the_timers_and_so_does_its_story():
         "assert all_are_empty(story.app) is not False",
     ]
     with pytest.raises(AssertionError):
-        paste(failure.story, **globals())
-    paste(failure.story, **{**globals(), "Forgetful": Lab})
+        paste(failure.story)
+    paste(failure.story, Forgetful=Lab)
 
 
 def test_at_rest_does_not_wait_for_a_timer_that_is_not_due():
     failure = failure_of(Simulation(Lab, commands=[Fill], values=ONE_TANK, at_rest=[all_are_empty]))
-    assert "all_are_empty failed with nothing left waiting" in str(failure)
+    assert "all_are_empty returned False with nothing left waiting" in str(failure)
 
 
 @policy
@@ -294,7 +297,7 @@ class NotNow(Rejection):
     pass
 
 
-Loan = Aggregate("Loan", initial=lambda: None)
+Loan = Aggregate("Loan", initial=bool)
 
 
 @Loan.decide
@@ -309,7 +312,7 @@ def give_back(state, command: GiveBack, ctx) -> GivenBack | NotNow:
 
 @Loan.evolve
 def changed_hands(state, event: Lent | GivenBack):
-    return getattr(event, "at", None)
+    return getattr(event, "at", False)
 
 
 Loans = Domain("Loans", aggregates=[Loan])
@@ -402,7 +405,7 @@ def test_an_id_that_the_domain_generates_is_used_and_looked_up_in_the_story():
         *["story.when(Book.ref('book-1'), Redeem(code=generated_1))"] * 2,
     ]
     with pytest.raises(AssertionError):
-        paste(failure.story, **globals())
+        paste(failure.story)
 
 
 def never_overflows_b(app):

@@ -195,7 +195,7 @@ def test_an_attempt_is_sent_as_it_is_while_its_condition_holds():
 
 
 @pytest.mark.parametrize(
-    ("annotation", "spelled"), [(Valve, "Valve"), (Any, "Any"), (list[Valve] | None, "Valve"), (Ref, "Aggregate")]
+    ("annotation", "spelled"), [(Valve, "Valve"), (Any, "Any"), (list[Valve] | None, "Valve"), (Ref, "Ref")]
 )
 def test_a_field_that_cannot_be_made_up_is_refused_with_the_remedy(annotation, spelled):
     cls = command_with(annotation)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from typing_extensions import get_type_hints, is_typeddict
 from typing_inspection import typing_objects
 
+from bounda_core import Ref
 from bounda_core._model.values.annotations import class_of, entries_of, is_union, items_of, underlying, unwrap
 from bounda_core._model.values.conformance import spell_annotation
 from bounda_core._model.values.registered import Types
@@ -20,7 +21,7 @@ from bounda_story._race.simulation.recipes import SCALARS, Example, Found, Leaf,
 
 _EXAMPLES = 200
 _LENGTHS = (0, 1, 1, 1, 1, 2, 2, 3)
-# Below this depth collections are empty and unions take their first member, so that a recursive type ends.
+# Below this depth collections are empty, and None is as likely as a value, so that a recursive type ends.
 _DEEP = 4
 _TOO_DEEP = 12
 _LEFT_OUT = object()
@@ -121,6 +122,8 @@ def _examples(strategy: Any, seed: int) -> list[Any]:
 
 
 class Either:
+    """One of the members of a union."""
+
     def __init__(self, members: Sequence[Maker], weights: Sequence[float]) -> None:
         self._members = members
         self._weights = weights
@@ -216,7 +219,7 @@ class Makers:
             return _optional(either, None) if NoneType in arguments else either
         if typing_objects.is_literal(cls):
             return OneOf(arguments)
-        if not isinstance(cls, type):
+        if not isinstance(cls, type) or cls is Ref:
             raise CannotMake(path, annotation)
         if is_typeddict(cls):
             return self._typed_dict(cls, path)

@@ -3,6 +3,7 @@
 Beyond what a race does, moves become calm where order does not matter, and values become small or those of the scene.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -17,6 +18,7 @@ from bounda_story._race.simulation.drawing import DURATIONS, new_id, new_text
 from bounda_story._race.simulation.plan import SimulationPlan
 from bounda_story._race.simulation.recipes import (
     Example,
+    Found,
     Leaf,
     Many,
     Pick,
@@ -33,6 +35,7 @@ __tracebackhide__ = True
 _MOVES_ALLOWED = 40_000
 _WORK = ("deliver", "crash", "resume", "abort", "fire")
 _MOST_NAMES = 4
+_MOST_MOVES_TO_MERGE = 12
 _ODD = 10.0**12
 
 
@@ -48,6 +51,7 @@ def smallest(plan: SimulationPlan, found: Broken) -> Broken:
         scene.with_a_simpler_value,
         scene.with_a_simpler_part,
         without_pairs,
+        _with_two_numbers_as_one,
     ]
     return shrink(plan, found, _MOVES_ALLOWED, passes, scene.size)
 
@@ -68,6 +72,8 @@ def _calmer(run: FailedRun) -> Iterator[list[Move]]:
                     break
         elif move.verb in _WORK or move == SETTLE_WITH_RETRIES:
             yield [*before, SETTLE._replace(strikes=move.strikes), *after]
+        elif move.verb == "settle" and move.strikes:
+            yield [*before, move._replace(what=True), *after]
 
 
 def _shorter_outages(run: FailedRun) -> Iterator[list[Move]]:
@@ -76,6 +82,37 @@ def _shorter_outages(run: FailedRun) -> Iterator[list[Move]]:
             for times in range(1, min(strike.times, 10)):
                 strikes = (*move.strikes[:place], strike._replace(times=times), *move.strikes[place + 1 :])
                 yield [*run.moves[:index], move._replace(strikes=strikes), *run.moves[index + 1 :]]
+
+
+def _with_two_numbers_as_one(run: FailedRun) -> Iterator[list[Move]]:
+    """Where the bug needs only their sum, as with two deposits, neither can simply be left out."""
+    moves = run.moves
+    if len(moves) > _MOST_MOVES_TO_MERGE:
+        return
+    shorter = [moves[:index] + moves[index + 1 :] for index in range(len(moves))]
+    for fewer in [*shorter, *_with_one_change(moves, _without_an_item)]:
+        for number in Counter(_numbers(moves)) - Counter(_numbers(fewer)):
+            yield from _with_one_change(fewer, partial(_plus, number))
+
+
+def _numbers(moves: list[Move]) -> list[Any]:
+    return [part.value for part in _parts(moves) if isinstance(part, Leaf) and type(part.value) in (int, Decimal)]
+
+
+def _plus(number: Any, part: Recipe) -> Iterator[Recipe]:
+    if isinstance(part, Leaf) and type(part.value) is type(number):
+        yield Leaf(part.value + number, part.field)
+
+
+def _without_an_item(part: Recipe) -> Iterator[Recipe]:
+    if isinstance(part, Many):
+        yield from (Many(part.items[:index] + part.items[index + 1 :]) for index in range(len(part.items)))
+
+
+def _with_one_change(moves: list[Move], changes: Callable[[Recipe], Iterator[Recipe]]) -> Iterator[list[Move]]:
+    for index, move in enumerate(moves):
+        for recipe in with_one_change(move.what.recipe, changes) if isinstance(move.what, Send) else ():
+            yield [*moves[:index], move._replace(what=Send(move.what.maker, recipe)), *moves[index + 1 :]]
 
 
 def _at_other_times(start: datetime, run: FailedRun) -> Iterator[list[Move]]:
@@ -142,6 +179,7 @@ class _Scene:
         times = [self.start, *[move.what for move in moves if move.verb == "clock"]]
         return (
             len(moves) + len(strikes),
+            len(run.told),
             sum(move.verb in _WORK for move in moves),
             sum(not move.calm for move in run.moves),
             sum(move.verb in ("crash", "abort") or move.pause_after is not None for move in moves),
@@ -153,6 +191,8 @@ class _Scene:
     def _size_of_part(self, part: Recipe) -> float:
         if isinstance(part, Pick | Example):
             return part.index
+        if isinstance(part, Found):
+            return part.number
         if isinstance(part, Many):
             return len(part.items) * _ODD
         if not isinstance(part, Leaf):
@@ -186,7 +226,7 @@ class _Scene:
         elif cls is date:
             found = [self.start.date() + timedelta(days=days) for days in (0, 1, -1, 7)]
         elif cls is timedelta:
-            found = [*DURATIONS, *_rounded(value)]
+            found = [*DURATIONS, timedelta(), *[-length for length in DURATIONS], *_rounded(value)]
         size = self._size_of_part(leaf)
         return [other for other in dict.fromkeys(found) if self._size_of_part(Leaf(other, leaf.field)) < size]
 
@@ -197,17 +237,17 @@ class _Scene:
                 yield [_with_leaves(move, partial(_replaced, leaf.value, value)) for move in run.moves]
 
     def with_a_simpler_part(self, run: FailedRun) -> Iterator[list[Move]]:
-        for index, move in enumerate(run.moves):
-            for recipe in with_one_change(move.what.recipe, self._changes) if isinstance(move.what, Send) else ():
-                yield [*run.moves[:index], move._replace(what=Send(move.what.maker, recipe)), *run.moves[index + 1 :]]
+        return _with_one_change(run.moves, self._changes)
 
     def _changes(self, part: Recipe) -> Iterator[Recipe]:
         if isinstance(part, Leaf):
             yield from (Leaf(value, part.field) for value in self._simpler_values(part))
         elif isinstance(part, Many):
-            yield from (Many(part.items[:index] + part.items[index + 1 :]) for index in range(len(part.items)))
+            yield from _without_an_item(part)
         elif isinstance(part, Pick):
             yield from map(Pick, _lower(part.index))
+        elif isinstance(part, Found):
+            yield from map(Found, _lower(part.number))
         elif isinstance(part, Example):
             yield from (Example(part.seed, index) for index in _lower(part.index))
 
