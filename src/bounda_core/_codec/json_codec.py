@@ -108,14 +108,19 @@ class JsonCodec(Codec):
         return context
 
     def write_outcome(self, outcome: Outcome) -> str:
-        command = None if outcome.command is None else self.write_message(outcome.command)
+        command = None if outcome.command is None else self._write_command(outcome.command)
         if isinstance(outcome, Scheduled):
             receipt = outcome.receipt
             return _dumps({"timer": receipt.command_id, "at": receipt.at.isoformat(), "command": command})
         rejection = None if outcome.rejection is None else self.write_message(outcome.rejection)
         fields = outcome._replace(command=None, rejection=None)._asdict()
-        del fields["is_of_format_2"]
+        # One of format 2 is known by the fields that it lacks, so it must still lack them once it is rewritten.
+        if fields.pop("is_of_format_2"):
+            fields = {"version": outcome.version, "recorded": outcome.recorded}
         return _dumps({**fields, "command": command, "rejection": rejection})
+
+    def _write_command(self, command: Any) -> tuple[str, str]:
+        return (command.name, command.data) if isinstance(command, Unreadable) else self.write_message(command)
 
     def read_outcome(self, ref: str, data: str) -> Outcome:
         fields = json.loads(data)

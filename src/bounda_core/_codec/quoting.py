@@ -13,6 +13,7 @@ from typing import Any
 from bounda_core._codec.unset import UNSET
 from bounda_core._model.values.annotations import class_of, underlying
 from bounda_core._model.values.excerpts import brief, error_text, shorten
+from bounda_core._model.values.marks import marks_of, typed_dicts_in
 from bounda_core._model.values.pydantic_models import names_a_secret
 from bounda_core._model.values.shapes import Field, Shape, shape_in
 
@@ -25,7 +26,8 @@ class Withheld(Exception):
 
 
 def is_secret(shape: Shape, field: Field) -> bool:
-    return not field.shown or names_a_secret(_annotation(shape, field))
+    is_personal = field.name in marks_of(shape.cls).by_field or field.name in typed_dicts_in(shape.cls)
+    return is_personal or not field.shown or names_a_secret(_annotation(shape, field))
 
 
 def holds_a_secret(annotation: Any) -> bool:
@@ -40,7 +42,7 @@ def holds_a_secret(annotation: Any) -> bool:
         each = underlying(each)
         shape = shape_in(each)
         fields = shape.fields if shape else ()
-        if names_a_secret(each) or not all(field.shown for field in fields):
+        if names_a_secret(each) or (shape and any(is_secret(shape, field) for field in fields)):
             return True
         if class_of(each) is not typing.Literal:
             pending += [argument for argument in typing.get_args(each) if argument is not ...]

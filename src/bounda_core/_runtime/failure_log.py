@@ -5,6 +5,7 @@ from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import iso
 from bounda_core._runtime.backlog import BLOCKING
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.forgetting.errors import is_blanked
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._stores.records import Place, Setback
 
@@ -27,6 +28,8 @@ class FailureLog:
     def add(self, by: Delivery | Timer, setback: Setback, error: BaseException, caller_hears: bool) -> None:
         """Call it once the store has the record. A blocking failure that the caller will hear of is not logged."""
         log = self._environment.log
+        if is_blanked(setback):
+            error = Exception(setback.error)
         if setback.status in BLOCKING:
             self.errors[setback.place] = error
         if log.disabled or setback.status == "skipped":
@@ -37,6 +40,18 @@ class FailureLog:
             log.warning("%s. Attempt %d is due at %s", _describe(by, setback), setback.attempts + 1, iso(setback.due))
         elif not caller_hears:
             log.error("%s", _describe(by, setback), exc_info=error)
+
+    def error_of(self, setback: Setback) -> BaseException | None:
+        """None unless this app has met it, and for one whose stored error `forget` has blanked, in any process."""
+        if is_blanked(setback):
+            self.errors.pop(setback.place, None)
+        return self.errors.get(setback.place)
+
+    def drop_blanked(self) -> None:
+        backlog = self._environment.storage.backlog
+        for status in BLOCKING if self.errors else ():
+            for setback in filter(is_blanked, backlog.with_status(status)):
+                self.errors.pop(setback.place, None)
 
     def prune(self) -> None:
         """Let go of the exceptions of what no longer fails, at a cost that is small beside that of meeting them."""

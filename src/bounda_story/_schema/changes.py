@@ -20,6 +20,7 @@ from bounda_core._testing.spellings import (
     tidy,
     with_earlier,
 )
+from bounda_story._schema.marks import UNMARKED, changed_marks, lost_marks
 from bounda_story._schema.nodes import TAGGED, Part, json_kind, node_of
 from bounda_story._schema.rollback import unreadable_by
 from bounda_story._schema.survival import Reading
@@ -50,6 +51,7 @@ class _Reader(NamedTuple):
 
 
 _TO_GO = "If it is to go, list it in Domain(former=[{name!r}]), and run app.retire({name!r}) after the deploy"
+_KEEP_THE_MARK = 'keep its mark. If it is not personal after all, delete it from "personal" in the file'
 # For a name that is gone: what is lost, and what to do.
 _GONE = {
     "aggregates": (
@@ -91,7 +93,10 @@ def compare(locked: Sections, now: Sections, former: Collection[str] = ()) -> Co
                 changes.append(_gone(section, name, entry, losses[name], inherited, former))
             elif name in rebuilt:
                 what = "; ".join(_differences(name, entry, new[name]))
-                changes.append(Change(section, name, f"{what}; its rows will be rebuilt", []))
+                lost = [*lost_marks(name, entry, new[name])]
+                changes.append(
+                    Change(section, name, f"{what}; its rows will be rebuilt", lost, _KEEP_THE_MARK * bool(lost))
+                )
             elif losses[name] or text_of(entry) != text_of(sections[section][name]):
                 what = "; ".join(_differences(name, entry, new[name])) or "its earlier versions differ"
                 lost = list(dict.fromkeys(losses[name]))
@@ -130,6 +135,7 @@ def _losses(
                 yield f"nothing reads what is stored as version {record.version} of {record.name}{of}"
                 continue
             inherited[reader.name].append(record)
+            yield from lost_marks(reader.name, entry, new[reader.name])
             if reader.record is None or record.form is None:
                 continue
             reading = Reading(node_of(record.form), node_of(reader.record.form))
@@ -202,6 +208,8 @@ def _gone(
 
 
 def _remedy(section: str, name: str, old: Entry, new: Entry, losses: list[str]) -> str:
+    if losses and all(loss.endswith(UNMARKED) for loss in losses):
+        return _KEEP_THE_MARK
     if section == "projections":
         when = "" if losses else "if the old rows should change too, "
         version = current(name, new)[0].version + 1
@@ -241,6 +249,7 @@ def _differences(name: str, old: Entry, new: Entry) -> Iterator[str]:
             yield f"version {one.version} has become version {other.version}"
         if text_of(one.form) != text_of(other.form):
             yield from _changed_fields(one, other)
+    yield from changed_marks(old, new)
 
 
 def _changed_fields(old: Record, new: Record) -> Iterator[str]:

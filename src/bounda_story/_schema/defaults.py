@@ -8,6 +8,7 @@ from bounda_core._model.values.shapes import AttrsShape, Field, Shape
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._testing.spellings import Describer, Sections, describe, tidy
 from bounda_story._schema.functions import functions_of
+from bounda_story._schema.marks import with_marks
 
 _CALLS = 40
 _TIMES = "2001-02-03T04:05:06Z", "2032-11-22T17:28:39Z"
@@ -18,7 +19,7 @@ _CLOCKS = frozenset({"now", "utcnow", "today", "time", "time_ns", "monotonic"})
 def shapes_of(wiring: Wiring) -> Sections:
     """A domain's part of the file. Unlike a store, the lock may call the factories of defaults, to try them."""
     describer = _AsRead(wiring.types, varies)
-    sections = describe(wiring, describer)
+    sections = with_marks(wiring, describe(wiring, describer))
     return tidy(sections | {"functions": functions_of(wiring, describer.computed)})
 
 

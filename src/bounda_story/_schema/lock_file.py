@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bounda_core._testing.spellings import NOUNS, Sections, current, earlier, owners
+from bounda_story._schema.marks import check_marks
 from bounda_story._schema.nodes import node_of
 
 _FORMAT = 1
@@ -63,6 +64,7 @@ def _check(section: str, name: str, entry: Any) -> None:
         if not isinstance(entry["code"], str):
             raise TypeError
         return
+    check_marks(entry)
     records = current(name, entry)
     if not (records or section in ("aggregates", "policies", "process managers")) or not owners(entry):
         raise ValueError

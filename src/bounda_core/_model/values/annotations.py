@@ -30,10 +30,10 @@ def signature_of(function: Callable[..., object]) -> inspect.Signature:
     return inspect.signature(function)
 
 
-def resolve(annotation: object, namespace: dict[str, Any]) -> Any:
+def resolve(annotation: object, namespace: dict[str, Any], with_metadata: bool = False) -> Any:
     """With its names looked up. One at a time, so that the annotations nobody reads need not be resolvable."""
     holder = type("Holder", (), {"__annotations__": {"it": annotation}})
-    return typing.get_type_hints(holder, namespace, {})["it"]
+    return typing.get_type_hints(holder, namespace, {}, include_extras=with_metadata)["it"]
 
 
 def resolve_in_function(annotation: object, function: Any) -> Any:
@@ -43,10 +43,10 @@ def resolve_in_function(annotation: object, function: Any) -> Any:
     return resolve(annotation, getattr(function, "__globals__", {}) | _type_parameters(function))
 
 
-def resolve_in_class(annotation: object, cls: type) -> Any:
+def resolve_in_class(annotation: object, cls: type, with_metadata: bool = False) -> Any:
     # The module comes before the class, where a field such as `date: date` hides its own type.
     module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
-    return resolve(annotation, {**vars(cls), **module, cls.__name__: cls, **_type_parameters(cls)})
+    return resolve(annotation, {**vars(cls), **module, cls.__name__: cls, **_type_parameters(cls)}, with_metadata)
 
 
 def _type_parameters(owner: object) -> dict[str, Any]:
@@ -81,11 +81,15 @@ def unqualified(annotation: Any) -> Any:
 def unwrap(annotation: Any) -> Any:
     """What the annotation stands for, through qualifiers and aliases."""
     while is_alias(annotation := unqualified(annotation)):
-        alias = class_of(annotation)
-        module = getattr(sys.modules.get(alias.__module__), "__dict__", {})
-        value = resolve(alias.__value__, module | _type_parameters(alias))
-        annotation = substitute(value, bind(alias.__type_params__, typing.get_args(annotation)))
+        annotation = value_of_alias(annotation)
     return types.NoneType if annotation is None else annotation
+
+
+def value_of_alias(annotation: Any, with_metadata: bool = False) -> Any:
+    alias = class_of(annotation)
+    module = getattr(sys.modules.get(alias.__module__), "__dict__", {})
+    value = resolve(alias.__value__, module | _type_parameters(alias), with_metadata)
+    return substitute(value, bind(alias.__type_params__, typing.get_args(annotation)))
 
 
 def underlying(annotation: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bounda_core._model.values.equality import same_value
 from bounda_core._model.values.excerpts import brief, printable, shorten
-from bounda_core._model.values.masking import is_secret, secret_fields
+from bounda_core._model.values.masking import hiding_personal, is_secret, secret_fields
 from bounda_core._model.values.shapes import fields_of
 
 _MOST_LINES = 20
@@ -27,7 +27,7 @@ def differences(first: object, second: object) -> list[str]:
     """For two messages, a line for each field that differs, as in `Book.invoice: first 'a', then 'b'`."""
     if type(first) is not type(second):
         return [_line(Difference("the class", first, second, False))]
-    found = [*_in_parts(type(first).__name__, first, second, _same_class, brief)]
+    found: list[Difference] = hiding_personal(list, _in_parts(type(first).__name__, first, second, _same_class, brief))
     more = [f"... and {len(found) - _MOST_LINES} more"] if len(found) > _MOST_LINES else []
     return [*map(_line, found[:_MOST_LINES]), *more]
 

@@ -1,6 +1,6 @@
 """Users' values and errors as text of a bounded length and with no secrets, for messages and logs."""
 
-from bounda_core._model.values.masking import masked_repr
+from bounda_core._model.values.masking import hiding_personal, masked_repr
 from bounda_core._model.values.secret_texts import SecretTexts
 
 _LONGEST = 1000
@@ -21,9 +21,9 @@ def printable(text: str) -> str:
 
 
 def brief(value: object, reveal: bool = False) -> str:
-    """Like `repr`, but short and with secrets masked, and it never raises."""
+    """Like `repr`, but short and with secrets and personal fields masked, and it never raises."""
     try:
-        return shorten(masked_repr(value, reveal))
+        return shorten(hiding_personal(masked_repr, value, reveal))
     except Exception as error:
         return f"<{type(value).__name__}, whose repr raised {type(error).__name__}>"
 

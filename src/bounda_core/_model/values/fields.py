@@ -146,7 +146,7 @@ class Shape(ABC):
 
     def annotation(self, field: Field, of: Any = None) -> Any:
         """The field's type. `of` is the annotation of the instance, whose arguments fill in a generic class."""
-        owner = next((base for base in self.cls.__mro__ if field.name in own_annotations(base)), self.cls)
+        owner = self._declarer_of(field.name)
         try:
             resolved = resolve_in_class(field.declared, owner)
         except Exception as error:
@@ -155,6 +155,16 @@ class Shape(ABC):
                 "Define or import those names at the top level of its module, outside TYPE_CHECKING."
             ) from None
         return substitute(resolved, {**_type_arguments(of or self.cls, owner), typing.Self: of or self.cls})
+
+    def with_metadata(self, name: str) -> Any:
+        """The annotation of a field, with each `Annotated` left in it. It raises whatever resolving that does."""
+        owner = self._declarer_of(name)
+        resolved = resolve_in_class(self.fields[self.names.index(name)].declared, owner, with_metadata=True)
+        return substitute(resolved, _type_arguments(self.cls, owner))
+
+    def _declarer_of(self, name: str) -> type:
+        owner: type = next((base for base in self.cls.__mro__ if name in own_annotations(base)), self.cls)
+        return owner
 
 
 _UNSET = object()

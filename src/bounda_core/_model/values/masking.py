@@ -3,18 +3,25 @@
 A secret is one of pydantic's `Secret` types, or whatever a field with `repr=False` holds. All that shows a user's value
 asks this file, so a new kind of secret is added to `secret_fields` and nowhere else. `secret_texts.py` finds the
 secrets that a handler has copied into text.
+
+A field that is marked `Personal` is a secret only inside `hiding_personal`. All that the core and the command line say
+is worded there, and a story's own words are not, since its data is made up and a failing check must show it.
 """
 
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import islice
 from types import MappingProxyType
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 from bounda_core._model.values.equality import has_own_equality
+from bounda_core._model.values.marks import marks_of, typed_dicts_in
 from bounda_core._model.values.shapes import shape_of
+
+T = TypeVar("T")
 
 MASK: Final = "***"
 
@@ -44,6 +51,8 @@ class _Kind(NamedTuple):
     is_secret: bool
     is_ours: bool
     secret_fields: frozenset[str]
+    # Those, and the fields that are personal.
+    private_fields: frozenset[str]
 
 
 def _kind_of(cls: type) -> _Kind:
@@ -55,15 +64,35 @@ def _kind_of(cls: type) -> _Kind:
     # Our own classes leave a field out of their `repr` only to keep that short.
     fields = shape.fields if shape and not is_ours else ()
     hidden = frozenset(field.name for field in fields if not field.shown)
-    return _Kind(issubclass(cls, secret_types), is_ours, hidden)
+    personal = [*marks_of(cls).by_field, *typed_dicts_in(cls)] if fields else []
+    return _Kind(issubclass(cls, secret_types), is_ours, hidden, hidden.union(personal))
 
 
 _kind: Callable[[type], _Kind] = lru_cache(maxsize=4096)(_kind_of)
 
 
+_hides_personal: ContextVar[bool] = ContextVar("hides_personal", default=False)
+
+
+def hiding_personal(work: Callable[..., T], /, *arguments: Any) -> T:
+    """While `work` runs, the fields that are marked `Personal` are secrets too."""
+    token = _hides_personal.set(True)
+    try:
+        return work(*arguments)
+    finally:
+        _hides_personal.reset(token)
+
+
 def secret_fields(cls: type) -> frozenset[str]:
     """The names of the fields whose values must not be shown."""
-    return _kind(cls).secret_fields
+    kind = _kind(cls)
+    return kind.private_fields if _hides_personal.get() else kind.secret_fields
+
+
+def _hidden_in(value: object) -> list[str]:
+    """A personal field that is None shows that, since it is how an operator sees that it was forgotten."""
+    always = _kind(type(value)).secret_fields
+    return [name for name in secret_fields(type(value)) if name in always or getattr(value, name, None) is not None]
 
 
 def is_secret(value: object) -> bool:
@@ -104,12 +133,11 @@ def secrets_in(values: Iterable[object], most: int = sys.maxsize) -> Iterator[ob
         if cls in _SCALARS or id(value) in seen:
             continue
         seen[id(value)] = value
-        kind = _kind(cls)
-        if kind.is_secret:
+        if _kind(cls).is_secret:
             yield value
             continue
         try:
-            secrets = [getattr(value, name, None) for name in kind.secret_fields]
+            secrets = [getattr(value, name, None) for name in _hidden_in(value)]
             # One long list must not use up all of `most`.
             pending.extend(islice(parts_of(value), most // 10))
         except Exception:  # A broken value must not hide the failure that is being told.
@@ -127,14 +155,15 @@ def masked_fields(value: object) -> dict[str, object]:
     shape = shape_of(cls)
     assert shape is not None
     values = shape.values(value)
+    hidden = _hidden_in(value)
     for field in shape.fields:
-        if field.name in values and field.name in secret_fields(cls):
+        if field.name in values and field.name in hidden:
             values[field.name] = HIDDEN
         elif not field.shown:
             values.pop(field.name, None)
     # With attrs, `repr=` may be a function, such as one that keeps only the last digits of a card's number.
     for attribute in getattr(cls, "__attrs_attrs__", ()):
-        if callable(attribute.repr) and attribute.name in values:
+        if callable(attribute.repr) and attribute.name in values and attribute.name not in hidden:
             try:
                 values[attribute.name] = _Verbatim(attribute.repr(values[attribute.name]))
             except Exception:  # It was not written for a story's wildcard.
@@ -180,7 +209,7 @@ def masked_data(data: Any, value: object) -> Any:
     shape = shape_of(cls)
     if shape and isinstance(data, dict):
         fields = shape.values(value)
-        known = fields.keys() - secret_fields(cls)
+        known = fields.keys() - _hidden_in(value)
         return {name: masked_data(part, fields[name]) if name in known else MASK for name, part in data.items()}
     if isinstance(value, list | tuple) and isinstance(data, list) and len(data) == len(value):
         return [*map(masked_data, data, value)]

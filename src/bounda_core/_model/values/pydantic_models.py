@@ -150,6 +150,11 @@ class PydanticShape(Shape):
             ) from None
         return self._as_held(self.cls.model_fields[field.name].annotation)
 
+    def with_metadata(self, name: str) -> Any:
+        # Another field's undefined name must not hide this one's metadata.
+        self.cls.model_rebuild(raise_errors=False)
+        return self.cls.model_fields[name].rebuild_annotation()
+
     def _as_held(self, annotation: Any) -> Any:
         """The type of what the field holds once pydantic has validated it."""
         # What pydantic leaves in a generic model that holds itself.

@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from bounda_core._model.values.masking import MASK, is_secret, parts_of, secrets_in
+from bounda_core._model.values.masking import MASK, hiding_personal, is_secret, parts_of, secrets_in
 
 # A shorter text would be found by chance, and the mask would then spoil messages and give the secret away.
 _SHORTEST = 4
@@ -33,6 +33,11 @@ class SecretTexts:
     @classmethod
     def near(cls, error: BaseException) -> "SecretTexts":
         """Those that the code which raised it had at hand: the variables of its frames, and of its causes' frames."""
+        return hiding_personal(cls.near_in_a_story, error)
+
+    @classmethod
+    def near_in_a_story(cls, error: BaseException) -> "SecretTexts":
+        """As `near`, without what is only personal."""
         values: list[object] = []
         for link in _related(error):
             values.append(link)
@@ -59,6 +64,9 @@ class SecretTexts:
                 else:
                     # The keys of a dict are mostly names, which a KeyError needs to be able to say.
                     pending += value.values() if type(value) is dict else parts_of(value)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
 
     def are_in(self, text: str) -> bool:
         return self.mask(text) != text

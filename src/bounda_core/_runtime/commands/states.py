@@ -5,6 +5,7 @@ the few events that a cached state lacks. For anything longer it raises FarBehin
 transaction, has the history replayed, and tries again.
 
 A cached state is never changed. If it can change at all, each `decide`, each run of events and each reader gets a copy.
+One whose events `forget` has rewritten since, in whichever process, is dropped when it is next loaded.
 """
 
 import os
@@ -12,6 +13,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from operator import attrgetter
 from threading import RLock
 from typing import Any
@@ -50,6 +52,9 @@ class Loaded:
     is_constant: bool = False
     # When its last event was recorded.
     at: datetime | None = None
+    # How often its events had been rewritten before the first was read, and a revision at which that still held.
+    erasures: int = 0
+    revision: int = -1
 
     def lend(self) -> Any:
         """The state, for somebody who may do anything to it."""
@@ -96,7 +101,7 @@ class States:
                 return storage.read(self.load, ref, replayed)
             except FarBehind:
                 if storage.in_transaction():  # It is the caller's, as when `decide` asks for a state, so it must wait.
-                    loaded = self.cache.get(ref.key) or self._initial(ref)
+                    loaded = self._cached_or_first(ref)
                     with suppress(FarBehind):
                         return self._fold(loaded, [*storage.events.of(ref.key, loaded.version)])
                     continue
@@ -115,12 +120,26 @@ class States:
             if any(self._environment.storage.events.of(ref.key, 0)):
                 raise FarBehind from None
             return self._initial(ref)
-        news = []
-        for record in self._environment.storage.events.of(ref.key, loaded.version):
-            news.append(record)
-            if len(news) > _MOST_FOLDED_IN_A_TRANSACTION and not replayed:
+        storage = self._environment.storage
+        most = None if replayed else _MOST_FOLDED_IN_A_TRANSACTION + 1
+        news = [*islice(storage.events.of(ref.key, loaded.version), most)]
+        revision = storage.erasing.revision()
+        if revision != loaded.revision:
+            if self._environment.subjects.erasures_of(ref.key) != loaded.erasures:
+                self.cache.pop(ref.key, None)
                 raise FarBehind
+            loaded.revision = revision
+        if len(news) == most:
+            raise FarBehind
         return self._fold(loaded, news) if news else loaded
+
+    def _cached_or_first(self, ref: Ref) -> Loaded:
+        loaded = self.cache.get(ref.key)
+        if loaded is None:
+            environment = self._environment
+            loaded = self._initial(ref)
+            loaded.erasures = environment.storage.read(environment.subjects.erasures_of, ref.key)
+        return loaded
 
     def replay(self, ref: Ref) -> None:
         """Bring the cached state up to date, outside any transaction. Threads that need one instance share the work."""
@@ -129,7 +148,7 @@ class States:
 
     def _replay(self, ref: Ref) -> None:
         storage = self._environment.storage
-        loaded = self.cache.get(ref.key) or self._initial(ref)
+        loaded = self._cached_or_first(ref)
         records = storage.read(lambda: iter(storage.events.of(ref.key, loaded.version)))
         page = storage.read(next_batch, records, _EVENTS_IN_A_READ, _DATA)
         if loaded.version and len(page) <= _MOST_FOLDED_IN_A_TRANSACTION and not is_full(page, _DATA):
@@ -197,7 +216,7 @@ class States:
                 state = copier.copy_new_parts(result, state)
                 is_constant = is_constant and state is result and not copier.has_shared
             version += 1
-        return Loaded(loaded.ref, version, state, is_constant)
+        return Loaded(loaded.ref, version, state, is_constant, None, loaded.erasures, loaded.revision)
 
     def keep(self, loaded: Loaded) -> None:
         cache = self.cache

@@ -15,10 +15,11 @@ from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import BATCH, Blockers, Changes, NewEvents
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.forgetting.errors import blank_if_late
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.operations.lag import HandlerFailed
 from bounda_core._runtime.parts import Runtime
-from bounda_core._runtime.projections.indexes import build_indexes
+from bounda_core._runtime.projections.indexes import build_indexes, spare_table
 from bounda_core._stores.records import Overview, Setback
 
 # Rebuilds take turns under a lane's lock, and a blank name is the one that no domain can give a lane.
@@ -45,11 +46,6 @@ def stale_tables(environment: Environment, seen: Overview | None = None) -> list
     positions = seen.positions.get(PROJECTION, {})
     stale = [it for it in environment.wiring.tables if deploys.is_stale(it.projection, positions.get(it.projection, 0))]
     return [table for table in stale if not deploys.newer_worker_has(table.projection)]
-
-
-def spare_table(table: str) -> str:
-    """Where a rebuild puts the new rows, and then the old ones."""
-    return f"spare-{table}"
 
 
 class Rebuild:
@@ -91,7 +87,8 @@ class Rebuild:
         for old in self._storage.backlog.queue(PROJECTION, self._table.projection):
             if old.place != unfinished.setback.place:
                 self._storage.backlog.remove(old)
-        return backlog.store(self._storage, unfinished)
+        setback = backlog.store(self._storage, unfinished)
+        return setback and blank_if_late(self._environment, unfinished._replace(setback=setback)).setback
 
     def _run_if_stale(self) -> None:
         if self._table in stale_tables(self._environment):
@@ -149,14 +146,16 @@ class Rebuild:
                     "The rebuild is given up, and the old rows stay."
                 ) from failure.error
             # Only the rows are kept. The projection's own position is that of the old rows until the swap.
-            self._storage.write(self._save, changes, durable=False)
+            self._storage.write(self._save, changes, last, durable=False)
             self._reached = changes.reached[name]
             if self._on_progress:
                 self._on_progress(self._reached, last)
         return last - start
 
-    def _save(self, changes: Changes) -> None:
-        changes.rows[0].save()
+    def _save(self, changes: Changes, last: int) -> None:
+        [rows] = changes.rows
+        rows.replace(self._environment.subjects.before_rows(last, self._table.name, rows.changes))
+        rows.save()
         if self._mark:
             self._mark.move_to(changes.reached[self._table.projection])
             self._runner.inquest = self._mark.inquest

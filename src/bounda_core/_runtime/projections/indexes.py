@@ -17,6 +17,11 @@ _DATA = itemgetter(1)
 _NOT_BEGUN = IndexProgress(None, False)
 
 
+def spare_table(table: str) -> str:
+    """Where a rebuild puts the new rows and their indexes, and then the old ones."""
+    return f"spare-{table}"
+
+
 def term_in(index: Index, row: Any) -> int:
     try:
         return term_of([getattr(row, field) for field in index.fields])

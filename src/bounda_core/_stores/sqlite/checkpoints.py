@@ -24,6 +24,8 @@ _WRITES_BETWEEN_LOOKS = 32
 FULL_FSYNC = "PRAGMA fullfsync = ON"
 # For one that writes. A log that starts over is cut back to the limit, so a longer file means a longer log.
 LOG_SETTINGS = "PRAGMA wal_autocheckpoint = 0", f"PRAGMA journal_size_limit = {LOG_BYTES}"
+# For one that writes, too. A row that is replaced today may hold what is to be forgotten next year.
+ZERO_WHAT_IS_FREED = "PRAGMA secure_delete = ON"
 
 
 class Checkpoints:
@@ -42,14 +44,18 @@ class Checkpoints:
         log = status_of(f"{self._file}-wal")
         return log is not None and log.st_size > LOG_BYTES
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """True if the main file now has all that the log has."""
         opened: list[sqlite3.Connection] = []
 
-        def checkpoint() -> None:
+        def checkpoint() -> bool:
             opened.append(sqlite3.connect(f"{self._file.as_uri()}?mode=rw", timeout=0, uri=True))
-            for statement in (FULL_FSYNC, "PRAGMA synchronous = FULL", "PRAGMA wal_checkpoint(PASSIVE)"):
+            for statement in (FULL_FSYNC, "PRAGMA synchronous = FULL"):
                 opened[0].execute(statement).fetchall()
+            [(is_busy, in_the_log, moved)] = opened[0].execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            return not is_busy and moved == in_the_log
 
         # As with SQLite's own, one that fails loses nothing: the log keeps it all until the next.
         with suppress(sqlite3.Error):
-            surely(lambda: opened[0].close() if opened else None, checkpoint)
+            return surely(lambda: opened[0].close() if opened else None, checkpoint)
+        return False

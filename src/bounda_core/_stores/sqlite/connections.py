@@ -43,6 +43,8 @@ class Connection(sqlite3.Connection):
     stamp: Stamp | None = None
     # The session that last made sure of the store through this connection, and `PRAGMA data_version` at that time.
     vouched: object = None
+    # The revision of the notes, as of then or of its own last write.
+    revision = 0
 
 
 def _close_all(connections: list[Connection]) -> None:

@@ -12,10 +12,12 @@ Identity = tuple[int, int]
 # A file's time of change and its size.
 Stamp = tuple[int, int]
 
-_MARK = "ref || version || at || command_id || substr(data, 1, 200)"
+# Without the event's data, which `forget` may change.
+_MARK = "ref || version || at || command_id || coalesce(salt, '')"
 _MARK_AT = f"SELECT {_MARK} FROM events WHERE position = ?"
 _LAST_SERIAL = "SELECT coalesce(max(serial), 0) FROM deadlines"
-_HEAD = f"SELECT position, {_MARK}, ({_LAST_SERIAL}) FROM events ORDER BY position DESC LIMIT 1"
+_REST = f"({_LAST_SERIAL}), (SELECT value FROM counters WHERE name = 'notes')"
+_HEAD = f"SELECT position, {_MARK}, {_REST} FROM events ORDER BY position DESC LIMIT 1"
 # A file that seems to have gone back is looked at again after these seconds, in which a checkpoint can end.
 _PAUSES = (0.01, 0.04, 0.15)
 
@@ -26,6 +28,8 @@ class Head(NamedTuple):
     position: int = 0
     mark: str | None = None
     serial: int = 0
+    # Of the notes. It only comes along, to spare each transaction a query.
+    revision: int = 0
 
     def is_in(self, connection: sqlite3.Connection) -> bool:
         if self.position and connection.execute(_MARK_AT, (self.position,)).fetchall() != [(self.mark,)]:
@@ -34,8 +38,8 @@ class Head(NamedTuple):
 
 
 def head_of(connection: sqlite3.Connection) -> Head:
-    rows = connection.execute(_HEAD).fetchall()
-    return Head._make(rows[0]) if rows else Head(serial=connection.execute(_LAST_SERIAL).fetchall()[0][0])
+    rows = connection.execute(_HEAD).fetchall() or connection.execute(f"SELECT 0, NULL, {_REST}").fetchall()
+    return Head._make(rows[0])
 
 
 def primary_code(error: BaseException) -> int:
@@ -137,7 +141,7 @@ class Files:
         except sqlite3.Error as error:
             # A plain error means that it has no tables, as a new store's has not. One that looks damaged proves
             # nothing: a checkpoint may be half done, or was killed.
-            return None if primary_code(error) == sqlite3.SQLITE_ERROR and known != Head() else known
+            return None if primary_code(error) == sqlite3.SQLITE_ERROR and (known.position or known.serial) else known
 
 
 def _is_past(changed_ns: int) -> bool:

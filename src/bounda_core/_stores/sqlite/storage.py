@@ -12,14 +12,16 @@ from bounda_core._stores.protocol import BATCH_BYTES, NESTED_WRITE, LaneLock, St
 from bounda_core._stores.records import Overview
 from bounda_core._stores.sql.backlog import SqlBacklog
 from bounda_core._stores.sql.database import FORMAT_VERSION, Page
+from bounda_core._stores.sql.erasing import SqlErasing
 from bounda_core._stores.sql.progress import SqlProgress
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlEvents, SqlNotes, SqlOutcomes, SqlTimers
 from bounda_core._stores.sqlite import schema
-from bounda_core._stores.sqlite.checkpoints import LOG_SETTINGS
+from bounda_core._stores.sqlite.checkpoints import LOG_SETTINGS, ZERO_WHAT_IS_FREED
 from bounda_core._stores.sqlite.connections import Connection, Connections
 from bounda_core._stores.sqlite.files import Head, head_of, primary_code
 from bounda_core._stores.sqlite.lanes import FileLane, RightOfWay
+from bounda_core._stores.sqlite.wiping import Wipe
 
 T = TypeVar("T")
 
@@ -37,6 +39,7 @@ class Session:
         self._head: Head | None = None
         # Names this session to a connection, which would keep it alive if it held the session itself.
         self._token = object()
+        self.last_revision = 0
 
     def open(self) -> None:
         connections = self._connections
@@ -56,6 +59,19 @@ class Session:
             if is_first:
                 connections.close()
             raise
+
+    def revision(self) -> int:
+        connection = self._connections.current()
+        assert connection is not None, "only a transaction has a revision"
+        return connection.revision
+
+    def _note_revision(self, connection: Connection, head: Head) -> None:
+        connection.revision = head.revision
+        if head.revision > self.last_revision:
+            self.last_revision = head.revision
+
+    def wipe(self) -> None:
+        Wipe(self, self._connections).run()
 
     def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         return self._query(_fetch, sql, parameters)
@@ -127,6 +143,8 @@ class Session:
         except _FAILURES as error:
             raise connections.explain(error) from error
         self._head = head
+        if head:
+            self._note_revision(connection, head)
         if durable:
             self.right_of_way.committed(steady_seconds() - started)
         return result
@@ -154,7 +172,7 @@ class Session:
 
     def _begin_write(self, connection: Connection, durable: bool) -> Connection:
         if connection.durable is None:
-            for setting in LOG_SETTINGS:
+            for setting in (*LOG_SETTINGS, ZERO_WHAT_IS_FREED):
                 connection.execute(setting).fetchall()
         if connection.durable is not durable:
             connection.durable = None
@@ -186,6 +204,7 @@ class Session:
             # Another thread may have committed meanwhile, and what it was told is stored must not be forgotten.
             if self._head is seen:
                 self._head = head
+            self._note_revision(connection, head)
             connections.files.note()
             connection.vouched = vouched
 
@@ -230,6 +249,7 @@ class SQLiteStorage:
         self.timers = SqlTimers(session, max_size)
         self.backlog = SqlBacklog(session)
         self.notes = SqlNotes(session)
+        self.erasing = SqlErasing(session, self.events, self.timers, session.wipe)
 
     def error(self, cause: str) -> StoreError:
         return self._connections.error(cause)
