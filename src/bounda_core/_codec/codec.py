@@ -178,7 +178,7 @@ class KnownCalls:
 
     __slots__ = ("_codec", "_on_remembered", "_stored")
 
-    def __init__(self, stored: Outcomes, codec: Codec, on_remembered: Callable[[CallId, Outcome], None]) -> None:
+    def __init__(self, stored: Outcomes, codec: Codec, on_remembered: Callable[[CallId, Outcome], None] | None) -> None:
         self._on_remembered = on_remembered
         self._stored = stored
         self._codec = codec
@@ -195,7 +195,8 @@ class KnownCalls:
                 raise
             # A reaction may send a command that cannot be stored, or is too large. A repeat of it is then not compared.
             self._stored.put(call, self._codec.write_outcome(outcome._replace(command=None)))
-        self._on_remembered(call, outcome)
+        if self._on_remembered:
+            self._on_remembered(call, outcome)
 
     def forget(self, call: CallId) -> None:
         self._stored.remove(call)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from bounda_core import App
+from bounda_core import App, StoreError
 from bounda_core._runtime.app import runtime_of
 
 from .shop import ADA, BOB, raw, release
@@ -146,6 +146,17 @@ def test_it_waits_for_a_command_that_is_being_decided(two_apps):
     with pool:
         web.send(shop.o1, shop.Remind("ada", ADA))
     assert (jobs[0].result(), web.state(shop.o1)) == (1, (("ada", None),))
+
+
+def test_it_waits_no_longer_than_the_timeout(opened):
+    def hook(where, address):
+        if where == "decide":
+            with ThreadPoolExecutor() as pool, pytest.raises(StoreError, match="is locked by another connection"):
+                pool.submit(operator.forget, "ada").result()
+
+    shop = release(hook=hook)
+    web, operator = opened(shop.domain), opened(shop.domain, timeout=0.05)
+    assert web.send(shop.o1, shop.Remind("ada", ADA)).version == 1
 
 
 def test_a_policy_may_forget(two_apps):

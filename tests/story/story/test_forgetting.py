@@ -1,11 +1,14 @@
 """`story.forget`, and what it finds."""
 
+import json
 from typing import Annotated
 
 import pytest
 from attrs import frozen
 
 from bounda_core import Aggregate, Command, Domain, Event, Personal, ProcessManager, Projection, policy
+from bounda_core._runtime.forgetting import copies
+from bounda_core._stores.records import EventRecord
 from bounda_story import Story, StoryFailure
 from tests.core.forgetting.shop import ADA, SHOP
 
@@ -97,6 +100,15 @@ def test_a_copy_fails_the_story_and_is_named(store, parts, field, where):
     with pytest.raises(StoryFailure, match="step 2: 'ada' is not forgotten: a copy is left in") as failure:
         tell(parts, store=store)
     assert f"{field} holds '{ADA}', in {where}" in str(failure.value)
+
+
+def test_a_field_of_a_record_is_searched_unless_it_is_listed_as_an_id(store, monkeypatch):
+    monkeypatch.setitem(copies._NOT_SEARCHED, EventRecord, {"ref"})
+    with (
+        pytest.raises(StoryFailure, match="command_id holds 'Zoë', in event 1"),
+        Story(SHOP.domain, store=store) as story,
+    ):
+        story.when(SHOP.o1, SHOP.Place("ada", "Zoë"), command_id=json.dumps({"for": "Zoë"})).forget("ada")
 
 
 def test_short_text_must_be_a_whole_field():

@@ -123,7 +123,7 @@ class States:
         storage = self._environment.storage
         most = None if replayed else _MOST_FOLDED_IN_A_TRANSACTION + 1
         news = [*islice(storage.events.of(ref.key, loaded.version), most)]
-        revision = storage.erasing.revision()
+        revision = storage.erasing.revision() if self._environment.may_forget else loaded.revision
         if revision != loaded.revision:
             if self._environment.subjects.erasures_of(ref.key) != loaded.erasures:
                 self.cache.pop(ref.key, None)

@@ -4,8 +4,10 @@ Every field of every record is searched unless it is listed here, so a new one i
 The notes are not, since they hold only names, ids and digests.
 """
 
+import json
 import typing
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -121,6 +123,14 @@ def _with_value(stored: Stored, value: Any) -> Any:
     return value
 
 
+def _parsed(item: Any) -> Any:
+    """A record may keep a field as JSON, in which a text is escaped, and never the whole field."""
+    if isinstance(item, str) and item.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.loads(item)
+    return item
+
+
 def _texts_in(value: Any, field: str, where: str, seen: set[int]) -> Iterator[_Text]:
     if isinstance(value, str | bytes | bytearray):
         yield _Text(_as_text(value), field, where)
@@ -136,8 +146,12 @@ def _texts_in(value: Any, field: str, where: str, seen: set[int]) -> Iterator[_T
         for name, item in fields.items():
             if name in ids:
                 yield from (text._replace(is_an_id=True) for text in _texts_in(item, field, where, seen))
-            elif name not in _NOT_SEARCHED.get(cls, ()):
-                yield from _texts_in(item, name if cls in _WRAPPERS else f"{cls.__name__}.{name}", where, seen)
+            elif name in _NOT_SEARCHED.get(cls, ()):
+                continue
+            elif cls in _WRAPPERS:
+                yield from _texts_in(_parsed(item), name, where, seen)
+            else:
+                yield from _texts_in(item, f"{cls.__name__}.{name}", where, seen)
     else:
         for part in parts_of(value):
             yield from _texts_in(part, field, where, seen)

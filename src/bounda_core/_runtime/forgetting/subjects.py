@@ -126,11 +126,6 @@ class Subjects:
             for number, event in enumerate(events, version + 1):
                 self._file(of_event(ref, number), [self.wiring.versions.name_of(type(event))], event)
 
-    def file_timer(self, record: TimerRecord, command: Any, context: ContextValues) -> None:
-        if self._files():
-            holders = [record.name, *(context_holder(key.name) for key in context)]
-            self._file(of_timer(record), holders, (command, context))
-
     def file_outcome(self, call: CallId, outcome: Outcome) -> None:
         if not self._files():
             return
@@ -171,8 +166,14 @@ class Subjects:
         if self.may_be_late(position):
             self._erase_late(position, [of_event(ref, version - back) for back in range(recorded)], call)
 
-    def after_schedule(self, position: int, record: TimerRecord, call: CallId | None) -> None:
-        if self.may_be_late(position):
+    def after_schedule(
+        self, position: int | None, record: TimerRecord, command: Any, context: ContextValues, call: CallId | None
+    ) -> None:
+        """File a timer that was just armed. One that a reaction armed has the `position` of its event."""
+        if self._files():
+            holders = [record.name, *(context_holder(key.name) for key in context)]
+            self._file(of_timer(record), holders, (command, context))
+        if position is not None and self.may_be_late(position):
             self._erase_late(position, [of_timer(record)], call)
 
     def _erase_late(self, position: int, locations: list[Location], call: CallId | None) -> None:
