@@ -9,12 +9,10 @@ import bounda_story
 from tests.lab import ROOT
 
 CORE = """
-Aggregate AlreadyCancelled AlreadyExecuted App AsyncApp AsyncReaction
-Command Context ContextKey DefinitionError Domain Event Failure
-HandlerFailed Lag Lane
-ManualClock MemoryStore NotIdle NotProvided NotScheduled PostgresStore ProcessManager Projection
-Reaction Receipt Recorded Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service StoreError SystemClock Timer
-policy upcast
+Aggregate AlreadyCancelled AlreadyExecuted App AsyncApp AsyncReaction Command Context ContextKey DefinitionError Domain
+Event Failure HandlerFailed Lag Lane ManualClock MemoryStore NotIdle NotProvided NotScheduled Personal PostgresStore
+ProcessManager Projection Reaction Receipt Recorded Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service
+StoreError SystemClock Timer policy upcast
 """
 STORY = "Attempt Fault Race RaceFailure Steps Stored Story StoryFailure"
 

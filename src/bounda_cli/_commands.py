@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from bounda_cli import _failures, _instances, _status, _verify, _whole_store, _worker
+from bounda_cli import _failures, _forgetting, _instances, _status, _verify, _whole_store, _worker
 from bounda_cli._loading import IN_MEMORY, visiting
 from bounda_cli._mistakes import Mistake
 from bounda_cli._terminal import say_json
@@ -36,7 +36,9 @@ def _duration_or_seconds(context: click.Context, option: click.Parameter, text: 
 
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_reveal = click.option("--reveal", is_flag=True, help="Show secrets: a SecretStr, and a field with repr=False.")
+_reveal = click.option(
+    "--reveal", is_flag=True, help="Show secrets: a SecretStr, and a field with repr=False or Personal."
+)
 _ids = click.argument("ids", metavar="ID...", type=click.INT, nargs=-1)
 
 
@@ -242,6 +244,19 @@ def verify(name: str | None, as_json: bool, reveal: bool) -> int:
     no reaction, and workers may run meanwhile. It needs room for a temporary copy of the store.
     """
     return int(not _verify.verify(name, as_json, reveal))
+
+
+@_command("bounda forget ada", "bounda forget Customer/ada --yes")
+@click.argument("subject")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def forget(name: str | None, subject: str, yes: bool) -> None:
+    """Erase a subject's personal fields, everywhere.
+
+    This cannot be undone. SUBJECT is text, or AGGREGATE/ID, which spares other aggregates' instances of that id.
+    Workers may run meanwhile. If it is interrupted, run it again.
+    """
+    with visiting(name) as app:
+        _forgetting.forget(app, subject, yes)
 
 
 @_command("bounda copy backup.db", "PGPASSWORD=... bounda copy postgresql://shop@db.example/shop --schema orders")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
@@ -9,7 +10,7 @@ from bounda_cli._commands import bounda
 from bounda_cli._mistakes import Mistake, place_of, without_passwords
 from bounda_cli._terminal import note
 from bounda_core import DefinitionError, HandlerFailed, StoreError
-from bounda_core._operator import traceback_text
+from bounda_core._operator import hiding_personal, traceback_text
 
 _NOT_DONE = 2
 _INTERRUPTED = 130
@@ -18,7 +19,8 @@ _INTERRUPTED = 130
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return int(bounda.main(arguments or ["--help"], prog_name="bounda", standalone_mode=False) or 0)
+        run = partial(bounda.main, arguments or ["--help"], prog_name="bounda", standalone_mode=False)
+        return int(hiding_personal(run) or 0)
     except click.Abort:
         note("bounda: Interrupted.")
         return _INTERRUPTED

@@ -16,6 +16,7 @@ from bounda_core._model.declarations.upcasters import upcast
 from bounda_core._model.errors import DefinitionError, NotProvided
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import ScheduleReceipt, Timer
+from bounda_core._model.values.marks import Personal
 from bounda_core._model.values.times import ManualClock, SystemClock
 from bounda_core._model.wiring.domain import Domain
 from bounda_core._runtime.app import App
@@ -52,6 +53,7 @@ __all__ = [
     "NotIdle",
     "NotProvided",
     "NotScheduled",
+    "Personal",
     "PostgresStore",
     "ProcessManager",
     "Projection",

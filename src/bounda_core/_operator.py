@@ -20,7 +20,7 @@ from bounda_core._model.recorded import Recorded
 from bounda_core._model.timer import Timer
 from bounda_core._model.values.equality import same_value
 from bounda_core._model.values.excerpts import brief, error_text, printable, shorten
-from bounda_core._model.values.masking import MASK, holds_secret, masked_data, secret_fields
+from bounda_core._model.values.masking import MASK, hiding_personal, holds_secret, masked_data, secret_fields
 from bounda_core._model.values.shapes import field_names
 from bounda_core._model.values.times import iso, to_duration
 from bounda_core._model.values.tracebacks import printable_lines, traceback_text
@@ -33,6 +33,7 @@ from bounda_core._runtime.backlog import TIMER, event_at
 from bounda_core._runtime.dispatch.lanes import strays
 from bounda_core._runtime.dispatch.watchdog import SlowDelivery, read_slow
 from bounda_core._runtime.environment import withheld_writes
+from bounda_core._runtime.forgetting.forget import Forget
 from bounda_core._runtime.invocation import invoke
 from bounda_core._runtime.operations import failures
 from bounda_core._runtime.operations.failures import Failure, public_status
@@ -65,6 +66,7 @@ __all__ = [
     "brief",
     "error_text",
     "field_names",
+    "hiding_personal",
     "holds_secret",
     "is_of_a_timer",
     "iso",
@@ -282,6 +284,10 @@ class Operator:
         [table] = [table for table in self.wiring.tables if table.projection == projection]
         skipped = rebuild(self._runtime, table, on_progress)
         return self.read(self._storage.rows.count, table.name), skipped
+
+    def forgetting(self, subject: str | Ref) -> Forget:
+        """It has checked the subject, and changes nothing until it is run."""
+        return Forget(self._runtime, subject)
 
     def copy_to(self, target: Store, on_progress: OnProgress) -> dict[str, int]:
         """Gives the number of rows in each table."""

@@ -19,6 +19,7 @@ from .changing import indexes, rebuild, upcasters
 from .exhaust import exhaust
 from .fairness import burst, senders, slow_lane
 from .feed import tracing, wait_for
+from .forgetting import forgetting
 from .lanes import concurrent_lanes, lane_backlog
 from .measure import in_turn, peak_bytes
 from .mutation import mutation
@@ -96,7 +97,7 @@ BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, e
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
 BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
 BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web)}
-BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog)}
+BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -129,7 +129,8 @@ def concurrent_lanes(folder):
             return PostgresStore(server.url, schema=name)
 
         yield from _figures("PostgreSQL", new_store)
-        yield f"PostgreSQL, concurrency=500 and async handlers: {rates(new_store, 500, 5000, async_charge)} (target 500)"
+        many = rates(new_store, 500, 5000, async_charge)
+        yield f"PostgreSQL, concurrency=500 and async handlers: {many} (target 500)"
 
 
 def _work_off(path, deliveries, results):

@@ -26,6 +26,7 @@ from bounda_core._runtime.dispatch.lanes import holding
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.worker import Worker
 from bounda_core._runtime.environment import TELEMETRY_SDK, Environment, Services, ServiceValues
+from bounda_core._runtime.forgetting.forget import forget
 from bounda_core._runtime.invocation import effects_allowed, on_a_worker
 from bounda_core._runtime.operations import failures, retiring
 from bounda_core._runtime.operations.feed import read_feed
@@ -262,6 +263,13 @@ class App(Generic[C]):
         StoreError while events wait for it, unless `force` gives those up.
         """
         self._operate("retire", retiring.retire, self._environment, name, force)
+
+    def forget(self, subject: str | Ref) -> int:
+        """Erase the subject's `Personal` fields, wherever the store has them. Gives the number of records changed.
+
+        A Ref spares other aggregates' instances of that id. It is safe to repeat, and beside a worker.
+        """
+        return 0 if self._environment.withholds("forget") else forget(self._runtime, subject)
 
     def _operate(self, verb: str, work: Callable[..., object], *arguments: Any) -> None:
         environment = self._environment

@@ -145,6 +145,9 @@ class AsyncApp(Generic[C]):
     async def retire(self, name: str, *, force: bool = False) -> None:
         await self._in_the_pool(self._app.retire, name, force=force)
 
+    async def forget(self, subject: str | Ref) -> int:
+        return await self._on_a_new_thread(self._app.forget, subject)
+
     async def start(
         self, poll_interval: Duration = "100 milliseconds", *, max_iterations: int = MAX_ITERATIONS
     ) -> None:

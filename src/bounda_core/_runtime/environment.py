@@ -16,6 +16,7 @@ from bounda_core._model.wiring.handlers import Handler
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.event_loop import EventLoop
 from bounda_core._runtime.facts import Fact, Observer, Reading
+from bounda_core._runtime.forgetting.subjects import Subjects
 from bounda_core._runtime.invocation import Invoke, invoke, unwrap
 from bounda_core._runtime.log_filter import make_harmless
 from bounda_core._stores.protocol import Storage, Store, open_store
@@ -48,7 +49,11 @@ class Environment:
         self.store = store
         self.storage = open_store(store)
         self.codec = _codec_for(wiring, self.storage)
-        self.known_calls = KnownCalls(self.storage.outcomes, self.codec)
+        self.subjects = Subjects(wiring, self.storage, self.codec)
+        # Even with no marks of its own, it may share a SQL store with a release that has some.
+        self.may_forget = bool(wiring.marked) or not self.storage.keeps_objects
+        file_outcome = self.subjects.file_outcome if self.may_forget else None
+        self.known_calls = KnownCalls(self.storage.outcomes, self.codec, file_outcome)
         self.clock = clock
         # None for a store that no other release can open.
         self.deploys: Deploys | None = None

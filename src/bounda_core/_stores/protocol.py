@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from bounda_core._model.metadata import NO_METADATA
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.values.times import Clock
+from bounda_core._stores.erasing import Erasing
 from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.records import (
     NO_TERMS,
@@ -248,6 +249,8 @@ class Storage(Protocol):
     def backlog(self) -> Backlog: ...
     @property
     def notes(self) -> Notes: ...
+    @property
+    def erasing(self) -> Erasing: ...
 
     @property
     def keeps_objects(self) -> bool:

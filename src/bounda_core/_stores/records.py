@@ -118,6 +118,9 @@ NoteKind = Literal[
     "keys",  # A sample of what a process manager's key function gave for an event.
     "running",  # What a lane's dispatcher is doing, while that is watched for a death.
     "slow",  # What a lane's worker has been running for long.
+    "erasure",  # How things stand with forgetting as a whole.
+    "forgotten",  # How far the events went when a subject was forgotten, under its digest.
+    "erased",  # How often an instance's events were rewritten, under its ref.
 ]
 
 

@@ -38,6 +38,8 @@ from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import DueTimers, NewEvents, QueuedDelivery, Unit
 from bounda_core._runtime.environment import TakeTurn, log, make_call
 from bounda_core._runtime.facts import Observer
+from bounda_core._runtime.forgetting.copies import Copy, find_copies
+from bounda_core._runtime.forgetting.forget import Forget
 from bounda_core._runtime.invocation import Delivery, Invoke
 from bounda_core._runtime.operations.failures import failing, timer_of
 from bounda_core._runtime.operations.lag import HandlerFailed
@@ -193,6 +195,14 @@ class Harness:
 
     def record_stored(self, ref: Ref, name: str, text: str) -> Recorded:
         return self._runtime.commands.record_stored(ref, name, text)
+
+    def forget(self, subject: str | Ref) -> Forget:
+        job = Forget(self._runtime, subject, keeps_values=True)
+        job.run()
+        return job
+
+    def copies_left_by(self, job: Forget) -> list[Copy]:
+        return self._storage.read(find_copies, self._environment, job.text, job.values or ())
 
     # What there is.
 

@@ -206,6 +206,11 @@ class Vocabulary:
 
         return plain(sentence, check)
 
+    @reads(rf"(?:(?P<aggregate>{NAME}) )?(?P<id>{QUOTED}) is forgotten", '"id" is forgotten', "{a} is forgotten")
+    def _forget(self, sentence: Sentence, aggregate: str | None, id: str) -> Meaning:
+        subject = self._ref(aggregate, id) if aggregate else id[1:-1]
+        return plain(sentence, lambda story: story.forget(subject))
+
     @reads(r"the app restarts", "the app restarts")
     def _restart(self, sentence: Sentence) -> Meaning:
         return plain(sentence, Story.restart)

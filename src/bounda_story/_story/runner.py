@@ -8,6 +8,7 @@ from typing import Any
 
 from bounda_core import Domain, StoreError
 from bounda_core._model.values.excerpts import error_text
+from bounda_core._model.values.secret_texts import SecretTexts
 from bounda_core._testing.harness import Store
 from bounda_story._scope import Scope, scopes
 from bounda_story._story.chaos import what_chaos_did
@@ -229,7 +230,7 @@ class Runner:
 
 
 def _as_problem(error: BaseException) -> Problem:
-    headline, *details = error_text(error).splitlines()
+    headline, *details = error_text(error, SecretTexts.near_in_a_story(error)).splitlines()
     return Problem(headline, details)
 
 

@@ -16,7 +16,7 @@ from bounda_story._story.outside import steps as outside
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.runner import ACTS, PASSIVE, Runner
 from bounda_story._story.stage import Stage
-from bounda_story._story.steps import checks, excusing, holding, operating
+from bounda_story._story.steps import checks, excusing, forgetting, holding, operating
 from bounda_story._story.steps.holding import Queue
 from bounda_story._story.steps.operating import Named
 from bounda_story._story.steps.stored import Stored
@@ -164,6 +164,11 @@ class Story:
     def skip(self, handler: Named | Projection[Any]) -> Self:
         """As an operator would, give up this handler's oldest failure."""
         self._runner.step("skip", ACTS, wording.handler, operating.skip, handler)
+        return self
+
+    def forget(self, subject: str | Ref) -> Self:
+        """Erase the subject's personal fields. It fails if a text that they held is still anywhere in the store."""
+        self._runner.step("forget", ACTS, show, forgetting.forget, subject)
         return self
 
     def restart(self) -> Self:

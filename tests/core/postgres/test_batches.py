@@ -135,7 +135,7 @@ def freeze_at_every_statement(place, size):
     child = fork(append_and_freeze, place, size, lambda: True)
     # These are the states in which the server counts the silence.
     busy = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'bounda' AND state NOT LIKE 'idle%'"
-    locks = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"
+    locks = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1"
     most_locks = 0
     with psycopg.connect(place.partition("#")[0], autocommit=True) as connection:
         for freezes in count():

@@ -18,7 +18,7 @@ from tests.core.stores.processes import Gate, exit_code, fork, in_a_new_python, 
 from tests.lab import HOUR, JAMMED, ROOT, START, Drip, Empty, Filled, Intake, Lab, Tank, a, b, intake, lab, raises
 
 NEVER = "1 week"
-LISTENERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ShareLock' AND granted"
+LISTENERS = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND mode = 'ShareLock' AND granted"
 
 
 @frozen

@@ -7,7 +7,7 @@ import attrs
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.equality import same_message
 from bounda_core._model.values.excerpts import brief
-from bounda_core._model.values.masking import masked_fields
+from bounda_core._model.values.masking import hiding_personal, masked_fields
 from bounda_core._model.values.shapes import AttrsShape, declared_as, fields_of, shape_of
 
 
@@ -34,7 +34,7 @@ class Rejection(Exception):
         return hash(type(self))
 
     def __str__(self) -> str:
-        return ", ".join(f"{name}={brief(value)}" for name, value in masked_fields(self).items())
+        return ", ".join(f"{name}={brief(value)}" for name, value in hiding_personal(masked_fields, self).items())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # An exception is copied by calling its class with `args`, which keyword-only fields refuse.

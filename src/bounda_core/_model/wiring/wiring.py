@@ -35,6 +35,7 @@ from bounda_core._model.wiring.handlers import (
     Kind,
     table_of,
 )
+from bounda_core._model.wiring.marked import marked_holders
 
 
 class Wiring:
@@ -91,6 +92,7 @@ class Wiring:
         self.projections = {projection: self._table(projection) for projection in projections}
         self.tables = tuple(self.projections.values())
         self.indexed = tuple(table for table in self.tables if table.indexes)
+        self.marked = marked_holders(self)
 
         reactors: dict[Kind, dict[str, str | None]] = {
             POLICY: {policy.name: policy.lane for policy in policies},

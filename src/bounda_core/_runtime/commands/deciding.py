@@ -161,6 +161,9 @@ class Commands:
                 maker = series.maker if series else None
                 decision = decision._replace(context=context.to_keep(environment), maker=maker)
             environment.known_calls.remember(call, decision)
+        if reaction and environment.may_forget:
+            position = reaction.delivery.recorded.position
+            environment.subjects.after_send(position, write.ref.key, write.version, len(write.events), call)
 
     def _repeat(self, write: Write, known: Decision) -> None:
         environment = self._environment
@@ -248,6 +251,8 @@ class Commands:
         write.records = environment.storage.events.append(
             ref.key, loaded.version, written, at, command_id, history, origin, salt, metadata, trace
         )
+        if environment.may_forget:
+            environment.subjects.file_events(ref.key, loaded.version, as_read)
         write.events = for_the_sender
         write.version = evolved.version
         evolved.at = at

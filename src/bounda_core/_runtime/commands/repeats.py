@@ -19,6 +19,7 @@ from bounda_core._model.values.differences import differences
 from bounda_core._model.values.equality import same_message, same_value
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.forgetting.repeats import differs_only_by_forgetting
 from bounda_core._runtime.invocation import Halt, call_id
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import CallId
@@ -83,15 +84,23 @@ def recall_by_place(environment: Environment, command: Command, series: Series) 
     ordinal, known = _next_place(environment, series)
     series.take(ordinal)
     if known and not series.keeps_first:
-        check_repeat(environment, "send", series.ref, known.command, command)
+        check_repeat(environment, "send", series.ref, known.command, command, series.position)
     return known
 
 
-def check_repeat(environment: Environment, verb: str, ref: str, first: Command | None, again: Command) -> None:
+def check_repeat(
+    environment: Environment, verb: str, ref: str, first: Command | None, again: Command, position: int
+) -> None:
     if first is None or isinstance(first, Unreadable) or same_message(first, again):
+        return
+    if differs_only_by_forgetting(environment, ref, first, again, position):
         return
     if _can_be_stored(environment, again, type(again)):
         raise RepeatDiffers(verb, ref, first, again)
+
+
+def _is_same(environment: Environment, ref: str, first: Command | None, again: Command) -> bool:
+    return same_message(first, again) or differs_only_by_forgetting(environment, ref, first, again)
 
 
 def _can_be_stored(environment: Environment, value: Any, annotation: Any) -> bool:
@@ -145,7 +154,7 @@ def _rename(environment: Environment, command: Command, chosen: CallId, series: 
         known = _recall(environment, series.id(ordinal))
         if known is None:
             break
-        if not known.renamed and same_message(known.command, command):
+        if not known.renamed and _is_same(environment, chosen.ref, known.command, command):
             environment.known_calls.remember(series.id(ordinal), known._replace(renamed=True))
             environment.known_calls.remember(chosen, known._replace(maker=series.maker))
             return known
@@ -158,12 +167,14 @@ def _if_the_same(
     first = known.command
     if isinstance(first, Unreadable):  # Reading it again gives the reason.
         first = environment.codec.read_message(chosen.ref, first.name, first.data)
-    if not same_message(first, command):
+    if first is not None and not _is_same(environment, chosen.ref, first, command):
         raise ValueError(
             f"The command_id {chosen.id!r} on {chosen.ref} already stands for {brief(first)}, "
             f"not {brief(command)}. Give a different command a different id."
         )
     for key, value in _context_of(environment, known).items():
+        if key in context and differs_only_by_forgetting(environment, chosen.ref, value, context[key]):
+            continue
         if key not in context or (not same_value(value, context[key]) and _can_be_stored(environment, value, key.cls)):
             # The first value is left out, since it may say who else has used this id.
             raise ValueError(

@@ -22,7 +22,7 @@ from bounda_core._model.timer import ScheduleReceipt, Timer
 from bounda_core._model.values.copies import detached
 from bounda_core._model.values.times import Duration, Time, later, to_time
 from bounda_core._model.wiring.handlers import Decider
-from bounda_core._runtime.backlog import end_timer, forget_timer_failure, is_pending
+from bounda_core._runtime.backlog import end_timer, forget_timer_failure
 from bounda_core._runtime.commands.deciding import NO_CONTEXT, Commands, Write
 from bounda_core._runtime.commands.repeats import check_repeat
 from bounda_core._runtime.environment import Environment
@@ -110,7 +110,7 @@ class Timers:
         storage = environment.storage
         if call and isinstance(known := environment.known_calls.recall(call), Scheduled):
             if not keeps_first:
-                check_repeat(environment, "schedule", ref.key, known.command, command)
+                check_repeat(environment, "schedule", ref.key, known.command, command, call.position)
             return known.receipt, None, False
         serial = storage.timers.new_serial()
         id = id or (call.id if call else self._unused_id(ref, serial))
@@ -127,6 +127,9 @@ class Timers:
             environment.known_calls.remember(call, Scheduled(command, receipt))
         if reaction:
             reaction.armed(record)
+        if environment.may_forget:
+            position = reaction.delivery.recorded.position if reaction else None
+            environment.subjects.after_schedule(position, record, command, context, call)
         return receipt, record, isinstance(old, TimerRecord)
 
     def _decider(self, ref: Ref, command: Command) -> Decider:
@@ -194,9 +197,13 @@ class Timers:
 
     def _fire(self, write: Write, record: TimerRecord, timer: Timer, on_fired: OnFired) -> None:
         storage = self._environment.storage
-        if not is_pending(storage, record.ref, record.id, record.serial):
+        current = storage.timers.get(record.ref, record.id)
+        if not isinstance(current, TimerRecord) or current.serial != record.serial:
             write.repeated = True  # Another thread or process cancelled or replaced it just now.
             return
+        if current != record:  # Somebody was forgotten since it was read.
+            record = current
+            timer = self._environment.codec.timer(record)
         decider = self._environment.wiring.decider(timer.ref, timer.command)
         lineage = Lineage(record.origin, record.metadata)
         self._commands.decide(write, decider, timer.command, timer.context, timer.command_id, lineage)

@@ -49,6 +49,8 @@ from bounda_core._runtime.dispatch.units import (
 )
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import SetAside
+from bounda_core._runtime.forgetting.commits import before_changes
+from bounda_core._runtime.forgetting.errors import blank_if_late
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.operations.rebuild import Rebuild, stale_tables
 from bounda_core._runtime.parts import Runtime
@@ -449,16 +451,16 @@ def _tell_what_is_set_aside(environment: Environment, changes: Changes, failures
 
 def _write_queued(environment: Environment, done: Mapping[QueuedDelivery, Changes]) -> list[Changes]:
     storage = environment.storage
-    by_id = {unit.setback.id: changes for unit, changes in done.items()}
+    by_id = {unit.setback.id: unit for unit in done}
     stored = storage.backlog.get_all(by_id.keys())
     still_unfinished = {each.setback.id for changes in done.values() for each in changes.unfinished}
     finished = [queued for queued in stored if queued.id not in still_unfinished]
     storage.backlog.remove_all(finished)
     backlog.promote_all(storage, finished)
     kept = [by_id[queued.id] for queued in stored]
-    for changes in kept:
-        _write_results(environment, changes)
-    return kept
+    for unit in kept:
+        _write_results(environment, unit, done[unit])
+    return [done[unit] for unit in kept]
 
 
 def _write(environment: Environment, unit: NewEvents | DueTimers, changes: Changes) -> bool:
@@ -468,18 +470,21 @@ def _write(environment: Environment, unit: NewEvents | DueTimers, changes: Chang
             return False
         if unit.blockers or changes.blocker:
             _clear_blockers(storage, unit.cursor.name, changes)
-    _write_results(environment, changes)
+    _write_results(environment, unit, changes)
     return True
 
 
-def _write_results(environment: Environment, changes: Changes) -> None:
+def _write_results(environment: Environment, unit: Unit, changes: Changes) -> None:
     storage = environment.storage
+    if environment.may_forget:
+        before_changes(environment, unit, changes)
     for rows in changes.rows:
         rows.save()
     if changes.processes:
         _write_processes(storage, changes.processes)
     if changes.unfinished:
         changes.unfinished = _write_unfinished(storage, changes.unfinished)
+        changes.unfinished = tuple(blank_if_late(environment, each) for each in changes.unfinished)
     if environment.key_samples:
         environment.key_samples.save()
 

@@ -68,7 +68,7 @@ def blockers(environment: Environment, log: FailureLog) -> list[Blocker]:
     for setback in sorted(setback for status in BLOCKING for setback in backlog.with_status(status)):
         kind = kind_and_lane(setback.cursor)[0]
         if cursor := TIMER if kind == TIMER else own.get((setback.subscriber, kind)):
-            error = log.errors.get(setback.place)
+            error = log.error_of(setback)
             found.append(Blocker(setback, cursor, HandlerFailed(setback.error) if error is None else error))
     return found
 

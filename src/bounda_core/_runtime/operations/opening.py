@@ -4,6 +4,7 @@ from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.backlog import note_skip
 from bounda_core._runtime.dispatch.lanes import register
 from bounda_core._runtime.environment import Environment
+from bounda_core._runtime.forgetting.index import adopt_marks
 from bounda_core._runtime.projections.indexes import build_indexes
 from bounda_core._stores.memory.store import is_private
 from bounda_core._stores.opening import only_copying, only_looking
@@ -17,6 +18,9 @@ def open_domain(environment: Environment) -> None:
         _introduce(environment)
     if only_looking.get():
         return
+    # An older release leaves the index of subjects to the newer one, and files what it cannot judge as unsorted.
+    if environment.deploys and not (environment.storage.keeps_objects or environment.deploys.notes.newer):
+        adopt_marks(environment.subjects)
     register(environment.storage, environment.wiring)
     for table in environment.wiring.indexed:
         build_indexes(environment, table)

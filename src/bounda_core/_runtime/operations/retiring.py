@@ -5,7 +5,7 @@ from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.backlog import is_queued, promote
 from bounda_core._runtime.environment import Environment
-from bounda_core._runtime.operations.rebuild import spare_table
+from bounda_core._runtime.projections.indexes import spare_table
 from bounda_core._stores.records import Positions
 
 

@@ -331,6 +331,12 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
         for key in list(self):
             del self[key]
 
+    def replace(self, changes: Mapping[str, Any]) -> None:
+        """Just before `save`: this data takes the place of what was written under these keys."""
+        for key, data in changes.items():
+            self.changes[key] = data
+            self._written.pop(key, None)
+
     def save(self) -> None:
         """Call it in a write."""
         table = self.table

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from bounda_core._model.declarations.messages import Event
+from bounda_core._model.values.marks import is_covered
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import PROCESS_MANAGER, Kind, Subscription
+from bounda_core._model.wiring.marked import HolderMarks, all_holders
 from bounda_core._model.wiring.wiring import Wiring
 
 # How far the functions that a key function calls are followed.
@@ -44,15 +46,29 @@ class Release(NamedTuple):
     # What the schema lock has of the domain, and the defaults of each class in that. A memory store keeps neither.
     shapes: dict[str, Any]
     defaults: dict[str, dict[str, Any]]
+    # Under each holder that has personal fields.
+    marks: dict[str, HolderMarks]
 
     def text(self) -> str:
         return json.dumps(self._asdict(), default=sorted, sort_keys=True)
+
+    def marks_beyond(self, wiring: Wiring) -> list[str]:
+        """The fields that it marks and this domain does not, in what both store in the same version."""
+        current = all_holders(wiring)
+        return [
+            f"{holder.rpartition(':')[2]}.{path}"
+            for holder, marks in self.marks.items()
+            for path in marks.fields
+            if holder == marks.current == current.get(holder)
+            and not (holder in wiring.marked and is_covered(path, wiring.marked[holder].fields))
+        ]
 
 
 def read_release(text: str) -> Release:
     release = Release(**json.loads(text))
     return release._replace(
         former=frozenset(release.former),
+        marks={holder: HolderMarks(*marks) for holder, marks in release.marks.items()},
         aggregates={name: frozenset(events) for name, events in release.aggregates.items()},
         subscribers={
             name: Subscriber(kind, lane, frozenset(takes), tuple(keys), version, takes_all)
@@ -91,7 +107,8 @@ def _describe(wiring: Wiring, with_shapes: bool) -> Release:
         for name in cursor.subscribers
     }
     shapes, defaults = _shapes(wiring) if with_shapes else ({}, {})
-    return Release(0, "", wiring.name, wiring.former, aggregates, first_names, subscribers, shapes, defaults)
+    marks = wiring.marked
+    return Release(0, "", wiring.name, wiring.former, aggregates, first_names, subscribers, shapes, defaults, marks)
 
 
 def _subscriber(wiring: Wiring, name: str, kind: Kind, lane: str | None, table: Table | None) -> Subscriber:

@@ -109,7 +109,7 @@ def _keys(environment: Environment, handler: Subscription, recorded: Recorded) -
 def _check_sample(environment: Environment, manager: str, position: int, part: int, digest: str) -> None:
     for record in environment.storage.events.between(position - 1, position):
         handlers = _handlers(environment, manager, record.name)
-        if len(handlers) < part:
+        if len(handlers) < part or environment.subjects.erasures_of(record.ref):
             return
         try:
             recorded = environment.codec.recorded(record)
@@ -138,8 +138,15 @@ def _check_open_instances(environment: Environment, manager: str) -> None:
                     return
                 unfound.difference_update(keys)
         end = start
-    if unfound:
+    # An instance may have got its key from a field that was forgotten since.
+    if unfound and not _takes_a_forgotten_event(environment, manager):
         raise _other_keys(environment, manager, f"no stored event the key of {len(unfound)} of its open instances")
+
+
+def _takes_a_forgotten_event(environment: Environment, manager: str) -> bool:
+    storage = environment.storage
+    records = (record for ref in storage.notes.names("erased") for record in storage.events.of(ref, 0))
+    return any(_handlers(environment, manager, record.name) for record in records)
 
 
 def _other_keys(environment: Environment, manager: str, what: str) -> StoreError:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from bounda_core._model.values.times import Clock
 from bounda_core._stores.interrupts import is_held
 from bounda_core._stores.memory.backlog import MemoryBacklog
+from bounda_core._stores.memory.erasing import MemoryErasing
 from bounda_core._stores.memory.tables import (
     MemoryEvents,
     MemoryNotes,
@@ -72,6 +73,7 @@ class MemoryStorage:
         "_saved",
         "_undo",
         "backlog",
+        "erasing",
         "events",
         "notes",
         "outcomes",
@@ -97,6 +99,7 @@ class MemoryStorage:
         self.timers = MemoryTimers(undo, lock)
         self.backlog = MemoryBacklog(undo, lock)
         self.notes = MemoryNotes(undo, lock)
+        self.erasing = MemoryErasing(self.events, self.outcomes, self.timers, self.notes)
 
     def save(self) -> Saved:
         """All that it holds. The same value is given again for as long as nothing changes."""

@@ -80,11 +80,18 @@ class MemoryEvents:
     def last(self) -> int:
         return len(self.log)
 
-    def between(self, after: int, upto: int) -> Sequence[EventRecord]:
-        return self.log[after:upto]
+    def between(self, after: int, upto: int) -> Iterable[EventRecord]:
+        # Not a slice, which would go on giving what has been forgotten since.
+        return map(self.log.__getitem__, range(after, min(upto, len(self.log))))
 
     def of(self, ref: str, after_version: int) -> Iterable[EventRecord]:
         return self._streams.get(ref, ())[after_version:]
+
+    def rewrite(self, record: EventRecord) -> None:
+        for records, index in (self.log, record.position - 1), (self._streams[record.ref], record.version - 1):
+            self._undo.append((records, index, records[index]))
+            records[index] = record
+        self._kinds = _NO_KINDS
 
     def count(self, names: Collection[str], after: int, upto: int) -> int:
         return sum(record.name in names for record in self.log[after:upto])
@@ -257,6 +264,10 @@ class MemoryTimers:
             self.first = timer
         if replaced:
             self._unindex(replaced)
+
+    def rewrite(self, timer: TimerRecord) -> None:
+        self._undo.put(self._pending[timer.ref], timer.id, timer)
+        self.reindex()
 
     def end(self, timer: TimerRecord, ending: Ending) -> None:
         undo, timers = self._undo, self._pending[timer.ref]

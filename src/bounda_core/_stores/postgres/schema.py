@@ -54,6 +54,7 @@ ALTER TABLE backlog RENAME TO setbacks;
 ALTER TABLE setbacks ADD COLUMN awaits TEXT, ADD COLUMN keeps_first integer NOT NULL DEFAULT 0;
 CREATE INDEX setbacks_by_awaited ON setbacks (awaits, cursor, position) WHERE awaits IS NOT NULL;
 CREATE TABLE notes (kind TEXT, name TEXT, data TEXT NOT NULL, PRIMARY KEY (kind, name));
+CREATE TABLE subjects (subject TEXT, number bigint, location TEXT NOT NULL, PRIMARY KEY (subject, number));
 INSERT INTO counters VALUES ('notes', 0)
 """.replace("TEXT", 'text COLLATE "C"')
 
@@ -68,14 +69,14 @@ _STOP_FORMAT_2 = (
     "CREATE VIEW backlog AS SELECT * FROM setbacks WHERE migrated()",
 )
 
-# Roles that were given rights on the old tables need the same on the new one.
+# Roles that were given rights on the old tables need the same on the new ones.
 _SHARE_NOTES = """
 DO $$
 DECLARE
     held record;
 BEGIN
     FOR held IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = 'positions'::regclass LOOP
-        EXECUTE 'GRANT ' || held.privilege_type || ' ON notes TO '
+        EXECUTE 'GRANT ' || held.privilege_type || ' ON notes, subjects TO '
             || CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END;
     END LOOP;
 END $$

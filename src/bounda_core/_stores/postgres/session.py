@@ -1,7 +1,8 @@
 """One app's statements and transactions.
 
-A write holds an advisory lock until it ends: that of its instance, or else one that all other writes share. Every
-setting is local to its transaction, so all of this also works through a transaction pooler.
+A write holds an advisory lock until it ends: that of its instance, or else one that all other writes share. All writes
+also hold a *gate* in shared mode, which `forget` takes for itself. Every setting is local to its transaction, so
+all of this also works through a transaction pooler.
 """
 
 import os
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import psycopg
 
 from bounda_core._model.values.times import steady_seconds
+from bounda_core._stores.erasing import EVERY_INSTANCE
 from bounda_core._stores.interrupts import surely
 from bounda_core._stores.postgres.batch import Batch, Receiver, Rows, Settings, unescaped
 from bounda_core._stores.postgres.connections import SILENCE_MILLISECONDS, Connections, Loan
@@ -67,6 +69,7 @@ class Transaction:
         "is_news",
         "is_quiet",
         "is_write",
+        "revision",
     )
 
     def __init__(self, is_write: bool) -> None:
@@ -79,6 +82,8 @@ class Transaction:
         self.afterwards: list[Callable[[], None]] = []
         # Once a batch has failed, what it held is lost, and the rest must not commit.
         self.broken = False
+        # That of the notes, once the first batch has been answered.
+        self.revision: list[int] = []
 
 
 def page_of(rows: Rows) -> Page:
@@ -96,6 +101,10 @@ class Session:
         self._path = {"search_path": address.quoted_schema}
         self.listening_key = address.key("listening")
         self._shared_key = address.key("writes")
+        # In two halves, which sets it apart from the other locks in `pg_locks`.
+        self._gate_key = "{}, {}".format(*divmod(address.key("gate") >> 1, 1 << 31))
+        self.has_tables = False
+        self.last_revision = 0
 
     @property
     def name(self) -> str:
@@ -230,6 +239,26 @@ class Session:
         if seen := self.seen:
             batch.add("SELECT check_event(?, ?, ?, ?)", seen)
 
+    def _check_and_ask_revision(self, transaction: Transaction) -> None:
+        """In one statement, so that knowing the revision costs no other."""
+        if not self.has_tables:
+            return
+        revision = transaction.revision
+
+        def receive(rows: Rows) -> None:
+            revision.append(rows[0][0])
+            self.last_revision = max(self.last_revision, revision[0])
+
+        seen = self.seen
+        check = ", check_event(?, ?, ?, ?)" if seen else ""
+        transaction.batch.add(f"SELECT value{check} FROM counters WHERE name = 'notes'", seen or (), receive)
+
+    def revision(self) -> int:
+        revision = self.writing().revision
+        if not revision:
+            self.flush()
+        return revision[0]
+
     def in_transaction(self) -> bool:
         loan = self.connections.current()
         return loan is not None and loan.transaction is not None
@@ -243,7 +272,7 @@ class Session:
         self.connections.loan().transaction = transaction = Transaction(False)
         transaction.batch.add("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         transaction.batch.set_locally(self._path)
-        self._check_nothing_is_lost(transaction.batch)
+        self._check_and_ask_revision(transaction)
         return work(*arguments)
 
     def write(self, work: Callable[..., T], /, *arguments: Any, durable: bool = True, instance: str | None = None) -> T:
@@ -277,12 +306,14 @@ class Session:
             "lock_timeout": str(milliseconds),
             "idle_in_transaction_session_timeout": str(SILENCE_MILLISECONDS),
         }
-        batch.set_locally(settings, _WAIT_FOR_THE_DISK if durable else _DO_NOT_WAIT)
+        # It comes last in this statement, so that the timeout is set by then.
+        gate = f"pg_advisory_xact_lock{'' if instance == EVERY_INSTANCE else '_shared'}({self._gate_key})"
+        batch.set_locally(settings, _WAIT_FOR_THE_DISK if durable else _DO_NOT_WAIT, gate)
         if instance is None:
             batch.add("SELECT pg_advisory_xact_lock(?)", (self._shared_key,))
         else:
             self.hold_instance(instance)
-        self._check_nothing_is_lost(batch)
+        self._check_and_ask_revision(transaction)
         result = work(*arguments)
         if self.writing().changed:
             if transaction.is_news and not transaction.is_quiet:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from bounda_core._model.values.times import Clock, SystemClock
+from bounda_core._stores.opening import only_copying
 from bounda_core._stores.postgres.clock import ServerClock
 from bounda_core._stores.postgres.connections import Connections
 from bounda_core._stores.postgres.lanes import PostgresLane
@@ -19,6 +20,7 @@ from bounda_core._stores.postgres.tables import (
 )
 from bounda_core._stores.protocol import LaneLock, StoreError
 from bounda_core._stores.records import Overview
+from bounda_core._stores.sql.erasing import SqlErasing
 from bounda_core._stores.sql.rows import SqlRows
 from bounda_core._stores.sql.tables import SqlNotes, SqlOutcomes
 
@@ -47,6 +49,8 @@ class PostgresStorage:
         self.timers = PostgresTimers(session, max_size)
         self.backlog = PostgresBacklog(session)
         self.notes = SqlNotes(session)
+        self.erasing = SqlErasing(session, self.events, self.timers)
+        session.has_tables = not (awaits_a_copy or only_copying.get())
 
     def error(self, cause: str) -> StoreError:
         return self.database.error(cause)
@@ -62,7 +66,7 @@ class PostgresStorage:
 
     def after_copy(self) -> None:
         # Without statistics, the first queries might walk whole tables. A role that does not own them is only warned.
-        self.database.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks")
+        self.database.change("ANALYZE events, outcomes, rows, row_terms, deadlines, setbacks, subjects")
 
     def clock_for(self, clock: Clock) -> Clock:
         return ServerClock(clock, self._server_time) if isinstance(clock, SystemClock) else clock

@@ -21,6 +21,7 @@ TABLES = {
     "deadlines": ("serial",),
     "setbacks": ("id",),
     "notes": ("kind", "name"),
+    "subjects": ("subject", "number"),
     "counters": ("name",),
 }
 # The columns that a user's values can make large.

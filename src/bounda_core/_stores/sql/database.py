@@ -25,6 +25,12 @@ class Page(NamedTuple):
 class Database(Protocol):
     """Parameters are marked with `?`. A statement is part of its thread's transaction, if there is one."""
 
+    # The highest revision of the notes that any of this app's transactions has met.
+    last_revision: int
+
+    def revision(self) -> int:
+        """As `Erasing.revision`."""
+
     def ask(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """The rows of a query. It sees every change that its transaction has made."""
 

@@ -44,10 +44,16 @@ class SqlEvents(_Messages):
     def between(self, after: int, upto: int) -> Iterator[EventRecord]:
         while after < upto:
             page = self._page_between(after, upto)
-            yield from self._records(page.rows)
-            if page.is_last(PAGE):
-                return
-            after = page.rows[-1][0]
+            revision = self._database.last_revision
+            for record in self._records(page.rows):
+                yield record
+                after = record.position
+                # A dispatcher may take minutes over a page, and must not hand out what was forgotten meanwhile.
+                if self._database.last_revision != revision:
+                    break
+            else:
+                if page.is_last(PAGE):
+                    return
 
     def of(self, ref: str, after_version: int) -> Iterator[EventRecord]:
         while True:
@@ -118,7 +124,7 @@ class SqlEvents(_Messages):
 
 class SqlOutcomes(_Messages):
     def get(self, call: CallId) -> Any:
-        for place in _places_of(call):
+        for place in places_of(call):
             for (data,) in self._ask("SELECT data FROM outcomes WHERE position = ? AND ref = ? AND id = ?", place):
                 return data
         return None
@@ -127,7 +133,7 @@ class SqlOutcomes(_Messages):
         # One that was stored before there was this limit may be rewritten.
         if len(data) > self._max_size and len(self.get(call) or "") <= self._max_size:
             self._check_size("a command with its outcome", call.ref, len(data))
-        place, *earlier_places = _places_of(call)
+        place, *earlier_places = places_of(call)
         if earlier_places:
             self.remove(call)
         self._change(
@@ -137,11 +143,11 @@ class SqlOutcomes(_Messages):
         )
 
     def remove(self, call: CallId) -> None:
-        for place in _places_of(call):
+        for place in places_of(call):
             self._change("DELETE FROM outcomes WHERE position = ? AND ref = ? AND id = ?", place)
 
 
-def _places_of(call: CallId) -> list[CallId]:
+def places_of(call: CallId) -> list[CallId]:
     """Where its outcome is put, and then where format 2 put it, if that differs. A long id is kept as its hash."""
     text = call.id.encode(errors="surrogatepass")
     if len(text) <= _LONGEST_CALL_ID:
@@ -210,6 +216,11 @@ class SqlTimers(_Messages):
         # Picked here, since a condition on the status would tempt the database to walk all pending timers.
         rows = self._ask(f"{_TIMERS} WHERE serial > ?", (serial,))
         return min((_timer(row) for row in rows if row[0] == "pending"), default=None)
+
+    def page_where(self, condition: str, *parameters: object) -> list[TimerRecord]:
+        """Pending or not, by serial."""
+        sql = f"{_TIMERS} WHERE {condition} ORDER BY serial LIMIT {PAGE}"
+        return [*map(_timer, self._ask_page(sql, parameters, "serial", LARGE_IN_TIMERS).rows)]
 
     def _first_pending(self, rest: str, *parameters: object, by: str = "at, serial") -> Page:
         return self._ask_page(f"{_TIMERS} WHERE status = 'pending' {rest}", parameters, by, LARGE_IN_TIMERS)

@@ -70,6 +70,11 @@ _STEPS = {
         "CREATE INDEX setbacks_by_awaited ON setbacks (awaits, cursor, position) WHERE awaits IS NOT NULL",
         "CREATE TABLE notes (kind TEXT, name TEXT, data TEXT NOT NULL, PRIMARY KEY (kind, name))",
         "INSERT INTO counters VALUES ('notes', 0)",
+        """CREATE TABLE subjects (
+        subject TEXT, number INTEGER, location TEXT NOT NULL, PRIMARY KEY (subject, number)) WITHOUT ROWID""",
+        # `wiping.py` says why a file that has been used needs one before anybody is forgotten.
+        "INSERT INTO notes SELECT 'erasure', 'vacuum', '' WHERE EXISTS (SELECT 1 FROM events UNION ALL "
+        "SELECT 1 FROM deadlines UNION ALL SELECT 1 FROM outcomes)",
         # A process of format 2 that is still running reads `timers` as each of its transactions begins. This view
         # stops it there. A bad JSON path is the one way for a SELECT to raise an error with a text of our own.
         f"CREATE VIEW timers AS SELECT json_extract('{{}}', '{MIGRATED}') AS serial",

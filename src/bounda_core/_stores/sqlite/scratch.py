@@ -28,8 +28,13 @@ class _ScratchSession(Session):
         # What is wrong with the data is wrong with the store that it came from, so errors name that.
         self.error = source.error
         self._connection = sqlite3.connect("", isolation_level=None)
+        # Nobody forgets anything in the copy, so no reader has to read again.
+        self.last_revision = 0
         for statement in _START:
             self.change(statement)
+
+    def revision(self) -> int:
+        return int(self.ask("SELECT value FROM counters WHERE name = 'notes'")[0][0])
 
     def _query(self, fetch: Callable[..., T], *arguments: Any) -> T:
         try:

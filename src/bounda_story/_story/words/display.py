@@ -11,6 +11,7 @@ from bounda_core import Command, Event, Rejection
 from bounda_core._model.values.equality import has_own_equality
 from bounda_core._model.values.excerpts import error_text, printable, shorten
 from bounda_core._model.values.masking import holds_secret, masked_fields, masked_repr
+from bounda_core._model.values.secret_texts import SecretTexts
 from bounda_core._model.values.shapes import shape_of
 
 _LONGEST_VALUE = 240
@@ -82,7 +83,7 @@ def keywords(values: Mapping[str, object], depth: int = 0) -> str:
 def show_error(error: BaseException) -> str:
     if isinstance(error, Rejection):
         return show(error)
-    return shorten(error_text(error), _LONGEST_LINE // 2)
+    return shorten(error_text(error, SecretTexts.near_in_a_story(error)), _LONGEST_LINE // 2)
 
 
 def line(text: str) -> str:
