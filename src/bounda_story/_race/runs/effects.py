@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bounda_core._testing.facts import Armed, Decided, Handled, PassedOver
+from bounda_core._testing.facts import Handled, PassedOver
 from bounda_story._story.stage import Stage
 
 _WITHOUT_EFFECT = frozenset({Handled, PassedOver})
@@ -15,8 +15,3 @@ def facts_since(stage: Stage, first_step: int) -> list[Any]:
 def has_acted(facts: list[Any]) -> bool:
     """Whether its handlers did anything, besides using a service, that a crash would leave behind."""
     return not _WITHOUT_EFFECT.issuperset(map(type, facts))
-
-
-def has_led_on(facts: list[Any]) -> bool:
-    """Whether it recorded an event or armed a timer."""
-    return any(type(fact) is Armed or (type(fact) is Decided and fact.records) for fact in facts)
