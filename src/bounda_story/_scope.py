@@ -12,8 +12,14 @@ from typing import Any, NamedTuple, Protocol
 # A test under Hypothesis makes hundreds of stories, and each temporary store holds files open.
 _MOST_OPEN_STORES = 20
 
-UNRUN = "a race was built and never run, so it checked nothing"
-UNRUN_HINT = "hint: call its explore(), exhaust() or play(data), or run() if it is a simulation"
+# For each kind of search: the failure, and its hint.
+UNRUN = {
+    "race": (
+        "a race was built and never run, so it checked nothing",
+        "hint: call its explore(), exhaust() or play(data)",
+    ),
+    "simulation": ("a simulation was built and never run, so it checked nothing", "hint: call its run()"),
+}
 
 
 class Options(NamedTuple):
@@ -30,7 +36,7 @@ class Options(NamedTuple):
 
 @dataclass
 class Verdict:
-    """How one search of a race ended. If it failed: why, and the story of the run to blame with its source."""
+    """How one search ended. If it failed: why, and the story of the run to blame with its source."""
 
     domain: str
     search: str
@@ -49,6 +55,16 @@ class Verdict:
     in_an_example: bool = False
     # What the search raised. A test may catch it, and then fail for another reason.
     error: BaseException | None = None
+    # If its search is "none": whether a "race" or a "simulation" was never run.
+    unrun: str = ""
+
+    @classmethod
+    def of_unrun(cls, domain: str, kind: str, error: BaseException | None = None) -> "Verdict":
+        return cls(domain, "none", problem=list(UNRUN[kind]), error=error, unrun=kind)
+
+    @property
+    def kind(self) -> str:
+        return self.unrun or ("simulation" if self.search == "simulation" else "race")
 
 
 class Heading(NamedTuple):
@@ -87,6 +103,8 @@ class SharedRace(NamedTuple):
     fixture: str
     # A loop builds several races on one line.
     number: int
+    # "race" or "simulation".
+    kind: str
 
 
 class Unfinished(Protocol):
@@ -118,7 +136,7 @@ class Scope:
     def story_finished(self, thing: Unfinished, story: Any) -> None:
         pass
 
-    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType, kind: str) -> None:
         pass
 
     def race_started(self, race: Unfinished) -> None:

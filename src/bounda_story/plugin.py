@@ -72,6 +72,10 @@ def pytest_configure(config: pytest.Config) -> None:
         from bounda_story._report.reporter import register
 
         register(config, options.report_paths(config.option), unrun.failed, refusals, story_number)
+    if config.option.bounda_suggest:
+        from bounda_story._suggest.plugin import register_suggestions
+
+        register_suggestions(config, run)
     if options.wants_mutation(config):
         from bounda_story._mutate.plugin import register_mutation
 

@@ -2,16 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from bounda_story._mutate.advice import advise, describe, ease
 from bounda_story._mutate.campaign import Campaign, Fate
-from bounda_story._mutate.candidates import Candidates, name_of
+from bounda_story._mutate.encore import Encore
 from bounda_story._mutate.mutant import Mutant
 from bounda_story._mutate.private import Unsupported
 from bounda_story._mutate.reruns import Rerunner
@@ -21,26 +20,20 @@ from bounda_story._report.recorder import is_drawn
 from bounda_story._report.reporter import MUTATION
 from bounda_story._story.words.display import line
 
-_MOST_TESTS_NAMED = 5
-
 
 def register_mutation(config: pytest.Config, run: RunScope) -> None:
     """Call it after the reporter is registered, so that the session finishes here first."""
-    if config.option.collectonly:
-        return
-    run.watcher = candidates = Candidates()
-    config.pluginmanager.register(candidates, "bounda-candidates")
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Mutator(config, run, candidates), "bounda-mutator")
+    if encore := Encore.of(config, run):
+        config.pluginmanager.register(Mutator(config, run, encore), "bounda-mutator")
 
 
 class Mutator:
     """Under xdist too, every rerun happens in this process, so the result is the same."""
 
-    def __init__(self, config: pytest.Config, run: RunScope, candidates: Candidates) -> None:
+    def __init__(self, config: pytest.Config, run: RunScope, encore: Encore) -> None:
         self._config = config
         self._run = run
-        self._candidates = candidates
+        self._encore = encore
         # As people type them: with a reason after a "#", and with any spacing.
         lines = (" ".join(text.partition("#")[0].split()) for text in config.getini("bounda_mutate_ignore"))
         self._ignored = [text for text in lines if text]
@@ -49,54 +42,40 @@ class Mutator:
         self._config.stash[MUTATION] = self._mutation(session)
 
     def _mutation(self, session: pytest.Session) -> Mutation:
-        if session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            return Mutation(skipped="nothing was mutated, because the run is not green")
-        if not self._candidates.found or self._config.getoption("setuponly", False):
-            return Mutation(skipped="nothing was mutated, because no story passed")
-        # What they gather is for the plain run alone.
-        for name in ("bounda-recorder", "bounda-candidates"):
-            self._config.pluginmanager.unregister(name=name)
-        self._run.watcher = rerunner = Rerunner(session)
+        if obstacle := self._encore.obstacle(session):
+            return Mutation(skipped=f"nothing was mutated, because {obstacle}")
+        rerunner = Rerunner(session)
         try:
-            with rerunner.in_charge():
-                return self._mutate(Campaign(rerunner), self._collected(session))
+            with self._encore.rerunning(rerunner, self._run.options):
+                return self._mutate(Campaign(rerunner), session)
         except (KeyboardInterrupt, pytest.exit.Exception):
             session.exitstatus = pytest.ExitCode.INTERRUPTED
             return Mutation(skipped="it was interrupted, so there is no result")
         except Unsupported as error:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
             return Mutation(skipped=f"pytest {pytest.__version__} cannot rerun tests for it: {error}")
-        finally:
-            self._run.watcher = None
-            self._show("")
 
-    def _collected(self, session: pytest.Session) -> Sequence[pytest.Item]:
-        if not session.items:
-            # xdist collects only in its workers.
-            counted = session.testscollected
-            session.perform_collect()
-            session.testscollected = counted
-        return session.items
-
-    def _mutate(self, campaign: Campaign, collected: Sequence[pytest.Item]) -> Mutation:
-        found = self._candidates.found
-        items = [item for item in collected if (known := found.get(name_of(item))) and not known.left_a_store]
-        campaign.survey(items, lambda done: self._show(f"finding mutants: {done} of {len(items)} stories"))
+    def _mutate(self, campaign: Campaign, session: pytest.Session) -> Mutation:
+        tests = self._encore.tests(session)
+        show = self._encore.show
+        campaign.survey(list(tests), lambda done: show(f"finding mutants: {done} of {len(tests)} stories"))
         mutants = sorted(campaign.reached)
         judged: dict[Mutant, MutantFacts] = {}
         for done, mutant in enumerate(mutants):
             survived = sum(fact["outcome"] == "survived" for fact in judged.values())
-            self._show(f"mutants: {done} of {len(mutants)}, {survived} survived")
+            show(f"mutants: {done} of {len(mutants)}, {survived} survived")
             ignored = any(_matches(mutant, pattern) for pattern in self._ignored)
             fate = None if ignored else campaign.fate_of(mutant)
             if not (fate and fate.is_harmless):
-                judged[mutant] = self._facts(campaign, mutant, fate)
+                judged[mutant] = self._facts(campaign, mutant, fate, tests)
         _tell_apart(mutants, judged)
         facts = list(judged.values())
-        notes = [*self._notes(mutants, campaign, collected)]
+        notes = [*self._notes(mutants, campaign, session)]
         return Mutation(facts, "" if facts else "nothing was mutated, because no story reached a mutant", notes)
 
-    def _facts(self, campaign: Campaign, mutant: Mutant, fate: Fate | None) -> MutantFacts:
+    def _facts(
+        self, campaign: Campaign, mutant: Mutant, fate: Fate | None, ids: Mapping[pytest.Item, str]
+    ) -> MutantFacts:
         witnesses = campaign.reached[mutant]
         best = (fate and fate.killer) or max(witnesses, key=lambda witness: ease(mutant, witness.sightings))
         seen = best.sightings[mutant]
@@ -120,37 +99,23 @@ class Mutator:
             outcome="ignored" if fate is None else "killed" if fate.killer else "survived",
             file=line(_relative(mutant.site.file, self._config.rootpath)),
             line=mutant.site.line,
-            stories=[self._candidates.found[name_of(witness.item)].id for witness in [best, *others]],
+            stories=[ids[witness.item] for witness in [best, *others]],
             story=story,
             advice=line(advice),
         )
 
-    def _notes(self, mutants: Sequence[Mutant], campaign: Campaign, collected: Sequence[pytest.Item]) -> Iterator[str]:
+    def _notes(self, mutants: Sequence[Mutant], campaign: Campaign, session: pytest.Session) -> Iterator[str]:
         for pattern in self._ignored:
             if not any(_matches(mutant, pattern) for mutant in mutants):
                 hint = "" if " " in pattern else f" It is matched against 'handler kind', so try '{pattern} *'."
                 yield line(f"The line {pattern!r} of bounda_mutate_ignore matches no mutant.{hint}")
-        found = self._candidates.found
-        names = {name_of(item) for item in collected}
         left_out = {
             "does not pass when it is rerun by itself": [item.nodeid for item in campaign.unrepeatable],
             "needs the very object that it provides, and mutation gives handlers a proxy": [
                 item.nodeid for item in campaign.unwatchable
             ],
-            "keeps its store after the test, and a mutant must not write there. Put the file in tmp_path": [
-                candidate.id for candidate in found.values() if candidate.left_a_store
-            ],
-            "was not collected a second time": [found[name].id for name in found if name not in names],
         }
-        for reason, ids in left_out.items():
-            if ids:
-                more = f" and {len(ids) - _MOST_TESTS_NAMED} more" if len(ids) > _MOST_TESTS_NAMED else ""
-                yield line(f"Left out: {', '.join(sorted(ids)[:_MOST_TESTS_NAMED])}{more}. Such a test {reason}.")
-
-    def _show(self, text: str) -> None:
-        show: Callable[[str], Any] | None = self._run.show_progress
-        if show:
-            show(text and f" {text}")
+        yield from self._encore.left_out(session, "a mutant", left_out)
 
 
 def _matches(mutant: Mutant, pattern: str) -> bool:

@@ -54,7 +54,7 @@ def _can_set_an_alarm() -> bool:
 
 
 class Rerunner:
-    """A pytest plugin while the mutation lasts, and the watcher of the stories that tests make."""
+    """A pytest plugin while the reruns last, and the watcher of the stories that tests make."""
 
     def __init__(self, session: pytest.Session) -> None:
         self._session = session

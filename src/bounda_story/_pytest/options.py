@@ -32,6 +32,17 @@ def declare(parser: pytest.Parser) -> None:
     add("--bounda-fail-under", metavar="N", type=_percent, help="fail if outcome coverage is under N percent")
     add("--bounda-mutate", action="store_true", help="after a green run, find changes that no story would notice")
     add("--bounda-mutate-fail-under", metavar="N", type=_percent, help="fail if under N percent of mutants are killed")
+    add(
+        "--bounda-suggest",
+        action="store_true",
+        help="after a green run, find steps for each outcome that no story shows",
+    )
+    add(
+        "--bounda-simulate",
+        metavar="TIME",
+        type=_seconds,
+        help="run each simulation this long, such as 10m, with a fresh seed",
+    )
     add("--bounda-schema", metavar="PATH", help="fail if the names and shapes that are stored differ from this file")
     add("--bounda-schema-update", action="store_true", help="write that file, unless stored data would not survive")
     parser.addini("bounda_mutate_ignore", "mutants that do not count, as globs over 'handler kind'", type="linelist")
@@ -47,6 +58,18 @@ def _percent(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 100")
+
+
+def _seconds(text: str) -> float:
+    from bounda_core._model.values.times import to_duration
+
+    try:
+        seconds = to_duration(text).total_seconds()
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not seconds:
+        raise argparse.ArgumentTypeError(f"{text!r} is no time at all. Write a time such as 10m.")
+    return seconds
 
 
 def _store(text: str) -> str:
@@ -89,7 +112,10 @@ def check_store(config: pytest.Config) -> None:
 
 def of_run(config: pytest.Config) -> Options:
     freeze = ini.flag(config, "bounda_freeze")
-    return Options(freeze=freeze, chaos=config.option.bounda_chaos, store=_store_of(config))
+    seconds = config.option.bounda_simulate
+    return Options(
+        freeze=freeze, chaos=config.option.bounda_chaos, store=_store_of(config), seconds_to_simulate=seconds
+    )
 
 
 def report_paths(option: argparse.Namespace) -> dict[str, str]:
@@ -98,8 +124,9 @@ def report_paths(option: argparse.Namespace) -> dict[str, str]:
 
 
 def wants_report(config: pytest.Config) -> bool:
-    values = [config.getoption(f"bounda_{name}") for name in [*FILE_REPORTS, "fail_under"]]
-    return config.option.bounda_report or wants_mutation(config) or any(value is not None for value in values)
+    values = [config.getoption(f"bounda_{name}") for name in [*FILE_REPORTS, "fail_under", "simulate"]]
+    flags = config.option.bounda_report, config.option.bounda_suggest, wants_mutation(config)
+    return any(flags) or any(value is not None for value in values)
 
 
 def wants_mutation(config: pytest.Config) -> bool:

@@ -34,8 +34,8 @@ class RunScope(Scope):
         self.shared_races = SharedRaces(root)
         self.watcher: Watcher | None = None
 
-    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
-        self.shared_races.add(race, domain, maker)
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType, kind: str) -> None:
+        self.shared_races.add(race, domain, maker, kind)
 
     def race_started(self, race: Unfinished) -> None:
         self.shared_races.started(race)
@@ -98,8 +98,8 @@ class SharedFixtureScope(EndingScope):
         self._first_test = scopes[-1].test_id
         run.shared_races.begin_setup(setup)
 
-    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
-        self._run.shared_races.add(race, domain, maker, "" if is_built_by_an_import(maker) else self._setup)
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType, kind: str) -> None:
+        self._run.shared_races.add(race, domain, maker, kind, "" if is_built_by_an_import(maker) else self._setup)
 
     def finish(self) -> None:
         try:
@@ -168,10 +168,10 @@ class ItemScope(EndingScope):
         if self.item.config.hook.pytest_bounda_story_finished.get_hookimpls():
             self.item.ihook.pytest_bounda_story_finished(item=self.item, story=story)
 
-    def race_built(self, race: Unfinished, domain: str, maker: FrameType) -> None:
+    def race_built(self, race: Unfinished, domain: str, maker: FrameType, kind: str) -> None:
         # A module that this test happens to import first is there for the other tests too.
         if is_built_by_an_import(maker):
-            self._run.race_built(race, domain, maker)
+            self._run.race_built(race, domain, maker, kind)
         else:
             self.unfinished[race] = None
 

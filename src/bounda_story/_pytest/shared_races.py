@@ -18,11 +18,11 @@ class SharedRaces:
         # Each race that ran, with the scope that first ran it.
         self.ran: dict[SharedRace, Scope] = {}
 
-    def add(self, race: Unfinished, domain: str, maker: FrameType, fixture: str = "") -> None:
+    def add(self, race: Unfinished, domain: str, maker: FrameType, kind: str, fixture: str = "") -> None:
         frame = _outermost(maker)
         file = Path(frame.f_code.co_filename)
         file = file.relative_to(self._root) if file.is_relative_to(self._root) else file
-        first = SharedRace(file.as_posix(), frame.f_lineno, domain, fixture, 0)
+        first = SharedRace(file.as_posix(), frame.f_lineno, domain, fixture, 0, kind)
         self._names[race] = name = first._replace(number=self._on_line[first])
         self._on_line[first] += 1
         self.built.add(name)

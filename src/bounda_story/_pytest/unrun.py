@@ -73,8 +73,8 @@ class UnrunRaces:
         self.failed += [race for race in unrun if every_test_passed and _covers(config, race.file)]
         if self.failed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        for (file, line), count in _by_line([race for race in unrun if race not in self.failed]):
-            self._warn(file, line, f"{UNRUN}{count}. Its test may be one that was left out or did not finish.")
+        for (file, line, kind), count in _by_line([race for race in unrun if race not in self.failed]):
+            self._warn(file, line, f"{UNRUN[kind][0]}{count}. Its test may be one that was left out or did not finish.")
 
     def _warn(self, file: str, line: int, text: str) -> None:
         # Past the warning filters, or `filterwarnings = error` would fail every run of a single test.
@@ -84,16 +84,17 @@ class UnrunRaces:
         )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self.failed:
-            terminalreporter.write_sep("=", "races that never ran", red=True, bold=True)
-            for (file, line), count in _by_line(self.failed):
-                terminalreporter.write_line(f"{file}:{line}: {UNRUN}{count}", red=True)
-            terminalreporter.write_line("hint: call its explore(), exhaust() or play(data) in a test")
+        for kind, (headline, hint) in UNRUN.items():
+            if unrun := [race for race in self.failed if race.kind == kind]:
+                terminalreporter.write_sep("=", f"{kind}s that never ran", red=True, bold=True)
+                for (file, line, _), count in _by_line(unrun):
+                    terminalreporter.write_line(f"{file}:{line}: {headline}{count}", red=True)
+                terminalreporter.write_line(f"{hint} in a test")
 
 
-def _by_line(races: list[SharedRace]) -> list[tuple[tuple[str, int], str]]:
-    counts = Counter((race.file, race.line) for race in races)
-    return [(place, f" ({count} races)" if count > 1 else "") for place, count in counts.items()]
+def _by_line(races: list[SharedRace]) -> list[tuple[tuple[str, int, str], str]]:
+    counts = Counter((race.file, race.line, race.kind) for race in races)
+    return [(place, f" ({count} {place[2]}s)" if count > 1 else "") for place, count in counts.items()]
 
 
 def _ran_every_test(session: pytest.Session) -> bool:

@@ -1,9 +1,11 @@
 """Outcome coverage: what a domain declares, against what its passing stories showed."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from bounda_story._story.outcomes import Outcome, had_in, label
+from bounda_core._model.wiring.wiring import Wiring
+from bounda_story._story.outcomes import Outcome, declared, had_in, label
 from bounda_story._story.runner import Runner
 
 
@@ -14,6 +16,11 @@ def shown(story: Runner) -> Iterator[str]:
             yield from (label(*outcome) for outcome in had_in(step))
 
 
+def key_of(wiring: Wiring) -> str:
+    """Equal declarations are one domain, whichever process or test built them."""
+    return hashlib.sha256(ascii((wiring.name, declared(wiring))).encode()).hexdigest()
+
+
 def percent_text(percent: float) -> str:
     """Rounded down, so that only the whole is 100%."""
     return f"{math.floor(round(percent * 10, 6)) / 10:g}%"
@@ -22,6 +29,8 @@ def percent_text(percent: float) -> str:
 class Coverage:
     def __init__(self, name: str, outcomes: Iterable[Outcome], covered: list[str], missed: list[str]) -> None:
         self.name = name
+        # Of one domain, as `key_of` gives it.
+        self.key = ""
         self.outcomes = list(outcomes)
         self.covered = covered
         self.missed = missed
@@ -31,10 +40,13 @@ class Coverage:
         self.percent = 100 * len(covered) / self.total if self.total else 100.0
 
     @classmethod
-    def of_domain(cls, name: str, outcomes: Iterable[Outcome], seen: Mapping[str, list[str]]) -> "Coverage":
+    def of_domain(
+        cls, name: str, outcomes: Iterable[Outcome], seen: Mapping[str, list[str]], key: str = ""
+    ) -> "Coverage":
         labels = {outcome: outcome.label for outcome in outcomes}
         covered = [text for text in labels.values() if text in seen]
         domain = cls(name, labels, covered, [text for text in labels.values() if text not in seen])
+        domain.key = key
         domain.shown_by = {text: seen[text] for text in covered}
         return domain
 

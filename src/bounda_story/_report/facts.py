@@ -62,12 +62,17 @@ class StoryFacts(Entry):
 
 
 class RaceFacts(Entry):
+    # "race" or "simulation".
+    kind: str
     search: str
     runs: int
     complete: bool
     bounds: str
     reached: dict[str, int]
     story: str
+    # Of a simulation: its seed, and the outcomes that no run had.
+    seed: int | None
+    missed: list[str]
 
 
 def _steps(story: Runner) -> list[StepFacts]:
@@ -140,15 +145,26 @@ def race_facts(base: Entry, verdicts: Sequence[Verdict]) -> list[RaceFacts]:
     races: dict[object, RaceFacts] = {}
     for index, verdict in enumerate(verdicts):
         new = RaceFacts(
-            **base, search=verdict.search, runs=0, complete=verdict.complete, bounds="", reached={}, story=""
+            **base,
+            kind=verdict.kind,
+            seed=verdict.seed,
+            missed=verdict.missed,
+            search=verdict.search,
+            runs=0,
+            complete=verdict.complete,
+            bounds="",
+            reached={},
+            story="",
         )
         race = races.setdefault((verdict.search, verdict.domain) if verdict.in_an_example else index, new)
         race["domain"] = printable(verdict.domain)
         race["runs"] += verdict.runs
         race["bounds"] = printable(verdict.bounds)
+        race["missed"] = [outcome for outcome in race["missed"] if outcome in verdict.missed]
         counts = race["reached"]
         race["reached"] = {n: counts.get(n, 0) + verdict.reached.get(n, 0) for n in sorted({*counts, *verdict.reached})}
         if verdict.problem:
+            race["seed"] = verdict.seed
             race["message"] = message(verdict.problem)
             race["steps"] = [] if verdict.story is None else _steps(verdict.story)
             race["story"] = "\n".join(map(printable, verdict.source.split("\n")))

@@ -11,6 +11,7 @@ from bounda_story._report import domain_map, model
 from bounda_story._report.coverage import percent_text
 from bounda_story._report.facts import StoryFacts
 from bounda_story._report.links import Links
+from bounda_story._report.suggestions import what_to_keep
 from bounda_story._report.timeline import timelines
 from bounda_story._report.words import words
 
@@ -58,6 +59,7 @@ _ENVIRONMENT.filters.update(
     by_rule=_by_rule,
     percent=percent_text,
     words=words,
+    what_to_keep=what_to_keep,
     humps=_humps,
     thousands="{:,}".format,
 )

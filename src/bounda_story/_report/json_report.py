@@ -26,6 +26,9 @@ def render(report: Report) -> str:
     if (mutation := report.mutation) is not None:
         mutants = [_mutant(mutant) for mutant in mutation.mutants]
         document["mutation"] = {"percent": mutation.percent, **mutation._asdict(), "mutants": mutants}
+    if (suggestions := report.suggestions) is not None:
+        document["suggestions"] = suggestions.found
+        document["suggestion_search"] = {name: it for name, it in suggestions._asdict().items() if name != "found"}
     return json.dumps(document, indent=1) + "\n"
 
 

@@ -8,12 +8,14 @@ from bounda_core._model.values.excerpts import shorten
 from bounda_story._report.facts import Entry
 from bounda_story._report.model import Report, tally, verdict
 from bounda_story._report.mutants import Mutation
+from bounda_story._report.suggestions import Recipe, Suggestions, what_to_keep
 from bounda_story._report.timeline import MOST_ROWS, timeline_lines
 from bounda_story._report.words import words
 from bounda_story._story.failure import capped
 
 # GitHub refuses a job summary over 1 MiB.
 _MOST_FAILURES = 20
+_MOST_SUGGESTIONS = 30
 _MOST_ROWS = 200
 _LONGEST_BLOCK = 12_000
 _LONGEST_LINE = 600
@@ -47,7 +49,9 @@ def _parts(report: Report) -> Iterator[str]:
     yield "# Stories\n"
     yield f"**The run {report.outcome}.**\n"
     yield from (f"{_text(reason)}\n" for reason in report.reasons)
-    yield _table(["Stories", "Races", "Outcome coverage"], [[tally(report.stories), tally(report.races), coverage]])
+    searches = {name: them for name, them in report.searches.items() if them or name == "Races"}
+    tallies = [tally(report.stories), *map(tally, searches.values())]
+    yield _table(["Stories", *searches, "Outcome coverage"], [[*tallies, coverage]])
     if failures := report.failures:
         yield "## Failures\n"
         for entry in failures[:_MOST_FAILURES]:
@@ -60,15 +64,40 @@ def _parts(report: Report) -> Iterator[str]:
         yield f"Domain {_text(domain.name)}: {domain.summary}.{' No passing story shows:' * bool(domain.missed)}\n"
         if domain.missed:
             yield _table(["Missed outcome"], [[_text(label)] for label in capped(domain.missed, _MOST_ROWS - 1)])
+    if report.suggestions is not None:
+        yield from _suggestions(report.suggestions)
     if report.mutation is not None:
         yield from _mutation(report.mutation)
-    if report.races:
+    if races := report.searches["Races"]:
         yield "## Races\n"
-        rows = [[_text(race["title"]), race["outcome"], _text(verdict(race))] for race in report.races]
+        rows = [[_text(race["title"]), race["outcome"], _text(verdict(race))] for race in races]
         yield _table(["Race", "Outcome", "Verdict"], rows)
+    if simulations := report.searches["Simulations"]:
+        yield "## Simulations\n"
+        rows = [
+            [_text(it["title"]), it["outcome"], _text(verdict(it)), _text(", ".join(it["missed"]))]
+            for it in simulations
+        ]
+        yield _table(["Simulation", "Outcome", "Verdict", "No run had"], rows)
     if report.stories:
         yield "## Stories by file\n"
         yield _table(["File", "Stories"], [[_text(file), tally(told)] for file, told in report.by_file().items()])
+
+
+def _suggestions(suggestions: Suggestions) -> Iterator[str]:
+    yield "## Suggestions\n"
+    yield f"Suggestions: {_text(suggestions.summary)}.\n"
+    recipes: list[tuple[str, Recipe]] = [(f"A crash: {crash['error']}", crash) for crash in suggestions.crashes]
+    recipes += [(", ".join(outcomes), recipe) for outcomes, recipe in suggestions.advice]
+    for heading, recipe in recipes[:_MOST_SUGGESTIONS]:
+        yield f"### {_text(heading)}\n"
+        yield f"Copy {_text(recipe['test'])}. {_text(what_to_keep(recipe))}\n"
+        yield _block(recipe["steps"].splitlines())
+    if len(recipes) > _MOST_SUGGESTIONS:
+        yield f"... and {len(recipes) - _MOST_SUGGESTIONS} more.\n"
+    if suggestions.unfound:
+        yield _table(["Nothing was found for"], [[_text(text)] for text in suggestions.unfound_lines])
+    yield from (f"{_text(note)}\n" for note in suggestions.notes)
 
 
 def _mutation(mutation: Mutation) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from bounda_story._report.coverage import Coverage
 from bounda_story._report.facts import Entry, RaceFacts, StoryFacts
 from bounda_story._report.mutants import Mutation
+from bounda_story._report.suggestions import Suggestions
 
 E = TypeVar("E", bound=Entry)
 
@@ -31,6 +32,14 @@ class Report(NamedTuple):
     errors: Sequence[Entry] = ()
     # What stopped the run, and the gates that it failed.
     complaints: Sequence[str] = ()
+    # None unless they were asked for.
+    suggestions: Suggestions | None = None
+
+    @property
+    def searches(self) -> dict[str, list[RaceFacts]]:
+        """`races` has both kinds. Here each is under its heading."""
+        headings = {"Races": "race", "Simulations": "simulation"}
+        return {name: [it for it in self.races if it["kind"] == kind] for name, kind in headings.items()}
 
     @property
     def failures(self) -> list[Entry]:
@@ -50,7 +59,8 @@ class Report(NamedTuple):
         counts = [
             (uncollected, "file could not be collected", "files could not be collected"),
             (len(failed(self.stories)), "story failed", "stories failed"),
-            (len(failed(self.races)), "race failed", "races failed"),
+            (len(failed(self.searches["Races"])), "race failed", "races failed"),
+            (len(failed(self.searches["Simulations"])), "simulation failed", "simulations failed"),
             (len(self.errors) - uncollected, "other test failed", "other tests failed"),
         ]
         counted = " ".join(f"{count:,} {one if count == 1 else many}." for count, one, many in counts if count)
@@ -82,7 +92,8 @@ def verdict(race: RaceFacts) -> str:
     runs = f"{race['runs']:,} run{'s' * (race['runs'] != 1)}"
     if race["search"] == "none":
         return "never run"
+    search = race["search"] if race["seed"] is None else f"seed {race['seed']}"
     if race["message"]:
-        return f"{race['search']}: {race['message'][0]}"
+        return f"{search}: {race['message'][0]}"
     bounds = f", with {race['bounds']}" if race["bounds"] else ""
-    return f"{race['search']}: no failure in {runs}{bounds}"
+    return f"{search}: no failure in {runs}{bounds}"

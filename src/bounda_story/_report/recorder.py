@@ -1,6 +1,5 @@
 """Gathers each test's facts where the test runs, and puts them on its last report."""
 
-import hashlib
 from collections.abc import Callable, Generator
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -98,6 +97,5 @@ class Recorder:
         if self._keys.get(wiring) in self._delivered:
             return self._keys[wiring], name, None
         outcomes = [tuple(outcome) for outcome in declared(wiring)]
-        # Equal declarations are one domain, whichever process or test built them.
-        self._keys[wiring] = hashlib.sha256(ascii((name, outcomes)).encode()).hexdigest()
+        self._keys[wiring] = coverage.key_of(wiring)
         return self._keys[wiring], name, outcomes

@@ -14,12 +14,16 @@ from bounda_story._report.model import Report
 from bounda_story._report.mutants import Mutation
 from bounda_story._report.recorder import Recorder
 from bounda_story._report.results import Results
-from bounda_story._scope import UNRUN, UNRUN_HINT, SharedRace, Verdict
+from bounda_story._report.suggestions import Suggestions
+from bounda_story._scope import SharedRace, Verdict
 from bounda_story._story.runner import Runner
 from bounda_story._story.words.display import line
 
 # Whoever mutates the domain leaves the result here, before the session finishes.
 MUTATION = pytest.StashKey[Mutation]()
+# Likewise for suggestions, which are for the outcomes that the results lack.
+SUGGESTIONS = pytest.StashKey[Suggestions]()
+RESULTS = pytest.StashKey[Results]()
 
 _UNFINISHED = "pytest has not finished: it is still running, or it was killed."
 _UNSTARTED = (
@@ -75,7 +79,8 @@ def register(
         return
     config.pluginmanager.register(Recorder(story_number), "bounda-recorder")
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(results := Results(), "bounda-results")
+        config.stash[RESULTS] = results = Results(config.getoption("dist", None) == "each")
+        config.pluginmanager.register(results, "bounda-results")
         config.pluginmanager.register(Reporter(config, paths, results, unrun, refusals), "bounda-reporter")
 
 
@@ -152,14 +157,15 @@ class Reporter:
                 *self._refusals,
                 *self._complaints,
             ],
+            self._config.stash.get(SUGGESTIONS, None),
         )
 
     def _unrun_races(self) -> Iterator[facts.RaceFacts]:
         for race in self._unrun:
             where = line(f"{race.file}:{race.line}")
-            entry = facts.entry(f"{race.file}::line {race.line}", f"The race at {where}", (), where)
+            entry = facts.entry(f"{race.file}::line {race.line}", f"The {race.kind} at {where}", (), where)
             entry["outcome"] = "failed"
-            yield from facts.race_facts(entry, [Verdict(race.domain, "none", problem=[UNRUN, UNRUN_HINT])])
+            yield from facts.race_facts(entry, [Verdict.of_unrun(race.domain, race.kind)])
 
     def _failed_gates(self, report: Report) -> Iterator[str]:
         least = self._config.option.bounda_fail_under
@@ -227,10 +233,14 @@ class Reporter:
             if option.bounda_report:
                 out.stories(self._report, option.verbose)
                 out.races(self._report, option.verbose)
+            elif option.bounda_simulate is not None:
+                out.seeds(self._report)
             if option.bounda_report or option.bounda_fail_under is not None:
                 out.coverage(self._report, option.verbose)
         if self._report.mutation is not None:
             out.mutation(self._report.mutation, option.verbose)
+        if self._report.suggestions is not None:
+            out.suggestions(self._report.suggestions, option.verbose)
         for notice in self._notices:
             out.line(notice)
         for complaint in self._complaints:

@@ -32,9 +32,13 @@ class _Test:
 
 
 class Results:
-    def __init__(self) -> None:
-        self._running: dict[str, _Test] = {}
-        self._tests: dict[str, _Test] = {}
+    """With `on_each_worker`, as under xdist's `--dist each`, a test has a result for each worker."""
+
+    def __init__(self, on_each_worker: bool) -> None:
+        self._on_each_worker = on_each_worker
+        # Under a test's id and its worker, if that matters.
+        self._running: dict[tuple[str, str], _Test] = {}
+        self._tests: dict[tuple[str, str], _Test] = {}
         self._uncollected: list[Entry] = []
         self._declared: dict[str, tuple[str, list[Outcome]]] = {}
 
@@ -43,33 +47,40 @@ class Results:
             self._uncollected.append(_uncollected(report))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        # Only a test's last attempt counts, even if that one makes no story.
-        self._running.pop(nodeid, None)
-        self._tests.pop(nodeid, None)
+        self._forget((nodeid, ""))
+
+    def _forget(self, key: tuple[str, str]) -> None:
+        """Only a test's last attempt counts, even if that one makes no story."""
+        self._running.pop(key, None)
+        self._tests.pop(key, None)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        test = self._running.setdefault(report.nodeid, _Test())
+        attempt = report.nodeid, getattr(report, "worker_id", "") if self._on_each_worker else ""
+        # The start of an attempt does not say on which worker it is.
+        if self._on_each_worker and report.when == "setup":
+            self._forget(attempt)
+        test = self._running.setdefault(attempt, _Test())
         # pytest-rerunfailures has an outcome of its own for a failure that it will try again.
         if report.outcome not in ("passed", "skipped") and test.outcome != "failed":
             _fail(test, report)
-            self._tests[report.nodeid] = test
+            self._tests[attempt] = test
         # A subtest's report is of a subclass, and its skip does not skip the test.
         elif report.skipped and type(report) is pytest.TestReport and test.outcome != "failed":
             test.outcome = "skipped"
             test.message = _message(report)
         if report.when != "teardown":
             return
-        del self._running[report.nodeid]
+        del self._running[attempt]
         if sent := getattr(report, ATTRIBUTE, None):
             _join(test, sent)
-            self._tests[report.nodeid] = test
+            self._tests[attempt] = test
             for key, name, outcomes, _ in sent["coverage"]:
                 if outcomes is not None:
                     self._declared[key] = name, [Outcome(*outcome) for outcome in outcomes]
 
     def _recorded(self) -> list[tuple[str, _Test]]:
-        recorded = [(id, test) for id, test in self._tests.items() if test.facts]
-        return sorted(recorded, key=lambda pair: pair[1].facts["order"])
+        recorded = [(test.facts["order"], worker, id, test) for (id, worker), test in self._tests.items() if test.facts]
+        return [(id, test) for _, _, id, test in sorted(recorded, key=lambda it: it[:2])]
 
     def stories(self) -> list[StoryFacts]:
         return [test.facts["story"] for _, test in self._recorded() if test.facts["story"]]
@@ -95,7 +106,7 @@ class Results:
         for key, shown_by in seen.items():
             name, outcomes = self._declared[key]
             names[name] += 1
-            yield Coverage.of_domain(f"{name} ({names[name]})" if names[name] > 1 else name, outcomes, shown_by)
+            yield Coverage.of_domain(f"{name} ({names[name]})" if names[name] > 1 else name, outcomes, shown_by, key)
 
 
 def _fail(test: _Test, report: pytest.TestReport) -> None:

@@ -4,10 +4,12 @@ import codecs
 import sys
 from typing import Any
 
-from bounda_story._report.facts import Entry
+from bounda_core._model.values.excerpts import printable
+from bounda_story._report.facts import Entry, RaceFacts
 from bounda_story._report.model import Report, failed, tally, verdict
 from bounda_story._report.mutants import Mutation
 from bounda_story._report.scenarios import ScenarioFacts
+from bounda_story._report.suggestions import Recipe, Suggestions, what_to_keep
 from bounda_story._report.timeline import timeline_lines
 
 # Without -v, more than these would bury the failures and the coverage.
@@ -58,16 +60,35 @@ class Terminal:
             self.line(f"With more than {_MOST_STORIES_TOLD} stories, only -v tells each one.")
 
     def races(self, report: Report, verbosity: int) -> None:
-        if not report.races:
-            return
-        self._reporter.write_sep("=", f"races: {tally(report.races)}")
-        for race in report.races:
-            if verbosity >= 0 or race["outcome"] == "failed":
-                self._heading(race, f"{race['title']}  ({verdict(race)})")
-            if verbosity >= 0 and (race["steps"] or race["outcome"] == "failed"):
-                self._body(race, with_effects=True)
-            elif verbosity > 0 and race["reached"]:
-                self.line("      reached: " + ", ".join(f"{name} ({runs})" for name, runs in race["reached"].items()))
+        for name, races in report.searches.items():
+            if races:
+                self._reporter.write_sep("=", f"{name.lower()}: {tally(races)}")
+            for race in races:
+                self._race(race, verbosity)
+
+    def _race(self, race: RaceFacts, verbosity: int) -> None:
+        if verbosity >= 0 or race["outcome"] == "failed" or race["seed"] is not None:
+            self._heading(race, f"{race['title']}  ({verdict(race)})")
+        if verbosity >= 0 and (race["steps"] or race["outcome"] == "failed"):
+            self._body(race, with_effects=True)
+        elif verbosity > 0 and race["reached"]:
+            self.line("      reached: " + ", ".join(f"{name} ({runs})" for name, runs in race["reached"].items()))
+        if verbosity >= 0:
+            self._list("      ", [f"missed  {label}" for label in race["missed"]], verbosity)
+
+    def seeds(self, report: Report) -> None:
+        """A fresh seed is written nowhere else, and a run cannot be repeated without it."""
+        simulations = report.searches["Simulations"]
+        self._reporter.write_sep("=", f"simulations: {tally(simulations)}")
+        for simulation in simulations:
+            self._heading(simulation, f"{printable(simulation['id'])}  ({verdict(simulation)})")
+
+    def _list(self, indent: str, lines: list[str], verbosity: int) -> None:
+        listed = lines if verbosity > 0 else lines[:_MOST_MISSED_LISTED]
+        for text in listed:
+            self.line(f"{indent}{text}")
+        if len(listed) < len(lines):
+            self.line(f"{indent}... and {len(lines) - len(listed)} more, which -v lists")
 
     def coverage(self, report: Report, verbosity: int) -> None:
         self._reporter.write_sep(
@@ -75,11 +96,29 @@ class Terminal:
         )
         for domain in report.domains:
             self.line(f"{domain.name}: {domain.summary}", **{"yellow" if domain.missed else "green": True})
-            listed = domain.missed if verbosity > 0 else domain.missed[:_MOST_MISSED_LISTED]
-            for label in listed:
-                self.line(f"  missed  {label}")
-            if len(listed) < len(domain.missed):
-                self.line(f"  ... and {len(domain.missed) - len(listed)} more, which -v lists")
+            self._list("  ", [f"missed  {label}" for label in domain.missed], verbosity)
+
+    def suggestions(self, suggestions: Suggestions, verbosity: int) -> None:
+        self._reporter.write_sep("=", f"suggestions: {suggestions.summary}")
+        for crash in suggestions.crashes:
+            self.line(f"A crash: {crash['error']}", red=True, bold=True)
+            self._recipe(crash)
+        for outcomes, recipe in suggestions.advice:
+            for outcome in outcomes:
+                self.line(outcome, bold=True)
+            self._recipe(recipe)
+        if suggestions.unfound:
+            self.line("Nothing was found for:", yellow=True)
+            self._list("  ", suggestions.unfound_lines, verbosity)
+        for note in suggestions.notes:
+            self.line(note, yellow=True)
+
+    def _recipe(self, recipe: Recipe) -> None:
+        self.line(f"  Copy {printable(recipe['test'])}")
+        self.line(f"  {what_to_keep(recipe)}")
+        for text in recipe["steps"].splitlines():
+            self.line(f"    {text}")
+        self.line()
 
     def mutation(self, mutation: Mutation, verbosity: int) -> None:
         self._reporter.write_sep("=", f"mutation: {mutation.summary}")

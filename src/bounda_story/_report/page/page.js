@@ -5,7 +5,7 @@ const { anchors, selections } = JSON.parse(document.querySelector("footer").data
 const [search, expand, banner, gone] = ["search", "expand", "selection", "gone"].map(byId);
 const tools = document.querySelector(".tools");
 const MOST_OPENED_AT_ONCE = 3;
-const NOUNS = { story: ["story", "stories"], race: ["race", "races"], error: ["other failure", "other failures"], mutant: ["mutant", "mutants"] };
+const NOUNS = { story: ["story", "stories"], race: ["race", "races"], simulation: ["simulation", "simulations"], error: ["other failure", "other failures"], mutant: ["mutant", "mutants"] };
 
 // A search also finds an entry by the feature and the rule that it is under.
 function textOf(element) {
@@ -149,9 +149,10 @@ function leaveSelection() {
 
 function copy(button) {
   // The Clipboard API is missing on a page that a CI server serves over plain HTTP.
-  getSelection().selectAllChildren(button.closest(".body").querySelector("pre"));
+  getSelection().selectAllChildren(button.closest(".body, .suggestion").querySelector("pre"));
+  button.dataset.label ??= button.textContent;
   button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C to copy";
-  button.addEventListener("blur", () => (button.textContent = "Copy the story"), { once: true });
+  button.addEventListener("blur", () => (button.textContent = button.dataset.label), { once: true });
 }
 
 search.addEventListener("input", () => {
