@@ -14,7 +14,7 @@ Event Failure HandlerFailed Lag Lane ManualClock MemoryStore NotIdle NotProvided
 ProcessManager Projection Reaction Receipt Recorded Ref Rejection Retry Rows SQLiteStore ScheduleReceipt Service
 StoreError SystemClock Timer policy upcast
 """
-STORY = "Attempt Fault Race RaceFailure Steps Stored Story StoryFailure"
+STORY = "Attempt Fault Race RaceFailure Simulation Steps Stored Story StoryFailure"
 
 
 def test_the_exported_names():

@@ -22,7 +22,7 @@ from .feed import tracing, wait_for
 from .forgetting import forgetting
 from .lanes import concurrent_lanes, lane_backlog
 from .measure import in_turn, peak_bytes
-from .mutation import mutation
+from .mutation import mutation, suggestions
 from .page import page
 from .postgres import postgres, postgres_million
 from .verify import verify
@@ -96,7 +96,7 @@ def million(folder):
 BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, exhaust, sqlite, million)}
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
 BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
-BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web)}
+BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web, suggestions)}
 BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting)}
 
 if __name__ == "__main__":

@@ -82,6 +82,11 @@ def mutation(folder):
     outcome = f"{counts['total']} mutants, {counts['survived']} survive"
     yield f"mutmut {version('mutmut')} on them: {seconds:.1f} s; {outcome}"
 
+    write_stories(generated)
+    yield f"mutation of 1,000 generated stories: {beside_the_plain_run(generated, PYTHONPATH=str(ROOT))}"
+
+
+def write_stories(generated):
     generated.mkdir()
     choose = random.Random(1)
     stories = (
@@ -90,4 +95,11 @@ def mutation(folder):
     )
     tests = "".join(f"def test_{number}(story): story.{story}\n" for number, story in enumerate(stories))
     (generated / "test_generated.py").write_text(HEADER + tests)
-    yield f"mutation of 1,000 generated stories: {beside_the_plain_run(generated, PYTHONPATH=str(ROOT))}"
+
+
+def suggestions(folder):
+    generated = folder / "generated"
+    write_stories(generated)
+    pytest = partial(run, generated, "pytest", "-q", PYTHONPATH=str(ROOT))
+    plain, searched = in_turn(pytest, partial(pytest, "--bounda-suggest"), rounds=3)
+    yield f"suggestions for 1,000 generated stories: {searched:.1f} s, plain {plain:.1f} s"

@@ -14,7 +14,7 @@ from bounda_story._race.tally import Tally, show_on_stderr
 from bounda_story._race.telling.counterexample import as_story
 from bounda_story._race.telling.source import Source
 from bounda_story._race.telling.stand_ins import StandIns
-from bounda_story._scope import UNRUN, UNRUN_HINT, Scope, Verdict, scopes
+from bounda_story._scope import UNRUN, Scope, Verdict, scopes
 from bounda_story._story.failure import Problem, without_our_frames
 from bounda_story._story.words.display import line
 
@@ -24,13 +24,14 @@ __tracebackhide__ = True
 class Searches:
     """Those of one race or simulation. It fails the test that built that, unless one has started by the end of it."""
 
-    def __init__(self, plan: Plan, maker: FrameType) -> None:
+    def __init__(self, plan: Plan, maker: FrameType, kind: str = "race") -> None:
         self._plan = plan
+        self._kind = kind
         self._scope: Scope = scopes[-1]
         self._origin = maker, maker.f_lasti, maker.f_lineno
         if on_domain := self._scope.options.on_domain:
             on_domain(plan.domain)
-        self._scope.race_built(self, plan.domain.name, maker)
+        self._scope.race_built(self, plan.domain.name, maker, kind)
 
     def run(self, verdict: Verdict, search: Callable[[Tally], None]) -> Tally:
         """Call it from the method that the user called. `search` may add to the verdict, and raises any Problem."""
@@ -78,7 +79,7 @@ class Searches:
 
     def end_with_test(self, error: BaseException | None) -> None:
         if error is None:
-            problem = [UNRUN, UNRUN_HINT]
+            problem = list(UNRUN[self._kind])
             failure = RaceFailure("\n  ".join(problem))
-            self._scope.race_finished(Verdict(self._plan.domain.name, "none", problem=problem, error=failure))
+            self._scope.race_finished(Verdict.of_unrun(self._plan.domain.name, self._kind, failure))
             raise failure.with_traceback(TracebackType(None, *self._origin))

@@ -53,6 +53,10 @@ class Step:
     def text(self) -> str:
         return line(self.secrets.mask(self._describe(*self._arguments)))
 
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return self._arguments
+
     def reword(self, *arguments: Any) -> None:
         """Its text is to have these in place of the arguments that it was given."""
         self._arguments = arguments

@@ -223,6 +223,12 @@ def runner_of(story: Story) -> Runner:
     return story._runner
 
 
+def story_of(runner: Runner) -> Story:
+    story = Story.__new__(Story)
+    story._runner = runner
+    return story
+
+
 def story_in(scope: Scope, domain: Domain) -> Story:
     """A story that is out of reach of the running test's options, hooks and reports."""
     story = Story.__new__(Story)

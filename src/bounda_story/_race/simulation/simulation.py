@@ -86,7 +86,7 @@ class Simulation:
             constants=Constants(handler.function for handler in handlers),
             derives_faults=faults is None,
         )
-        self._searches = Searches(self._plan, sys._getframe(1))
+        self._searches = Searches(self._plan, sys._getframe(1), "simulation")
 
     def run(self, runs: int = 1000, *, seconds: float | None = None, seed: int | None = None) -> SimulationResult:
         """Make that many runs, or as many as fit in `seconds`. The same `seed` gives the same runs."""

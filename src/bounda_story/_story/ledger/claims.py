@@ -66,6 +66,9 @@ class Claims:
     def unclaimed(self) -> list[Failed]:
         return [failed for failed, _ in self._unclaimed.values()]
 
+    def has_unclaimed_parkings(self) -> bool:
+        return bool(self._parkings)
+
     def claim(self, identity: Identity, expected: type[BaseException]) -> None:
         self._unclaimed.pop(identity, None)
         self._claimable.pop(identity, None)
