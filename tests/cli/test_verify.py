@@ -29,6 +29,7 @@ from bounda_core import (
 )
 from bounda_core._stores.sqlite import scratch
 from tests.cli.conftest import on_a_terminal
+from tests.core.forgetting.shop import ADA, BOB, SHOP
 from tests.core.stores.format_2 import Mail
 from tests.core.stores.processes import store_at
 from tests.core.stores.test_format_2 import format_2
@@ -458,3 +459,13 @@ def test_a_terminal_gets_bars(app):
     app.process_until_idle()
     shown = on_a_terminal("verify")
     assert all(text in shown for text in ("Copying the store", "Replaying instances", "Comparing Fills", "no problems"))
+
+
+def test_a_store_with_metadata_and_a_forgotten_person_is_sound(site):
+    with site.app(SHOP) as app:
+        app.send(SHOP.o1, SHOP.Place("ada", ADA), metadata={"request": "r-1"})
+        app.send(SHOP.o2, SHOP.Place("bob", BOB))
+        app.process_until_idle()
+        app.forget("ada")
+    report = site.verify(SHOP)
+    assert (report["problems"], report["checked"]["events"], report["checked"]["timers"]) == ([], 4, 2)

@@ -1,13 +1,15 @@
 """Work that read a value before it was erased, and stores its results afterwards."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from bounda_core import App, StoreError
+from bounda_core import App, AsyncApp, Domain, Lane, ProcessManager, Retry, StoreError, policy
 from bounda_core._runtime.app import runtime_of
+from tests.core.runtime.support import wait_until
 
-from .shop import ADA, BOB, raw, release
+from .shop import ADA, BOB, SHOP, raw, release
 
 
 class Interloper:
@@ -166,3 +168,48 @@ def test_a_policy_may_forget(two_apps):
     app.process_until_idle()
     assert app.failures() == []
     assert_is_gone(app, shop)
+
+
+def test_async_handlers_of_a_concurrent_lane_do_not_write_the_value_back(opened, place):
+    lane = Lane("slow", concurrency=3)
+    Shipping = ProcessManager("Shipping", initial=SHOP.Label, lane=lane)
+    # Three handlers and the operator meet before the address is forgotten, and again after.
+    meeting = asyncio.Barrier(4)
+    seen = []
+
+    async def hold(event):
+        seen.append(event.address)
+        if len(seen) <= 3:
+            await meeting.wait()
+            await meeting.wait()
+
+    @policy(lane=lane, retry=Retry(1))
+    async def follow_up(event: SHOP.Placed, ctx):
+        await hold(event)
+        reminder = SHOP.Remind(event.customer, event.address)
+        await ctx.send(SHOP.Order.ref(f"copy-{ctx.source.id}"), reminder)
+        await ctx.schedule(ctx.source, reminder, after="1 day")
+        raise OSError(str(event.address).upper())
+
+    @Shipping.on
+    async def ship(state, event: SHOP.Placed) -> SHOP.Label:
+        await hold(event)
+        return SHOP.Label(event.customer, event.address)
+
+    domain = Domain("Shop", aggregates=[SHOP.Order], policies=[follow_up], process_managers=[Shipping])
+    plain = opened(domain)
+
+    async def main():
+        async with asyncio.timeout(60), AsyncApp(plain) as app:
+            for ref in SHOP.o1, SHOP.o2, SHOP.o3:
+                await app.send(ref, SHOP.Place("ada", ADA))
+            await app.start()
+            await meeting.wait()
+            assert await app.forget("ada") == 3
+            await meeting.wait()
+            await asyncio.to_thread(wait_until, lambda: not plain.get_lag().max_lag)
+            assert [len(found) for found in (await app.failures(), await app.timers())] == [3, 3]
+            assert ADA.upper().encode() not in raw(place).upper()
+
+    asyncio.run(main())
+    assert seen == [ADA] * 3 + [None] * 3

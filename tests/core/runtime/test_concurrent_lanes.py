@@ -12,6 +12,7 @@ from bounda_core._runtime.dispatch import in_flight, watchdog
 from bounda_core._runtime.dispatch.units import BATCH
 from bounda_core._stores.protocol import open_store
 from tests.core.stores.processes import store_at
+from tests.core.styles import STYLES
 from tests.lab import Drip, Filled, Tank, a, b, lab, raises
 
 from .support import NEVER, ONCE, THRICE, Gauge, drip, listed, wait_until
@@ -393,3 +394,21 @@ def test_a_newcomer_is_given_the_past_in_order_and_starves_no_neighbour(boot, so
             assert [litres for source, litres in given if source == ref] == [each.litres for each in app.events(ref)]
     assert len(had) == 1
     assert had[0] < past / 2
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_handler_may_stop_its_worker(boot, style):
+    stopped = []
+
+    @policy(lane=PAIR)
+    @STYLES[style]
+    def last(event: Filled, ctx):
+        yield ctx.state(a)
+        stopped.append(app.stop())
+
+    app = boot(last)
+    drip(app, a, 1, 2)
+    with working(app):
+        wait_until(lambda: stopped)
+        app.stop()
+        assert (len(stopped), app.failures()) == (1, [])

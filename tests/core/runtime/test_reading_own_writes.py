@@ -18,7 +18,7 @@ LONG = "1 minute"
 
 
 def has_waiters(app, count):
-    return len(waiting._lookout_of(runtime_of(app).environment)._goals) == count
+    return len(waiting._poller_of(runtime_of(app).environment)._goals) == count
 
 
 def intake_of_version(version):
@@ -74,7 +74,7 @@ def test_it_returns_once_another_app_has_projected_the_write(boot):
         worker.process_until_idle()
         waited.result()
     assert web.query(intake, "a") == 7
-    wait_until(lambda: "bounda-lookout" not in [thread.name for thread in threading.enumerate()])
+    wait_until(lambda: "bounda-poller" not in [thread.name for thread in threading.enumerate()])
 
 
 def test_a_projection_that_takes_no_such_event_reaches_it_too(boot):
@@ -143,7 +143,7 @@ def test_waiters_share_their_looks_and_each_leaves_at_its_own_position(boot, mon
             app.process_until_idle()
             wait_until(lambda left=left: has_waiters(app, left))
     assert [wait.result() for wait in waits] == [None] * 40
-    assert len([name for name in lookers if name != "bounda-lookout"]) == 40
+    assert len([name for name in lookers if name != "bounda-poller"]) == 40
 
 
 def test_closing_the_store_ends_a_wait(place):

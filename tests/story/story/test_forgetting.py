@@ -156,3 +156,18 @@ def test_a_story_shows_marked_values():
         story.when(SHOP.o1, SHOP.Place("ada", ADA)).then(SHOP.o1, SHOP.Placed("ada", "elsewhere"))
     assert f"Place(customer='ada', address='{ADA}')" in str(failure.value)
     assert "***" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda app: app.send(SHOP.o2, SHOP.Remind("bob", None), metadata={"to": ADA}),
+        lambda app: app.schedule(SHOP.o2, SHOP.Remind("bob", None), after="1 day", metadata={"to": ADA}),
+    ],
+    ids=["of an event", "of a timer"],
+)
+def test_a_copy_in_metadata_is_found(store, act):
+    story = Story(SHOP.domain, store=store, strict=False).given(SHOP.o1, SHOP.Place("ada", ADA))
+    act(story.app)
+    with pytest.raises(StoryFailure, match=f"metadata holds '{ADA}'"), story:
+        story.forget("ada")

@@ -65,7 +65,7 @@ def wait_for(environment: Environment, log: FailureLog, goal: Goal, seconds: flo
                 f"{handler.label} called wait_for, but the projections may be waiting for that very handler. "
                 "In a reaction use ctx.query, which waits for the reaction's event without holding up its lane."
             )
-        progress = _lookout_of(environment).wait(goal, left) or _look(environment)
+        progress = _poller_of(environment).wait(goal, left) or _look(environment)
 
 
 def _look(environment: Environment) -> ProjectionProgress:
@@ -103,7 +103,7 @@ def _why_not(progress: ProjectionProgress, goal: Goal, seconds: float) -> str:
     return f"Position {goal.position} was not reached within {seconds:g} s: {'; '.join(behind)}. {advice}"
 
 
-class Lookout:
+class Poller:
     """The thread that looks for all of an app's waiters. It ends when none is left."""
 
     def __init__(self, environment: Environment) -> None:
@@ -122,7 +122,7 @@ class Lookout:
                 self._goals[bell] = goal
                 self._pause = _SHORTEST_PAUSE
                 if self._thread is None or not self._thread.is_alive():
-                    self._thread = threading.Thread(target=self._run, name="bounda-lookout", daemon=True)
+                    self._thread = threading.Thread(target=self._run, name="bounda-poller", daemon=True)
                     self._thread.start()
             return bell.get(timeout=min(seconds, threading.TIMEOUT_MAX))
         except Empty:
@@ -154,8 +154,8 @@ class Lookout:
 
 
 # By process and app. The process is part of it, since a fork copies a lock and waiters, but none of their threads.
-_lookouts: WeakValueDictionary[tuple[int, int], Lookout] = WeakValueDictionary()
+_pollers: WeakValueDictionary[tuple[int, int], Poller] = WeakValueDictionary()
 
 
-def _lookout_of(environment: Environment) -> Lookout:
-    return _lookouts.setdefault((os.getpid(), id(environment)), Lookout(environment))
+def _poller_of(environment: Environment) -> Poller:
+    return _pollers.setdefault((os.getpid(), id(environment)), Poller(environment))
