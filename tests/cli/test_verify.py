@@ -29,9 +29,12 @@ from bounda_core import (
 )
 from bounda_core._stores.sqlite import scratch
 from tests.cli.conftest import on_a_terminal
+from tests.core.forgetting.shop import ADA, BOB, SHOP
+from tests.core.stores import test_format_1
 from tests.core.stores.format_2 import Mail
 from tests.core.stores.processes import store_at
 from tests.core.stores.test_format_2 import format_2
+from tests.core.stores.test_migration import format_1
 from tests.lab import START, Fill, a
 
 tried = SimpleNamespace(domain=None, place=None)
@@ -369,6 +372,37 @@ def test_a_store_of_format_2_is_tried_as_it_will_be_and_stays_as_it_is(any_site)
     assert [*report["checked"].values()] == [7, 3, 2, 8, 2, 0]
     assert report["notes"][0].startswith("The store has format 2, and was tried as it will be")
     assert ("The event Posted does not read", 3) in any_site.problems()
+
+
+def test_so_is_a_file_of_format_1(site):
+    before = contents(format_1(site.place))
+    report = site.verify(SimpleNamespace(domain=test_format_1.Mail))
+    assert (report["problems"], contents(site.place)) == ([], before)
+    assert min(report["checked"].values()) > 0
+    assert report["notes"][0].startswith("The store has format 1, and was tried as it will be")
+    assert "The event Posted does not read" in dict(site.problems())
+
+
+def test_what_a_handler_makes_of_a_forgotten_field_is_no_difference(site):
+    def shop(spell):
+        Letters = Projection("Letters", row=SHOP.Label)
+
+        @Letters.on
+        def letter(rows, event: SHOP.Placed, recorded):
+            rows[recorded.source.id] = SHOP.Label(event.customer, spell(event.address))
+
+        return SimpleNamespace(domain=Domain("Shop", aggregates=[SHOP.Order], projections=[Letters]))
+
+    deployed = shop(lambda address: address or "(deleted)")
+    with site.app(deployed) as app:
+        app.send(SHOP.o1, SHOP.Place("ada", ADA))
+        app.send(SHOP.o2, SHOP.Place("bob", BOB))
+        app.process_until_idle()
+        app.forget("ada")
+    assert site.problems(deployed) == []
+    changed = shop(lambda address: f"To {address}")
+    assert site.problems(changed) == [("The rows of Letters differ from a fresh build in address", 1)]
+    assert BOB not in json.dumps(site.verify(changed))
 
 
 def test_secrets_are_masked_unless_revealed(site):

@@ -18,6 +18,9 @@ class Erasing(Protocol):
     def revision(self) -> int:
         """Of the notes, no earlier than when this transaction began. After its first query this costs nothing."""
 
+    def last_revision(self) -> int:
+        """The latest that any transaction or overview of this app has seen. It asks the store nothing."""
+
     def event(self, ref: str, version: int) -> EventRecord | None:
         """Without reading the page of events that follows it."""
 
@@ -25,7 +28,7 @@ class Erasing(Protocol):
         """All of them, each with its data. They are read as they are needed."""
 
     def timers(self) -> Iterator[TimerRecord]:
-        """All that the store still has the command of, pending or not. They are read as they are needed."""
+        """All of them, pending or not. They are read as they are needed."""
 
     def timer(self, ref: str, id: str) -> TimerRecord | None:
         """Pending or not."""

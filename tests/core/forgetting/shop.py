@@ -29,7 +29,7 @@ ADA = "12 Analytical Row"
 BOB = "1 Other Street"
 
 
-def release(marked=True, hook=lambda where, value: None, with_labels=True):
+def release(marked=True, hook=lambda where, value: None, with_labels=True, lane=None):
     """`hook` is called by each handler, and by `evolve`, with the address that it has."""
     Address = Annotated[str | None, Personal("customer")] if marked else str | None
 
@@ -65,7 +65,7 @@ def release(marked=True, hook=lambda where, value: None, with_labels=True):
 
     Order = Aggregate("Order", initial=tuple)
     Labels = Projection("Labels", row=Label, indexes=["address"])
-    Shipping = ProcessManager("Shipping", initial=Label, retry=Retry(attempts=1))
+    Shipping = ProcessManager("Shipping", initial=Label, retry=Retry(attempts=1), lane=lane)
     Caller = ContextKey("Caller", Label)
 
     @Order.decide
@@ -93,7 +93,7 @@ def release(marked=True, hook=lambda where, value: None, with_labels=True):
     def at(rows, address):
         return list(rows.where(address=address))
 
-    @policy
+    @policy(lane=lane)
     def follow_up(event: Placed, ctx):
         hook("policy", event.address)
         reminder = Remind(event.customer, event.address)

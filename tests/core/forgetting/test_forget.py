@@ -17,6 +17,7 @@ from bounda_core import (
     Personal,
     ProcessManager,
     Projection,
+    Ref,
     policy,
 )
 from bounda_core._runtime.forgetting import forget
@@ -222,6 +223,71 @@ def test_a_ref_spares_another_aggregates_instance_and_text_that_names_both_is_re
 
     assert app.events() == [Named(None), Labelled("Rex"), Labelled(None)]
     assert (app.query(users), app.query(pets)) == ({"7": Card()}, {"7": Card("Rex"), "8": Card()})
+
+
+def test_a_ref_reaches_rows_under_its_id_that_another_aggregates_events_feed(run):
+    @frozen
+    class Adopted(Event):
+        owner: str
+        name: Annotated[str | None, Personal("owner")]
+
+    Shelter = Aggregate("Shelter", initial=int)
+    Owners = Projection("Owners", row=Card)
+
+    @Shelter.decide
+    def adopt(state, command: Label) -> list[Adopted | Labelled]:
+        return [Adopted("7", "Ada"), Labelled(command.name)]
+
+    @Shelter.evolve
+    def count(state, event: Adopted | Labelled):
+        return 1
+
+    @Owners.on
+    def owner(rows, event: Adopted):
+        rows[event.owner] = Card(event.name)
+
+    @Owners.query
+    def owners(rows):
+        return dict(rows)
+
+    app = run(Domain("Home", aggregates=[User, Shelter], projections=[Owners]))
+    app.send(Shelter.ref("7"), Label("Rex"))
+    app.process_until_idle()
+    app.forget(User.ref("7"))
+    assert (app.events(), app.query(owners)) == ([Adopted("7", None), Labelled("Rex")], {"7": Card()})
+
+
+@frozen
+class Keep(Command):
+    anything: object
+
+
+@frozen
+class Kept(Event):
+    anything: object
+
+
+@frozen
+class Owned:
+    owner: Ref
+    name: Annotated[str | None, Personal("owner")]
+
+
+def test_in_memory_a_mark_that_no_annotation_shows_is_erased_and_a_ref_to_another_aggregate_is_spared():
+    Chest = Aggregate("Chest", initial=int)
+
+    @Chest.decide
+    def keep(state, command: Keep) -> Kept:
+        return Kept(command.anything)
+
+    @Chest.evolve
+    def kept(state, event: Kept):
+        return 1
+
+    app = App(Domain("Home", aggregates=[User, Pet, Chest]))
+    app.send(Chest.ref("c"), Keep([Owned(User.ref("7"), "Ada"), Owned(Pet.ref("7"), "Rex")]))
+    app.forget(User.ref("7"))
+    assert app.events() == [Kept([Owned(User.ref("7"), None), Owned(Pet.ref("7"), "Rex")])]
 
 
 def test_a_repeat_is_not_parked_for_an_unmarked_field_that_its_event_has_lost(run):

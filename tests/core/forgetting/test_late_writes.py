@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from bounda_core import App, StoreError
+from bounda_core import App, Domain, Lane, Retry, StoreError, policy
 from bounda_core._runtime.app import runtime_of
+from tests.core.runtime.support import wait_until
 
-from .shop import ADA, BOB, raw, release
+from .shop import ADA, BOB, SHOP, raw, release
 
 
 class Interloper:
@@ -51,6 +52,21 @@ def test_a_delivery_does_not_write_the_value_back_and_runs_once(two_apps, where)
     assert_is_gone(worker, shop)
 
 
+@pytest.mark.parametrize("where", ["policy", "process"])
+def test_nor_does_one_that_a_worker_runs_in_a_concurrent_lane(two_apps, where):
+    hook = Interloper(where)
+    shop = release(hook=hook, lane=Lane("wide", concurrency=4))
+    worker, hook.operator = two_apps(shop.domain)
+    worker.send(shop.o1, shop.Place("ada", ADA))
+    worker.start("5 milliseconds")
+    try:
+        wait_until(lambda: worker.timers() and worker.process(shop.Shipping, "1") and hook.seen)
+    finally:
+        worker.stop()
+    assert hook.seen == [ADA]
+    assert_is_gone(worker, shop)
+
+
 def test_the_next_delivery_of_a_batch_gets_none(two_apps):
     hook = Interloper("policy")
     shop = release(hook=hook)
@@ -72,6 +88,31 @@ def test_a_delivery_that_then_fails_stores_no_error_with_the_value(two_apps, cap
     worker.process_until_idle()
     assert [failure.error[:16] for failure in worker.failures()] == ["OSError: (erased"]
     assert ADA.upper() not in caplog.text
+
+
+def test_nor_does_one_that_got_the_value_from_a_state_but_its_next_attempt_keeps_its_error(two_apps):
+    hook = Interloper("careless")
+
+    @policy(retry=Retry(attempts=1))
+    def careless(event: SHOP.Reminded, ctx):
+        [(_, address)] = ctx.state(SHOP.o1)
+        hook("careless", address)
+        raise OSError(f"no mailbox at {address}")
+
+    worker, operator = two_apps(Domain("Shop", aggregates=[SHOP.Order], policies=[careless]))
+    hook.operator = operator
+    worker.send(SHOP.o1, SHOP.Place("ada", ADA))
+    worker.send(SHOP.o2, SHOP.Remind("bob", BOB))
+    worker.send(SHOP.o3, SHOP.Place("eve", "3 Third Street"))
+    worker.process_until_idle()
+    [failure] = worker.failures()
+    assert failure.error.startswith("OSError: (erased")
+    assert ADA not in failure.traceback
+
+    operator.forget("eve")
+    operator.retry(failure.id)
+    worker.process_until_idle()
+    assert [failure.error for failure in worker.failures()] == ["OSError: no mailbox at None"]
 
 
 def test_a_rebuild_does_not_write_the_value_back(two_apps):
@@ -108,6 +149,17 @@ def test_a_state_that_was_being_replayed_is_not_used(two_apps):
     operator.send(shop.o1, shop.Place("ada", ADA))
     hook.operator = operator
     assert reader.state(shop.o1) == (("ada", None),)
+
+
+def test_an_app_that_has_not_yet_heard_of_any_forget_reads_none_and_then_keeps_its_state(two_apps):
+    hook = Interloper("evolve")
+    shop = release(hook=hook)
+    reader, operator = two_apps(shop.domain)
+    operator.send(shop.o1, shop.Place("ada", ADA))
+    operator.forget("ada")
+    assert reader.state(shop.o1) == (("ada", None),)
+    hook.seen.clear()
+    assert (reader.state(shop.o1), hook.seen) == ((("ada", None),), [])
 
 
 def test_only_the_states_that_lost_a_value_are_replayed(two_apps):

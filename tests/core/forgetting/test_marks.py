@@ -3,7 +3,7 @@
 import dataclasses
 from collections import defaultdict, deque
 from enum import Enum
-from typing import Annotated, Any, Optional
+from typing import Annotated, Any, Generic, Literal, Optional, TypeVar
 from uuid import UUID
 
 import attrs
@@ -53,12 +53,71 @@ def test_the_ways_to_write_one(annotation):
         (Annotated[str | None, Personal(), Personal("who")], "two different marks"),
         (list[Annotated[str | None, Personal()]], "Mark the field itself"),
         (dict[str, Email], "Mark the field itself"),
+        (dict[row_with(Email), int], "in the keys of a dict"),
         ("Annotated[Unknown | None, Personal()]", "cannot be resolved"),
     ],
 )
 def test_a_mark_that_could_not_be_honoured_is_refused_at_any_depth(annotation, said):
     with pytest.raises(DefinitionError, match=rf"Row\.it .*{said}"):
         marks_in(dataclasses.make_dataclass("Outer", [("rows", list[row_with(annotation)])], frozen=True))
+
+
+def test_a_field_that_names_a_subject_may_only_be_erased_for_that_subject():
+    def row(mark):
+        fields = [("who", Annotated[str | None, mark]), ("it", Annotated[str | None, Personal("who")])]
+        return dataclasses.make_dataclass("Row", fields, frozen=True)
+
+    assert marks_in(row(Personal("who"))) == {"it": "who", "who": "who"}
+    with pytest.raises(DefinitionError, match=r"Row\.it belongs to whoever who names.* nobody could forget it"):
+        marks_in(row(Personal()))
+
+
+T = TypeVar("T")
+
+
+@frozen
+class Box(Generic[T]):
+    it: T
+
+
+class Contact(TypedDict):
+    name: Email
+    shows: dict[str, bool]
+
+
+class Human(TypedDict):
+    kind: Literal["human"]
+    name: Email
+
+
+class Firm(TypedDict):
+    kind: Literal["firm"]
+    name: str
+
+
+class Team(TypedDict):
+    name: str
+
+
+ADA = {"name": "Ada", "shows": {"name": True}}
+NOBODY = {"name": None, "shows": {"name": True}}
+FIRM = {"kind": "firm", "name": "Engines"}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "left"),
+    [
+        (Contact, ADA, NOBODY),
+        (dict[str, Contact], {"name": ADA}, {"name": NOBODY}),
+        (tuple[Team, Contact], ({"name": "A"}, ADA), ({"name": "A"}, NOBODY)),
+        (list[Team | Contact], [{"name": "A"}, ADA], [{"name": "A"}, NOBODY]),
+        (list[Human | Firm], [FIRM, {"kind": "human", "name": "Ada"}], [FIRM, {"kind": "human", "name": None}]),
+        (Box[Contact] | None, Box(ADA), Box(NOBODY)),
+    ],
+)
+def test_a_typed_dict_is_known_by_its_annotation_and_not_by_its_keys(annotation, value, left):
+    row = row_with(annotation)
+    assert erased(row(None, value), "id", bool) == row(None, left)
 
 
 def test_a_mark_takes_a_name():

@@ -70,6 +70,15 @@ def test_a_domain_with_no_marks_files_nothing(opened):
     assert database.ask("SELECT 1 FROM subjects UNION ALL SELECT 1 FROM notes WHERE kind = 'erasure'") == []
 
 
+def test_nor_does_it_ask_about_erasures_before_a_replay(opened, monkeypatch):
+    fill(opened(OLD.domain), OLD, 1)
+    runtime = runtime_of(opened(OLD.domain))
+    asked = []
+    monkeypatch.setattr(type(runtime.environment.subjects), "erasures_of", lambda self, ref: asked.append(ref))
+    runtime.states.replay(OLD.o1)
+    assert (list(runtime.states.cache), asked) == (["Order/1"], [])
+
+
 def test_an_older_release_that_marks_less_refuses(opened):
     def domain(**marks):
         fields = {name: Annotated[str | None, Personal()] if it else str | None for name, it in marks.items()}
@@ -160,7 +169,7 @@ def test_a_pending_timer_that_cannot_be_read_is_named_only_if_it_may_be_the_subj
     domain, User, Join, _ = club(1)
     opened(domain).schedule(User.ref("ada"), Join("ada@example.org"), after="1 day", command_id="t")
     app = opened(club(2, with_command=False)[0])
-    assert app.forget("bob") == 0
+    assert [app.forget(other) for other in ("bob", "ad", "a")] == [0, 0, 0]
     with pytest.raises(StoreError, match=r"not the timer 't' of User/ada, .* cannot be read") as raised:
         app.forget("ada")
     assert "ada@" not in str(raised.value)

@@ -1,6 +1,7 @@
 """`story.forget`, and what it finds."""
 
 import json
+from ipaddress import IPv4Address
 from typing import Annotated
 
 import pytest
@@ -111,6 +112,23 @@ def test_a_field_of_a_record_is_searched_unless_it_is_listed_as_an_id(store, mon
         story.when(SHOP.o1, SHOP.Place("ada", "Zoë"), command_id=json.dumps({"for": "Zoë"})).forget("ada")
 
 
+def test_a_value_that_is_written_as_text_is_searched_for_as_that_text():
+    @frozen
+    class Visited(Event):
+        origin: Annotated[IPv4Address | None, Personal()]
+        note: str
+
+    Visitor = Aggregate("Visitor", initial=int)
+
+    @Visitor.evolve
+    def visited(state, event: Visited):
+        return 1
+
+    domain = Domain("Site", aggregates=[Visitor])
+    with pytest.raises(StoryFailure, match=r"Visited\.note holds '192\.0\.2\.7'"), Story(domain) as story:
+        story.given(Visitor.ref("ada"), Visited(IPv4Address("192.0.2.7"), "from 192.0.2.7")).forget("ada")
+
+
 def test_short_text_must_be_a_whole_field():
     tell(with_rows(lambda event: Memo(f"To {event.address}")), "Paris")
     with pytest.raises(StoryFailure, match=r"Memo\.text holds 'Paris'"):
@@ -122,6 +140,21 @@ def test_ids_keys_and_other_subjects_do_not_count(store):
         story.given(SHOP.Order.ref(ADA), SHOP.Place("ada", ADA)).given(SHOP.o2, SHOP.Place("bob", ADA))
         story.given(SHOP.o3, SHOP.Place("ada", "ada"))
         story.forget("ada").forget("ada").query(SHOP.at, ["2"], ADA)
+
+
+def test_a_field_that_repeats_an_id_is_no_copy_of_a_name_that_is_in_the_id():
+    with Story(Domain("Shop", aggregates=[SHOP.Order, Pad])) as story:
+        story.given(SHOP.Order.ref("charlie-1"), SHOP.Place("charlie", "Charlie"))
+        story.given(pad, Jot({"customer": ["charlie"], "order": ["charlie-1"]})).forget("charlie")
+
+
+def test_a_copy_in_a_timer_that_has_ended_is_found(store):
+    with Story(Domain("Shop", aggregates=[SHOP.Order, Pad]), store=store) as story:
+        story.given(SHOP.o1, SHOP.Place("ada", ADA))
+        story.app.schedule(pad, Jot({"to": [ADA]}), after="1 day", command_id="t")
+        story.app.unschedule(pad, "t")
+        with pytest.raises(StoryFailure, match=rf"Jot\.words holds '{ADA}', in the timer 't'"):
+            story.forget("ada")
 
 
 def test_a_subject_that_nothing_matches_fails():

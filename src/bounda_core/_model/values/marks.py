@@ -16,6 +16,7 @@ from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.annotations import (
     alternatives,
     class_of,
+    entries_of,
     is_alias,
     is_union,
     own_annotations,
@@ -49,18 +50,22 @@ class Marks(NamedTuple):
     by_field: Mapping[str, Personal]
     # For each field, the classes with fields and the TypedDicts that its annotation names.
     inner: Mapping[str, tuple[type, ...]]
+    # Those of them that are in the keys of a dict.
+    in_keys: Mapping[str, tuple[type, ...]]
     mistakes: tuple[str, ...]
 
 
 def _read_marks(cls: type) -> Marks:
     by_field = {}
     inner = {}
+    in_keys = {}
     mistakes = []
     fields = dict(_fields_of(cls))
     for name, annotation in fields.items():
         try:
             found = [*_marks_on(annotation)]
             inner[name] = tuple(classes_in(annotation))
+            in_keys[name] = tuple(_classes_in_keys(annotation))
             mistake = _mistake_in(annotation, found, cls.__name__, fields)
         except Exception as error:
             # A store in memory needs no annotations, so one that cannot be resolved only counts if it hides a mark.
@@ -72,7 +77,8 @@ def _read_marks(cls: type) -> Marks:
             mistakes.append(f"{cls.__name__}.{name} {mistake}.")
         if found:
             by_field[name] = found[0] if isinstance(found[0], Personal) else Personal()
-    return Marks(by_field, inner, tuple(mistakes))
+    mistakes += _lost_subjects(cls.__name__, by_field)
+    return Marks(by_field, inner, in_keys, tuple(mistakes))
 
 
 marks_of: Callable[[type], Marks] = lru_cache(maxsize=4096)(_read_marks)
@@ -136,6 +142,20 @@ def classes_in(annotation: Any) -> Iterator[type]:
             yield cls
 
 
+def _classes_in_keys(annotation: Any) -> Iterator[type]:
+    for entries in filter(None, map(entries_of, _parts_of(annotation))):
+        yield from classes_in(entries.key)
+
+
+def _lost_subjects(owner: str, by_field: Mapping[str, Personal]) -> Iterator[str]:
+    for name, mark in by_field.items():
+        if mark.field and by_field.get(mark.field, mark) != mark:
+            yield (
+                f"{owner}.{name} belongs to whoever {mark.field} names, but {mark.field} is erased for another "
+                f"subject, and after that nobody could forget {name}. Give both the same mark, or name an id."
+            )
+
+
 def _mistake_in(annotation: Any, found: list[Any], owner: str, fields: Iterable[str]) -> str:
     if sum(map(_is_a_mark, _parts_of(annotation))) > len(found):
         return "has Personal inside its type, but only a whole field can be erased. Mark the field itself"
@@ -185,6 +205,12 @@ def check_marks(classes: Iterable[type]) -> None:
     for cls in _reachable(classes):
         for mistake in marks_of(cls).mistakes:
             raise DefinitionError(mistake)
+        for name, keys in marks_of(cls).in_keys.items():
+            for key in filter(_leads_to_a_mark, keys):
+                raise DefinitionError(
+                    f"{cls.__name__}.{name} has {key.__name__}, which holds personal fields, in the keys of a dict. "
+                    "Two keys could be equal once those are erased, and a value would be lost. Use a list of pairs."
+                )
 
 
 def is_covered(path: str, marked: Iterable[str]) -> bool:

@@ -5,6 +5,7 @@ marks are those of the current version, so that is the one form in which a field
 """
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Stored(NamedTuple):
     table: str = ""
 
     def has_text(self, text: str) -> bool:
-        """Whether its JSON has this text. An object has none to go by, so it may."""
+        """Whether its JSON has this text, other than inside a longer word. An object has none to go by, so it may."""
         record = self.record
         if self.location.kind == "timer":
             parts = [record.data, record.context]
@@ -40,7 +41,8 @@ class Stored(NamedTuple):
         # An outcome and a context hold JSON inside JSON.
         once = json.dumps(text)[1:-1]
         twice = json.dumps(once)[1:-1]
-        return any(not isinstance(part, str) or once in part or twice in part for part in parts)
+        pattern = rf"(?<!\w)({re.escape(once)}|{re.escape(twice)})(?!\w)"
+        return any(not isinstance(part, str) or re.search(pattern, part) for part in parts)
 
 
 def is_a_table(holder: str) -> bool:

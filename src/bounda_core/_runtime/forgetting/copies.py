@@ -9,7 +9,10 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
+from ipaddress import IPv4Address, IPv6Address
+from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from bounda_core._codec.stored import Decision, Process, Scheduled
 from bounda_core._model.declarations.aggregate import Ref
@@ -26,6 +29,8 @@ from bounda_core._stores.records import EventRecord, Setback, Status, TimerRecor
 
 # A shorter text would be found inside others by chance.
 _SHORTEST_PART = 6
+# What counts as text. Numbers and dates do not, since they are often equal by chance.
+_TEXTS = (str, bytes, bytearray, UUID, IPv4Address, IPv6Address, PurePath)
 
 # The fields that hold ids, keys or names of the domain's.
 _NOT_SEARCHED: Mapping[type, set[str]] = {
@@ -50,28 +55,36 @@ class Copy(NamedTuple):
 def find_copies(environment: Environment, subject: str, values: Iterable[Any]) -> list[Copy]:
     """Call it in a read. `values` are those that were erased."""
     forgotten = {text for value in values for text in _texts_of(value) if text.strip()}
+    events = environment.storage.events
     held = [*_all_texts(environment)]
     # The subject stays where it is an id, and a field that repeats an id gives nothing more away.
     if any(text.is_an_id and text.text == subject for text in held):
         forgotten.discard(subject)
+        held = [text for text in held if text.text != subject]
+    ids = {record.ref.partition("/")[2] for record in events.between(0, events.last())}
     copies = [
         Copy(text.field, text.where, lost)
         for text in held
         for lost in sorted(forgotten)
-        if not text.is_an_id and _is_in(lost, text.text)
+        if not text.is_an_id and _is_in(lost, text.text, text.text in ids)
     ]
     return list(dict.fromkeys(copies))
 
 
-def _is_in(lost: str, text: str) -> bool:
-    return lost == text if len(lost) < _SHORTEST_PART else lost.casefold() in text.casefold()
+def _is_in(lost: str, text: str, repeats_an_id: bool) -> bool:
+    if len(lost) < _SHORTEST_PART:
+        return lost == text
+    # The name "Charlie" has not been copied to a field that holds the id "charlie-order-1".
+    if repeats_an_id:
+        return lost.casefold() == text.casefold()
+    return lost.casefold() in text.casefold()
 
 
 def _texts_of(value: Any) -> Iterator[str]:
     """The keys of a dict are mostly names, and an enum's value is the domain's own."""
     if isinstance(value, Enum):
         return
-    if isinstance(value, str | bytes | bytearray):
+    if isinstance(value, _TEXTS):
         yield _as_text(value)
     elif is_secret(value):
         yield from _texts_of(value.get_secret_value())
@@ -80,8 +93,10 @@ def _texts_of(value: Any) -> Iterator[str]:
             yield from _texts_of(part)
 
 
-def _as_text(value: str | bytes | bytearray) -> str:
-    return value if isinstance(value, str) else value.decode(errors="replace")
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str) else str(value)
 
 
 class _Text(NamedTuple):
@@ -132,7 +147,7 @@ def _parsed(item: Any) -> Any:
 
 
 def _texts_in(value: Any, field: str, where: str, seen: set[int]) -> Iterator[_Text]:
-    if isinstance(value, str | bytes | bytearray):
+    if isinstance(value, _TEXTS):
         yield _Text(_as_text(value), field, where)
         return
     if id(value) in seen:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from functools import cache, partial
 from typing import Any
 
+from bounda_core._model.declarations.aggregate import Ref
+from bounda_core._model.values.marks import spell_marks
 from bounda_core._model.values.personal import Marked, erased
 from bounda_core._runtime.forgetting.contents import Stored
 from bounda_core._runtime.forgetting.locations import Location
@@ -46,24 +48,35 @@ class Erasure:
         return erased(value, location.id, partial(self._takes, location))
 
     def _takes(self, location: Location, marked: Marked) -> bool:
-        for subject in marked.subjects:
+        for owner, subject in zip(marked.owners, marked.subjects, strict=True):
             for scope in self._scopes_of(subject):
-                if not (marked.is_by_id and self._spares(scope, location)):
+                if scope == ANY_AGGREGATE or not self._is_anothers(scope, location, owner, marked.is_by_id):
                     self.values.append(marked.value)
                     return True
         return False
 
-    def _spares(self, scope: str, location: Location) -> bool:
-        """Whether the id under which this is kept is that of another aggregate's instance."""
-        if scope == ANY_AGGREGATE:
+    def _is_anothers(self, aggregate: str, location: Location, owner: str | Ref, is_by_id: bool) -> bool:
+        """Whether this owner is an instance of another aggregate, which only has the same id as the subject."""
+        if isinstance(owner, Ref):
+            return owner.aggregate.name != aggregate
+        if not is_by_id:
             return False
-        if location.kind != "row":
-            return location.home.partition("/")[0] != scope
-        # A key does not say what it is the id of. It is another's only if all that feeds the table points that way.
+        if location.kind == "row":
+            return self._is_anothers_key(aggregate, location)
+        return location.home.partition("/")[0] != aggregate
+
+    def _is_anothers_key(self, aggregate: str, location: Location) -> bool:
+        """A key does not say what it is the id of. It is another's only if all that feeds the table points that way."""
         wiring = self._subjects.wiring
-        handlers = [handler for handler in wiring.subscriptions if handler.table == location.home]
-        sources = {wiring.evolvers[event].aggregate.name for handler in handlers for event in handler.events}
-        return scope not in sources and any(has_marks_by_id(self._subjects, name, location.id) for name in sources)
+        events = [cls for handler in wiring.subscriptions if handler.table == location.home for cls in handler.events]
+        sources = {wiring.evolvers[event].aggregate.name for event in events}
+        if aggregate in sources:
+            return False
+        # If all the personal data in those events is of whoever a field names, the table is keyed by those people.
+        naming_fields = spell_marks(events).values()
+        if naming_fields and None not in naming_fields:
+            return False
+        return any(has_marks_by_id(self._subjects, name, location.id) for name in sources)
 
     def finish(self) -> None:
         """Tell every process which of its cached states are of no more use."""

@@ -69,7 +69,9 @@ def blank_if_late(environment: Environment, unfinished: Unfinished) -> Unfinishe
     by, setback, failure = unfinished
     if by is None or failure is None or not environment.subjects.may_be_late(setback.position):
         return unfinished
-    if setback.status in WAITING or not _has_lost_a_value(environment, by):
+    # Nothing says whose values a reaction has got from states and queries, and the erased ones are gone by now.
+    ran_meanwhile = failure.revision is not None and failure.revision <= environment.subjects.standing().erased_at
+    if setback.status in WAITING or not (ran_meanwhile or _has_lost_a_value(environment, by)):
         return unfinished
     return unfinished._replace(setback=environment.storage.backlog.put(_blanked(setback)))
 

@@ -13,6 +13,7 @@ from typing import Any
 from bounda_core._model.declarations.aggregate import Ref, check_id
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.values.excerpts import brief
+from bounda_core._model.wiring.marked import all_holders
 from bounda_core._runtime.forgetting.contents import Stored, unreadable_parts, without_unreadable_parts
 from bounda_core._runtime.forgetting.erasure import Erasure, has_marks_by_id
 from bounda_core._runtime.forgetting.errors import blank_errors
@@ -113,7 +114,9 @@ class Forget:
 
     def _clean_everything(self) -> None:
         erasure = self._new_erasure()
-        for stored in [*erasure.contents.everything(self._marked)]:
+        # In memory a field may hold any object, and so marks that its annotation does not show.
+        holders = {*self._marked, *all_holders(self._environment.wiring)}
+        for stored in [*erasure.contents.everything(holders)]:
             self._clean(erasure, stored)
         self._finish(erasure)
 
@@ -190,7 +193,9 @@ class Forget:
             storage.notes.put(
                 "forgotten", self._digest, json.dumps(subjects.forgotten(self.text) | {self._scope: upto})
             )
-            subjects.write_standing(subjects.read_standing()._replace(upto=upto))
+            standing = subjects.read_standing()
+            erased_at = storage.erasing.revision() if erasure.changed else standing.erased_at
+            subjects.write_standing(standing._replace(upto=upto, erased_at=erased_at))
 
 
 def forget(runtime: Runtime, subject: str | Ref) -> int:

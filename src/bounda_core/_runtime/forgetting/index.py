@@ -39,7 +39,7 @@ def _adopt(subjects: Subjects) -> None:
     new = [holder for holder in marks if marks[holder] != standing.marks.get(holder)]
     unfiled = {holder: since for holder, since in standing.unfiled.items() if holder in marks}
     unfiled.update(dict.fromkeys(_those_with_a_past(subjects, new), subjects.storage.erasing.revision()))
-    subjects.write_standing(Standing(marks, unfiled, standing.upto))
+    subjects.write_standing(standing._replace(marks=marks, unfiled=unfiled))
 
 
 def _those_with_a_past(subjects: Subjects, holders: Iterable[str]) -> Iterable[str]:

@@ -45,9 +45,11 @@ class Standing(NamedTuple):
     unfiled: Mapping[str, int]
     # The last position at which anybody was forgotten, or -1.
     upto: int
+    # The revision at which the last write that erased anything began, or -1.
+    erased_at: int
 
 
-_UNTOUCHED = Standing({}, {}, -1)
+_UNTOUCHED = Standing({}, {}, -1, -1)
 
 
 def digest_of(text: str) -> str:
@@ -114,6 +116,14 @@ class Subjects:
         if self.standing().upto < 0:
             return 0
         return int(self.storage.notes.get("erased", ref) or 0)
+
+    def erasures_so_far(self, ref: str) -> int:
+        """As `erasures_of`, or too few, which only costs one more replay. It needs no transaction.
+
+        It asks the store nothing until this app has seen that somebody was forgotten.
+        """
+        _, standing = self._known
+        return 0 if standing.upto < 0 else self.storage.read(self.erasures_of, ref)
 
     # Filing
 

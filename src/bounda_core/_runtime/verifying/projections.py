@@ -20,6 +20,8 @@ from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.backlog import Unfinished, event_at, skips_of
 from bounda_core._runtime.dispatch.running import Runner
 from bounda_core._runtime.dispatch.units import NewEvents
+from bounda_core._runtime.forgetting.erasure import Erasure
+from bounda_core._runtime.forgetting.locations import of_row
 from bounda_core._runtime.invocation import Delivery
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import build_indexes
@@ -147,12 +149,17 @@ class ProjectionTrial:
         elif fresh is ABSENT:
             title = f"{name} has rows that a fresh build lacks"
             findings.add("differs", title, "row", lambda: Example(where, f"stored {self._shown(stored)}"))
-        elif not _is_same_row(stored, fresh):
+        elif not (_is_same_row(stored, fresh) or _is_same_row(stored, self._once_forgotten(key, fresh))):
             found = places_that_differ("", stored, fresh, lambda one, other: type(one) is type(other), brief)
             fields = dict.fromkeys(match[1] for each in found if (match := _FIRST_FIELD.match(each.path)))
             title = f"The rows of {name} differ from a fresh build{' in ' * bool(fields)}{', '.join(fields)}"
             shown = found[:_MOST_DIFFERENCES_SHOWN]
             findings.add("differs", title, "row", lambda: Example(where, "; ".join(map(self._difference, shown))))
+
+    def _once_forgotten(self, key: str, row: Any) -> Any:
+        """Where `forget` left None, a fresh build has whatever its handler makes of None, such as "(deleted)"."""
+        subjects = self._environment.subjects
+        return Erasure(subjects, subjects.forgotten).cleaned(of_row(self._stored.name, key), row)
 
     def _difference(self, difference: Difference) -> str:
         path = shorten(difference.path.removeprefix("."), _LONGEST_VALUE)

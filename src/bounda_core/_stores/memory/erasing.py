@@ -22,6 +22,8 @@ class MemoryErasing:
     def revision(self) -> int:
         return self._notes.revision
 
+    last_revision = revision
+
     def event(self, ref: str, version: int) -> EventRecord | None:
         return next(iter(self._events.of(ref, version - 1)), None)
 
@@ -29,11 +31,11 @@ class MemoryErasing:
         return iter(self._outcomes.by_call.copy().items())
 
     def timers(self) -> Iterator[TimerRecord]:
-        return iter(self._timers.pending(None))
+        return iter([*self._timers.pending(None), *self._timers.past.values()])
 
     def timer(self, ref: str, id: str) -> TimerRecord | None:
         found = self._timers.get(ref, id)
-        return found if isinstance(found, TimerRecord) else None
+        return found if isinstance(found, TimerRecord) else self._timers.past.get((ref, id))
 
     def rewrite_event(self, record: EventRecord) -> None:
         self._events.rewrite(record)

@@ -20,6 +20,9 @@ class SqlErasing(Table):
         self._wipe = wipe
         self.revision = database.revision
 
+    def last_revision(self) -> int:
+        return self._database.last_revision
+
     def event(self, ref: str, version: int) -> EventRecord | None:
         for (position,) in self._ask("SELECT position FROM events WHERE ref = ? AND version = ?", (ref, version)):
             return next(self._events.between(position - 1, position))

@@ -21,7 +21,6 @@ from typing import TYPE_CHECKING
 
 from bounda_core._model.values.times import steady_seconds
 from bounda_core._stores.protocol import StoreError, unavailable
-from bounda_core._stores.sql.database import FORMAT_VERSION
 from bounda_core._stores.sqlite.checkpoints import LOG_SETTINGS
 from bounda_core._stores.sqlite.connections import Connections
 from bounda_core._stores.sqlite.files import Identity, status_of
@@ -69,7 +68,8 @@ class Wipe:
     def _zero_all_gaps(self) -> None:
         self._until_done(self._checkpoint)
         file = _descriptor_of(self._connections)
-        # Others write meanwhile, but nothing that they write can put an erased value in another page.
+        # Others write meanwhile. SQLite copies no gap, but a split may give a page another number, and so by rare
+        # chance take its traces past this scan. Those are left until the next one.
         pages = self._pages_with_traces(file)
         while some := [*islice(pages, _PAGES_IN_A_TURN)]:
             self._until_done(self._zero_gaps, file, some)
@@ -138,7 +138,8 @@ class Wipe:
 
     def _touch(self) -> None:
         """Write the first page, and change nothing in it."""
-        self._session.change(f"PRAGMA user_version = {FORMAT_VERSION}")
+        [(version,)] = self._session.ask("PRAGMA user_version")
+        self._session.change(f"PRAGMA user_version = {version}")
 
     def _empty_the_log(self) -> bool:
         """SQLite's own TRUNCATE would not do: `checkpoints.py` says why. A commit that starts the log over cuts it."""
