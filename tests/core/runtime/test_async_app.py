@@ -195,3 +195,26 @@ def test_any_number_of_waiters_hold_up_no_send(boot):
             assert await app.query(intake, "a") == 1
 
     asyncio.run(main())
+
+
+def test_the_plain_app_does_not_wait_on_the_loop_for_a_handler_that_an_earlier_stop_gave_up():
+    async def serve():
+        begun = asyncio.Event()
+        may_end = asyncio.Event()
+
+        async def work(ctx):
+            begun.set()
+            await may_end.wait()
+
+        plain = App(lab(on_a(work)))
+        async with AsyncApp(plain) as app:
+            await app.start()
+            await app.send(a, Fill())
+            await begun.wait()
+            assert await app.stop(0) == ["react on Filled from Tank/a"]
+            with raises(DefinitionError, "The app was stopped on the thread whose event loop runs"):
+                plain.stop("1 minute")
+            may_end.set()
+            assert await app.stop() == []
+
+    asyncio.run(serve())

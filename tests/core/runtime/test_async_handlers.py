@@ -20,10 +20,12 @@ from bounda_core import (
     Projection,
     Reaction,
     Retry,
+    StoreError,
     SystemClock,
     policy,
 )
 from bounda_core._stores.postgres import clock as server_clock
+from bounda_core._stores.protocol import unavailable
 from tests.core.runtime.support import ONCE, THRICE, wait_until
 from tests.lab import (
     HOUR,
@@ -206,6 +208,92 @@ def test_the_error_of_a_cancelled_call_fails_the_delivery():
     with App(lab(on_a(work))) as app:
         app.send(b, Fill(JAMMED))
         assert errors(drained(app)) == ["OSError: the valve is jammed"]
+
+
+@pytest.mark.parametrize(("command", "error"), [(Empty(), "OSError"), (Fill(100), "Overflow")])
+@pytest.mark.parametrize("looks", [False, True])
+def test_the_error_of_a_task_fails_the_delivery_unless_the_handler_looks_at_it(command, error, looks):
+    async def work(ctx):
+        task = asyncio.create_task(ctx.send(b, command))
+        await asyncio.wait([task])
+        if looks:
+            assert task.exception()
+
+    with App(lab(on_a(work, retry=ONCE))) as app:
+        app.send(b, Fill(JAMMED))
+        assert [text[: len(error)] for text in errors(drained(app))] == ([] if looks else [error])
+
+
+def test_a_command_is_not_lost_when_gather_drops_the_error_of_a_store_that_was_away():
+    outages = [unavailable(StoreError("The store is away."))]
+
+    def perform(call):
+        if call.ref == c and outages:
+            raise outages.pop()
+        return call.make()
+
+    async def work(ctx):
+        try:
+            await asyncio.gather(ctx.send(b, Fill(101)), ctx.send(c, Fill(2)))
+        except Overflow:
+            await ctx.send(b, Fill(100))
+
+    with App(lab(on_a(work, retry=ONCE))) as app:
+        app._environment.perform = perform
+        drained(app)
+        assert (outages, errors(app), app.events(b), app.events(c)) == ([], [], [Filled(100)], [Filled(2)])
+
+
+def test_a_call_that_the_handler_makes_again_after_such_an_error_is_not_doubled():
+    outages = [unavailable(StoreError("The store is away."))]
+
+    def perform(call):
+        if outages:
+            raise outages.pop()
+        return call.make()
+
+    async def work(ctx):
+        while True:
+            with suppress(StoreError):
+                return await asyncio.create_task(ctx.send(b, Fill(2)))
+
+    with App(lab(on_a(work, retry=ONCE))) as app:
+        app._environment.perform = perform
+        drained(app)
+        assert (outages, errors(app), app.events(b)) == ([], [], [Filled(2)])
+
+
+def test_a_call_that_is_used_as_its_result_says_that_it_is_unawaited():
+    async def work(ctx):
+        return ctx.state(b).level
+
+    with App(lab(on_a(work))) as app:
+        assert errors(drained(app)) == ["AttributeError: 'UnawaitedCall' object has no attribute 'level'"]
+
+
+def test_a_coroutine_is_no_state_of_a_process(boot):
+    async def next_state():
+        return 1
+
+    Count = ProcessManager("Count", initial=int)
+
+    @Count.on
+    async def count(state, event: Filled):
+        return next_state()
+
+    with boot(Count) as app:
+        [error] = errors(drained(app))
+        assert error.endswith("next_state, which nothing would await, so its work was not done. Put await before it.")
+        assert app.process(Count, "a") is None
+
+
+def test_the_first_state_and_the_key_of_a_process_come_from_plain_functions():
+    async def fetch(recorded=None): ...
+
+    with raises(DefinitionError, "The initial= of Count is an async def, and nothing would await it."):
+        ProcessManager("Count", initial=fetch)
+    with raises(DefinitionError, "key= of Count is an async def, and nothing would await it."):
+        ProcessManager("Count", initial=int).on(key=fetch)
 
 
 def test_gathered_calls_keep_their_ids_in_a_repeat(boot):

@@ -5,7 +5,8 @@ loop, and until that ends it makes the calls of `ctx`, one at a time, in the ord
 store never blocks the loop, and a call gets its id just as in a plain handler.
 
 Nothing of a run may happen after its delivery has committed, since no failure could then be recorded. So a delivery
-fails if the handler leaves a call that it never awaited, or a task that could still make one.
+fails if the handler leaves a call that it never awaited, a task that could still make one, or a task whose error it has
+not seen.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ import inspect
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
@@ -24,7 +25,8 @@ from bounda_core._model.declarations.messages import Rejection
 from bounda_core._model.errors import DefinitionError
 from bounda_core._runtime.commands.repeats import RepeatDiffers
 from bounda_core._runtime.dispatch.reaction import AsyncReaction, Call, HandlerRun
-from bounda_core._runtime.invocation import Interrupted, Raised, delivering_thread, is_failure, unwrap
+from bounda_core._runtime.invocation import Halt, Interrupted, Raised, delivering_thread, is_failure, unwrap
+from bounda_core._stores.protocol import StoreError
 
 Job = Callable[[], None]
 
@@ -32,6 +34,15 @@ Job = Callable[[], None]
 _SECONDS_BETWEEN_LOOKS = 1.0
 # After Ctrl-C, how long a cancelled handler gets for its clean-up.
 _SECONDS_TO_CLEAN_UP = 5.0
+
+
+class StoreWasAway(Halt):
+    """For a call that one of the handler's tasks made. `gather` and `shield` drop an error that comes too late for
+    them, so the command would be lost, and no story would show that."""
+
+    def __init__(self, place: str, error: StoreError) -> None:
+        super().__init__(f"{place} failed in a task, so the delivery ends here and will run again: {error}")
+        self.__cause__ = error
 
 
 class AsyncRun:
@@ -42,16 +53,19 @@ class AsyncRun:
         self._loop = loop
         self._submit = submit
         self._has_returned = False
+        self._task: asyncio.Task[Any] | None = None
         # By id, where each call that nothing has awaited yet was written; and one that nothing ever can await.
         self.unawaited: dict[int, str] = {}
         self.dropped: str | None = None
         # By id, the errors of calls that the handler has not been given, as when it stopped waiting for one.
         self._unheard: dict[int, BaseException] = {}
-        self._first_caller: object = None
-        self._has_several_callers = False
+        # The tasks that have made calls, in order, and those of them that had ended when the handler returned.
+        self._callers: dict[asyncio.Task[Any], None] = {}
+        self._ended_callers: list[asyncio.Task[Any]] = []
 
     async def main(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Gives what the handler returned, or Raised."""
+        self._task = asyncio.current_task()
         ctx = AsyncReaction(self.run, self.call)
         if self.run.delivery.handler.takes_context:
             arguments = *arguments[:-1], ctx
@@ -62,6 +76,7 @@ class AsyncRun:
         except BaseException as error:
             result = Raised(_without_group(error))
         self._has_returned = True
+        self._ended_callers = [task for task in self._callers if task.done() and not task.cancelled()]
         # Looking through all tasks is slow on a busy loop, and needless if nothing holds the `ctx` any more.
         held = weakref.ref(ctx)
         del ctx, arguments
@@ -76,10 +91,11 @@ class AsyncRun:
 
     def result(self, outcome: Any) -> Any:
         """What `main` gave, as `invoke` expects it. Call it once every job is done."""
-        if isinstance(self.run.halt, RepeatDiffers) and self._has_several_callers:
+        if isinstance(self.run.halt, RepeatDiffers) and len(self._callers) > 1:
             self.run.halt.blame_tasks()
-        if type(outcome) is not Raised and self._unheard:
-            raise next(iter(self._unheard.values()))
+        missed = [*self._unheard.values(), *_unread_errors(self._ended_callers)]
+        if missed and type(outcome) is not Raised:
+            raise missed[0]
         return unwrap(outcome)
 
     def call(self, verb: str, call: Call) -> Coroutine[Any, Any, Any]:
@@ -88,7 +104,7 @@ class AsyncRun:
         place = f"ctx.{verb} at line {line}"
         if self._has_returned:
             raise self._too_late(place)
-        return _PendingCall(self, call, place, line)
+        return UnawaitedCall(self, call, place, line)
 
     async def make(self, call: Call, place: str, line: int) -> Any:
         """Once it is submitted, a call is made even if its caller is cancelled, so a repeat counts the same calls."""
@@ -102,13 +118,16 @@ class AsyncRun:
                 f"{self.run.label} awaited {place} on another event loop than its own. Await it in the handler."
             )
         caller = asyncio.current_task()
-        self._first_caller = self._first_caller or caller
-        self._has_several_callers |= caller is not self._first_caller
+        if caller:
+            self._callers[caller] = None
         answer = self._loop.create_future()
         self._submit(partial(copy_context().run, self._perform, call, line, answer))
         outcome = await answer
         if type(outcome) is Raised and not self._has_returned:
-            self._unheard.pop(id(outcome.error), None)
+            error = outcome.error
+            self._unheard.pop(id(error), None)
+            if caller is not self._task and isinstance(error, StoreError) and error._cause == "unavailable":
+                self.run.halt = self.run.halt or StoreWasAway(place, error)
         return unwrap(outcome)
 
     def _perform(self, call: Call, line: int, answer: "asyncio.Future[Any]") -> None:
@@ -140,7 +159,7 @@ class AsyncRun:
         return left
 
     def _could_call(self, coroutine: Any, ctx: AsyncReaction | None) -> bool:
-        if type(coroutine) is _PendingCall:
+        if type(coroutine) is UnawaitedCall:
             return id(coroutine) in self.unawaited
         while ctx and (frame := getattr(coroutine, "cr_frame", None)):
             if any(value is ctx for value in frame.f_locals.values()):
@@ -171,8 +190,11 @@ class AsyncRun:
         return error
 
 
-class _PendingCall(Coroutine[Any, Any, Any]):
-    """What `ctx.send` gives. Unlike a native coroutine, it tells its run at once when it is dropped unawaited."""
+class UnawaitedCall(Coroutine[Any, Any, Any]):
+    """What `ctx.send` gives. Unlike a native coroutine, it tells its run at once when it is dropped unawaited.
+
+    Its name is the hint in Python's own errors, for a handler that uses it as if it were the result.
+    """
 
     __slots__ = ("_coroutine", "_make", "_owner")
 
@@ -205,6 +227,15 @@ class _PendingCall(Coroutine[Any, Any, Any]):
             self._owner.dropped = self._owner.unawaited.pop(id(self))
 
 
+def _unread_errors(ended: "list[asyncio.Task[Any]]") -> Iterator[BaseException]:
+    for task in ended:
+        # asyncio has no public way to ask whether anybody has looked at a task's error.
+        is_unread = task._log_traceback
+        error = task.exception()
+        if is_unread and error is not None:
+            yield error
+
+
 def _without_group(error: BaseException) -> BaseException:
     """A task group wraps whatever its tasks raise, also what is to end the whole run, such as a Halt."""
     while isinstance(error, BaseExceptionGroup) and not isinstance(error, Exception):
@@ -219,7 +250,6 @@ class ThreadedRun(AsyncRun):
         # None comes last, once the handler has ended.
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         super().__init__(run, loop, self._jobs.put)
-        self._task: asyncio.Task[Any] | None = None
         self._has_ended = threading.Event()
 
     def wait_for(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
