@@ -30,7 +30,8 @@ from tests.lab import (
     lab,
 )
 
-from .support import NEVER, ONCE, Gauge, wait_until
+from .support import NEVER, ONCE, Gauge, drip, wait_until
+from .test_concurrent_lanes import PAIR, Gated, working
 
 
 class Sdk:
@@ -175,6 +176,16 @@ def test_metrics_need_no_tracing(unset, boot):
     assert [point.value for point in unset.points("messaging.client.sent.messages")] == [2]
     for name in ("messaging.process.duration", "messaging.client.consumed.messages"):
         assert [point.attributes.get("error.type") for point in unset.points(name)] == [None, "ConnectionError"]
+
+
+def test_the_lag_of_a_concurrent_lane_counts_what_it_has_only_queued(unset, boot):
+    unset.measure()
+    gauge = Gated(1)
+    app = boot(gauge.policy(lane=PAIR))
+    drip(app, a, 1, 2, 3)
+    with working(app, gauge):
+        wait_until(lambda: gauge.begun)
+        assert [point.value for point in unset.points("bounda.lag")] == [3]
 
 
 def test_a_running_worker_notices_an_sdk_that_is_set_up_later(unset, boot):

@@ -10,6 +10,7 @@ from opentelemetry import metrics
 from opentelemetry.metrics import CallbackOptions, Observation
 
 from bounda_core._runtime.dispatch.lanes import position_of
+from bounda_core._runtime.dispatch.ready import handled_upto
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.operations.failures import failing, public_status
 from bounda_core._stores.protocol import StoreError
@@ -51,11 +52,12 @@ def _observe(measure: Callable[[Environment], list[Observation]], options: Callb
 
 def _lag(environment: Environment) -> list[Observation]:
     seen = environment.storage.overview()
-    return [
-        Observation(seen.last - position_of(name, cursor.name, seen.positions), _labels(environment, name))
-        for cursor in environment.wiring.all_cursors.values()
-        for name in cursor.subscribers
-    ]
+    lags = []
+    for cursor in environment.wiring.all_cursors.values():
+        for name in cursor.subscribers:
+            reached = handled_upto(environment.storage, cursor, position_of(name, cursor.name, seen.positions))
+            lags.append(Observation(seen.last - reached, _labels(environment, name)))
+    return lags
 
 
 def _failures(environment: Environment) -> list[Observation]:
