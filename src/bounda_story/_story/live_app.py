@@ -82,6 +82,8 @@ class LiveApp(App[ManualClock]):
         self, receipt: Receipt | int, /, *projections: Projection[Any], timeout: Duration | float = "5 seconds"
     ) -> None:
         """It never sleeps: `send` has drained, and while the story is held, nothing moves by itself."""
+        # Position 0 is always reached, so this only refuses a timeout that production would refuse.
+        self._call("wait_for", 0, timeout=timeout)
         self._call("wait_for", receipt, *projections, timeout="0 seconds")
 
     def start(self, poll_interval: Duration = "100 milliseconds", *, max_iterations: int = 100) -> None:

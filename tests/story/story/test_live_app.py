@@ -105,6 +105,11 @@ def test_waiting_never_sleeps():
         story.release().then(a, Filled())
 
 
+def test_a_timeout_that_production_would_refuse_is_refused():
+    with Story(Lab) as story, raises(TypeError, "None is not a duration"):
+        story.live_app.wait_for(0, timeout=None)
+
+
 def test_threads_take_turns_across_restarts():
     def endpoint(number):
         story.live_app.send(a, Fill())
