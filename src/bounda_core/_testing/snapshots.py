@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple, cast
 
 from bounda_core._model.values.times import wind
 from bounda_core._model.wiring.handlers import PROJECTION
+from bounda_core._model.wiring.wiring import Wiring
 from bounda_core._runtime.app import App, runtime_of
 from bounda_core._runtime.backlog import BLOCKING, is_queued
 from bounda_core._runtime.commands.states import Loaded
 from bounda_core._runtime.facts import Reading
 from bounda_core._stores.memory.store import MemoryStorage, Saved
-from bounda_core._stores.records import FROM_A_CALLER, EventRecord, Place
+from bounda_core._stores.records import FROM_A_CALLER, EventRecord, Place, Setback
 
 # What somebody looks at, and so what must tell two stores apart. Besides the runtime's readings, these are the
 # positions and causes of events, the list of failures, the order of all timers, and the times of one class of event.
@@ -81,6 +82,7 @@ class Contents(NamedTuple):
 
 class Prospects(NamedTuple):
     retries: tuple[datetime, ...]
+    # Deliveries that only wait for their turn in a concurrent lane do not count.
     has_backlog: bool
     has_blocked_queue: bool
 
@@ -165,7 +167,15 @@ def contents(
     )
     retries = tuple(sorted([setback.due for setback in backlog if setback.due]))
     is_blocked = any(setback.status in BLOCKING and is_queued(setback) for setback in backlog)
-    return found, Prospects(retries, bool(backlog), is_blocked)
+    has_backlog = not all(_only_waits_its_turn(setback, wiring) for setback in backlog)
+    return found, Prospects(retries, has_backlog, is_blocked)
+
+
+def _only_waits_its_turn(setback: Setback, wiring: Wiring) -> bool:
+    """Whether a concurrent lane has put it in its queue, and nothing has gone wrong with it."""
+    cursor = wiring.cursors.get(setback.cursor)
+    is_concurrent = cursor is not None and cursor.concurrency > 1
+    return is_concurrent and setback.status in ("ready", "waiting") and not setback.error
 
 
 def _place(record: EventRecord) -> tuple[Hashable, ...]:

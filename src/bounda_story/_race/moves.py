@@ -20,6 +20,24 @@ class Strike(NamedTuple):
     times: int = 1
 
 
+class Queue(NamedTuple):
+    """One of a cursor's queues in a concurrent lane.
+
+    Its `name` may hold an id that is another in each run. So it also has its `place` among the cursor's ready queues,
+    or for a resumption among its paused ones, from 0 for the oldest.
+    """
+
+    name: str
+    place: int
+
+    def among(self, names: Sequence[str]) -> "Queue":
+        """The one of these that has its name, or else the one that is nearest to its place."""
+        if not names:
+            return self
+        place = names.index(self.name) if self.name in names else min(self.place, len(names) - 1)
+        return Queue(names[place], place)
+
+
 Verb = Literal["send", "deliver", "crash", "resume", "abort", "fire", "clock", "release", "settle", "retry", "restart"]
 
 
@@ -28,7 +46,8 @@ class Move(NamedTuple):
 
     "abort" resumes a paused delivery as a crash, and "release" ends the run. A move that runs reactions may also have
     choices: its `strikes`, and for a delivery the call after which it pauses. Which of those can happen only shows when
-    the move is made.
+    the move is made. In a concurrent lane, a delivery or a resumption has its `queue`. A delivery without one is of an
+    event for which no handler can run yet, such as one whose `key=` gives None.
 
     The rest is for simulations. Their "send" may have a `Send`. "settle" does all the work that waits, and if `what` is
     true the pending retries too. "retry" is an operator's, of the handler named. A `calm` move is made on a story that
@@ -40,6 +59,22 @@ class Move(NamedTuple):
     strikes: tuple[Strike, ...] = ()
     pause_after: int | None = None
     calm: bool = False
+    queue: Queue | None = None
+
+    @property
+    def actor(self) -> Hashable:
+        """What does this work, one piece at a time: a cursor, one of its queues, or None for the timers."""
+        actor: Hashable = self.what if self.queue is None else (self.what, self.queue.name)
+        return actor
+
+    @property
+    def without_ids(self) -> "Move":
+        return self if self.queue is None else self._replace(queue=Queue("", self.queue.place))
+
+    def with_its_queue_moved(self, places: int) -> "Move":
+        if self.queue is None:
+            return self
+        return self._replace(queue=self.queue._replace(place=max(0, self.queue.place + places)))
 
     @property
     def plain(self) -> "Move":
@@ -56,6 +91,8 @@ class Told(NamedTuple):
     step: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    # If it names a queue, the position of the event that is first in that.
+    position: int = 0
 
 
 class Computed(NamedTuple):
@@ -79,6 +116,20 @@ def send(index: int) -> Move:
 
 def deliver(cursor: str, crash: bool = False) -> Move:
     return Move("crash" if crash else "deliver", cursor)
+
+
+def as_a_crash(move: Move) -> Move:
+    """Of a delivery or a resumption."""
+    return move._replace(verb="crash" if move.verb == "deliver" else "abort")
+
+
+def resumptions(paused: Iterable[tuple[str, str | None]]) -> tuple[Move, ...]:
+    """Of the paused deliveries, oldest first. Each is given as its cursor and, if it has one, the name of its queue."""
+    found: list[Move] = []
+    for cursor, name in paused:
+        place = sum(move.what == cursor for move in found)
+        found.append(Move("resume", cursor, queue=None if name is None else Queue(name, place)))
+    return tuple(found)
 
 
 def clock(time: datetime) -> Move:

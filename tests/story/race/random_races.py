@@ -1,5 +1,6 @@
 """Seeded random races, whose parts are sometimes independent and sometimes joined by one thin thread."""
 
+import asyncio
 from functools import partial
 from random import Random
 
@@ -10,6 +11,7 @@ from bounda_core import (
     Command,
     ContextKey,
     Event,
+    Lane,
     ProcessManager,
     Projection,
     Rejection,
@@ -19,6 +21,8 @@ from bounda_core import (
 )
 from bounda_story import Attempt, Fault, Race
 from tests.lab import START, lab
+
+from .scenes import counted_as_run
 
 TICK = START.resolution
 
@@ -236,6 +240,9 @@ def projection_that(work):
 class RandomRace:
     """Its checks hand what they see to `look`, with "always", "rest" or "end", and return what that returns."""
 
+    # The boxes that have an event waiting, if the scene is held.
+    _waiting = BOXES[:1]
+
     def __init__(self, seed):
         self._random = random = Random(seed)
         has_faults = random.random() < 0.2
@@ -303,7 +310,9 @@ class RandomRace:
         if self._armed:
             story.app.schedule(BOXES[1], Put(2), after=self._timer_after, command_id="t")
         if self._held:
-            story.hold().given(BOXES[0], Put(0))
+            story.hold()
+            for box in self._waiting:
+                story.given(box, Put(0))
 
     def race(self, look):
         def check(when, views):
@@ -312,8 +321,7 @@ class RandomRace:
         checks = {"always": check("always", self._always), "at_end": check("end", self._views)}
         checks["at_rest"] = check("rest", self._at_rest)
         race = Race(self._domain, given=self._scene, **checks, **self._options)
-        race._unrun.started()
-        return race
+        return counted_as_run(race)
 
 
 def _has_counts(counts, app):
@@ -426,4 +434,115 @@ class RaceWithPauses(RandomRace):
             "within": random.choice([0, 0, 1]) * TICK,
             "redeliveries": random.choice([0, 0, 1]),
             "faults": [Fault(Outside, "write", OSError(), lost_reply=True)] * has_a_fault,
+        }
+
+
+async def read_in_time(ctx, box, seen):
+    return await ctx.state(box)
+
+
+async def send_in_time(ctx, box, seen):
+    return (await ctx.send(box, Put(1, (ctx.source.id, seen)))).version
+
+
+async def write_in_time(ctx, box, seen):
+    await asyncio.sleep(0)
+    ctx[Outside].write((ctx.source.id, seen))
+
+
+async def read_two_at_once(ctx, box, seen):
+    return tuple(await asyncio.gather(ctx.state(box), ctx.state(BOXES[2])))
+
+
+AWAITED_ACTIONS = [read_in_time, send_in_time, write_in_time, read_two_at_once]
+# They show whose event it was, and so in which order the queues ran.
+SIGNED_ACTIONS = [
+    lambda ctx, box, seen: ctx.send(box, Put(1, (ctx.source.id, seen))).version,
+    lambda ctx, box, seen: ctx[Outside].write((ctx.source.id, seen)),
+]
+
+
+def reaction_of_a_queue(random, name, actions, lane, retry):
+    is_async = random.random() < 0.35
+    # With no box, it keeps to the source of its event, and may have nothing in common with the other queues.
+    boxes = random.choice([[None], [None, BOXES[2]], [BOXES[2], *BOXES]])
+    count = random.choice([1, 1, 2])
+    steps = [(random.choice(AWAITED_ACTIONS if is_async else actions), random.choice(boxes)) for _ in range(count)]
+    sources = random.choice([BOXES[:2], BOXES[:2], BOXES, BOXES[1:]])
+
+    def steps_for(event, ctx):
+        is_wanted = ctx.source in sources and event.round == 0
+        return [(action, box or ctx.source) for action, box in steps if is_wanted]
+
+    def handle(event: Got, ctx):
+        seen = ()
+        for action, box in steps_for(event, ctx):
+            seen = (*seen, action(ctx, box, seen))
+        return seen
+
+    async def handle_in_time(event: Got, ctx):
+        seen = ()
+        for action, box in steps_for(event, ctx):
+            seen = (*seen, await action(ctx, box, seen))
+        return seen
+
+    def remember(state, event: Got, ctx):
+        return (*state, ctx.source.id, *handle(event, ctx))
+
+    async def remember_in_time(state, event: Got, ctx):
+        return (*state, ctx.source.id, *await handle_in_time(event, ctx))
+
+    if random.random() < 0.5:
+        return policy(handle_in_time if is_async else handle, name=name, lane=lane, retry=retry)
+    manager = ProcessManager(name, initial=tuple, lane=lane, retry=retry)
+    first_round_only = [lambda recorded: None if recorded.event.round else recorded.source.id] * 4
+    manager.on(key=random.choice(KEYS + first_round_only))(remember_in_time if is_async else remember)
+    return manager
+
+
+class RaceWithQueues(RandomRace):
+    """Events of several boxes wait for a concurrent lane, or come to it."""
+
+    def __init__(self, seed):
+        self._random = random = Random(seed)
+        table, whole = projection_that(random.choice(PROJECTIONS[:4])) if random.random() < 0.25 else (None, None)
+        actions = ACTIONS + SIGNED_ACTIONS * 4 + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 3 * bool(table)
+        mishap = random.choice(["none", "crash", "fault", "pause", "pause", "pause and crash", "pauses"])
+        retry = random.choice([None, Retry(1), Retry(2, TICK)]) if mishap == "fault" else None
+        wide = Lane("wide", concurrency=random.choice([2, 3]))
+        lanes = random.choice([[wide], [wide], [wide], [wide, wide], [wide, None]])
+        parts = [
+            reaction_of_a_queue(random, name, actions, lane, retry) for name, lane in zip("xy", lanes, strict=False)
+        ]
+        managers = [part for part in parts if isinstance(part, ProcessManager)]
+        self._domain = lab(Box, *parts, *filter(None, [table]))
+
+        def instances(app):
+            return [(app.events(box), app.timers(box)) for box in BOXES], self.lines
+
+        def processes(app):
+            return [app.process(manager, box.id) for manager in managers for box in BOXES]
+
+        def waiting(app):
+            return [(failure.source, failure.status, failure.waiting) for failure in app.failures()]
+
+        self._views = [instances, processes, *[lambda app: app.query(whole)] * bool(table)]
+        self._views += [lambda app: app.events()] * (random.random() < 0.15)
+        self._views += [waiting] * (mishap == "fault" and random.random() < 0.5)
+        self._always = random.choice([[], [], [], [instances], self._views])
+        self._at_rest = random.choice([[], [], self._views])
+        self._fake = "new"
+        self.lines = []
+        self._stubs = False
+        self._held = True
+        self._armed = False
+        a, b, _ = BOXES
+        self._waiting, sent = random.choice([([a, b], []), ([a, b], []), ([a], [b]), ([b], [a]), ([a, b], [a])])
+        self._options = {
+            "attempts": [Attempt(box, random.choice([Put(0), Put(0), Put(1)])) for box in sent],
+            "interruptions": {"pause": random.choice([None, 1]), "pause and crash": 1, "pauses": 2}.get(mishap, 0),
+            "within": random.choice([0, 0, 0, 1]) * TICK,
+            "redeliveries": int("crash" in mishap),
+            "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * (mishap == "fault"),
+            "may_park": parts if retry else [],
         }

@@ -27,6 +27,12 @@ def careless_cancel(event: Emptied, ctx):
     ctx.unschedule(a, "empty")
 
 
+def counted_as_run(race):
+    """For a race whose plan is searched directly, or not at all. Its test would otherwise fail for not running it."""
+    race._searches._scope.race_started(race._searches)
+    return race
+
+
 def failure_of(search, race):
     with pytest.raises(RaceFailure) as raised:
         search(race)

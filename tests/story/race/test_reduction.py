@@ -30,6 +30,8 @@ from tests.lab import (
     lab,
 )
 
+from .scenes import counted_as_run
+
 Levels = ProcessManager("Levels", initial=tuple)
 
 
@@ -89,7 +91,7 @@ def seen_by(search, parts, attempts, view, when, **options):
 
     checks = {when: [lambda app: seen.add(repr(VIEWS[view](app)))]}
     race = Race(lab(Intake, Levels, *parts), given=setup, attempts=attempts, interruptions=0, **checks, **options)
-    race._unrun.started()
+    counted_as_run(race)
     return search(race), seen
 
 

@@ -10,6 +10,7 @@ from bounda_story._race.complete.states import Budget, Seen, State
 from tests.lab import START, Fill, Tank, lab
 
 from .random_races import BOXES, TICK, Box, Claim, Got, Log, Outside, Put, Stamp, _failures, cancel, projection_that
+from .scenes import counted_as_run
 from .test_reduction_random import Outcome, compare
 
 a, b, c = BOXES
@@ -36,8 +37,7 @@ class Scripted:
     def race(self, look):
         check = {self._when: [lambda app: look(self._when, repr(self._view(app)))]}
         race = Race(self._domain, given=self._scene, **check, **self._options)
-        race._unrun.started()
-        return race
+        return counted_as_run(race)
 
 
 def on(boxes, work, name="x", **options):

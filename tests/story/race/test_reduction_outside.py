@@ -13,6 +13,8 @@ from bounda_story._race.runs.run import Run
 from tests.lab import Drip, Fill, Filled, Intake, a, b, intake, lab
 from tests.story.story.outside import Bills, Books
 
+from .scenes import counted_as_run
+
 MOST_MOVES = 4_000
 ACTIONS = [
     lambda ctx, seen: seen.append(ctx.state(b).level),
@@ -73,8 +75,7 @@ def random_race(seed, seen):
         may_park=[part for part, retry in handlers if retry],
         **{random.choice(["always", "at_end"]): [look]},
     )
-    race._unrun.started()
-    return race
+    return counted_as_run(race)
 
 
 def with_every_choice(run, move):

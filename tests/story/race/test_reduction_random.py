@@ -75,7 +75,8 @@ class Plain:
                 continue
             here = run.position(), run.left, lines[:]
             start, since = (start, (*since, move)) if run.stage.has_pause() else (here, ())
-            key = repr((bits(*here), since and (bits(*start), since[0])))
+            pauses = [pause.state() for pause in run.stage.pauses.by_lane.values()] if since else ()
+            key = repr((bits(*here), since and (bits(*start), since[0], pauses)))
             if self._length < lengths.get(key, 999):
                 lengths[key] = self._length
                 frontier.append((start, since, self._length, None))

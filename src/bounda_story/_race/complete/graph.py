@@ -90,7 +90,7 @@ class Graph:
         self._produced: set[type] = set()
         self._worlds = Worlds(self._is_watched)
         goals = self.marks.of(map(Reached, range(len(plan.goals))))
-        self.pauses = Pauses(self.wiring, self._worlds, self.edge, details, goals)
+        self.pauses = Pauses(self.wiring, self._worlds, self.edge, self.options, details, goals)
         self._settle_root()
         stored = self._stored()
         self.root = self._world_here(self._keys.of_run(run, stored, self._traveller.services.now.number), stored)
@@ -126,21 +126,32 @@ class Graph:
 
     def _note_choices_here(self, world: World) -> None:
         run = self._traveller.run
-        options = run.options()
+        options = self._options_here()
         # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
         # can do is show the checks the first world, which no other move may lead to.
         if not (self._is_watched and self._worlds.is_first(world)):
             options = options._replace(crashes=tuple([move for move in options.crashes if move.what != PROJECTION]))
         next_events = {}
-        for cursor in self.pauses.side_cursors if self.plan.pauses else ():
-            if position := run.waiting.get(cursor):
+        for move in options.work if self.plan.pauses else ():
+            if move.verb == "deliver" and move.what in self.pauses.side_cursors:
+                position = run.waiting[move.actor]
                 [event] = run.snapshots.events(position - 1, position)
                 is_projected = not self.projections_move or run.harness.is_projected(position)
-                next_events[cursor] = NextEvent(event.id, is_projected)
+                next_events[move.actor] = NextEvent(event.id, is_projected)
         self._note_choices(world, run.harness.clock.now(), options, next_events)
 
+    def _options_here(self) -> PossibleMoves:
+        """To find the ready queues of process managers calls their `key=`, which may look at a time or a position."""
+        details = self._watch.details
+        of_the_last_move = set(details)
+        details.clear()
+        options = self._traveller.run.options()
+        self._learn(details)
+        details.update(of_the_last_move)
+        return options
+
     def _note_choices(
-        self, world: World, now: datetime, options: PossibleMoves, next_events: dict[str, NextEvent]
+        self, world: World, now: datetime, options: PossibleMoves, next_events: dict[Hashable, NextEvent]
     ) -> None:
         if world.paused:
             options = self.pauses.options(world.paused, options, next_events)
@@ -193,7 +204,7 @@ class Graph:
         if move.verb == "clock" and world.as_seen.is_quiet:
             return Edge(move, world, 0, (), _TICKING, _TICKING)
         if move.verb == "crash" and world.as_seen.is_quiet and not move.strikes:
-            whole = self.edge(world, now, Move("deliver", move.what))
+            whole = self.edge(world, now, move._replace(verb="deliver"))
             if whole.is_inert:
                 return Edge(move, world, 0, (), whole.footprint, whole.strict, is_timed=whole.is_timed)
         if (edge := world.known_edge(now, move)) is None:
@@ -297,6 +308,8 @@ class Graph:
             # Only a call can reach an instance or a timer. A fake can be reached without one.
             ending = Footprint(strict.read & (ALWAYS | SERVICES), strict.written & (SERVICES | BACKLOG) | processes)
         acted = used or changed or self.projections_move or has_acted(facts)
+        # Even a crash puts the events up to its own in their queues, and that shows once a delivery fails.
+        acted |= move.queue is not None and run.has_faults
         is_plain = not (world.paused or paused or world.stored.has_backlog or stored.has_backlog)
         return Edge(
             move,
@@ -346,12 +359,13 @@ class Graph:
 
     def _paused(self, source: World, move: Move, kept: Footprint, events: tuple[NewEvent, ...]) -> Paused | None:
         """The paused deliveries after this move. If it paused one, that keeps `kept`."""
-        pauses = self._traveller.run.stage.pauses
+        run = self._traveller.run
+        pauses = run.stage.pauses
         if not (pauses and pauses.by_lane):
             return None
         before = source.paused
         paused = Paused(
-            tuple([pause.cursor for pause in pauses.by_lane.values()]),
+            run.resumptions(),
             self._keys.number(tuple([pause.state() for pause in pauses.by_lane.values()])),
             (before.kept if before else NOTHING).join(kept if move.pause_after else NOTHING),
             before.held_back if before else None,

@@ -9,7 +9,8 @@ the fewest moves. Where no rule applies, the move is made.
    it is out of sight until it ends. So a paused world has a *twin*, with the same store and services and no paused
    delivery. A send, a timer, a clock move or another lane's delivery does the same in both, and the checks see the
    same. The pause only forbids moves: those of its lane and, if that is the main lane, the timers, the projections and
-   the delivery of any event that the projections have not had.
+   the delivery of any event that the projections have not had. In a concurrent lane it leaves the other queues free,
+   until pauses fill the lane.
 2. **A crash leads to the twin,** if the handler does nothing on its way out. That is tried once. It stays true until
    something lands that changes the services, if the handler has used one, since its `finally` may look at that.
 3. **To resume at once is to deliver with no pause,** and a release does what it would do after a resumption.
@@ -25,6 +26,7 @@ the fewest moves. Where no rule applies, the move is made.
    whole delivery, or its crash, and would show the checks the same, in no more moves.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from datetime import datetime
 
@@ -34,25 +36,30 @@ from bounda_core._testing.snapshots import Detail, StoredEvent
 from bounda_story._race.complete.footprints import ALWAYS, BACKLOG, CLOCK, EVERYTHING, ROWS, SERVICES, Footprint
 from bounda_story._race.complete.travel import Timed
 from bounda_story._race.complete.worlds import Edge, NewEvent, NextEvent, Paused, World, Worlds, for_the_proof
-from bounda_story._race.moves import RELEASE, Move, PossibleMoves
+from bounda_story._race.moves import RELEASE, Move, PossibleMoves, as_a_crash
 
 __tracebackhide__ = True
 
 
 class Pauses:
-    """`edge` gives what a move does in a world, and `goals` has the marks of all functions in `reaches`."""
+    """`edge` gives what a move does in a world, and `options` the moves that are possible there.
+
+    `goals` has the marks of all functions in `reaches`.
+    """
 
     def __init__(
         self,
         wiring: Wiring,
         worlds: Worlds,
         edge: Callable[[World, datetime, Move], Edge],
+        options: Callable[[World, datetime], PossibleMoves],
         details: set[Detail],
         goals: int,
     ) -> None:
         self._wiring = wiring
         self._worlds = worlds
         self._edge = edge
+        self._options = options
         self._projections_move = bool(wiring.tables and details & {"rows", "lag"})
         self._sees_progress = bool(details & {"progress", "lag"})
         self._goals = goals
@@ -61,27 +68,34 @@ class Pauses:
         self.side_cursors = [name for name, lane in self._lanes.items() if wiring.tables and lane != MAIN_LANE]
 
     def holds_main_lane(self, paused: Paused) -> bool:
-        return any(self._lanes[cursor] == MAIN_LANE for cursor in paused.cursors)
+        return any(self._lanes[move.what] == MAIN_LANE for move in paused.resumptions)
 
     # What a pause forbids.
 
-    def options(self, paused: Paused, free: PossibleMoves, next_events: dict[str, NextEvent]) -> PossibleMoves:
+    def options(self, paused: Paused, free: PossibleMoves, next_events: dict[Hashable, NextEvent]) -> PossibleMoves:
         """Those of the `free` moves that the pause allows. To resume comes first, since later edges build on it."""
-        lanes = {self._lanes[cursor] for cursor in paused.cursors}
-        stopped = {cursor for cursor, lane in self._lanes.items() if lane in lanes}
-        if MAIN_LANE in lanes:
-            for cursor, event in next_events.items():
+        in_lane = Counter(self._lanes[move.what] for move in paused.resumptions)
+        held = {move.actor for move in paused.resumptions}
+        stopped = set(held)
+        if MAIN_LANE in in_lane:
+            for actor, event in next_events.items():
                 if not event.is_projected or event.id in (paused.held_back or ()):
-                    stopped.add(cursor)
+                    stopped.add(actor)
 
-        def allowed(verb: Move, moves: Iterable[Move]) -> tuple[Move, ...]:
-            ends = [verb._replace(what=cursor) for cursor in paused.cursors]
-            return *ends, *[move for move in moves if move.what not in stopped]
+        def is_allowed(move: Move) -> bool:
+            # A delivery without a queue needs the whole lane.
+            room = 1 if move.queue is None else self._concurrency(move)
+            return move.actor not in stopped and in_lane[self._lanes[move.what]] < room
+
+        def allowed(verb: str, moves: tuple[Move, ...]) -> list[Move]:
+            deliveries = [move for move in moves if move.verb == verb]
+            gone = [move for move in deliveries if move.actor in held]
+            return [_moved_up(move, gone) for move in deliveries if is_allowed(move)]
 
         return free._replace(
-            work=allowed(Move("resume"), free.work),
-            crashes=allowed(Move("abort"), free.crashes),
-            timer=None if MAIN_LANE in lanes else free.timer,
+            work=(*paused.resumptions, *allowed("deliver", free.work)),
+            crashes=(*map(as_a_crash, paused.resumptions), *allowed("crash", free.crashes)),
+            timer=None if MAIN_LANE in in_lane else free.timer,
         )
 
     def new_events(self, records: Iterable[StoredEvent]) -> tuple[NewEvent, ...]:
@@ -134,7 +148,7 @@ class Pauses:
             strict = self._ending(whole)
             footprint = for_the_proof(strict, world.stored, whole.world.stored)
         resumed = Edge(
-            Move("resume", start.move.what),
+            world.paused.resumptions[0],
             whole.world,
             whole.marks & (~start.marks | self._goals),
             whole.uses[len(start.uses) :],
@@ -164,7 +178,10 @@ class Pauses:
             return None
         if self._projections_move and move.verb in ("deliver", "crash") and self.holds_main_lane(paused):
             return None  # In the twin, the delivery would first bring the projections to its event.
-        edge = self._edge(world.twin, now, move)
+        same = self._same_move(world.twin, now, move)
+        if same is None:
+            return None
+        edge = self._edge(world.twin, now, same)
         if edge.strict == EVERYTHING:
             return None  # It may use the app in a way that a pause refuses.
         twin = edge.world
@@ -174,10 +191,23 @@ class Pauses:
         after = self._worlds.in_a_pause(twin.key, paused, twin.stored, world, timed, touched)
         after.twin = twin
         after.crashes_cleanly |= world.crashes_cleanly and not edge.strict.clashes(Footprint(paused.kept.read, 0))
-        return edge._replace(world=after, is_inert=False)
+        return edge._replace(move=move, world=after, is_inert=False)
+
+    def _same_move(self, world: World, now: datetime, move: Move) -> Move | None:
+        """A move of another world as this one has it, where its queue may have another place. None if it lacks it."""
+        if move.verb not in ("deliver", "crash", "resume", "abort") or self._concurrency(move) == 1:
+            return move
+        options = self._options(world, now)
+        for other in (*options.work, *options.crashes):
+            if other.verb == move.verb and other.actor == move.actor:
+                return move._replace(queue=other.queue)
+        return None
+
+    def _concurrency(self, move: Move) -> int:
+        return self._wiring.all_cursors[move.what].concurrency
 
     def _abort(self, world: World, paused: Paused, move: Move) -> Edge | None:
-        if not (world.crashes_cleanly and len(paused.cursors) == 1):
+        if not (world.crashes_cleanly and len(paused.resumptions) == 1):
             return None
         assert world.twin is not None
         strict = Footprint(ALWAYS | paused.kept.read, 0)
@@ -192,7 +222,10 @@ class Pauses:
         if then != now or earlier is None or earlier.strict.clashes(landed.strict):
             return None
         assert earlier.world is not None
-        later = self._edge(earlier.world, now, landed.move)
+        same = self._same_move(earlier.world, now, landed.move)
+        if same is None:
+            return None
+        later = self._edge(earlier.world, now, same)
         assert later.world is not None
         return earlier._replace(
             world=later.world,
@@ -202,7 +235,7 @@ class Pauses:
         )
 
     def _release(self, world: World, paused: Paused, now: datetime, move: Move) -> Edge | None:
-        resumed = world.known_edge(now, Move("resume", paused.cursors[0]))
+        resumed = world.known_edge(now, paused.resumptions[0])
         if resumed is None or move.strikes:
             return None
         assert resumed.world is not None
@@ -212,3 +245,12 @@ class Pauses:
             uses=(*resumed.uses, *released.uses),
             is_timed=resumed.is_timed or released.is_timed,
         )
+
+
+def _moved_up(move: Move, gone: list[Move]) -> Move:
+    """With the place that its queue has once those of the moves that are `gone` are no longer ready."""
+    if move.queue is None:
+        return move
+    place = move.queue.place
+    ahead = [other for other in gone if other.what == move.what and other.queue and other.queue.place < place]
+    return move.with_its_queue_moved(-len(ahead))

@@ -18,6 +18,7 @@ class StoreSummary(NamedTuple):
     parts: tuple[int, ...]
     deadlines: int
     retries: tuple[datetime, ...]
+    # Deliveries that only wait for their turn in a concurrent lane do not count.
     has_backlog: bool
     has_blocked_queue: bool
 
@@ -41,7 +42,8 @@ class Key(NamedTuple):
 class Paused(NamedTuple):
     """The paused deliveries of a world, in the order in which they paused."""
 
-    cursors: tuple[str, ...]
+    # The move that resumes each.
+    resumptions: tuple[Move, ...]
     # Equal for those that go on alike.
     handlers: int
     # What they will read or write when they go on, because of what they did before the pause.
@@ -59,7 +61,7 @@ class NewEvent(NamedTuple):
 
 
 class NextEvent(NamedTuple):
-    """The event that a cursor would deliver."""
+    """The event that a cursor, or one of its queues, would deliver."""
 
     id: Hashable
     is_projected: bool
@@ -67,8 +69,8 @@ class NextEvent(NamedTuple):
 
 class Choices(NamedTuple):
     moves: PossibleMoves
-    # Of the cursors that a pause of the main lane can hold up, if the race may have one.
-    next_events: dict[str, NextEvent]
+    # Of the actors that a pause of the main lane can hold up, if the race may have one.
+    next_events: dict[Hashable, NextEvent]
 
 
 class Edge(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from hypothesis.database import ExampleDatabase
 
-from bounda_story._race.moves import Move, Strike
+from bounda_story._race.moves import Move, Queue, Strike
 from bounda_story._race.simulation.plan import Outage
 from bounda_story._race.simulation.recipes import Send, from_json, to_json
 
@@ -40,11 +40,11 @@ def _as_json(value: datetime | Send) -> Any:
     return value.isoformat() if isinstance(value, datetime) else [value.maker, to_json(value.recipe)]
 
 
-def _move(verb: Any, what: Any, strikes: list[Any], pause_after: int | None, calm: bool) -> Move:
+def _move(verb: Any, what: Any, strikes: list[Any], pause_after: int | None, calm: bool, queue: Any) -> Move:
     if verb == "clock":
         what = datetime.fromisoformat(what)
     elif isinstance(what, list):
         maker, recipe = what
         what = Send(maker, from_json(recipe))
     struck = [Strike(Outage(*fault) if isinstance(fault, list) else fault, *rest) for fault, *rest in strikes]
-    return Move(verb, what, tuple(struck), pause_after, calm)
+    return Move(verb, what, tuple(struck), pause_after, calm, Queue(*queue) if queue else None)

@@ -30,6 +30,8 @@ class Work(NamedTuple):
     # Its last mishap as a move, if it has had one, and the number of faults that have struck it.
     mishap: Move | None
     strikes: int
+    # Whether it is of a queue that is not the oldest of its cursor.
+    overtakes: bool
 
 
 class _Subject(NamedTuple):
@@ -61,7 +63,7 @@ class Situation:
         # How many things have happened, and by its feature, the count at the last time of each.
         self._happened = 0
         self._last_times: dict[int, int] = {}
-        # Events by position, timers by serial, and the deliveries that have had a mishap by cursor and position.
+        # Events by position, timers by serial, and the deliveries that have had a mishap by actor and position.
         self._events: dict[int, _Subject] = {}
         self._timers: dict[int, _Subject] = {}
         self._troubled: dict[Hashable, _Subject] = {}
@@ -80,7 +82,7 @@ class Situation:
         """Of all the deliveries, resumptions and firings that are possible. Call it first in each state."""
         subjects = [self._subject(move) for move in moves]
         kinds = [
-            Work(move.verb, move.what, subject.name, subject.mishap, subject.strikes)
+            Work(move.verb, move.what, subject.name, subject.mishap, subject.strikes, _overtakes(move))
             for move, subject in zip(moves, subjects, strict=True)
         ]
         self._standing = ANYWHERE | self._bit(("at", self._time))
@@ -107,15 +109,15 @@ class Situation:
 
     def _place(self, move: Move) -> Hashable:
         if move.verb in ("resume", "abort"):
-            return self._paused[move.what]
-        return move.what, self._run.waiting[move.what]
+            return self._paused[move.actor]
+        return move.actor, self._run.waiting[move.actor]
 
     def _subject(self, move: Move) -> _Subject:
         if move.verb == "fire":
             timer = self._run.harness.timer_after(None)
             return self._timers.get(timer.serial, _FROM_BEFORE) if timer else _FROM_BEFORE
         troubled = self._troubled.get(self._place(move))
-        return troubled or self._events.get(self._run.waiting.get(move.what, 0), _FROM_BEFORE)
+        return troubled or self._events.get(self._run.waiting.get(move.actor, 0), _FROM_BEFORE)
 
     def _instant(self, time: datetime) -> tuple[Hashable, str]:
         """What a move of the clock lands on or just before, and the instance whose timer that is."""
@@ -133,6 +135,7 @@ class Situation:
     def make(self, move: Move, *, checked: bool) -> None:
         """Have the run make a move, with its checks or without, and take note of what it does."""
         run = self._run
+        move = run.own(move)
         is_a_delivery = move.verb in ("deliver", "crash", "resume", "abort")
         place = self._place(move) if is_a_delivery else None
         subject = self._subject(move) if is_a_delivery else None
@@ -147,9 +150,10 @@ class Situation:
         made = run.moves[-1]
         if subject and made.is_mishap:
             strikes = min(_MOST_STRIKES, subject.strikes + len(made.strikes))
-            self._troubled[place] = subject._replace(since=self._happened, mishap=made, strikes=strikes)
+            mishap = made._replace(queue=None)
+            self._troubled[place] = subject._replace(since=self._happened, mishap=mishap, strikes=strikes)
             if made.pause_after:
-                self._paused[made.what] = place
+                self._paused[made.actor] = place
 
     def _read_steps(self) -> None:
         steps = self._run.stage.steps
@@ -184,3 +188,7 @@ class Situation:
     def _note_time(self, what: Hashable) -> None:
         self._happened += 1
         self._last_times[self._bit(("meanwhile", what))] = self._happened
+
+
+def _overtakes(move: Move) -> bool:
+    return move.queue is not None and move.queue.place > 0

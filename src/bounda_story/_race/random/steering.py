@@ -15,7 +15,7 @@ from random import Random
 from typing import cast
 
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_story._race.moves import FIRE, Move, variants
+from bounda_story._race.moves import FIRE, Move, as_a_crash, variants
 from bounda_story._race.random.memory import Memory, Option, Start
 from bounda_story._race.random.outside import Outside
 from bounda_story._race.random.situation import Situation, Work
@@ -71,7 +71,7 @@ class _Steering:
         self._share_stalled = random.choice([0.1, 0.3, 0.6])
         self._share_of_mishaps = random.choice([0.1, 0.25, 0.5])
         self._weights: dict[Hashable, float] = {}
-        # By cursor, or None for the timers.
+        # By the actors of moves. A laggard may also be a whole cursor of a concurrent lane.
         self._priorities: dict[Hashable, float] = {}
         self._laggards: set[Hashable] = set()
         if random.random() < _SHARE_WITH_A_LAGGARD:
@@ -95,23 +95,26 @@ class _Steering:
         from_outside = [offer.option for offer in offers if offer.option]
         chosen = None
         if is_curious:
-            eager = [it for it in (*work, *mishaps) if it.move.what not in self._laggards]
+            eager = [it for it in (*work, *mishaps) if not self._lags(it.move)]
             chosen = self._newest([*eager, *from_outside])
         if chosen is None and is_outsides_turn and offers:
             chosen = random.choices(offers, [offer.weight for offer in offers])[0].option
         elif chosen is None and first:
-            chosen = self._perhaps_with_a_mishap(first, [it for it in mishaps if it.move.what == first.move.what])
+            chosen = self._perhaps_with_a_mishap(first, [it for it in mishaps if it.move.actor == first.move.actor])
         for option in (*work, *mishaps, *from_outside):
             if option is not chosen:
                 self._memory.keep(run.moves, len(run.moves), option, random)
         return chosen
 
+    def _lags(self, move: Move) -> bool:
+        return move.actor in self._laggards or move.what in self._laggards
+
     def _priority(self, option: Option) -> float:
         """Above 1, the outside cannot get ahead of it."""
-        actor = option.move.what
+        actor = option.move.actor
         if actor not in self._priorities:
             priority = self._random.random()
-            if actor in self._laggards:
+            if self._lags(option.move):
                 priority *= _MOST_FOR_A_LAGGARD
             elif cast(Work, option.kind).mishap is None and self._random.random() > self._share_stalled:
                 priority += 1
@@ -169,8 +172,8 @@ class _Steering:
         # After its last call, a handler can no longer see what happens.
         moves = [it for it in variants(move, uses, self._run.plan, faults, may_pause) if it.pause_after != len(uses)]
         if left.crashes:
-            moves.append(move._replace(verb="crash" if move.verb == "deliver" else "abort"))
-        return [Option(it, (option.kind, it), option.features, option.stage) for it in moves]
+            moves.append(as_a_crash(move))
+        return [Option(it, (option.kind, it._replace(queue=None)), option.features, option.stage) for it in moves]
 
     def take(self, option: Option) -> None:
         run = self._run
@@ -182,10 +185,10 @@ class _Steering:
         made = run.moves[-1]
         if made.verb not in ("deliver", "crash", "resume", "abort", "fire"):
             return
-        self._priorities.pop(made.what, None)
-        self._laggards.discard(made.what)
+        self._priorities.pop(made.actor, None)
+        self._laggards -= {made.actor, made.what}
         if made.is_mishap and self._random.random() < _SHARE_LAGGING_AFTER_A_MISHAP:
-            self._laggards.add(made.what)
+            self._laggards.add(made.actor)
         if made.verb in ("deliver", "resume") and made.what != PROJECTION and not made.pause_after:
             plain = option if isinstance(option.kind, Work) else option._replace(kind=cast(tuple[Work], option.kind)[0])
             self._learn_from(plain._replace(move=made), first_step, left)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from bounda_core._model.wiring.handlers import PROJECTION
-from bounda_story._race.failure import Broken, Unrepeatable
+from bounda_story._race.failure import Broken, FailedRun, Unrepeatable
 from bounda_story._race.moves import RELEASE, Move, Told, deliver, written
 from bounda_story._race.plan import Plan
 from bounda_story._race.runs.run import Run
 from bounda_story._race.simulation.plan import SimulationPlan
 from bounda_story._race.simulation.run import SimulatedRun
 from bounda_story._race.tally import Tally
+from bounda_story._race.telling.queues import look_up_of
 
 __tracebackhide__ = True
 
@@ -32,8 +33,8 @@ class RepeatCheck:
         self._node = self._root
 
     def see(self, run: Run) -> None:
-        self._node = self._node.setdefault(run.moves[-1], {}) if run.moves else self._root
-        seen = run.produced, run.possible()
+        self._node = self._node.setdefault(run.moves[-1].without_ids, {}) if run.moves else self._root
+        seen = run.produced, [move.without_ids for move in run.possible()]
         before = self._node.setdefault(None, seen)
         if before != seen:
             once, again = (", ".join(cls.__name__ for cls in classes) or "nothing" for classes, _ in (before, seen))
@@ -82,15 +83,18 @@ def confirm(plan: Plan, moves: Sequence[Move], found: Broken) -> Broken:
             then = "passed" if again is None else f"failed otherwise: {again.headline}"
             raise Unrepeatable([f"in one run, {found.headline}", *found.details, f"played again, its moves {then}"])
         replays.append(again)
-    first, second, _ = replays
-    _leave_out_generated_ids(*[broken.run.told for broken in replays])
+    first, second, third = replays
+    _leave_out_generated_ids(first.run, second.run.told, third.run.told)
     pairs = zip(first.run.generated(), second.run.generated(), strict=False)
     first.generated = [once for once, again in pairs if once != again]
     return first
 
 
-def _leave_out_generated_ids(told: list[Told], *others: list[Told]) -> None:
-    """A timer or an instance that has another id in each run cannot be named in a counterexample."""
+def _leave_out_generated_ids(run: FailedRun, *others: list[Told]) -> None:
+    """A timer or a queue that has another id in each run cannot be named in a counterexample."""
+    told = run.told
     for index, (step, *again) in enumerate(zip(told, *others, strict=False)):
         if step.step == "fire" and any(other != step for other in again):
             told[index] = _FIRE_THE_FIRST
+        elif step.position and any(other.kwargs.get("queue") != step.kwargs["queue"] for other in again):
+            step.kwargs["queue"] = look_up_of(step.kwargs["queue"], step.position, run.runner.stage.harness)

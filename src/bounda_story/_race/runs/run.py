@@ -1,6 +1,6 @@
 """One run of a race: a held story, and the moves that are possible in it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -14,13 +14,14 @@ from bounda_core._testing.snapshots import Snapshot, Snapshots
 from bounda_story._race import moves
 from bounda_story._race.failure import Broken, Generated
 from bounda_story._race.marks import Answered, BeyondWindow, Mark, Struck
-from bounda_story._race.moves import RELEASE, TICK, Computed, Move, PossibleMoves, Strike, Told
+from bounda_story._race.moves import RELEASE, TICK, Computed, Move, PossibleMoves, Queue, Strike, Told
 from bounda_story._race.plan import Attempt, Plan
 from bounda_story._race.runs import judge
 from bounda_story._race.runs.judge import Excuses
 from bounda_story._scope import Options, Scope
 from bounda_story._story.failure import Problem, StoryFailure
 from bounda_story._story.outside.faults import Fault, Injection
+from bounda_story._story.outside.pauses import Pause
 from bounda_story._story.outside.steps import check_fault
 from bounda_story._story.runner import forget_timeline
 from bounda_story._story.stage import Stage
@@ -80,8 +81,8 @@ class Run:
         self.moves: list[Move] = []
         self.produced: list[type] = []
         self.told: list[Told] = []
-        # As of the last `options`, the position of the event that each cursor would deliver.
-        self.waiting: dict[str, int] = {}
+        # As of the last `options`, the position of the event that each actor would deliver.
+        self.waiting: dict[Hashable, int] = {}
         wiring = self.harness.wiring
         self._cursors: dict[str, str | None] = {PROJECTION: None} if wiring.tables else {}
         self._cursors.update((cursor.name, cursor.lane) for cursor in wiring.cursors.values() if cursor.subscribers)
@@ -189,21 +190,50 @@ class Run:
 
     def options(self) -> PossibleMoves:
         harness = self.harness
-        paused = self.stage.pauses.by_lane if self.stage.pauses else {}
-        self.waiting = waiting = {}
-        for cursor, lane in self._cursors.items():
-            unit = None if lane in paused else harness.waiting(cursor)
-            if unit and (None not in paused or harness.is_projected(unit.position)):
-                waiting[cursor] = unit.position
-        held = [pause.cursor for pause in paused.values()]
-        timer = None if None in paused else harness.timer_after(None)
+        main_lane_is_paused = self.stage.is_paused(None)
+        self.waiting = {}
+        work = []
+        for move, position in self._deliveries():
+            if not main_lane_is_paused or harness.is_projected(position):
+                self.waiting[move.actor] = position
+                work.append(move)
+        work += self.resumptions()
+        timer = None if main_lane_is_paused else harness.timer_after(None)
         return PossibleMoves(
-            (*[Move("deliver", cursor) for cursor in waiting], *[Move("resume", cursor) for cursor in held]),
-            (*[Move("crash", cursor) for cursor in waiting], *[Move("abort", cursor) for cursor in held]),
+            tuple(work),
+            tuple(map(moves.as_a_crash, work)),
             timer and timer.at,
             tuple(harness.deadlines()),
             max(harness.retry_times(), default=None),
         )
+
+    def _deliveries(self) -> Iterator[tuple[Move, int]]:
+        """Each with the position of its event."""
+        harness = self.harness
+        for cursor, lane in self._cursors.items():
+            if ready := harness.ready_queues(cursor):
+                for place, queue in enumerate(ready):
+                    yield Move("deliver", cursor, queue=Queue(queue.name, place)), queue.position
+            elif not self.stage.is_paused(lane) and (unit := harness.waiting(cursor)):
+                yield Move("deliver", cursor), unit.position
+
+    def _pauses(self, cursor: str | None = None) -> list[Pause]:
+        """Oldest first, of one cursor or of all."""
+        pauses = self.stage.pauses.by_lane.values() if self.stage.pauses else ()
+        return [pause for pause in pauses if cursor in (None, pause.cursor)]
+
+    def resumptions(self) -> tuple[Move, ...]:
+        return moves.resumptions([(pause.cursor, _queue_name(pause)) for pause in self._pauses()])
+
+    def own(self, move: Move) -> Move:
+        """A move that may come from another run, with its queue as this run has it now."""
+        if move.queue is None or move.what not in self._cursors:
+            return move
+        if move.verb in ("resume", "abort"):
+            names = [name for name in map(_queue_name, self._pauses(move.what)) if name is not None]
+        else:
+            names = [queue.name for queue in self.harness.ready_queues(move.what)]
+        return move._replace(queue=move.queue.among(names))
 
     def possible(self) -> list[Move]:
         """Without their choices."""
@@ -214,7 +244,7 @@ class Run:
         return [*found, *options.crashes] if self.left.crashes else found
 
     def allows(self, move: Move) -> bool:
-        return move.plain in self.possible()
+        return self.own(move).plain in self.possible()
 
     def sends(self) -> list[Move]:
         """Of the attempts that can be sent now."""
@@ -265,6 +295,7 @@ class Run:
 
     def act(self, move: Move) -> None:
         """A choice that does not come to pass is left out, here and in `moves`."""
+        move = self.own(move)
         self.moves.append(move)
         self._take(move)
 
@@ -332,6 +363,7 @@ class Run:
             if fault := self._fault(strike.fault):
                 self.tell("inject", fault, **_injection_options(strike))
                 armed.append((strike, self.stage.steps[-1], len(self.told) - 1))
+        paused_before = len(self._pauses())
         try:
             self._step(move if self.left.pauses else move._replace(pause_after=None))
         finally:
@@ -344,7 +376,7 @@ class Run:
                 else:
                     strikes.insert(0, strike._replace(times=strike.times - missed))
                     self.told[place] = self.told[place]._replace(kwargs=_injection_options(strikes[0]))
-            paused = bool(move.pause_after) and self.stage.is_paused(self._cursors[move.what])
+            paused = bool(move.pause_after) and len(self._pauses()) > paused_before
             if not paused:
                 self.told[-1].kwargs.pop("pause_after", None)
             self.moves[-1] = move._replace(strikes=tuple(strikes), pause_after=move.pause_after if paused else None)
@@ -362,10 +394,9 @@ class Run:
                 self.left = self.left._replace(attempts=others)
                 self._send(self.plan.attempts[move.what])
             case "deliver" | "crash":
-                kind, lane = kind_and_lane(move.what)
-                self._do("deliver", kind, **_given(crash=crash, lane=lane, pause_after=move.pause_after))
+                self._deliver(move, crash)
             case "resume" | "abort":
-                self._do("resume", **_given(crash=crash, lane=self._cursors[move.what]))
+                self._resume(move, crash)
             case "fire":
                 timer = self.harness.first_timer()
                 self._do("fire", timer.ref, timer.command_id)
@@ -373,6 +404,29 @@ class Run:
                 self._do("clock", move.what)
             case "release":
                 self._do("release", **_given(retries=self._has_retries))
+
+    def _deliver(self, move: Move, crash: bool) -> None:
+        kind, lane = kind_and_lane(move.what)
+        options = _given(crash=crash, lane=lane)
+        position = 0
+        if move.queue:
+            ready = self.harness.ready_queues(move.what)[move.queue.place]
+            options["queue"] = ready.queue
+            position = ready.position
+        options.update(_given(pause_after=move.pause_after))
+        self.told.append(Told("deliver", (kind,), options, position))
+        self._guarded(self.story.deliver, kind, **options)
+
+    def _resume(self, move: Move, crash: bool) -> None:
+        options = _given(crash=crash, lane=self._cursors[move.what])
+        position = 0
+        if move.queue:
+            pause = self._pauses(move.what)[move.queue.place]
+            assert pause.by is not None
+            options["queue"] = pause.queue
+            position = pause.by.recorded.position
+        self.told.append(Told("resume", (), options, position))
+        self._guarded(self.story.resume, **options)
 
     def _do(self, step: str, *args: Any, **kwargs: Any) -> None:
         """Tell a step in which the domain's code runs."""
@@ -415,6 +469,10 @@ class Run:
         for record in (self.stage.steps, self.stage.secrets, self.moves, self.told, self.ledger.unchecked):
             record.clear()
         self.ledger.purity.forget_events()
+
+
+def _queue_name(pause: Pause) -> str | None:
+    return pause.holds[1] if isinstance(pause.holds, tuple) else None
 
 
 def _injection_options(strike: Strike) -> dict[str, Any]:

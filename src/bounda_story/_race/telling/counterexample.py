@@ -3,6 +3,7 @@
 from bounda_core._model.values.times import iso
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import Computed, Told
+from bounda_story._race.telling.queues import QueueLookUp
 from bounda_story._race.telling.source import Source
 from bounda_story._story.story import Story
 
@@ -29,11 +30,11 @@ def as_story(broken: Broken, source: Source) -> str:
 
 
 def _step(source: Source, told: Told) -> list[str]:
-    step, args, kwargs = told
+    step, args, kwargs, _ = told
     if not step:
         return list(args)
     arguments = [_argument(source, iso(arg) if step == "clock" else arg) for arg in args]
-    arguments += [f"{name}={source.of(value)}" for name, value in kwargs.items()]
+    arguments += [f"{name}={_argument(source, value)}" for name, value in kwargs.items()]
     return [*source.look_ups(), f"story.{step}({', '.join(arguments)})"]
 
 
@@ -59,5 +60,7 @@ def _ending(broken: Broken) -> list[Told]:
 
 
 def _argument(source: Source, value: object) -> str:
+    if isinstance(value, QueueLookUp):
+        return value.written(source)
     # The value itself might be another in each run, as a generated id is.
     return f"{source.of(value.function)}(story.app)" if isinstance(value, Computed) else source.of(value)
