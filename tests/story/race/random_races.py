@@ -61,6 +61,18 @@ class Got(Event):
 
 
 @frozen
+class Jot(Command):
+    note: object
+
+
+@frozen
+class Jotted(Event):
+    """Nothing subscribes to it, which keeps a race small."""
+
+    note: object
+
+
+@frozen
 class Taken(Rejection):
     pass
 
@@ -97,8 +109,13 @@ def peek(state, command: Peek, ctx) -> Got:
     return Got(0, ctx[CountLines]())
 
 
+@Box.decide
+def jot(state, command: Jot) -> Jotted:
+    return Jotted(command.note)
+
+
 @Box.evolve
-def got(state, event: Got):
+def got(state, event: Got | Jotted):
     return state + 1
 
 
@@ -442,7 +459,7 @@ async def read_in_time(ctx, box, seen):
 
 
 async def send_in_time(ctx, box, seen):
-    return (await ctx.send(box, Put(1, (ctx.source.id, seen)))).version
+    return (await ctx.send(box, Jot((ctx.source.id, seen)))).version
 
 
 async def write_in_time(ctx, box, seen):
@@ -457,7 +474,7 @@ async def read_two_at_once(ctx, box, seen):
 AWAITED_ACTIONS = [read_in_time, send_in_time, write_in_time, read_two_at_once]
 # They show whose event it was, and so in which order the queues ran.
 SIGNED_ACTIONS = [
-    lambda ctx, box, seen: ctx.send(box, Put(1, (ctx.source.id, seen))).version,
+    lambda ctx, box, seen: ctx.send(box, Jot((ctx.source.id, seen))).version,
     lambda ctx, box, seen: ctx[Outside].write((ctx.source.id, seen)),
 ]
 
@@ -505,12 +522,14 @@ class RaceWithQueues(RandomRace):
 
     def __init__(self, seed):
         self._random = random = Random(seed)
-        table, whole = projection_that(random.choice(PROJECTIONS[:4])) if random.random() < 0.25 else (None, None)
-        actions = ACTIONS + SIGNED_ACTIONS * 4 + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 3 * bool(table)
+        table, whole = projection_that(random.choice(PROJECTIONS[:4])) if random.random() < 0.15 else (None, None)
+        actions = ACTIONS + SIGNED_ACTIONS * 6 + [lambda ctx, box, seen: ctx.query(whole).get(box.id)] * 3 * bool(table)
         mishap = random.choice(["none", "crash", "fault", "pause", "pause", "pause and crash", "pauses"])
         retry = random.choice([None, Retry(1), Retry(2, TICK)]) if mishap == "fault" else None
         wide = Lane("wide", concurrency=random.choice([2, 3]))
-        lanes = random.choice([[wide], [wide], [wide], [wide, wide], [wide, None]])
+        # The plain search can only finish a race that has few of the things that multiply its states.
+        has_two_handlers = random.random() < (0.6 if mishap in ("none", "pause") else 0.15)
+        lanes = [wide, random.choice([wide, wide, None])] if has_two_handlers else [wide]
         parts = [
             reaction_of_a_queue(random, name, actions, lane, retry) for name, lane in zip("xy", lanes, strict=False)
         ]
@@ -537,11 +556,13 @@ class RaceWithQueues(RandomRace):
         self._held = True
         self._armed = False
         a, b, _ = BOXES
-        self._waiting, sent = random.choice([([a, b], []), ([a, b], []), ([a], [b]), ([b], [a]), ([a, b], [a])])
+        scenes = [([a, b], []), ([a, b], []), ([a], [b]), ([b], [a])]
+        scenes += [([a, b], [a]), ([a, b, a], [])] * (not (has_two_handlers or table))
+        self._waiting, sent = random.choice(scenes)
         self._options = {
             "attempts": [Attempt(box, random.choice([Put(0), Put(0), Put(1)])) for box in sent],
             "interruptions": {"pause": random.choice([None, 1]), "pause and crash": 1, "pauses": 2}.get(mishap, 0),
-            "within": random.choice([0, 0, 0, 1]) * TICK,
+            "within": (random.random() < 0.15) * TICK,
             "redeliveries": int("crash" in mishap),
             "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * (mishap == "fault"),
             "may_park": parts if retry else [],

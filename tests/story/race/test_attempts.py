@@ -163,3 +163,27 @@ def test_play_checks_reaches_over_all_the_examples_of_its_test(project):
     result = project.runpytest()
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*no run reached Overflow*", "FAILED*amounts1*"])
+
+
+def test_play_checks_the_functions_in_reaches_over_all_the_examples_of_its_test(project):
+    project.write("""
+        from hypothesis import given, settings, strategies as st
+        from bounda_story import Attempt, Race
+
+        def is_empty(app):
+            return app.state(a).level == 0
+
+        def is_half_full(app):
+            return app.state(a).level == 50
+
+        @pytest.mark.parametrize("amounts", [[50, 1], [1, 2]])
+        @settings(max_examples=3, deadline=None, database=None, derandomize=True)
+        @given(data=st.data())
+        def test_it(data, amounts):
+            for litres in amounts:
+                Race(lab(), attempts=[Attempt(a, Fill(litres))], reaches=[is_empty, is_half_full]).play(data)
+    """)
+    result = project.runpytest()
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*RaceFailure*is_half_full*", "*raise the test's max_examples*", "FAILED*amounts1*"])
+    result.stdout.no_fnmatch_line("*RaceFailure*is_empty*")

@@ -7,41 +7,18 @@ import pytest
 from bounda_core import ProcessManager
 from bounda_story import Attempt, Race
 from bounda_story._race.complete.exhaust import exhaust
-from bounda_story._race.complete.graph import Graph
 from bounda_story._race.tally import Tally
 from bounda_story._story.failure import Problem
 from tests.lab import lab
 
 from .random_races import BOXES, TICK, Box, Got, Outside, Put, RaceWithPauses, cancel, guarded, keep_a_piece
-from .test_reduction_limits import Scripted, lines, on, put, table
+from .test_reduction_limits import TIME_FAILS, WRITE_FAILS, Scripted, lines, on, put, table
 from .test_reduction_random import Outcome, compare
 
 # For a longer trial: PAUSE_SEEDS=500 RACE_MOVES=20000 pytest tests/story/race/test_reduction_pauses.py
 SEEDS = int(os.environ.get("PAUSE_SEEDS", "20"))
 BATCH = 10
 a, b, c = BOXES
-
-
-@pytest.fixture
-def checked_edges(monkeypatch):
-    """Makes each move in a pause for real as well, and fails if that does something else. Gives those moves."""
-    worked_out = Graph.edge
-    checked = set()
-    details_at_the_start = {}
-
-    def edge(graph, world, now, move):
-        details = details_at_the_start.setdefault(graph, set(graph.details))
-        found = worked_out(graph, world, now, move)
-        if world.paused and (world, now, move) not in checked:
-            checked.add((world, now, move))
-            made = graph._make(world, now, move)
-            # A detail that is learned with no new start gives a known world a second key.
-            assert found.world is made.world or graph.details != details, (world.way.tail, move)
-            assert found.uses == made.uses or move.verb == "crash", (world.way.tail, move)
-        return found
-
-    monkeypatch.setattr(Graph, "edge", edge)
-    return checked
 
 
 @pytest.mark.long
@@ -161,6 +138,29 @@ RACES = {
 def test_exhaust_agrees_with_a_plain_search_at_the_limit_of_a_rule(name, checked_edges):
     assert compare(RACES[name], lambda views: views[-2:]) is Outcome.COMPARED
     assert checked_edges
+
+
+def test_replaying_a_pause_does_not_use_up_faults():
+    def fail_either_way(ctx):
+        try:
+            ctx[Outside].time()
+            ctx[Outside].write("fine")
+        except OSError:
+            ctx[Outside].lines.append("failed")
+
+    def ask_the_time_after_a_pause(ctx):
+        before, after = keep_a_piece(ctx, b, None)
+        try:
+            ctx[Outside].time()
+        except OSError:
+            ctx[Outside].lines.append((before, after))
+
+    # The search first gets there with the fault of `time`, which the paused handler needs when it goes on.
+    parts = on([a], ask_the_time_after_a_pause), beside(fail_either_way)
+    race = paused(lines, *parts, faults=[TIME_FAILS, WRITE_FAILS], interruptions=None)
+    views = set()
+    race.race(lambda when, view: views.add(view)).exhaust()
+    assert "['failed', (0, 1)]" in views
 
 
 def test_the_default_pause_leaves_instances_that_have_nothing_in_common_apart():

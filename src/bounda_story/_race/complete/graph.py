@@ -126,7 +126,7 @@ class Graph:
 
     def _note_choices_here(self, world: World) -> None:
         run = self._traveller.run
-        options = self._options_here()
+        options = run.options()
         # A projection that crashes leaves the store as it was, and has no service to leave a mark on. So all that it
         # can do is show the checks the first world, which no other move may lead to.
         if not (self._is_watched and self._worlds.is_first(world)):
@@ -139,16 +139,6 @@ class Graph:
                 is_projected = not self.projections_move or run.harness.is_projected(position)
                 next_events[move.actor] = NextEvent(event.id, is_projected)
         self._note_choices(world, run.harness.clock.now(), options, next_events)
-
-    def _options_here(self) -> PossibleMoves:
-        """To find the ready queues of process managers calls their `key=`, which may look at a time or a position."""
-        details = self._watch.details
-        of_the_last_move = set(details)
-        details.clear()
-        options = self._traveller.run.options()
-        self._learn(details)
-        details.update(of_the_last_move)
-        return options
 
     def _note_choices(
         self, world: World, now: datetime, options: PossibleMoves, next_events: dict[Hashable, NextEvent]

@@ -8,6 +8,9 @@ tried first, in all its orders, followed by everything else. If the two touched 
 something else comes earlier ends as one of those did, and shows the checks nothing new. Otherwise those are tried too.
 With no delivery waiting, an attempt that every run sends can be that work, together with what it leads to.
 
+In a concurrent lane, each ready queue has a delivery that waits. Two deliveries of one queue never commute unseen: a
+policy's come from writes to one instance, and a process manager's both write its process.
+
 A paused delivery is work in hand too. A pause only forbids moves, and forbids no more of either kind once the two kinds
 are taken apart, so the same holds with pauses.
 
@@ -77,7 +80,8 @@ class Proof:
         Whatever follows its crash can then follow the state before it too, whose visit is under way. So this one leaves
         the crash out. Its footprints are thus only good for that visit, and to any other they stay unknown.
         """
-        # A drain gives each blocked queue a try in turn, and a move only ever the oldest.
+        # A drain gives each blocked queue a try in turn, and a move only ever the oldest. In a concurrent lane, the
+        # failure that blocks a move's queue would block a drain's whole cursor.
         if depth >= _MOST_MOVES or state.world.stored.has_blocked_queue:
             raise NoProof
         self.seen.add(state, own := Below())
