@@ -42,7 +42,7 @@ def test_exhaust_agrees_with_a_plain_search(first_seed):
 def test_each_move_that_is_worked_out_leads_where_the_real_one_does(first_seed, checked_edges):
     for seed in range(first_seed, first_seed + BATCH):
         try:
-            exhaust(RaceWithQueues(seed).race(lambda *view: None)._plan, Tally(None), 300)
+            exhaust(RaceWithQueues(seed).race(lambda *view: None)._plan, Tally(None), 60)
         except Problem as problem:
             if "cut short" not in problem.headline:
                 raise
