@@ -66,13 +66,24 @@ def at_later_times(run: FailedRun) -> Iterator[list[Move]]:
             yield from ([*moves[:index], move._replace(what=time), *after] for time in times)
 
 
+def without_a_queue(run: FailedRun) -> Iterator[list[Move]]:
+    """A queue whose id is another in each run is found by its place, which changes with the queues before it."""
+    moves = run.moves
+    for index, move in enumerate(moves):
+        after = moves[index + 1 :]
+        # A delivery that is dropped leaves its queue waiting. With a command that is dropped, its queues go.
+        shifted = [other.with_its_queue_moved(1 if move.queue else -1) for other in after]
+        if shifted != after:
+            yield [*moves[:index], *shifted]
+
+
 def without_pairs(run: FailedRun) -> Iterator[list[Move]]:
     if len(run.moves) <= _MOST_MOVES_TO_PAIR:
         for pair in combinations(range(len(run.moves)), 2):
             yield [move for index, move in enumerate(run.moves) if index not in pair]
 
 
-_PASSES = (without_blocks, without_mishaps, at_later_times, without_pairs)
+_PASSES = (without_blocks, without_mishaps, at_later_times, without_a_queue, without_pairs)
 
 
 def shrink(

@@ -102,7 +102,7 @@ class SimulatedRun(Run):
         possible = self.options()
         if move == FIRE:
             return possible.timer is not None and possible.timer <= self.harness.clock.now()
-        return move.plain in possible.work or move.plain in possible.crashes
+        return self.own(move).plain in (*possible.work, *possible.crashes)
 
     def closing_moves(self, release: Move = RELEASE) -> list[Move]:
         return [RELEASE]

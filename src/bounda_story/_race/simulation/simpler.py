@@ -13,7 +13,7 @@ from typing import Any
 
 from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._race.moves import TICK, Move
-from bounda_story._race.runs.shrink import Pass, shrink, without_blocks, without_mishaps, without_pairs
+from bounda_story._race.runs.shrink import Pass, shrink, without_a_queue, without_blocks, without_mishaps, without_pairs
 from bounda_story._race.simulation.drawing import DURATIONS, new_id, new_text
 from bounda_story._race.simulation.plan import SimulationPlan
 from bounda_story._race.simulation.recipes import (
@@ -50,6 +50,7 @@ def smallest(plan: SimulationPlan, found: Broken) -> Broken:
         partial(_at_other_times, scene.start),
         scene.with_a_simpler_value,
         scene.with_a_simpler_part,
+        without_a_queue,
         without_pairs,
         _with_two_numbers_as_one,
     ]
