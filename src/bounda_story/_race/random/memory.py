@@ -105,6 +105,10 @@ class Memory:
         if not self._stages or random.random() < _SHARE_FROM_THE_START:
             return Start([])
         stages = list(self._stages.values())
+        if not any(stage.leads for stage in stages):
+            # A pair may well need another try, since what follows it is left to chance.
+            self._tried.clear()
+            self._kept.clear()
         [stage] = random.choices(stages, [(1 if it.leads else 0.2) / (1 + it.starts) for it in stages])
         stage.starts += 1
         lead = None if random.random() < _SHARE_WITH_NO_LEAD else self._newest(stage.leads)

@@ -88,6 +88,9 @@ class Situation:
         self._standing = ANYWHERE | self._bit(("at", self._time))
         for feature in (*[last for _, last in self._stages.values()], *kinds):
             self._standing |= self._bit(feature)
+        # Or a situation before an attempt would have nothing that one after it lacks.
+        for index in self._run.left.attempts:
+            self._standing |= self._bit(("unsent", index))
         for bit in self._set_aside.values():
             self._standing |= bit
         options = []
