@@ -20,7 +20,8 @@ def shares_sessions(link: Link, address: Address) -> bool:
         return False
     with closing(Link(address)) as other:
         for _ in range(_LOOKS_AT_A_POOLER):
-            if link.server_process() != own:
+            # Twice, or a pooler that hands out two sessions in turn would give each client the same one every time.
+            if link.server_process() != own or link.server_process() != own:
                 return True
             try:
                 if other.server_process(_PATIENCE_WITH_A_POOLER) == own:
