@@ -136,9 +136,8 @@ class States:
     def _cached_or_first(self, ref: Ref) -> Loaded:
         loaded = self.cache.get(ref.key)
         if loaded is None:
-            environment = self._environment
             loaded = self._initial(ref)
-            loaded.erasures = environment.storage.read(environment.subjects.erasures_of, ref.key)
+            loaded.erasures = self._environment.subjects.erasures_so_far(ref.key)
         return loaded
 
     def replay(self, ref: Ref) -> None:

@@ -56,7 +56,9 @@ class PostgresStorage:
         return self.database.error(cause)
 
     def overview(self) -> Overview:
-        return self.progress.overview()
+        seen = self.progress.overview()
+        self.database.last_revision = max(self.database.last_revision, seen.revision)
+        return seen
 
     def format_version(self) -> int:
         return format_of(self.database)
