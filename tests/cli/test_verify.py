@@ -30,10 +30,7 @@ from bounda_core import (
 from bounda_core._stores.sqlite import scratch
 from tests.cli.conftest import on_a_terminal
 from tests.core.forgetting.shop import ADA, BOB, SHOP
-<<<<<<< HEAD
-=======
 from tests.core.stores import test_format_1
->>>>>>> rerase
 from tests.core.stores.format_2 import Mail
 from tests.core.stores.processes import store_at
 from tests.core.stores.test_format_2 import format_2

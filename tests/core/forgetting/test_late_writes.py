@@ -5,11 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-<<<<<<< HEAD
 from bounda_core import App, AsyncApp, Domain, Lane, ProcessManager, Retry, StoreError, policy
-=======
-from bounda_core import App, Domain, Lane, Retry, StoreError, policy
->>>>>>> rerase
 from bounda_core._runtime.app import runtime_of
 from tests.core.runtime.support import wait_until
 
