@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from bounda_core import Command, Domain, Ref
 from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.values.masking import secret_fields
 from bounda_core._model.wiring.domain import wiring_of
 from bounda_story._race.marks import Answered, Reached, Struck
 from bounda_story._race.plan import Attempt, Condition, Plan
@@ -33,12 +34,16 @@ def check_thoroughness(plan: Plan, tally: Tally, search: str) -> None:
 
 def _check_sent(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
     for index, attempt in enumerate(plan.attempts):
-        if not _answers(tally, index):
-            raise Problem(
-                f"no run sent {_describe(attempt)}",
-                [f"its condition, {name_of(attempt.when)}, was never true in {count_runs(tally.runs)}"],
-                ["add the attempt that makes it true, or widen within=", *if_rare],
-            )
+        if _answers(tally, index):
+            continue
+        headline = f"no run sent {_describe(attempt)}"
+        if attempt.when is None:
+            raise Problem(headline, [f"in {count_runs(tally.runs)} it was never drawn"], ["raise runs"])
+        raise Problem(
+            headline,
+            [f"its condition, {name_of(attempt.when)}, was never true in {count_runs(tally.runs)}"],
+            ["add the attempt that makes it true, or widen within=", *if_rare],
+        )
 
 
 def _check_struck(plan: Plan, tally: Tally, if_rare: list[str]) -> None:
@@ -108,12 +113,24 @@ def check_commands_accepted(
                 f"if that is meant, add {names[0]} to reaches="
             )
         elif cls in refusals:
-            why = f"its class refused every value that was made up, last with {show_error(refusals[cls])}"
+            # A validator's error quotes the value.
+            error = type(refusals[cls]).__name__ if secret_fields(cls) else show_error(refusals[cls])
+            why = f"its class refused every value that was made up, last with {error}"
             hint = "list some in values=, under the name of the field"
         else:
             why = f"in {count_runs(tally.runs)} it was never sent"
             hint = "raise runs"
         raise Problem(f"no run accepted {name}, so the simulation says nothing about it", [why], [hint])
+
+
+def check_rested(plan: Plan, tally: Tally, has_rested: bool) -> None:
+    """Of a simulation."""
+    if plan.at_rest and not has_rested:
+        raise Problem(
+            f"no run came to rest, so {name_of(plan.at_rest[0])} was never checked",
+            [f"in {count_runs(tally.runs)}, something always waited or was parked, from the end of given on"],
+            ["let given end with nothing parked, or move the check to at_end="],
+        )
 
 
 def _answers(tally: Tally, index: int | type) -> set[type | None]:

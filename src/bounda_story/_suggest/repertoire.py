@@ -193,7 +193,7 @@ def _keep(examples: dict[Hashable, Any], key: Hashable, example: object) -> None
 def _endings(decider: Decider, state: Any, command: Command, context: Context) -> list[Any]:
     """Its events, or its rejection, or its error."""
     try:
-        result = decider.function(state, command, *[context] * decider.takes_context)
+        result = decider.function(state, detached(command), *[context] * decider.takes_context)
     except NotProvided:
         raise
     except Exception as error:

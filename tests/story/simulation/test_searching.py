@@ -13,9 +13,29 @@ from hypothesis.database import InMemoryExampleDatabase
 
 from bounda_core import Aggregate, Command, Domain, Event, Rejection, Retry, policy
 from bounda_story import Attempt, Fault, Simulation
+from bounda_story._race.moves import Move
+from bounda_story._race.runs.replay import replay
 from bounda_story._race.simulation import run as simulated_run
 from bounda_story._race.simulation import search
-from tests.lab import ROOT, Drip, Emptied, Empty, Fill, Filled, Lab, Overflow, Tank, a, b, empty_in_an_hour, lab
+from bounda_story._race.simulation.recipes import Found, Leaf, Send
+from bounda_story._race.simulation.simpler import smallest
+from tests.lab import (
+    HOUR,
+    ROOT,
+    START,
+    Drip,
+    Emptied,
+    Empty,
+    Fill,
+    Filled,
+    Lab,
+    Overflow,
+    Tank,
+    a,
+    b,
+    empty_in_an_hour,
+    lab,
+)
 
 from .scenes import (
     FreshKey,
@@ -58,14 +78,13 @@ def test_a_lost_reply_is_derived_and_its_story_passes_once_the_domain_is_mended(
     paste(failure.story, FreshKey=Metered)
 
 
-def test_an_outage_lasts_until_the_attempts_are_used_up():
-    failure = failure_of(metering(GivingUp, at_end=[]))
+@pytest.mark.parametrize("left_out", ["at_rest", "at_end"])
+def test_an_outage_lasts_until_the_attempts_are_used_up(left_out):
+    failure = failure_of(metering(GivingUp, **{left_out: []}))
     assert failure.story.count("story.when(") == 1
     with pytest.raises(AssertionError):
         paste(failure.story)
-    paste(
-        failure.story.replace("story.excuse()", "story.excuse('report')").replace("assert ", "_ = "), GivingUp=Metered
-    )
+    paste(failure.story, GivingUp=Metered)
 
 
 def test_listed_faults_take_the_place_of_derived_ones():
@@ -256,6 +275,39 @@ def refill(event: Emptied, ctx):
 Endless = lab(empty_in_an_hour, refill)
 
 
+def test_a_timer_that_is_armed_again_does_not_make_a_jump_of_the_clock_endless(monkeypatch):
+    monkeypatch.setattr(simulated_run, "MOST_DEADLINES", 20)
+    simulation = Simulation(Endless, commands=[Fill], values=ONE_TANK, given=lambda story: story.given(a, Fill(2)))
+    with simulated_run.SimulatedRun(simulation._plan) as run:
+        run.make(Move("clock", START + timedelta(days=900), calm=True))
+        assert run.harness.clock.now() == START + 20 * HOUR
+    assert "the timers never run out" in str(failure_of(simulation))
+
+
+def test_a_window_with_too_many_deadlines_is_refused(monkeypatch):
+    monkeypatch.setattr(simulated_run, "MOST_DEADLINES", 20)
+    monkeypatch.setattr(simulated_run, "MOST_DEADLINES_IN_A_WINDOW", 20)
+    message = str(failure_of(Simulation(Endless, commands=[Fill], values=ONE_TANK, within="900 days")))
+    assert message.startswith("the window has more than 20 deadlines")
+    assert "narrow within=" in message
+
+
+@pytest.mark.parametrize("kind", ["always", "at_rest"])
+def test_checks_are_made_at_every_deadline_of_a_long_ending(kind):
+    def is_not_the_ninetieth_hour(app):
+        return app.clock.now() != START + 90 * HOUR
+
+    simulation = Simulation(
+        Endless,
+        commands=[Attempt(b, Empty())],
+        given=lambda story: story.given(a, Fill(2)),
+        within="100 hours",
+        **{kind: [is_not_the_ninetieth_hour]},
+    )
+    assert replay(simulation._plan, []).headline.startswith("is_not_the_ninetieth_hour returned False")
+    assert failure_of(simulation).story
+
+
 def test_timers_that_never_run_out_need_a_window(monkeypatch):
     monkeypatch.setattr(simulated_run, "MOST_DEADLINES", 60)
     failure = failure_of(Simulation(Endless, commands=[Fill], values=ONE_TANK))
@@ -406,6 +458,21 @@ def test_an_id_that_the_domain_generates_is_used_and_looked_up_in_the_story():
     ]
     with pytest.raises(AssertionError):
         paste(failure.story)
+
+
+def nothing_is_redeemed(app):
+    return Redeemed() not in app.events()
+
+
+def test_a_step_is_dropped_although_it_generated_an_id_before_the_one_that_matters():
+    simulation = Simulation(Vouchers, commands=[Issue, Redeem], always=[nothing_is_redeemed])
+    moves = [
+        Move("send", Send(0, (Leaf("book-1", "Book"), (), ())), calm=True),
+        Move("send", Send(0, (Leaf("book-2", "Book"), (), ())), calm=True),
+        Move("send", Send(1, (Leaf("book-2", "Book"), (Found(1),), ())), calm=True),
+    ]
+    assert len(smallest(simulation._plan, replay(simulation._plan, moves)).run.moves) == 2
+    assert failure_of(simulation).story.count("Issue()") == 1
 
 
 def never_overflows_b(app):

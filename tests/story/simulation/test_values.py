@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
-from bounda_core import Aggregate, Command, ContextKey, DefinitionError, Ref
+from bounda_core import Aggregate, Command, ContextKey, DefinitionError, Domain, Ref
 from bounda_core._model.values.conformance import mismatch_in
+from bounda_core._model.wiring.domain import wiring_of
 from bounda_story import Attempt, Simulation
 from tests.lab import (
     CAPACITY,
@@ -33,7 +34,7 @@ from tests.lab import (
     raises,
 )
 
-from .scenes import command_with, failure_of, made_up, taking, two_tanks
+from .scenes import Noted, command_with, failure_of, made_up, steps_of, taking, two_tanks
 
 Litres = NewType("Litres", int)
 Colour = enum.Enum("Colour", "RED GREEN")
@@ -56,6 +57,11 @@ class Options(TypedDict):
 @frozen
 class Tree:
     children: tuple["Tree", ...]
+
+
+@frozen
+class Stack(Command):
+    items: list[int]
 
 
 class Valve:
@@ -203,6 +209,135 @@ def test_a_field_that_cannot_be_made_up_is_refused_with_the_remedy(annotation, s
         Simulation(taking(cls)[0], commands=[cls])
     assert "for Put.value" in str(raised.value)
     assert "values={'value': [...]}" in str(raised.value)
+
+
+@frozen
+class Fitting:
+    size: int
+    valve: Valve
+
+
+class Spare(TypedDict):
+    valve: Valve
+
+
+def test_listed_values_are_not_lost_behind_a_default():
+    @frozen
+    class Fit(Command):
+        part: Fitting | None = None
+
+    with raises(TypeError, "cannot make up a value of Valve, for Fit.part.valve"):
+        Simulation(taking(Fit)[0], commands=[Fit], values={"size": [1]})
+
+    origin = Point(0, 0)
+
+    @frozen
+    class Draw(Command):
+        start: Point
+        end: Point = origin
+
+    domain, seen = taking(Draw)
+    Simulation(domain, commands=[Draw], values={int: [7]}).run(3, seed=1)
+    assert set(seen) == {Draw(Point(7, 7), Point(7, 7))}
+
+
+def test_a_class_that_could_not_be_made_for_one_field_is_not_half_made_for_the_next():
+    @frozen(kw_only=True)
+    class Fit(Command):
+        spare: Spare | None = None
+        part: Spare
+
+    with raises(TypeError, "cannot make up a value of Valve, for Fit.part.valve"):
+        Simulation(taking(Fit)[0], commands=[Fit])
+
+
+class Cents:
+    def __init__(self, value):
+        self.value = value
+
+
+class Sku:
+    def __init__(self, value: str):
+        self.value = value
+
+
+def test_a_registered_type_is_only_made_from_text_if_it_takes_text():
+    types = {cls: (lambda it: it.value, cls) for cls in (Cents, Sku)}
+    cls = command_with(Cents)
+    with raises(TypeError, "cannot make up a value of Cents"):
+        Simulation(taking(cls, types=types)[0], commands=[cls])
+    cls = command_with(Sku)
+    domain, seen = taking(cls, types=types)
+    Simulation(domain, commands=[cls]).run(2, seed=1)
+    assert {type(command.value.value) for command in seen} == {str}
+
+
+def test_a_large_number_of_the_scene_is_sent():
+    def a_lake(story):
+        story.given(a, Filled(-5 * 10**10))
+
+    def is_sent_again(app):
+        return Filled(-5 * 10**10) in app.events()[1:]
+
+    assert Simulation(lab(), commands=[Fill], given=a_lake, reaches=[is_sent_again]).run(10, seed=1).runs == 10
+
+
+def test_a_preview_does_not_change_the_command_that_is_then_sent():
+    Pile = Aggregate("Pile", initial=int)
+
+    @Pile.decide
+    def take_the_last(state, command: Stack) -> Filled | None:
+        return Filled(command.items.pop()) if command.items else None
+
+    @Pile.evolve
+    def taken(state, event: Filled):
+        return state
+
+    values = {"items": [[1]]}
+    result = Simulation(Domain("Piles", aggregates=[Pile]), commands=[Stack], values=values).run(3, seed=1)
+    assert result.missed == ["Stack -> nothing"]
+    assert values == {"items": [[1]]}
+
+
+def test_a_strategy_for_ids_is_checked_like_a_list():
+    assert Simulation(lab(), commands=[Fill], values={Tank: st.just(a)}).run(3, seed=1).reached[Filled]
+    with raises(ValueError, "Each id that values= has for Tank must not be empty"):
+        Simulation(lab(), commands=[Fill], values={Tank: st.just("")}).run(3, seed=1)
+
+
+def test_an_attempt_that_lacks_a_context_value_is_told_to_bring_its_own():
+    simulation = Simulation(Lab, commands=[Inspect, Attempt(a, Inspect())], values={Operator: ["ada"]})
+    assert "give the Attempt context={Operator: ...}" in str(failure_of(simulation))
+
+
+def test_a_refused_secret_is_not_shown():
+    @frozen
+    class Unlock(Command):
+        pin: str = field(repr=False, validator=validators.matches_re("[0-9]{4}"))
+
+    message = str(failure_of(Simulation(taking(Unlock)[0], commands=[Unlock], values={"pin": ["hunter2"]}), 2))
+    assert "last with ValueError" in message
+    assert "hunter2" not in message
+
+
+@frozen
+class SetPin(Command):
+    value: str = field(repr=False)
+
+
+@pytest.mark.parametrize("cls", [SetPin, command_with(SecretStr)])
+def test_a_made_up_secret_does_not_mask_a_name_of_the_scene(cls):
+    domain, _ = taking(cls)
+    [aggregate] = wiring_of(domain).aggregates.values()
+    ada = aggregate.ref("adalovelace")
+    simulation = Simulation(
+        domain,
+        commands=[cls],
+        given=lambda story: story.given(ada, Noted()),
+        always=[lambda app: app.state(ada) < 2],
+    )
+    [sent] = [step for step in steps_of(failure_of(simulation)) if step.startswith("story.when")]
+    assert sent.count("<secret 1>") == 1
 
 
 def test_such_a_field_keeps_its_default_or_takes_listed_values():

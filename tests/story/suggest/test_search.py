@@ -50,6 +50,12 @@ def test_pasted_suggestions_pass_and_cover_their_outcomes(suggest):
     assert set(first.found) <= set(second.document["coverage"]["covered"])
 
 
+def test_a_forecast_does_not_change_the_command_that_it_tries(suggest):
+    source = gate("Refused() if state and command.keys and command.keys.pop() else Opened()", "keys: list[int]")
+    source += "def test_opens(story):\n    story.when(gate, Open([7])).then(gate, Opened())\n"
+    assert "story.when(gate, Open(keys=[7]))" in suggest(source, parts="Gate").steps("Open -> Refused")
+
+
 def test_the_clock_goes_to_a_deadline(suggest):
     suggested = suggest(FILLS, parts="empty_in_an_hour")
     assert suggested.found["Empty -> Emptied"]["keep"] == 2

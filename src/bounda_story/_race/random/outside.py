@@ -5,6 +5,7 @@ from random import Random
 from typing import NamedTuple, Protocol
 
 from bounda_core import Context, Ref, Rejection
+from bounda_core._model.values.copies import detached
 from bounda_story._race.moves import RELEASE, TICK, Move, PossibleMoves
 from bounda_story._race.plan import Attempt
 from bounda_story._race.random.memory import Option
@@ -63,7 +64,7 @@ def preview(run: Run, attempt: Attempt) -> tuple[object, bool]:
     decider = harness.wiring.deciders.get(type(attempt.command))
     if decider is None or not isinstance(ref, Ref):
         return None, True
-    arguments = [harness.app.state(ref), attempt.command]
+    arguments = [harness.app.state(ref), detached(attempt.command)]
     if decider.takes_context:
         context = {**run.stage.context(), **(attempt.context or {})}
         # Any other value may count or record its uses, and a replay would have fewer.

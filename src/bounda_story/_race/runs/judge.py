@@ -1,9 +1,11 @@
 """Judging a run: the user's checks, and which failures and parkings are no failure of a race."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from bounda_core import Retry
 from bounda_core._model.declarations.signatures import name_of
 from bounda_core._model.values.excerpts import error_text
 from bounda_core._testing.facts import Delivery, Failed, SetAside
@@ -106,11 +108,14 @@ class Excuses:
         self.claimed_in_given = Claims()
         # An operator retries what faults have parked, and sees to whatever makes a handler in `may_park` fail.
         self.has_an_operator = False
-        # By the id of the failure, the name of its handler.
-        self.parked_by_faults: dict[int, str] = {}
+        # By the id of each parked delivery that the operator is to retry, the name of its handler.
+        self.for_the_operator: dict[int, str] = {}
+        # The handlers that faults have parked, or would have, had the handler not caught their errors.
+        self._worn_out: set[str] = set()
+        self._strikes: Counter[str] = Counter()
 
     def may_be_parked(self, run: FailedRun) -> list[str]:
-        return sorted(run.plan.may_park.union(self.parked_by_faults.values()))
+        return sorted(run.plan.may_park.union(self._worn_out, self.for_the_operator.values()))
 
     def claim(self, run: FailedRun, step: Step) -> None:
         """Raises Broken for what this step did that has no excuse."""
@@ -125,17 +130,28 @@ class Excuses:
         for parking in parkings:
             name = parking.by.handler.name
             if self.has_an_operator and _was_struck_last(run, parking.by, failures):
-                self.parked_by_faults[parking.setback.id] = name
+                self.for_the_operator[parking.setback.id] = name
+                self._worn_out.add(name)
             elif name not in run.plan.may_park:
                 step.outcome = "failed"
                 raise _parked(run, parking)
-        may_be_parked = self.may_be_parked(run)
         # Also where the handler caught the fault, since the mended one may not.
-        was_struck = stage.boundary is not None and any(use.struck for use in stage.boundary.injections.uses)
-        if failures or parkings or was_struck or (may_be_parked and _has_more_waiting(run)):
+        struck = [use for use in stage.boundary.injections.uses if use.struck] if stage.boundary else []
+        for use in struck if self.has_an_operator else ():
+            self._count_a_strike(run, use.retry)
+        may_be_parked = self.may_be_parked(run)
+        if failures or parkings or struck or (may_be_parked and _has_more_waiting(run)):
             run.tell("excuse", *may_be_parked)
         for failed in stage.ledger.claims.unclaimed() if failures else ():
             run.tell("failed", type(failed.error))
+
+    def _count_a_strike(self, run: FailedRun, rule: Retry | None) -> None:
+        if rule is None:
+            return
+        names = {handler.name for handler in run.runner.stage.harness.wiring.subscriptions if handler.retry is rule}
+        self._strikes.update(names)
+        may_park_at_once = any(not isinstance(fault.error, rule.on) for fault in run.plan.faults)
+        self._worn_out.update(name for name in names if may_park_at_once or self._strikes[name] >= rule.attempts)
 
     def _is_excused(self, run: FailedRun, failed: Failed) -> bool:
         if _is_by_a_fault(run, failed):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from bounda_core import Aggregate, Command, ContextKey, DefinitionError, Ref
@@ -27,6 +28,7 @@ class CommandMaker:
         self._listed_ids = makers.given_for(aggregate)
         self._id = self._listed_ids or Scalar(str, aggregate.name)
         self._command = makers.of(cls, "", cls.__name__)
+        self.secret_fields = makers.secret_fields
         keys = context_keys if decider.takes_context else ()
         values = [maker for maker in map(makers.given_for, keys) if maker]
         self._context = Parts(values, lambda drawn: dict(zip(keys, drawn, strict=True)))
@@ -44,8 +46,6 @@ class CommandMaker:
             raise Unfit
         id, command, context = recipe
         built = self._command.build(command, look_up)
-        if type(built) is not self.cls:
-            raise TypeError(f"values= has {brief(built)} for {self.cls.__name__}, and that is no such command.")
         return Attempt(self.ref(id, look_up), built, self._context.build(context, look_up))
 
     def ref(self, id: Recipe, look_up: LookUp) -> Ref:
@@ -88,21 +88,25 @@ def _given(key: Any, source: Any) -> Maker:
     from hypothesis.strategies import SearchStrategy
 
     if isinstance(source, SearchStrategy):
-        return Examples(source)
+        return Examples(source, partial(_checked, key))
     # A set has another order in each process, so a seed would not repeat.
     if isinstance(source, str | bytes) or not isinstance(source, Sequence):
         raise TypeError(f"values= takes a list or a Hypothesis strategy for {_spell(key)}, not {brief(source)}.")
     if not source:
         raise ValueError(f"values= has an empty list for {_spell(key)}, so nothing could be sent. List a value.")
+    return OneOf([_checked(key, value) for value in source])
+
+
+def _checked(key: Any, value: Any) -> Any:
+    """For an aggregate, it gives the id."""
     if isinstance(key, Aggregate):
-        ids = [it.id if isinstance(it, Ref) and it.aggregate is key else it for it in source]
-        return OneOf([check_id(id, f"Each id that values= has for {key.name}") for id in ids])
-    for value in source:
-        if isinstance(key, ContextKey):
-            key.check(value)
-        elif isinstance(key, type) and issubclass(key, Command) and type(value) is not key:
-            raise TypeError(f"values= has {brief(value)} for {key.__name__}, and that is no such command.")
-    return OneOf(source)
+        id = value.id if isinstance(value, Ref) and value.aggregate is key else value
+        return check_id(id, f"Each id that values= has for {key.name}")
+    if isinstance(key, ContextKey):
+        key.check(value)
+    elif isinstance(key, type) and issubclass(key, Command) and type(value) is not key:
+        raise TypeError(f"values= has {brief(value)} for {key.__name__}, and that is no such command.")
+    return value
 
 
 def _spell(key: Any) -> str:

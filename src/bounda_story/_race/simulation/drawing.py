@@ -15,8 +15,8 @@ from bounda_story._story.stage import Stage
 
 _NUMBERS = (int, Decimal, float)
 _SMALL_NUMBERS = (1, 1, 2, 3, 5, 10, 100, 0, 0, -1)
-# Sums of sums would otherwise grow until a handler that counts up to one never ends.
-_LARGEST = 10**9
+# Sums of sums would otherwise grow without end. Up to here, a float holds every whole number.
+_LARGEST = 10**15
 _LONGEST = timedelta(days=3650)
 DURATIONS = tuple(timedelta(**{unit: 1}) for unit in ("seconds", "minutes", "hours", "days", "weeks"))
 _NO_VALUES = Values()
@@ -160,7 +160,7 @@ class Drawer:
 
 
 def _as_number(cls: type, number: Any) -> Any:
-    if not math.isfinite(number) or abs(number) > _LARGEST:
+    if not (type(number) is int or math.isfinite(number)) or abs(number) > _LARGEST:
         return cls(1)
     if type(number) is cls:
         return number

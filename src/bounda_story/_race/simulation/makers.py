@@ -1,8 +1,11 @@
 """For each annotation, how to draw a recipe for a value of it, and how to build the value from a recipe."""
 
+import inspect
+import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from enum import Enum
 from functools import partial
 from types import NoneType
@@ -14,8 +17,9 @@ from typing_inspection import typing_objects
 from bounda_core import Ref
 from bounda_core._model.values.annotations import class_of, entries_of, is_union, items_of, underlying, unwrap
 from bounda_core._model.values.conformance import spell_annotation
-from bounda_core._model.values.registered import Types
-from bounda_core._model.values.shapes import Shape, shape_in
+from bounda_core._model.values.masking import is_secret, secret_fields
+from bounda_core._model.values.registered import Registered, Types
+from bounda_core._model.values.shapes import shape_in
 from bounda_story._race.simulation.drawing import Drawer
 from bounda_story._race.simulation.recipes import SCALARS, Example, Found, Leaf, Many, Pick, Recipe, Unfit
 
@@ -78,8 +82,9 @@ class OneOf:
 class Examples:
     """Of a Hypothesis strategy. They are drawn in one batch for each seed, since one at a time is very slow."""
 
-    def __init__(self, strategy: Any) -> None:
+    def __init__(self, strategy: Any, check: Callable[[Any], Any]) -> None:
         self._strategy = strategy
+        self._check = check
         self._batches: dict[int, list[Any]] = {}
 
     def draw(self, drawer: Drawer, depth: int) -> Recipe:
@@ -94,7 +99,8 @@ class Examples:
         if seed not in self._batches:
             # On a thread of its own, since Hypothesis refuses to start inside the user's `@given` test.
             with ThreadPoolExecutor(1) as thread:
-                self._batches = {seed: thread.submit(_examples, self._strategy, seed).result()}
+                examples = thread.submit(_examples, self._strategy, seed).result()
+            self._batches = {seed: [*map(self._check, examples)]}
         return self._batches[seed]
 
 
@@ -118,7 +124,13 @@ def _examples(strategy: Any, seed: int) -> list[Any]:
         found.append(value)
 
     collect()
-    return sorted(found, key=lambda value: (len(repr(value)), repr(value)))
+    return sorted(found, key=_size)
+
+
+def _size(value: object) -> tuple[int, str]:
+    # An address is another in each process, so a seed would not repeat.
+    text = re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+    return len(text), text
 
 
 class Either:
@@ -194,8 +206,11 @@ class Makers:
     def __init__(self, given: Mapping[Any, Maker], types: Types) -> None:
         self._given = given
         self._types = types
-        self._records: dict[Any, Maker] = {}
+        # For each class with fields, its maker and the keys that those fields have matched.
+        self._records: dict[Any, tuple[Maker, list[Any]]] = {}
         self.used: list[Any] = []
+        # The names of the fields that a counterexample masks.
+        self.secret_fields: set[str] = set()
 
     def given_for(self, key: Any) -> Maker | None:
         # By equality, since an annotation need not be hashable.
@@ -222,9 +237,14 @@ class Makers:
         if not isinstance(cls, type) or cls is Ref:
             raise CannotMake(path, annotation)
         if is_typeddict(cls):
-            return self._typed_dict(cls, path)
+            fields = [
+                (name, hint, name in vars(cls)["__required_keys__"]) for name, hint in get_type_hints(cls).items()
+            ]
+            return self._record(cls, dict, fields, path)
         if shape := shape_in(annotation):
-            return self._record(shape, annotation, path)
+            self.secret_fields.update(secret_fields(cls))
+            fields = [(it.name, shape.annotation(it, annotation), it.required) for it in shape.fields if it.argument]
+            return self._record(annotation, shape.build, fields, path)
         if items := items_of(annotation):
             makers = [self.of(item, field, path) for item in items.annotations]
             return Parts(makers, items.cls) if items.fixed else Collection(makers[0], items.cls)
@@ -248,49 +268,62 @@ class Makers:
             if issubclass(cls, base):
                 return Scalar(base, field, cls)
         # Such as pydantic's SecretStr and EmailStr, which are read from text.
-        if entry := self._types.find(cls):
-            for text in ("text-1", "text-1@example.com"):
-                try:
-                    entry.from_json(text)
-                except Exception:
-                    continue
-                return Scalar(str, field, entry.from_json)
-        raise CannotMake(path, cls)
+        entry = self._types.find(cls)
+        example = entry and _read_from_text(entry)
+        if entry is None or example is None:
+            raise CannotMake(path, cls)
+        if is_secret(example):
+            self.secret_fields.add(field)
+        return Scalar(str, field, entry.from_json)
 
-    def _record(self, shape: Shape, annotation: Any, path: str) -> Maker:
-        if annotation not in self._records:
-            fields = [field for field in shape.fields if field.argument]
-            # It is listed before its parts are made, since one of them may be of this very class.
-            self._records[annotation] = record = Parts((), partial(_build, shape.build, [it.name for it in fields]))
-            try:
-                record.parts = [
-                    self._field(field.name, shape.annotation(field, annotation), field.required, path)
-                    for field in fields
-                ]
-            except CannotMake:
-                del self._records[annotation]
-                raise
-        return self._records[annotation]
-
-    def _typed_dict(self, cls: Any, path: str) -> Maker:
-        if cls not in self._records:
-            hints = get_type_hints(cls)
-            self._records[cls] = record = Parts((), partial(_build, dict, list(hints)))
-            record.parts = [self._field(name, hints[name], name in cls.__required_keys__, path) for name in hints]
-        return self._records[cls]
+    def _record(self, key: Any, make: Callable[..., Any], fields: list[tuple[str, Any, bool]], path: str) -> Maker:
+        """Each field is a name, an annotation, and whether it is required."""
+        if key in self._records:
+            known, matched = self._records[key]
+            self.used += matched
+            return known
+        times_used = len(self.used)
+        record = Parts((), partial(_build, make, [name for name, _, _ in fields]))
+        # It is listed before its parts are made, since one of them may be of this very class.
+        self._records[key] = record, []
+        record.parts = [self._field(*field, path) for field in fields]
+        self._records[key] = record, self.used[times_used:]
+        return record
 
     def _field(self, name: str, annotation: Any, is_required: bool, path: str) -> Maker:
         if maker := self.given_for(name):
             return maker
         times_used = len(self.used)
+        finished = self._records.copy()
         try:
             maker = self.of(annotation, name, f"{path}.{name}")
         except CannotMake:
-            if is_required:
+            # With its default, what `values` lists for a part of it would never be sent.
+            if is_required or len(self.used) > times_used:
                 raise
+            self._records = finished
             return _constant(_LEFT_OUT)
         # A default may be a value that `values` does not list.
         return maker if is_required or len(self.used) > times_used else _optional(maker, _LEFT_OUT)
+
+
+def _read_from_text(entry: Registered) -> object | None:
+    """An example, if the type is stored as text. A class that keeps whatever it is given may well expect a number."""
+    for text in ("text-1", "text-1@example.com"):
+        with suppress(Exception):
+            example: object = entry.from_json(text)
+            if isinstance(entry.to_json(example), str) and (is_secret(example) or _wants_text(entry.from_json)):
+                return example
+    return None
+
+
+def _wants_text(read: Callable[[Any], object]) -> bool:
+    try:
+        read(1)
+    except Exception:
+        return True
+    first, *_ = inspect.signature(read).parameters.values()
+    return first.annotation in (str, "str")
 
 
 def _build(make: Callable[[dict[str, Any]], Any], names: list[str], values: list[Any]) -> Any:

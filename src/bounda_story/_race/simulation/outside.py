@@ -27,6 +27,8 @@ _MOST_PAIRS = 10
 _MOST_COMMANDS = 3
 _DEADLINES_AHEAD = 2
 _RARELY = 0.01
+# A rule with more attempts than this means never to give up.
+_LONGEST_OUTAGE = 1_000
 # After this many rejections at a stage, and no success, a class is drawn half as often there.
 _PATIENCE = 12
 
@@ -70,7 +72,7 @@ class SimulatedOutside:
         jumps = [Move("clock", time, calm=calm) for time in self._instants(possible)]
         eagerness = 0.3 if possible.deadlines or possible.work else 0.06
         offers += [Offer(weight * eagerness, option) for weight, option in self._pace.offers(jumps, situation)]
-        for name in dict.fromkeys(run.parked_by_faults()):
+        for name in dict.fromkeys(run.to_retry()):
             offers.append(Offer(0.2, situation.option(Move("retry", name), ("retry", name))))
         if possible.last_retry:
             offers += self._long_outage(situation)
@@ -90,7 +92,7 @@ class SimulatedOutside:
         strikes = [move.strikes[-1] for move in run.moves if move.strikes]
         retrying = [it.by for it in run.harness.failures() if it.status == "retrying" and isinstance(it.by, Delivery)]
         rule = retrying[-1].handler.retry if retrying else None
-        if not (strikes and rule and run.plan.derives_faults):
+        if not (strikes and rule and run.plan.derives_faults) or rule.attempts > _LONGEST_OUTAGE:
             return []
         move = SETTLE_WITH_RETRIES._replace(strikes=(Strike(strikes[-1].fault, 0, max(1, rule.attempts - 1)),))
         return [Offer(0.2, situation.option(move, move))]

@@ -36,8 +36,13 @@ class SimulationPlan(Plan):
     def faults_for(self, use: Use, left: Sequence[int]) -> Iterable[Hashable]:
         if not self.derives_faults or use.service is None:
             return super().faults_for(use, left)
-        errors = [cls.__qualname__ for cls in errors_for(use.retry)]
+        errors = map(error_name, errors_for(use.retry))
         return [Outage(use.service.name, use.method, error, lost) for error in errors for lost in (False, True)]
+
+
+def error_name(cls: type[Exception]) -> str:
+    """With its module, since many clients have a ConnectionError or a TimeoutError of their own."""
+    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 def errors_for(retry: Retry | None) -> list[type[Exception]]:

@@ -7,10 +7,12 @@ an id that is another in each run. A tuple of recipes is one too: of a value's f
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 from attrs import frozen
+
+T = TypeVar("T")
 
 
 @frozen
@@ -103,10 +105,11 @@ def _with_children(recipe: Recipe, children: tuple[Recipe, ...]) -> Recipe:
     return children if isinstance(recipe, tuple) else recipe
 
 
-def with_leaves(recipe: Recipe, change: Callable[[Leaf], Leaf]) -> Recipe:
-    if isinstance(recipe, Leaf):
+def with_each(cls: type[T], recipe: Recipe, change: Callable[[T], Recipe]) -> Recipe:
+    """With every part of this class changed."""
+    if isinstance(recipe, cls):
         return change(recipe)
-    return _with_children(recipe, tuple(with_leaves(child, change) for child in _children(recipe)))
+    return _with_children(recipe, tuple(with_each(cls, child, change) for child in _children(recipe)))
 
 
 def with_one_change(recipe: Recipe, changes: Callable[[Recipe], Iterator[Recipe]]) -> Iterator[Recipe]:

@@ -10,17 +10,19 @@ from typing import Any
 
 from bounda_core import NotProvided
 from bounda_core._model.values.times import later
+from bounda_core._testing.harness import StoredFailure
 from bounda_story._race.bounds import spell_duration
 from bounda_story._race.failure import Broken, Generated
 from bounda_story._race.moves import FIRE, RELEASE, Move, Told, written
 from bounda_story._race.plan import Attempt
 from bounda_story._race.runs.run import Run
 from bounda_story._race.simulation.holdings import Holdings
-from bounda_story._race.simulation.plan import Outage, SimulationPlan, errors_for, new_error
+from bounda_story._race.simulation.plan import Outage, SimulationPlan, error_name, errors_for, new_error
 from bounda_story._race.simulation.recipes import Send, Unfit
 from bounda_story._story.failure import Problem
 from bounda_story._story.outside.faults import Fault
 from bounda_story._story.outside.steps import check_fault
+from bounda_story._story.steps.operating import name_in
 from bounda_story._story.words.display import show
 
 __tracebackhide__ = True
@@ -32,14 +34,15 @@ RESTART = Move("restart")
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 # With no window, timers that still fire after this many deadlines are taken never to run out.
 MOST_DEADLINES = 1_000
-# The checks often read every event, so to make them at each deadline of a long ending would take quadratic time.
-_MOST_CHECKED_DEADLINES = 50
+MOST_DEADLINES_IN_A_WINDOW = 10_000
+_MOST_RETRIES_BY_AN_OPERATOR = 1_000
 _NEEDS_A_HOLD = ("deliver", "crash", "resume", "abort", "fire", "send", "clock", "settle")
 _RUN_OUT_THE_TIMERS = written("while timers := story.app.timers():", "    story.clock(timers[0].at)")
 
 
 class SimulatedRun(Run):
     plan: SimulationPlan
+    has_rested = False
     _built: tuple[Send, Attempt] | None = None
 
     def _set_the_scene(self) -> None:
@@ -47,7 +50,9 @@ class SimulatedRun(Run):
         self.excuses.has_an_operator = True
         super()._set_the_scene()
         # Until one strikes, a counterexample needs no word about faults.
-        self.has_faults = bool(self.stage.open_boundary().injections.pending)
+        self.has_faults = bool(self.stage.open_boundary().injections.pending or self.harness.failures())
+        for failure in self._parked():
+            self.excuses.for_the_operator[failure.id] = name_in(failure)
 
     def _open_the_window(self) -> None:
         self.start = self.harness.clock.now()
@@ -75,11 +80,18 @@ class SimulatedRun(Run):
         attempt: Attempt = self.plan.attempts[move.what]
         return attempt
 
-    def parked_by_faults(self) -> list[str]:
-        """The names of the handlers, one for each such delivery."""
-        by_faults = self.excuses.parked_by_faults
-        failures = self.harness.failures() if by_faults else ()
-        return [by_faults[it.id] for it in failures if it.status == "parked" and it.id in by_faults]
+    def is_at_rest(self) -> bool:
+        is_at_rest = super().is_at_rest()
+        self.has_rested |= is_at_rest
+        return is_at_rest
+
+    def _parked(self) -> list[StoredFailure]:
+        return [failure for failure in self.harness.failures() if failure.status == "parked"]
+
+    def to_retry(self) -> list[str]:
+        """The handler of each delivery that waits for the operator, since a fault or `given` has parked it."""
+        names = self.excuses.for_the_operator
+        return [names[failure.id] for failure in self._parked() if failure.id in names] if names else []
 
     def allows(self, move: Move) -> bool:
         match move.verb:
@@ -94,7 +106,7 @@ class SimulatedRun(Run):
             case "clock":
                 return bool(self.harness.clock.now() < move.what <= self.end)
             case "retry":
-                return move.what in self.parked_by_faults()
+                return move.what in self.to_retry()
             case "settle":
                 return self.stage.held or (move.what and bool(self.harness.failures()))
             case "restart" | "release":
@@ -116,6 +128,10 @@ class SimulatedRun(Run):
         if move.verb == "release":
             self.moves.append(move)
             self._wind_down()
+        elif move.verb == "clock" and move.calm and not move.strikes:
+            self.moves.append(move)
+            # A timer that is armed again each minute would make a jump of years take hours, so the jump may end early.
+            self._run_the_clock(move.what, MOST_DEADLINES)
         else:
             super().act(move)
 
@@ -130,22 +146,29 @@ class SimulatedRun(Run):
             case "send":
                 self._send(self.attempt_of(move))
             case "clock":
-                self._move_the_clock(move.what)
+                told = _clock_step(self.harness.clock.now(), move.what)
+                self._do(told.step, *told.args)
             case "settle":
                 self._do("release", **({"retries": True} if move.what else {}))
             case "retry":
-                self._do("retry", move.what)
+                self._retry(move.what)
             case "restart":
                 self._do("restart")
             case _:
                 super()._step(move)
 
-    def _move_the_clock(self, time: datetime) -> None:
-        duration = time - self.harness.clock.now()
-        if duration.microseconds:
-            self._do("clock", time)
-        else:
-            self._do("advance", spell_duration(duration))
+    def _retry(self, name: str) -> None:
+        failures = self.harness.failures()
+        own = [failure for failure in failures if name_in(failure) == name]
+        parked = next(it for it in own if it.status == "parked" and it.id in self.excuses.for_the_operator)
+        del self.excuses.for_the_operator[parked.id]
+        if parked is own[0]:
+            self._do("retry", name)
+            return
+        # That step would take the handler's oldest failure, which is another.
+        self.told.append(written(f"story.app.retry(story.app.failures()[{failures.index(parked)}].id)"))
+        self.harness.app.retry(parked.id)
+        self._do("advance", "0 seconds")
 
     def _sender(self, move: Move) -> int | type:
         return self.plan.makers[move.what.maker].cls if isinstance(move.what, Send) else super()._sender(move)
@@ -156,7 +179,7 @@ class SimulatedRun(Run):
         except Broken as broken:
             told = self.told[-1] if self.told else None
             if isinstance(broken.cause, NotProvided) and told and told.step == "when":
-                raise _no_value(told, broken.cause) from None
+                raise _no_value(told, broken.cause, isinstance(self.moves[-1].what, Send)) from None
             raise
 
     def _fault(self, name: Any) -> Fault | None:
@@ -168,7 +191,7 @@ class SimulatedRun(Run):
 
     def _derive(self, outage: Outage) -> Fault | None:
         rules = [None, *[handler.retry for handler in self.harness.wiring.subscriptions]]
-        errors = [cls for rule in rules for cls in errors_for(rule) if cls.__qualname__ == outage.error]
+        errors = [cls for rule in rules for cls in errors_for(rule) if error_name(cls) == outage.error]
         services = [service for service in self.harness.services() if service.name == outage.service]
         if not (errors and services):
             return None
@@ -181,57 +204,101 @@ class SimulatedRun(Run):
 
     def _wind_down(self) -> None:
         """The outside has stopped. All work is done, and the clock goes from deadline to deadline."""
-        harness = self.harness
-        if self.stage.held or harness.failures():
-            self._take(SETTLE_WITH_RETRIES if harness.failures() else SETTLE)
-            self.check()
-        for _ in self.parked_by_faults():
-            for name in self.parked_by_faults()[:1]:
-                self._take(Move("retry", name))
-                self.check()
+        if self.stage.held or self.harness.failures():
+            self._work_off()
         first_told = len(self.told)
-        start = harness.clock.now()
-        try:
-            has_run_out = self._pass_the_deadlines()
-        finally:
-            is_only_the_clock = self._tell_in_one_step(first_told, start)
-        if not has_run_out:
+        for_a_mended_domain = self.coming_to_rest() if self.plan.at_end else []
+        if self.plan.within is None:
+            self._run_out_the_timers()
+        else:
+            self._reach_the_end_of_the_window()
+        self.told[first_told:first_told] = for_a_mended_domain
+
+    def _work_off(self) -> None:
+        """Do all that waits, retries too, and as an operator retry what is parked through no fault of its own."""
+        self._take_and_check(SETTLE_WITH_RETRIES if self.harness.failures() else SETTLE)
+        for _ in range(_MOST_RETRIES_BY_AN_OPERATOR):
+            if self.harness.retry_times():
+                self._take_and_check(SETTLE_WITH_RETRIES)
+            names = self.to_retry()
+            if not names:
+                return
+            self._take_and_check(Move("retry", names[0]))
+        raise Problem(
+            f"a fault that given injected still strikes after an operator's {_MOST_RETRIES_BY_AN_OPERATOR:,} retries",
+            hints=["a run can only end once the outage has: lower its times="],
+        )
+
+    def _take_and_check(self, move: Move) -> None:
+        self._take(move)
+        self.check()
+
+    def _run_out_the_timers(self) -> None:
+        first_told = len(self.told)
+        while self._run_the_clock(None, MOST_DEADLINES):
+            if not self.to_retry():
+                break
+            self._work_off()
+        else:
             self._fail_for_endless_timers()
-        if self.plan.within is None and self.plan.at_end and is_only_the_clock:
+        steps = self.told[first_told:]
+        may_have_timers = steps or self.harness.wiring.cursor_of
+        if self.plan.at_end and may_have_timers and all(map(_is_of_the_clock, steps)):
             self.check()
             # The mended domain may have other timers than this one.
-            self.told[first_told:] = [_RUN_OUT_THE_TIMERS] * self._may_have_timers()
+            self.told[first_told:] = [_RUN_OUT_THE_TIMERS]
 
-    def _may_have_timers(self) -> bool:
-        return bool(self.harness.wiring.cursor_of)
-
-    def _pass_the_deadlines(self) -> bool:
-        """False if there is no end to them."""
-        clock = self.harness.clock
-        count = 0
-        while (deadline := self.harness.deadline_after(clock.now())) and deadline <= self.end:
-            if count == MOST_DEADLINES and self.plan.within is None:
-                return False
-            self._take(Move("clock", deadline, calm=True))
-            count += 1
-            if count <= _MOST_CHECKED_DEADLINES:
-                self.check()
-        if self.plan.within is not None and clock.now() < self.end:
-            self._take(Move("clock", self.end, calm=True))
-        return True
-
-    def _tell_in_one_step(self, first: int, start: datetime) -> bool:
-        """A story that is not held stops at each deadline by itself. False if there are other steps, too."""
-        if any(told.step not in ("clock", "advance") for told in self.told[first:]):
-            return False
-        if len(self.told) > first + 1:
-            now = self.harness.clock.now()
-            duration = now - start
-            one = (
-                Told("clock", (now,), {}) if duration.microseconds else Told("advance", (spell_duration(duration),), {})
+    def _reach_the_end_of_the_window(self) -> None:
+        if not self._run_the_clock(self.end, MOST_DEADLINES_IN_A_WINDOW):
+            raise Problem(
+                f"the window has more than {MOST_DEADLINES_IN_A_WINDOW:,} deadlines, and each run would pass them all",
+                hints=["narrow within=, or have the timers come less often in this test"],
             )
-            self.told[first:] = [one]
-        return True
+        if self.harness.retry_times() or self.to_retry():
+            self._work_off()
+
+    def _run_the_clock(self, until: datetime | None, most: int) -> bool:
+        """To that time, or else to the last deadline, with the checks at each. False if there are more than `most`."""
+        clock = self.harness.clock
+        start = clock.now()
+        first_told = len(self.told)
+        try:
+            passed = 0
+            while (deadline := self.harness.deadline_after(clock.now())) and deadline < (until or _NEVER):
+                if passed == most:
+                    return False
+                self._take_and_check(Move("clock", deadline, calm=True))
+                passed += 1
+            if until and clock.now() < until:
+                self._take(Move("clock", until, calm=True))
+            return True
+        finally:
+            # A story that is not held stops at each deadline by itself.
+            steps = self.told[first_told:]
+            if len(steps) > 1 and all(map(_is_of_the_clock, steps)):
+                self.told[first_told:] = [_clock_step(start, clock.now())]
+
+    def coming_to_rest(self) -> list[Told]:
+        """A fault that this domain swallowed may leave the mended one with a retry, or with a parked delivery."""
+        if not self.has_faults:
+            return []
+        names = self.may_be_parked()
+        excuse = Told("excuse", tuple(names), {})
+        release = Told("release", (), {"retries": True})
+        steps = []
+        if self.told[-2:] != [release, excuse]:
+            steps = [release, excuse] if self.stage.held else [Told("hold", (), {}), release, excuse]
+        if self.plan.may_park.issuperset(names):
+            return steps
+        retry = ["story.retry(failure.handler)"]
+        if self.plan.may_park:
+            retry = [f"if failure.handler not in {sorted(self.plan.may_park)}:", f"    {retry[0]}"]
+        return [*steps, written("for failure in story.app.failures():", *[f"    {line}" for line in retry])]
+
+    def check_at_end(self) -> None:
+        # A run need not make the call for which a fault of `given` waits.
+        self.stage.open_boundary().injections.pending = ()
+        super().check_at_end()
 
     def _fail_for_endless_timers(self) -> None:
         timer = self.harness.first_timer()
@@ -245,9 +312,19 @@ class SimulatedRun(Run):
         raise Broken(self, headline, headline, details)
 
 
-def _no_value(told: Told, error: NotProvided) -> Problem:
+def _clock_step(now: datetime, time: datetime) -> Told:
+    duration = time - now
+    return Told("clock", (time,), {}) if duration.microseconds else Told("advance", (spell_duration(duration),), {})
+
+
+def _is_of_the_clock(told: Told) -> bool:
+    return told.step in ("clock", "advance")
+
+
+def _no_value(told: Told, error: NotProvided, is_made_up: bool) -> Problem:
     key = str(error).partition(" was not provided")[0]
+    remedy = f"list some in values={{{key}: [...]}}" if is_made_up else f"give the Attempt context={{{key}: ...}}"
     return Problem(
         f"the context key {key} has no value, and the decide of {type(told.args[1]).__name__} reads it",
-        hints=[f"list some in values={{{key}: [...]}}, or call story.provide({key}, ...) in given"],
+        hints=[f"{remedy}, or call story.provide({key}, ...) in given"],
     )

@@ -4,6 +4,7 @@ import re
 from itertools import count
 from random import Random, SystemRandom
 
+from attrs import evolve
 from hypothesis import Phase, currently_in_test_context, settings
 
 from bounda_core._model.declarations.signatures import name_of
@@ -43,6 +44,7 @@ class Search:
         self._starts = StartCheck()
         self._outcomes: set[tuple[str, str, str]] = set()
         self.experience = Experience()
+        self.has_rested = False
 
     def default_seed(self) -> int:
         """A `@given` test must fail again when Hypothesis replays it, and a derandomized profile asks for no change."""
@@ -72,7 +74,9 @@ class Search:
         tally.tick()
         with SimulatedRun(self._plan) as run:
             self._starts.see(run)
-        failure = smallest(self._plan, confirm(self._plan, found.run.moves, found))
+        # Checks often read every event, and a run with endless timers has a thousand moments to make them at.
+        plan = self._plan if found.check else evolve(self._plan, always=(), at_rest=(), goals=())
+        failure = smallest(plan, confirm(plan, found.run.moves, found))
         saved.take("")
         saved.put("", failure.run.moves)
         failure.details.append(origin)
@@ -92,6 +96,7 @@ class Search:
                 outside = SimulatedOutside(run, random, era, self.experience)
                 steer(run, outside, random, memory, start if len(start.moves) <= _LONGEST_LEAD else Start([]))
             self._outcomes.update(*map(had_in, run.stage.steps))
+            self.has_rested |= run.has_rested
             seconds_left = end - steady_seconds()
             tally.remark = f", {max(0, seconds_left):.0f} s to go" if seconds else ""
             tally.finished(run)

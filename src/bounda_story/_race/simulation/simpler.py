@@ -9,7 +9,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from bounda_story._race.failure import Broken, FailedRun
 from bounda_story._race.moves import TICK, Move
@@ -25,16 +25,19 @@ from bounda_story._race.simulation.recipes import (
     Recipe,
     Send,
     parts_of,
-    with_leaves,
+    with_each,
     with_one_change,
 )
 from bounda_story._race.simulation.run import SETTLE, SETTLE_WITH_RETRIES, SimulatedRun
 
 __tracebackhide__ = True
 
+T = TypeVar("T")
+
 _MOVES_ALLOWED = 40_000
 _WORK = ("deliver", "crash", "resume", "abort", "fire")
 _MOST_NAMES = 4
+_MOST_IDS_OF_A_MOVE = 3
 _MOST_MOVES_TO_MERGE = 12
 _ODD = 10.0**12
 
@@ -44,6 +47,7 @@ def smallest(plan: SimulationPlan, found: Broken) -> Broken:
         scene = _Scene(run)
     passes: list[Pass] = [
         without_blocks,
+        scene.without_a_move_and_its_ids,
         _calmer,
         without_mishaps,
         _shorter_outages,
@@ -138,13 +142,15 @@ def _rounded(length: timedelta) -> Iterator[timedelta]:
 def _shifted(move: Move, by: timedelta) -> Move:
     if move.verb == "clock":
         return move._replace(what=move.what + by)
-    return _with_leaves(move, lambda leaf: Leaf(leaf.value + by, leaf.field) if type(leaf.value) is datetime else leaf)
+    return _with_each(
+        Leaf, move, lambda leaf: Leaf(leaf.value + by, leaf.field) if type(leaf.value) is datetime else leaf
+    )
 
 
-def _with_leaves(move: Move, change: Callable[[Leaf], Leaf]) -> Move:
+def _with_each(cls: type[T], move: Move, change: Callable[[T], Recipe]) -> Move:
     if not isinstance(move.what, Send):
         return move
-    return move._replace(what=Send(move.what.maker, with_leaves(move.what.recipe, change)))
+    return move._replace(what=Send(move.what.maker, with_each(cls, move.what.recipe, change)))
 
 
 def _parts(moves: list[Move]) -> Iterator[Recipe]:
@@ -160,6 +166,7 @@ class _Scene:
         self.start = run.start
         self._values = holdings.values
         self._generated = holdings.numbers
+        self._secret_fields = {name for maker in run.plan.makers for name in maker.secret_fields}
         self._aggregates = run.harness.wiring.aggregates
         self._ids = {aggregate.name: sorted(known) for aggregate, known in holdings.instances.items()}
 
@@ -168,6 +175,10 @@ class _Scene:
         if field in self._aggregates:
             own = self._ids.get(field, [])
             new = [new_id(field, len(own) + number) for number in (1, 2, 3)]
+        elif field in self._secret_fields:
+            # Text that equals a secret is masked wherever it stands, and the story would then miss the scene's names.
+            own = []
+            new = [new_text(field, number) for number in (1, 2)]
         else:
             own = [*self._values.of_field[str, field], *[id for ids in self._ids.values() for id in ids]]
             new = [new_text(field, number) for number in (1, 2)]
@@ -230,11 +241,22 @@ class _Scene:
         size = self._size_of_part(leaf)
         return [other for other in dict.fromkeys(found) if self._size_of_part(Leaf(other, leaf.field)) < size]
 
+    def without_a_move_and_its_ids(self, run: FailedRun) -> Iterator[list[Move]]:
+        """Generated values go by their numbers, so those that came after the move's own must move up."""
+        for index in range(len(run.moves)):
+            for count in range(1, _MOST_IDS_OF_A_MOVE + 1):
+                after = [_with_each(Found, move, partial(self._moved_up, count)) for move in run.moves[index + 1 :]]
+                yield [*run.moves[:index], *after]
+
+    def _moved_up(self, count: int, found: Found) -> Found:
+        is_of_the_scene = found.number - count < len(self._generated)
+        return found if is_of_the_scene else Found(found.number - count)
+
     def with_a_simpler_value(self, run: FailedRun) -> Iterator[list[Move]]:
         """Wherever it stands, since the bug may need those places to be equal."""
         for leaf in dict.fromkeys(part for part in _parts(run.moves) if isinstance(part, Leaf)):
             for value in self._simpler_values(leaf):
-                yield [_with_leaves(move, partial(_replaced, leaf.value, value)) for move in run.moves]
+                yield [_with_each(Leaf, move, partial(_replaced, leaf.value, value)) for move in run.moves]
 
     def with_a_simpler_part(self, run: FailedRun) -> Iterator[list[Move]]:
         return _with_one_change(run.moves, self._changes)

@@ -18,7 +18,7 @@ from bounda_story._race.simulation.constants import Constants
 from bounda_story._race.simulation.plan import SimulationPlan
 from bounda_story._race.simulation.search import Search, fresh_seed
 from bounda_story._race.tally import Tally
-from bounda_story._race.thoroughness import check_commands_accepted, check_thoroughness
+from bounda_story._race.thoroughness import check_commands_accepted, check_rested, check_thoroughness
 from bounda_story._scope import Verdict, scopes
 from bounda_story._story.outcomes import declared
 from bounda_story._story.outside.faults import Fault
@@ -109,6 +109,7 @@ class Simulation:
             verdict.missed = [it.label for it in declared(wiring_of(plan.domain)) if it.label not in had]
             check_commands_accepted([maker.cls for maker in plan.makers], plan, tally, search.experience.refusals)
             check_thoroughness(plan, tally, verdict.search)
+            check_rested(plan, tally, search.has_rested)
 
         tally = self._searches.run(verdict, simulate)
         assert verdict.seed is not None
