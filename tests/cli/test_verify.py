@@ -29,9 +29,12 @@ from bounda_core import (
 )
 from bounda_core._stores.sqlite import scratch
 from tests.cli.conftest import on_a_terminal
+from tests.core.forgetting.shop import ADA, BOB, SHOP
+from tests.core.stores import test_format_1
 from tests.core.stores.format_2 import Mail
 from tests.core.stores.processes import store_at
 from tests.core.stores.test_format_2 import format_2
+from tests.core.stores.test_migration import format_1
 from tests.lab import START, Fill, a
 
 tried = SimpleNamespace(domain=None, place=None)
@@ -371,6 +374,37 @@ def test_a_store_of_format_2_is_tried_as_it_will_be_and_stays_as_it_is(any_site)
     assert ("The event Posted does not read", 3) in any_site.problems()
 
 
+def test_so_is_a_file_of_format_1(site):
+    before = contents(format_1(site.place))
+    report = site.verify(SimpleNamespace(domain=test_format_1.Mail))
+    assert (report["problems"], contents(site.place)) == ([], before)
+    assert min(report["checked"].values()) > 0
+    assert report["notes"][0].startswith("The store has format 1, and was tried as it will be")
+    assert "The event Posted does not read" in dict(site.problems())
+
+
+def test_what_a_handler_makes_of_a_forgotten_field_is_no_difference(site):
+    def shop(spell):
+        Letters = Projection("Letters", row=SHOP.Label)
+
+        @Letters.on
+        def letter(rows, event: SHOP.Placed, recorded):
+            rows[recorded.source.id] = SHOP.Label(event.customer, spell(event.address))
+
+        return SimpleNamespace(domain=Domain("Shop", aggregates=[SHOP.Order], projections=[Letters]))
+
+    deployed = shop(lambda address: address or "(deleted)")
+    with site.app(deployed) as app:
+        app.send(SHOP.o1, SHOP.Place("ada", ADA))
+        app.send(SHOP.o2, SHOP.Place("bob", BOB))
+        app.process_until_idle()
+        app.forget("ada")
+    assert site.problems(deployed) == []
+    changed = shop(lambda address: f"To {address}")
+    assert site.problems(changed) == [("The rows of Letters differ from a fresh build in address", 1)]
+    assert BOB not in json.dumps(site.verify(changed))
+
+
 def test_secrets_are_masked_unless_revealed(site):
     def project(rows, event, Card):
         rows[event.name] = Card(event.name, event.pin + "!")
@@ -458,3 +492,13 @@ def test_a_terminal_gets_bars(app):
     app.process_until_idle()
     shown = on_a_terminal("verify")
     assert all(text in shown for text in ("Copying the store", "Replaying instances", "Comparing Fills", "no problems"))
+
+
+def test_a_store_with_metadata_and_a_forgotten_person_is_sound(site):
+    with site.app(SHOP) as app:
+        app.send(SHOP.o1, SHOP.Place("ada", ADA), metadata={"request": "r-1"})
+        app.send(SHOP.o2, SHOP.Place("bob", BOB))
+        app.process_until_idle()
+        app.forget("ada")
+    report = site.verify(SHOP)
+    assert (report["problems"], report["checked"]["events"], report["checked"]["timers"]) == ([], 4, 2)

@@ -124,6 +124,8 @@ class FailedTry(NamedTuple):
     verdict: Status | None
     # What the retry rule's `after` made of the error.
     asked_pause: timedelta | None
+    # Of a reaction: the last revision of the notes that the app had seen when it began.
+    revision: int | None = None
 
 
 class Unfinished(NamedTuple):

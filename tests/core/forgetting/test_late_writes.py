@@ -1,13 +1,15 @@
 """Work that read a value before it was erased, and stores its results afterwards."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from bounda_core import App, StoreError
+from bounda_core import App, AsyncApp, Domain, Lane, ProcessManager, Retry, StoreError, policy
 from bounda_core._runtime.app import runtime_of
+from tests.core.runtime.support import wait_until
 
-from .shop import ADA, BOB, raw, release
+from .shop import ADA, BOB, SHOP, raw, release
 
 
 class Interloper:
@@ -51,6 +53,21 @@ def test_a_delivery_does_not_write_the_value_back_and_runs_once(two_apps, where)
     assert_is_gone(worker, shop)
 
 
+@pytest.mark.parametrize("where", ["policy", "process"])
+def test_nor_does_one_that_a_worker_runs_in_a_concurrent_lane(two_apps, where):
+    hook = Interloper(where)
+    shop = release(hook=hook, lane=Lane("wide", concurrency=4))
+    worker, hook.operator = two_apps(shop.domain)
+    worker.send(shop.o1, shop.Place("ada", ADA))
+    worker.start("5 milliseconds")
+    try:
+        wait_until(lambda: worker.timers() and worker.process(shop.Shipping, "1") and hook.seen)
+    finally:
+        worker.stop()
+    assert hook.seen == [ADA]
+    assert_is_gone(worker, shop)
+
+
 def test_the_next_delivery_of_a_batch_gets_none(two_apps):
     hook = Interloper("policy")
     shop = release(hook=hook)
@@ -72,6 +89,31 @@ def test_a_delivery_that_then_fails_stores_no_error_with_the_value(two_apps, cap
     worker.process_until_idle()
     assert [failure.error[:16] for failure in worker.failures()] == ["OSError: (erased"]
     assert ADA.upper() not in caplog.text
+
+
+def test_nor_does_one_that_got_the_value_from_a_state_but_its_next_attempt_keeps_its_error(two_apps):
+    hook = Interloper("careless")
+
+    @policy(retry=Retry(attempts=1))
+    def careless(event: SHOP.Reminded, ctx):
+        [(_, address)] = ctx.state(SHOP.o1)
+        hook("careless", address)
+        raise OSError(f"no mailbox at {address}")
+
+    worker, operator = two_apps(Domain("Shop", aggregates=[SHOP.Order], policies=[careless]))
+    hook.operator = operator
+    worker.send(SHOP.o1, SHOP.Place("ada", ADA))
+    worker.send(SHOP.o2, SHOP.Remind("bob", BOB))
+    worker.send(SHOP.o3, SHOP.Place("eve", "3 Third Street"))
+    worker.process_until_idle()
+    [failure] = worker.failures()
+    assert failure.error.startswith("OSError: (erased")
+    assert ADA not in failure.traceback
+
+    operator.forget("eve")
+    operator.retry(failure.id)
+    worker.process_until_idle()
+    assert [failure.error for failure in worker.failures()] == ["OSError: no mailbox at None"]
 
 
 def test_a_rebuild_does_not_write_the_value_back(two_apps):
@@ -108,6 +150,17 @@ def test_a_state_that_was_being_replayed_is_not_used(two_apps):
     operator.send(shop.o1, shop.Place("ada", ADA))
     hook.operator = operator
     assert reader.state(shop.o1) == (("ada", None),)
+
+
+def test_an_app_that_has_not_yet_heard_of_any_forget_reads_none_and_then_keeps_its_state(two_apps):
+    hook = Interloper("evolve")
+    shop = release(hook=hook)
+    reader, operator = two_apps(shop.domain)
+    operator.send(shop.o1, shop.Place("ada", ADA))
+    operator.forget("ada")
+    assert reader.state(shop.o1) == (("ada", None),)
+    hook.seen.clear()
+    assert (reader.state(shop.o1), hook.seen) == ((("ada", None),), [])
 
 
 def test_only_the_states_that_lost_a_value_are_replayed(two_apps):
@@ -166,3 +219,48 @@ def test_a_policy_may_forget(two_apps):
     app.process_until_idle()
     assert app.failures() == []
     assert_is_gone(app, shop)
+
+
+def test_async_handlers_of_a_concurrent_lane_do_not_write_the_value_back(opened, place):
+    lane = Lane("slow", concurrency=3)
+    Shipping = ProcessManager("Shipping", initial=SHOP.Label, lane=lane)
+    # Three handlers and the operator meet before the address is forgotten, and again after.
+    meeting = asyncio.Barrier(4)
+    seen = []
+
+    async def hold(event):
+        seen.append(event.address)
+        if len(seen) <= 3:
+            await meeting.wait()
+            await meeting.wait()
+
+    @policy(lane=lane, retry=Retry(1))
+    async def follow_up(event: SHOP.Placed, ctx):
+        await hold(event)
+        reminder = SHOP.Remind(event.customer, event.address)
+        await ctx.send(SHOP.Order.ref(f"copy-{ctx.source.id}"), reminder)
+        await ctx.schedule(ctx.source, reminder, after="1 day")
+        raise OSError(str(event.address).upper())
+
+    @Shipping.on
+    async def ship(state, event: SHOP.Placed) -> SHOP.Label:
+        await hold(event)
+        return SHOP.Label(event.customer, event.address)
+
+    domain = Domain("Shop", aggregates=[SHOP.Order], policies=[follow_up], process_managers=[Shipping])
+    plain = opened(domain)
+
+    async def main():
+        async with asyncio.timeout(60), AsyncApp(plain) as app:
+            for ref in SHOP.o1, SHOP.o2, SHOP.o3:
+                await app.send(ref, SHOP.Place("ada", ADA))
+            await app.start()
+            await meeting.wait()
+            assert await app.forget("ada") == 3
+            await meeting.wait()
+            await asyncio.to_thread(wait_until, lambda: not plain.get_lag().max_lag)
+            assert [len(found) for found in (await app.failures(), await app.timers())] == [3, 3]
+            assert ADA.upper().encode() not in raw(place).upper()
+
+    asyncio.run(main())
+    assert seen == [ADA] * 3 + [None] * 3

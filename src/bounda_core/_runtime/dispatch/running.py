@@ -378,6 +378,7 @@ class Runner:
         self.running = handler, delivery.recorded
         self._handler_run = run
         started = monotonic() if self.on_timed else 0.0
+        revision = environment.storage.erasing.last_revision()
         try:
             if self._is_abandoned:
                 raise Abandoned
@@ -398,7 +399,7 @@ class Runner:
             run.reopen(error)
             verdict = verdict_on(environment, delivery, error)
             blocks = handler.retry is None and verdict is None
-            self._fail(turn, delivery, place_for(environment, delivery, known, verdict), error, verdict)
+            self._fail(turn, delivery, place_for(environment, delivery, known, verdict), error, verdict, revision)
         else:
             if environment.observers:
                 environment.tell(passed_over or Handled(delivery, run.completed))
@@ -456,6 +457,7 @@ class Runner:
         place: Setback,
         error: BaseException,
         verdict: Status | None = None,
+        revision: int | None = None,
     ) -> None:
         environment = self._environment
         if verdict is None and isinstance(error, ProcessDied):
@@ -463,7 +465,8 @@ class Runner:
         pause = None
         if verdict is None and isinstance(by, Delivery) and backlog.is_queued(place):
             pause = asked_pause(environment, by, error)
-        changes.unfinished += (Unfinished(by, place, failed_try(error, environment.clock.now(), verdict, pause)),)
+        failure = failed_try(error, environment.clock.now(), verdict, pause)._replace(revision=revision)
+        changes.unfinished += (Unfinished(by, place, failure),)
         if backlog.is_queued(place):
             changes.durable = True
         elif isinstance(by, Delivery):

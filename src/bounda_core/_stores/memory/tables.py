@@ -219,22 +219,25 @@ class MemoryNotes:
 
 
 class MemoryTimers:
-    __slots__ = ("_index", "_pending", "_serial", "_undo", "ended", "first", "lock")
+    __slots__ = ("_index", "_pending", "_serial", "_undo", "ended", "first", "lock", "past")
 
     def __init__(self, undo: Undo, lock: RLock) -> None:
         self._undo, self.lock = undo, lock
         self._pending: dict[str, dict[str, TimerRecord]] = {}
         self.ended: dict[tuple[str, str], Ending] = {}
+        # A SQL store keeps the records of those, so a story that searches for what was forgotten must find them too.
+        self.past: dict[tuple[str, str], TimerRecord] = {}
         self._serial = [0]
         # Most stories only ever ask for the first timer, so the index of all of them is made on demand.
         self.first: TimerRecord | None = None
         self._index: SortedList | None = None
 
     def save(self) -> Any:
-        return copy_of_each(self._pending), self.ended.copy(), self._serial[0], self.first
+        return copy_of_each(self._pending), self.ended.copy(), self._serial[0], self.first, self.past.copy()
 
     def restore(self, saved: Any) -> None:
-        pending, ended, self._serial[0], self.first = saved
+        pending, ended, self._serial[0], self.first, past = saved
+        self.past = past.copy()
         self._pending, self.ended, self._index = copy_of_each(pending), ended.copy(), None
 
     def reindex(self) -> None:
@@ -258,6 +261,7 @@ class MemoryTimers:
         replaced = timers.get(timer.id)
         undo.put(timers, timer.id, timer)
         undo.put(self.ended, (timer.ref, timer.id), ABSENT)
+        undo.put(self.past, (timer.ref, timer.id), ABSENT)
         if self._index is not None:
             self._index.add(timer)
         if self.first is None or timer < self.first:
@@ -266,12 +270,16 @@ class MemoryTimers:
             self._unindex(replaced)
 
     def rewrite(self, timer: TimerRecord) -> None:
+        if (timer.ref, timer.id) in self.past:
+            self._undo.put(self.past, (timer.ref, timer.id), timer)
+            return
         self._undo.put(self._pending[timer.ref], timer.id, timer)
         self.reindex()
 
     def end(self, timer: TimerRecord, ending: Ending) -> None:
         undo, timers = self._undo, self._pending[timer.ref]
         undo.put(self.ended, (timer.ref, timer.id), ending)
+        undo.put(self.past, (timer.ref, timer.id), timer)
         undo.put(timers, timer.id, ABSENT)
         if not timers:
             undo.put(self._pending, timer.ref, ABSENT)
