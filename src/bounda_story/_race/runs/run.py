@@ -167,6 +167,10 @@ class Run:
         """The values that the domain has generated, and that a later step may have been given."""
         return ()
 
+    def coming_to_rest(self) -> list[Told]:
+        """Steps that would do nothing now, but that a mended domain may need. A race's story needs only its release."""
+        return []
+
     def tell(self, step: str, *args: Any, **kwargs: Any) -> None:
         self.told.append(Told(step, args, kwargs))
         getattr(self.story, step)(*args, **kwargs)

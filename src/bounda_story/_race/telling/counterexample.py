@@ -18,8 +18,9 @@ def as_story(broken: Broken, source: Source) -> str:
     ending = [line for told in _ending(broken) for line in _step(source, told)]
     if broken.at_rest:
         # The mended domain may have more to do before it is at rest, and is not at rest if it parks a delivery.
-        lines += ending or ["story.release()"] * _is_held(broken)
-        unless_parked = "story.app.failures() or " * bool(broken.run.may_be_parked())
+        to_rest = [line for told in broken.run.coming_to_rest() for line in _step(source, told)]
+        lines += to_rest or ending or ["story.release()"] * _is_held(broken)
+        unless_parked = "story.app.failures() or " * bool(plan.may_park)
         lines.append(f"assert {unless_parked}{source.of(broken.check)}(story.app) is not False")
     else:
         if broken.check:
@@ -54,7 +55,7 @@ def _ending(broken: Broken) -> list[Told]:
     ending = [] if broken.check else [excuse]
     if _is_held(broken):
         return [*ending, *release]
-    if run.moves[-1].verb != "release" and run.runner.stage.harness.failures():
+    if run.moves[-1].verb != "release" and (run.runner.stage.harness.failures() or run.coming_to_rest()):
         return [*ending, Told("hold", (), {}), *release]
     return ending
 
