@@ -29,10 +29,8 @@ class Offer(NamedTuple):
 class Outside(Protocol):
     # How many moves a run chooses at most, after its lead.
     most_moves: int
-    # Whether its offers take so long that they should only be asked for when one may be taken.
-    is_costly: bool
-    # Whether the moves of a lead may be made again without their checks.
-    trusts_leads: bool
+    # Whether there is no end to its commands and to mishaps, as in a simulation. A search must then be thrifty.
+    is_endless: bool
 
     def offers(self, possible: PossibleMoves, situation: Situation) -> list[Offer]:
         """What it could do now."""
@@ -84,8 +82,7 @@ def preview(run: Run, attempt: Attempt) -> tuple[object, bool]:
 
 class RaceOutside:
     most_moves = _MOST_MOVES
-    is_costly = False
-    trusts_leads = False
+    is_endless = False
 
     def __init__(self, run: Run, random: Random) -> None:
         self._run = run

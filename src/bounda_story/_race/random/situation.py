@@ -1,7 +1,7 @@
 """A rough picture of one run, in which runs that differ only in ids, values and exact times look alike.
 
-The features of a move are of three sorts: what its own instance has been through; how things stand everywhere; and for
-a delivery or a timer, what has happened since it arose, or since its last mishap.
+The features of a move are what its own instance has been through and has waiting, and how things stand everywhere:
+each instance's latest event, the work that waits, and what the clock last moved to.
 """
 
 from collections import Counter
@@ -39,13 +39,11 @@ class _Subject(NamedTuple):
 
     name: str
     instance: str
-    # The number of things that had happened when it arose, or at its last mishap.
-    since: int
     mishap: Move | None = None
     strikes: int = 0
 
 
-_FROM_BEFORE = _Subject("", "", 0)
+_FROM_BEFORE = _Subject("", "")
 
 
 class Situation:
@@ -60,9 +58,6 @@ class Situation:
         # The instance that recorded last, and what the clock last moved to.
         self._latest = ""
         self._time: Hashable = None
-        # How many things have happened, and by its feature, the count at the last time of each.
-        self._happened = 0
-        self._last_times: dict[int, int] = {}
         # Events by position, timers by serial, and the deliveries that have had a mishap by actor and position.
         self._events: dict[int, _Subject] = {}
         self._timers: dict[int, _Subject] = {}
@@ -70,6 +65,8 @@ class Situation:
         self._paused: dict[Hashable, Hashable] = {}
         self._set_aside: dict[Hashable, int] = {}
         self._standing = ANYWHERE
+        # By instance, the features of the work that waits for it.
+        self._work_for: dict[str, int] = {}
         self._steps_read = 0
         for recorded in run.ledger.history:
             self._note_event(recorded.source.key, type(recorded.event).__name__)
@@ -93,18 +90,20 @@ class Situation:
             self._standing |= self._bit(("unsent", index))
         for bit in self._set_aside.values():
             self._standing |= bit
+        self._work_for = {}
+        for kind, subject in zip(kinds, subjects, strict=True):
+            self._work_for[subject.instance] = self._work_for.get(subject.instance, 0) | self._bit(("own", kind))
         options = []
         for move, kind, subject in zip(moves, kinds, subjects, strict=True):
             # A projection sees nothing but its events, so it cannot matter to it when it runs.
             if move.what == PROJECTION:
                 options.append(Option(move, kind))
             else:
-                window = sum([bit for bit, time in self._last_times.items() if time > subject.since])
-                options.append(self.option(move, kind, subject.instance, window))
+                options.append(self.option(move, kind, subject.instance))
         return options
 
-    def option(self, move: Move, kind: Hashable, instance: str = "", more_features: int = 0) -> Option:
-        features = self._standing | self._histories.get(instance, 0) | more_features
+    def option(self, move: Move, kind: Hashable, instance: str = "") -> Option:
+        features = self._standing | self._histories.get(instance, 0) | self._work_for.get(instance, 0)
         return Option(move, kind, features, self._stages.get(instance or self._latest))
 
     def clock_option(self, move: Move) -> Option:
@@ -144,7 +143,6 @@ class Situation:
         subject = self._subject(move) if is_a_delivery else None
         if move.verb == "clock":
             self._time = self._instant(move.what)[0]
-            self._note_time(self._time)
         if checked:
             run.make(move)
         else:
@@ -154,7 +152,7 @@ class Situation:
         if subject and made.is_mishap:
             strikes = min(_MOST_STRIKES, subject.strikes + len(made.strikes))
             mishap = made._replace(queue=None)
-            self._troubled[place] = subject._replace(since=self._happened, mishap=mishap, strikes=strikes)
+            self._troubled[place] = subject._replace(mishap=mishap, strikes=strikes)
             if made.pause_after:
                 self._paused[made.actor] = place
 
@@ -185,12 +183,7 @@ class Situation:
         self._times[instance, name] += 1
         times = min(_MOST_TIMES, self._times[instance, name])
         self._histories[instance] = self._histories.get(instance, 0) | self._bit(("has had", name, times))
-        self._note_time(name)
-        return _Subject(name, instance, self._happened)
-
-    def _note_time(self, what: Hashable) -> None:
-        self._happened += 1
-        self._last_times[self._bit(("meanwhile", what))] = self._happened
+        return _Subject(name, instance)
 
 
 def _overtakes(move: Move) -> bool:

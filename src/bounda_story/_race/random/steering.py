@@ -4,7 +4,7 @@ An even choice among the possible moves gives tame orders, in which nothing stay
 
 1. *Priorities*, as in PCT. Work keeps the priority that it drew until it is done. Most is prompt. Stalled work must
    beat the outside, which draws anew for each move, so it outlasts k commands or moves of the clock with a chance of
-   1 in k + 1. A mishap stalls its delivery.
+   1 in k + 1. A mishap stalls its delivery, and a laggard's priority is lower still.
 2. *A temperament.* Each run draws how much stalls, which mishaps it has, and how often.
 3. *Curiosity.* Some moves are chosen for being new to the search, and the new ones that a run passes by become leads
    for later runs. `memory.py` says what is new.
@@ -16,7 +16,7 @@ from typing import cast
 
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_story._race.moves import FIRE, Move, as_a_crash, variants
-from bounda_story._race.random.memory import Memory, Option, Start
+from bounda_story._race.random.memory import ANYWHERE, Memory, Option, Start
 from bounda_story._race.random.outside import Outside
 from bounda_story._race.random.situation import Situation, Work
 from bounda_story._race.runs.effects import facts_since, has_acted
@@ -27,6 +27,14 @@ from bounda_story._story.outside.faults import Use
 __tracebackhide__ = True
 
 _CURIOSITY = 0.5
+# The clock cannot go back, so a new move of it is mostly better left to a lead.
+_CURIOSITY_ABOUT_THE_CLOCK = 0.3
+_SHARE_WITH_A_LAGGARD = 0.4
+_SHARE_LAGGING_AFTER_A_MISHAP = 0.6
+_MOST_FOR_A_LAGGARD = 0.2
+_SHARE_OF_OUTAGES_THAT_LAST = 0.6
+# Of a simulation. These get furthest into a life cycle.
+_SHARE_WITH_NO_MISHAP = 0.3
 _A_READ = Use(None, "", False, True)
 
 
@@ -39,7 +47,7 @@ def steer(
         if repeats:
             repeats.see(run)
         if move.verb != "release" and run.allows(move):
-            situation.make(move, checked=not outside.trusts_leads)
+            situation.make(move, checked=not outside.is_endless)
     steering = _Steering(run, outside, random, memory, situation)
     wanted = start.option
     for _ in range(outside.most_moves):
@@ -64,9 +72,15 @@ class _Steering:
         self._situation = situation
         self._share_stalled = random.choice([0.1, 0.3, 0.6])
         self._share_of_mishaps = random.choice([0.1, 0.25, 0.5])
+        if outside.is_endless and random.random() < _SHARE_WITH_NO_MISHAP:
+            self._share_of_mishaps = 0
         self._weights: dict[Hashable, float] = {}
-        # By the actors of moves.
+        # By the actors of moves. A laggard may also be a whole cursor of a concurrent lane.
         self._priorities: dict[Hashable, float] = {}
+        self._laggards: set[Hashable] = set()
+        if random.random() < _SHARE_WITH_A_LAGGARD:
+            cursors = [name for name, cursor in run.harness.wiring.cursors.items() if cursor.subscribers]
+            self._laggards.add(random.choice([None, *cursors]))
 
     def choose(self) -> Option | None:
         """None if the outside had its turn and did nothing."""
@@ -79,37 +93,59 @@ class _Steering:
         is_curious = random.random() < _CURIOSITY
         is_outsides_turn = first is None or random.random() > self._priority(first)
         offers = []
-        if is_outsides_turn or is_curious or not self._outside.is_costly:
+        if is_outsides_turn or is_curious or not self._outside.is_endless:
             offers = self._outside.offers(possible, self._situation)
         mishaps = [mishap for option in work for mishap in self._mishaps(option, self._uses(option), run.left)]
-        options = [*work, *mishaps, *[offer.option for offer in offers if offer.option]]
-        chosen = self._newest(options) if is_curious else None
+        from_outside = [offer.option for offer in offers if offer.option]
+        chosen = None
+        if is_curious:
+            allowed = [*work, *mishaps] if self._share_of_mishaps else work
+            eager = [option for option in allowed if not self._lags(option.move)]
+            chosen = self._newest([*eager, *from_outside])
         if chosen is None and is_outsides_turn and offers:
             chosen = random.choices(offers, [offer.weight for offer in offers])[0].option
         elif chosen is None and first:
             chosen = self._perhaps_with_a_mishap(first, [it for it in mishaps if it.move.actor == first.move.actor])
-        for option in options:
+        for option in (*work, *mishaps, *from_outside):
             if option is not chosen:
                 self._memory.keep(run.moves, len(run.moves), option, random)
         return chosen
+
+    def _lags(self, move: Move) -> bool:
+        return move.actor in self._laggards or move.what in self._laggards
 
     def _priority(self, option: Option) -> float:
         """Above 1, the outside cannot get ahead of it."""
         actor = option.move.actor
         if actor not in self._priorities:
             priority = self._random.random()
-            if cast(Work, option.kind).mishap is None and self._random.random() > self._share_stalled:
+            if self._lags(option.move):
+                priority *= _MOST_FOR_A_LAGGARD
+            elif cast(Work, option.kind).mishap is None and self._random.random() > self._share_stalled:
                 priority += 1
             self._priorities[actor] = priority
         return self._priorities[actor]
 
     def _newest(self, options: Sequence[Option]) -> Option | None:
-        """With some luck, or every run would take the same."""
-        new = [(novelty, option) for option in options if (novelty := self._memory.novelty(option))]
-        return max(new, key=lambda each: each[0] * self._random.uniform(1, 2))[1] if new else None
+        newest = None
+        most = 0.0
+        for option in options:
+            if novelty := self._memory.novelty(option):
+                novelty *= self._random.uniform(1, 2) * (
+                    _CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1
+                )
+                if novelty > most:
+                    newest = option
+                    most = novelty
+        return newest
 
     def _perhaps_with_a_mishap(self, option: Option, mishaps: Sequence[Option]) -> Option:
         random = self._random
+        last = cast(Work, option.kind).mishap
+        if last and last.strikes and random.random() < _SHARE_OF_OUTAGES_THAT_LAST:
+            again = [it for it in mishaps if it.move.strikes[:1] == last.strikes[:1]]
+            if again:
+                return again[0]
         if mishaps and random.random() < self._share_of_mishaps:
             return random.choices(mishaps, [self._weight(it.move) for it in mishaps])[0]
         return option
@@ -142,7 +178,10 @@ class _Steering:
         moves = [it for it in variants(move, uses, self._run.plan, faults, may_pause) if it.pause_after != len(uses)]
         if left.crashes:
             moves.append(as_a_crash(move))
-        return [Option(it, (option.kind, it._replace(queue=None)), option.features, option.stage) for it in moves]
+        # To try every further mishap of one delivery in every situation would leave a simulation no other runs.
+        is_further = cast(Work, option.kind).mishap is not None or bool(move.strikes)
+        features = ANYWHERE if is_further and self._outside.is_endless else option.features
+        return [Option(it, (option.kind, it._replace(queue=None)), features, option.stage) for it in moves]
 
     def take(self, option: Option) -> None:
         run = self._run
@@ -155,6 +194,9 @@ class _Steering:
         if made.verb not in ("deliver", "crash", "resume", "abort", "fire"):
             return
         self._priorities.pop(made.actor, None)
+        self._laggards -= {made.actor, made.what}
+        if made.is_mishap and self._random.random() < _SHARE_LAGGING_AFTER_A_MISHAP:
+            self._laggards.add(made.actor)
         if made.verb in ("deliver", "resume") and made.what != PROJECTION and not made.pause_after:
             plain = option if isinstance(option.kind, Work) else option._replace(kind=cast(tuple[Work], option.kind)[0])
             self._learn_from(plain._replace(move=made), first_step, left)

@@ -48,8 +48,7 @@ class Experience:
 
 
 class SimulatedOutside:
-    is_costly = True
-    trusts_leads = True
+    is_endless = True
 
     def __init__(self, run: SimulatedRun, random: Random, seed: int, experience: Experience) -> None:
         self._run = run
