@@ -9,7 +9,7 @@ from typing import Any
 
 from bounda_core._codec.classes import is_default_elsewhere
 from bounda_core._codec.codec import Codec, Outcome
-from bounda_core._codec.sizes import is_surely_larger
+from bounda_core._codec.sizes import is_huge, too_huge
 from bounda_core._codec.spellings import is_tagged
 from bounda_core._codec.stored import Decision, Process, Scheduled, Unreadable
 from bounda_core._codec.text import Unfit, texts_for
@@ -22,7 +22,7 @@ from bounda_core._model.values.annotations import class_of
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._stores.protocol import MakeError, StoreError, too_large, too_long, unreadable_data
+from bounda_core._stores.protocol import MakeError, StoreError, too_long, unreadable_data
 
 _dumps = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -50,14 +50,12 @@ class JsonCodec(Codec):
 
     def write_event(self, event: Any) -> tuple[tuple[str, str], Any]:
         self._refuse_if_huge(event)
-        text, as_read = self._round_trip(event, type(event))
+        text, as_read = self.round_trip(event, type(event))
         return (self._wiring.versions.name_of(type(event)), text), as_read
 
     def _refuse_if_huge(self, message: Any) -> None:
-        """One that is nearer to the limit is left to the store, which tells its exact size."""
-        huge = 2 * self._max_size
-        if is_surely_larger(message, huge, self._wiring.types):
-            raise self._error(too_large(f"this {type(message).__name__}", huge, self._max_size, "more than "))
+        if is_huge(message, self._max_size, self._wiring.types):
+            raise self._error(too_huge(f"this {type(message).__name__}", self._max_size))
 
     def read_message(self, ref: str, name: str, data: str) -> Any:
         reader = self.message_reader(ref, name)
@@ -111,7 +109,8 @@ class JsonCodec(Codec):
         command = None if outcome.command is None else self._write_command(outcome.command)
         if isinstance(outcome, Scheduled):
             receipt = outcome.receipt
-            return _dumps({"timer": receipt.command_id, "at": receipt.at.isoformat(), "command": command})
+            timer = {"timer": receipt.command_id, "at": receipt.at.isoformat()}
+            return _dumps({**timer, "command": command, "renamed": outcome.renamed})
         rejection = None if outcome.rejection is None else self.write_message(outcome.rejection)
         fields = outcome._replace(command=None, rejection=None)._asdict()
         # One of format 2 is known by the fields that it lacks, so it must still lack them once it is rewritten.
@@ -126,7 +125,8 @@ class JsonCodec(Codec):
         fields = json.loads(data)
         command = fields.get("command") and self._command_or_stand_in(ref, *fields["command"])
         if "timer" in fields:
-            return Scheduled(command, ScheduleReceipt(fields["timer"], datetime.fromisoformat(fields["at"])))
+            receipt = ScheduleReceipt(fields["timer"], datetime.fromisoformat(fields["at"]))
+            return Scheduled(command, receipt, fields.get("renamed", False))
         rejection = fields["rejection"] and self._read_rejection(ref, *fields["rejection"])
         known = Decision(command, fields["version"], fields["recorded"], rejection)
         if "maker" not in fields:
@@ -142,7 +142,7 @@ class JsonCodec(Codec):
 
     def write_row(self, table: Table, key: str, row: Any) -> tuple[str, Any]:
         self.check_key(key)
-        return self._round_trip(row, table.row)
+        return self.round_trip(row, table.row)
 
     def read_row(self, table: Table, data: str) -> Any:
         return self._read(data, table.row, f"row of the {table.name} (app.rebuild makes new ones)")
@@ -197,9 +197,10 @@ class JsonCodec(Codec):
         return self.write_as(value, type(value))
 
     def write_as(self, value: Any, annotation: Any) -> str:
-        return self._round_trip(value, annotation)[0]
+        return self.round_trip(value, annotation)[0]
 
-    def _round_trip(self, value: Any, annotation: Any) -> tuple[str, Any]:
+    def round_trip(self, value: Any, annotation: Any) -> tuple[str, Any]:
+        """Its text, and what that reads as."""
         try:
             return self._texts.round_trip(value, annotation)
         except Unfit as unfit:

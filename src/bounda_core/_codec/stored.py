@@ -30,6 +30,8 @@ class Scheduled(NamedTuple):
 
     command: Command | None
     receipt: ScheduleReceipt
+    # As for a `Decision`.
+    renamed: bool = False
 
 
 class Process(NamedTuple):

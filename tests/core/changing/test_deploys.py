@@ -107,6 +107,21 @@ def test_a_newer_release_that_drops_a_class_keeps_nothing_for_an_older_one(boot)
     assert new.failures() == []
 
 
+def test_after_a_rollback_for_good_a_handler_that_takes_the_class_again_ends_the_keeping(boot):
+    old, _ = boot(listener(Filled, [])), boot(listener(BOTH, []))
+    drip(old, a, 1)
+    old.send(a, Empty())
+    old.process_until_idle()
+    assert [failure.status for failure in old.failures()] == ["waiting"]
+
+    @policy(name="listen")
+    def ignore(event: BOTH): ...
+
+    mended = boot(ignore)
+    mended.process_until_idle()
+    assert mended.failures() == []
+
+
 def test_a_kept_event_can_be_skipped_and_one_whose_key_fails_is_listed(boot):
     heard, broken = [], [True]
 

@@ -1,7 +1,8 @@
 """A reaction's call is never dropped in silence, and a `command_id` never gives one sender the outcome of another."""
 
+import dataclasses
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
 import pytest
@@ -9,11 +10,14 @@ from attrs import field, frozen
 
 from bounda_core import (
     Aggregate,
+    AlreadyCancelled,
+    AlreadyExecuted,
     App,
     Command,
     ContextKey,
     Event,
     MemoryStore,
+    Personal,
     ProcessManager,
     Retry,
     policy,
@@ -182,6 +186,52 @@ def test_a_repeated_schedule_keeps_its_first_time_and_is_parked_if_its_command_d
     assert "this schedule of Drip to Tank/b has the place" in app.failures()[0].error
 
 
+def drips(*litres, ids=(), after=HOUR):
+    def run(ctx):
+        for n in litres:
+            ctx.schedule(b, Drip((n,)), after=after, command_id=f"drip-{n}" if n in ids else None)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("runs", "pending", "named"),
+    [
+        pytest.param([drips(1), drips(1, ids=[1])], [1], ["drip-1"], id="a call that has gained an id"),
+        pytest.param([drips(1, 2), *[drips(1, 2, ids=[1])] * 2], [1, 2], ["drip-1"], id="which then leaves its place"),
+        pytest.param([drips(1), drips(2, 1, ids=[1, 2])], [1, 2], ["drip-1", "drip-2"], id="one that differs is made"),
+        pytest.param([lambda ctx: (drips(1)(ctx), drips(1, ids=[1])(ctx))] * 2, [1, 1], ["drip-1"], id="in one run"),
+    ],
+)
+def test_schedules_with_a_command_id(boot, runs, pending, named):
+    app = started(boot, scripted(*runs))
+    run_out(app)
+    assert (sorted(timer.command.drops[0] for timer in app.timers()), app.failures()) == (pending, [])
+    assert sorted(timer.command_id for timer in app.timers() if timer.command_id.startswith("drip")) == named
+
+
+def test_a_schedule_that_only_seems_to_have_gained_an_id_leaves_both_timers_at_their_times(boot):
+    def with_an_earlier_one(ctx):
+        drips(1, ids=[1])(ctx)
+        drips(1, after=2 * HOUR)(ctx)
+
+    app = started(boot, scripted(drips(1, after=2 * HOUR), with_an_earlier_one))
+    run_out(app)
+    assert [timer.at - START for timer in app.timers()] == [HOUR, 2 * HOUR]
+
+
+@pytest.mark.parametrize(("ending", "recorded"), [(AlreadyExecuted, [1]), (AlreadyCancelled, [])])
+def test_a_timer_that_ended_before_its_call_gained_an_id_stays_ended(boot, ending, recorded):
+    after = "0 seconds" if ending is AlreadyExecuted else HOUR
+    app = started(boot, scripted(drips(1, after=after), drips(1, ids=[1], after=after), retry=THRICE))
+    app.poll()
+    for timer in app.timers():
+        app.unschedule(b, timer.command_id)
+    assert (run_out(app), app.timers(), app.failures()) == (recorded, [], [])
+    with pytest.raises(ending):
+        app.unschedule(b, "drip-1")
+
+
 @frozen
 class Hand(Command):
     thing: Any = None
@@ -216,6 +266,73 @@ def test_a_command_that_cannot_be_stored_is_not_compared(boot):
     app = started(boot, Desk, scripted(*[lambda ctx: ctx.send(desk, Hand(object()))] * 2))
     run_out(app)
     assert (app.state(desk), app.failures()) == (1, [])
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    memo: str = dataclasses.field(compare=False)
+
+
+@frozen(eq=False)
+class Lenient:
+    memo: str
+
+    def __eq__(self, other):
+        return isinstance(other, Lenient)
+
+
+@frozen
+class File(Command):
+    entries: tuple[Entry, ...] = ()
+    by_name: dict[str, Lenient] = field(factory=dict)
+    tags: frozenset[Entry] = frozenset()
+    owner: Annotated[str | None, Personal()] = None
+
+
+@Desk.decide
+def file(state, command: File) -> Handed:
+    return Handed()
+
+
+FILINGS = {
+    "File.entries[0].memo": lambda memo: File(entries=(Entry(memo),)),
+    "File.by_name['k'].memo": lambda memo: File(by_name={"k": Lenient(memo)}),
+    "File.tags": lambda memo: File(tags=frozenset([Entry(memo)])),
+}
+
+
+def files(command, command_id=None):
+    return lambda ctx: ctx.send(desk, command, command_id=command_id)
+
+
+@pytest.mark.parametrize("path", FILINGS)
+def test_a_repeat_is_parked_if_it_differs_in_a_field_that_equality_leaves_out(boot, path):
+    rent, tax = map(FILINGS[path], ("rent", "tax"))
+    assert rent == tax
+    app = started(boot, Desk, scripted(files(rent), files(rent), files(tax)))
+    run_out(app)
+    [failure] = app.failures()
+    assert (failure.status, app.state(desk)) == ("parked", 1)
+    assert all(part in failure.error for part in (f"{path}: first", "'rent'", "'tax'"))
+
+
+def test_so_it_is_once_somebody_else_has_been_forgotten(boot):
+    app = started(boot, Desk, scripted(files(File((Entry("rent"),))), files(File((Entry("tax"),)))))
+    app.send(Desk.ref("other"), File(owner="Ada"), command_id="1")
+    assert app.forget("other")
+    run_out(app)
+    assert [failure.status for failure in app.failures()] == ["parked"]
+
+
+def test_and_with_an_id_of_its_own_it_is_made(boot):
+    app = started(boot, Desk, scripted(files(File((Entry("rent"),))), files(File((Entry("tax"),)), "tax")))
+    run_out(app)
+    assert (app.state(desk), app.failures()) == (2, [])
+
+
+def test_a_callers_id_says_that_commands_which_are_equal_are_one(boot):
+    app = boot(Desk)
+    assert [app.send(desk, File((Entry(memo),)), command_id="1").version for memo in ("rent", "tax")] == [1, 1]
 
 
 def test_a_secret_that_differs_is_not_shown(boot):

@@ -111,6 +111,27 @@ def test_a_row_or_a_process_state_past_the_limit_fails_its_own_handler(start):
     assert (app.query(marks, "a"), app.process(Tally, "a")) == (600, "|" * 600)
 
 
+def test_a_huge_row_or_process_state_is_refused_before_it_is_encoded(start):
+    huge = ("x" * 10_000,) * 10_000
+    Wide = Projection("Wide", row=tuple)
+    Hoard = ProcessManager("Hoard", initial=tuple)
+
+    @Wide.on
+    def widen(rows, event: Filled):
+        rows["all"] = huge
+
+    @Hoard.on
+    def hoard(state, event: Filled) -> tuple[str, ...]:
+        return huge
+
+    app = start(Wide, Hoard)
+    app.send(a, Drip())
+    _, peak = peak_of(app.poll)
+    assert sorted(failure.handler for failure in app.failures()) == ["Hoard", "Wide"]
+    assert all("which has more than 2,097,152 bytes as stored" in failure.error for failure in app.failures())
+    assert peak < 10 * MAX_SIZE
+
+
 def test_what_is_stored_reads_and_is_rewritten_rebuilt_and_copied_at_any_size(start, tmp_path):
     before = start(Marks, Tally)
     before.send(pad, Write("x" * 5000), command_id="once")

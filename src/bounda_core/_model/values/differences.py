@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from bounda_core._model.values.equality import same_value
+from bounda_core._model.values.equality import Same, same_throughout, same_value
 from bounda_core._model.values.excerpts import brief, printable, shorten
 from bounda_core._model.values.masking import hiding_personal, is_secret, secret_fields
 from bounda_core._model.values.shapes import fields_of
@@ -27,7 +27,8 @@ def differences(first: object, second: object) -> list[str]:
     """For two messages, a line for each field that differs, as in `Book.invoice: first 'a', then 'b'`."""
     if type(first) is not type(second):
         return [_line(Difference("the class", first, second, False))]
-    found: list[Difference] = hiding_personal(list, _in_parts(type(first).__name__, first, second, _same_class, brief))
+    places = _in_parts(type(first).__name__, first, second, _same_class, brief, same_throughout)
+    found: list[Difference] = hiding_personal(list, places)
     more = [f"... and {len(found) - _MOST_LINES} more"] if len(found) > _MOST_LINES else []
     return [*map(_line, found[:_MOST_LINES]), *more]
 
@@ -44,24 +45,28 @@ def _same_class(left: object, right: object) -> bool:
     return type(left) is type(right)
 
 
-def places_that_differ(path: str, left: Any, right: Any, alike: Alike, show: Callable[[Any], str]) -> list[Difference]:
+def places_that_differ(
+    path: str, left: Any, right: Any, alike: Alike, show: Callable[[Any], str], same: Same = same_value
+) -> list[Difference]:
     """The innermost places where two unequal values differ. `show` words the keys of a mapping."""
     whole = Difference(path, left, right, is_secret(left) and is_secret(right))
-    return [*_in_parts(path, left, right, alike, show)] or [whole]
+    return [*_in_parts(path, left, right, alike, show, same)] or [whole]
 
 
-def _in_parts(path: str, left: Any, right: Any, alike: Alike, show: Callable[[Any], str]) -> Iterator[Difference]:
+def _in_parts(
+    path: str, left: Any, right: Any, alike: Alike, show: Callable[[Any], str], same: Same
+) -> Iterator[Difference]:
     if not alike(left, right):
         return
     # Not even the keys or the length of what a secret field holds may show.
     secret_steps = {f".{name}" for name in secret_fields(type(left))}
     for step, ours, theirs in _pairs(left, right, show):
-        if same_value(ours, theirs):
+        if same(ours, theirs):
             continue
         if step in secret_steps:
             yield Difference(path + step, ours, theirs, True)
         else:
-            yield from places_that_differ(path + step, ours, theirs, alike, show)
+            yield from places_that_differ(path + step, ours, theirs, alike, show, same)
 
 
 def _pairs(left: Any, right: Any, show: Callable[[Any], str]) -> Iterator[tuple[str, Any, Any]]:

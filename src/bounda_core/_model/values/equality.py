@@ -18,6 +18,8 @@ from uuid import UUID
 from bounda_core._model.values.shapes import field_names, shape_of
 
 Pairs = Iterable[tuple[Any, Any]]
+# `same_message`, `same_value` or `same_throughout`.
+Same = Callable[[Any, Any], bool]
 
 # For these `==` is the whole truth.
 _EXACT = frozenset({str, int, bool, types.NoneType, bytes, UUID, timedelta, date})
@@ -48,6 +50,19 @@ def same_value(left: Any, right: Any) -> bool:
     if _equal(left, right):
         return cls in _WITHOUT_TIMES or _is_plainly_timeless(left) or not _hides_a_difference(left, right, set())
     return _only_seems_to_differ(left, right, set())
+
+
+def same_throughout(left: Any, right: Any) -> bool:
+    """As `same_value`, but at every depth each field counts, even one that its class leaves out of `==`."""
+    if left is right:
+        return True
+    cls = left.__class__
+    if cls is right.__class__ and (names := field_names(cls)) is not None:
+        return all(same_throughout(getattr(left, name, None), getattr(right, name, None)) for name in names)
+    if not same_value(left, right):
+        return False
+    items = _pairs(left, right) if isinstance(left, Collection) else None
+    return all(same_throughout(ours, theirs) for ours, theirs in items or ())
 
 
 def has_own_equality(cls: Any) -> bool:

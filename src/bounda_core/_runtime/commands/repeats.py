@@ -7,22 +7,25 @@ so the commands are compared, and one that differs is never passed off as a repe
 
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import define
 
-from bounda_core._codec.stored import Decision, Unreadable
+from bounda_core._codec.stored import Decision, Scheduled, Unreadable
 from bounda_core._model.declarations.context import ContextKey, ContextValues
 from bounda_core._model.declarations.messages import Command
-from bounda_core._model.values.copies import detached
+from bounda_core._model.values.copies import detached, is_flat
 from bounda_core._model.values.differences import differences
-from bounda_core._model.values.equality import same_message, same_value
+from bounda_core._model.values.equality import same_message, same_throughout, same_value
 from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.forgetting.repeats import differs_only_by_forgetting
 from bounda_core._runtime.invocation import Halt, call_id
 from bounda_core._stores.protocol import StoreError
 from bounda_core._stores.records import CallId
+
+# What is kept of a `send`, or of a `schedule`.
+Known = TypeVar("Known", Decision, Scheduled)
 
 
 class RepeatDiffers(Halt):
@@ -52,8 +55,9 @@ class RepeatDiffers(Halt):
 
 @define
 class Series:
-    """The calls to `send` of one run, of one class to one instance."""
+    """One run's calls to `send`, or to `schedule`, of one class to one instance."""
 
+    verb: str
     # The id of the delivery, and the position of its event.
     maker: str
     position: int
@@ -80,27 +84,42 @@ class Series:
         self.free = ordinal + 1
 
 
-def recall_by_place(environment: Environment, command: Command, series: Series) -> Decision | None:
-    ordinal, known = _next_place(environment, series)
+def recall_by_place(environment: Environment, command: Command, series: Series, kind: type[Known]) -> Known | None:
+    ordinal, known = _next_place(environment, series, kind)
     series.take(ordinal)
-    if known and not series.keeps_first:
-        check_repeat(environment, "send", series.ref, known.command, command, series.position)
+    if known:
+        check_repeat(environment, known.command, command, series)
     return known
 
 
-def check_repeat(
-    environment: Environment, verb: str, ref: str, first: Command | None, again: Command, position: int
-) -> None:
-    if first is None or isinstance(first, Unreadable) or same_message(first, again):
+def check_repeat(environment: Environment, first: Command | None, again: Command, series: Series) -> None:
+    if series.keeps_first or first is None or isinstance(first, Unreadable):
         return
-    if differs_only_by_forgetting(environment, ref, first, again, position):
+    if _is_same_call(environment, series.ref, first, again, series.position):
         return
     if _can_be_stored(environment, again, type(again)):
-        raise RepeatDiffers(verb, ref, first, again)
+        raise RepeatDiffers(series.verb, series.ref, first, again)
 
 
-def _is_same(environment: Environment, ref: str, first: Command | None, again: Command) -> bool:
-    return same_message(first, again) or differs_only_by_forgetting(environment, ref, first, again)
+def _is_same_call(environment: Environment, ref: str, first: Command | None, again: Command, position: int = 0) -> bool:
+    """Only its values tell this call from another, so all that is stored counts, and not only what `==` sees."""
+    if is_flat(again) and same_message(first, again):
+        return True
+    codec = environment.codec.json()
+    try:
+        first_text, first_as_read = codec.round_trip(first, type(first))
+        text, as_read = codec.round_trip(again, type(again))
+    except StoreError:
+        return _is_equal(environment, ref, first, again, position)
+    if type(first) is type(again) and (first_text == text or same_throughout(first_as_read, as_read)):
+        return True
+    return differs_only_by_forgetting(environment, ref, first_as_read, as_read, same_throughout, position)
+
+
+def _is_equal(environment: Environment, ref: str, first: Command | None, again: Command, position: int = 0) -> bool:
+    return same_message(first, again) or differs_only_by_forgetting(
+        environment, ref, first, again, same_message, position
+    )
 
 
 def _can_be_stored(environment: Environment, value: Any, annotation: Any) -> bool:
@@ -112,26 +131,26 @@ def _can_be_stored(environment: Environment, value: Any, annotation: Any) -> boo
     return True
 
 
-def _next_place(environment: Environment, series: Series) -> tuple[int, Decision | None]:
+def _next_place(environment: Environment, series: Series, kind: type[Known]) -> tuple[int, Known | None]:
     """The first place, from where this call begins, whose call has not since gained a `command_id`."""
     ordinal = series.start
-    while (known := _recall(environment, series.id(ordinal))) and known.renamed:
+    while (known := _recall(environment, series.id(ordinal), kind)) and known.renamed:
         ordinal += 1
     return ordinal, known
 
 
-def _recall(environment: Environment, call: CallId) -> Decision | None:
+def _recall(environment: Environment, call: CallId, kind: type[Known]) -> Known | None:
     known = environment.known_calls.recall(call)
-    return known if isinstance(known, Decision) else None
+    return known if isinstance(known, kind) else None
 
 
 def recall_by_id(
     environment: Environment, command: Command, context: ContextValues, chosen: CallId, series: Series | None
 ) -> Decision | None:
-    known = _recall(environment, chosen)
+    known = _recall(environment, chosen, Decision)
     if series is None:
         return known and _if_the_same(environment, known, command, context, chosen)
-    ordinal, placed = _next_place(environment, series)
+    ordinal, placed = _next_place(environment, series, Decision)
     series.free = ordinal
     if placed and placed.is_of_format_2:
         # Then a call with an id took a place as well, and no command was kept there.
@@ -139,7 +158,10 @@ def recall_by_id(
         return known or (placed if _had_no_id(environment, placed, series.id(ordinal)) else None)
     if known:
         return known if known.maker == series.maker else _if_the_same(environment, known, command, context, chosen)
-    return placed and _rename(environment, command, chosen, series, ordinal)
+    known = placed and take_over(environment, command, series, Decision)
+    if known:
+        environment.known_calls.remember(chosen, known._replace(maker=series.maker))
+    return known
 
 
 def _had_no_id(environment: Environment, known: Decision, call: CallId) -> bool:
@@ -148,15 +170,14 @@ def _had_no_id(environment: Environment, known: Decision, call: CallId) -> bool:
     return first is not None and first.command_id == call.id
 
 
-def _rename(environment: Environment, command: Command, chosen: CallId, series: Series, start: int) -> Decision | None:
-    """If an earlier run made this call with no `command_id`, it is known by that id from now on."""
-    for ordinal in count(start):
-        known = _recall(environment, series.id(ordinal))
+def take_over(environment: Environment, command: Command, series: Series, kind: type[Known]) -> Known | None:
+    """For a call with a `command_id`: the same call, if an earlier run made it with none. That leaves its place."""
+    for ordinal in count(series.start):
+        known = _recall(environment, series.id(ordinal), kind)
         if known is None:
             break
-        if not known.renamed and _is_same(environment, chosen.ref, known.command, command):
+        if not known.renamed and _is_same_call(environment, series.ref, known.command, command):
             environment.known_calls.remember(series.id(ordinal), known._replace(renamed=True))
-            environment.known_calls.remember(chosen, known._replace(maker=series.maker))
             return known
     return None
 
@@ -167,13 +188,13 @@ def _if_the_same(
     first = known.command
     if isinstance(first, Unreadable):  # Reading it again gives the reason.
         first = environment.codec.read_message(chosen.ref, first.name, first.data)
-    if first is not None and not _is_same(environment, chosen.ref, first, command):
+    if first is not None and not _is_equal(environment, chosen.ref, first, command):
         raise ValueError(
             f"The command_id {chosen.id!r} on {chosen.ref} already stands for {brief(first)}, "
             f"not {brief(command)}. Give a different command a different id."
         )
     for key, value in _context_of(environment, known).items():
-        if key in context and differs_only_by_forgetting(environment, chosen.ref, value, context[key]):
+        if key in context and differs_only_by_forgetting(environment, chosen.ref, value, context[key], same_value):
             continue
         if key not in context or (not same_value(value, context[key]) and _can_be_stored(environment, value, key.cls)):
             # The first value is left out, since it may say who else has used this id.

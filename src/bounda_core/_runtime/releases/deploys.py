@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from bounda_core._model.wiring.cursors import MAIN_LANE
+from bounda_core._model.wiring.cursors import MAIN_LANE, reserved_lane
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.releases.description import Release, read_release
+from bounda_core._runtime.releases.forms import text_of
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord
 
@@ -41,8 +42,8 @@ class Notes(NamedTuple):
 
 
 def presence_lock(release: Release) -> str:
-    """A worker holds this for as long as it runs. It is a lane's lock, under a name that no lane can have."""
-    return f"\trelease {release.number}"
+    """A worker holds this for as long as it runs."""
+    return reserved_lane(f"release {release.number}")
 
 
 class Deploys:
@@ -111,11 +112,11 @@ class Deploys:
         """The store does not say which release wrote a value, so all that give this field a default must agree."""
         if not self._defaults(cls, field):
             self.refresh()
-        return self._defaults(cls, field) == {_spelling(data)}
+        return self._defaults(cls, field) == {text_of(data)}
 
     def _defaults(self, cls: str, field: str) -> set[str]:
         declared = (release.defaults.get(cls, {}) for release in self.notes.releases.values())
-        return {_spelling(defaults[field]) for defaults in declared if field in defaults}
+        return {text_of(defaults[field]) for defaults in declared if field in defaults}
 
     def taken_by(self, name: str, kind: str) -> frozenset[str] | None:
         """What a subscriber takes in any release. None if none has described it."""
@@ -216,11 +217,6 @@ def takes_of(name: str, kind: str, releases: Iterable[Release]) -> Iterable[froz
 def _is_later_version(event: str, takes: frozenset[str], releases: Iterable[Release]) -> bool:
     """Whether this stored name is of a class that is taken under an earlier one."""
     return any(release.first_names.get(event) in takes for release in releases)
-
-
-def _spelling(data: Any) -> str:
-    """Equal only for equal JSON, which `==` is not, since 1 is equal to True."""
-    return json.dumps(data, sort_keys=True)
 
 
 def _form_in(release: Release, projection: str) -> RowsForm:
