@@ -22,10 +22,10 @@ from bounda_story._schema.nodes import (
     writes,
 )
 
-# What each scalar may become. The text of a date or a number says all that it did.
+# What each scalar may become. The text of a date or a number says all that it did. A float does not hold every int.
 _WIDER = {
     "bool": {"int", "float"},
-    "int": {"float", "Decimal"},
+    "int": {"Decimal"},
     "float": {"Decimal"},
     "bytes": {"bytearray"},
     "bytearray": {"bytes"},
@@ -57,7 +57,10 @@ class Reading:
         self.lost_at.append(path.lstrip("."))
 
     def _cannot(self, old: Node, new: Node, path: str) -> None:
-        self._lose(path, f"was stored as {old}, and not all of that reads as {new}")
+        why = f"was stored as {old}, and not all of that reads as {new}"
+        if (old.kind, new.kind) == ("int", "float"):
+            why += ", which is only exact up to 2**53 (int | float holds both)"
+        self._lose(path, why)
 
     def _read(self, old: Node, new: Node, path: str) -> None:
         if (old, new) in self._open:
@@ -128,11 +131,8 @@ class Reading:
             elif moved := [n for n, it in old.values.items() if text_of(new.values.get(n, it)) != text_of(it)]:
                 self._lose(path, f"is stored by value, and the value that {moved[0]} had now reads as another member")
         else:
-            kinds = {type(value).__name__ for value in stored}
             self.exact &= new.kind != "Decimal"
-            if not all(kind == new.kind or new.kind in _WIDER.get(kind, ()) for kind in kinds) or not (
-                kinds <= {"str", *NUMBERS}
-            ):
+            if not all(_reads_as(value, new.kind) for value in stored):
                 self._cannot(old, new, path)
 
     def _record(self, old: Node, new: Node, path: str) -> None:
@@ -185,6 +185,14 @@ class Reading:
                 self._read(item, new.parts[0], f"{path}[]")
         else:
             self._cannot(old, new, path)
+
+
+def _reads_as(value: object, kind: str) -> bool:
+    """For one of the values of an enum or a literal."""
+    if type(value) is int and kind == "float":
+        return abs(value) <= 2**53
+    own = type(value).__name__
+    return own in ("str", *NUMBERS) and (own == kind or kind in _WIDER.get(own, ()))
 
 
 def _without_none(node: Node) -> Node:

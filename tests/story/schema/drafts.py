@@ -15,7 +15,7 @@ import pydantic
 
 SCALARS = {
     str: ["", "text", "1", "inf", "2026-07-01", "2026-07-01T00:00:00+00:00", str(UUID(int=1)), "a", "b", "c"],
-    int: [0, 1, 2, 3, -7, 10**12],
+    int: [0, 1, 2, 3, -7, 10**12, 2**53 + 1],
     bool: [True, False],
     float: [1.0, -0.5, 0.1, float("inf")],
     Decimal: [Decimal("1"), Decimal("0.10"), Decimal("0.12345678901234567890123")],

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import attrs
 import pytest
@@ -122,7 +122,7 @@ def test_a_change_that_data_would_not_survive_has_its_remedy(change, message):
         ({"event": event(n=int, m=default(str, "EUR"))}, ['the field m is new, as str = "EUR"']),
         ({"event": event(n=int | None)}, ["the field n was int, and is now int | None"]),
         ({"names": ("Lines", "react", "Saga")}, ["it is gone", "it is new"]),
-        ({"row": float}, ["int has become float"]),
+        ({"row": Decimal}, ["int has become Decimal"]),
         ({"states": [int, str]}, ["the state str is new"]),
         ({}, []),
     ],
@@ -235,6 +235,11 @@ Pair, Swapped = NamedTuple("Pair", [("a", int), ("b", int)]), NamedTuple("Pair",
         (deque[str], deque[str] | int, "not all of that reads as"),
         (deque[str], Sequence[str], ""),
         (dict[int, str], Any, "not all of that reads as Any"),
+        (int, float, "which is only exact up to 2**53 (int | float holds both)"),
+        (int, float | str, "not all of that reads as"),
+        (int, int | float, ""),
+        (Literal[1, 2], float, ""),
+        (Literal[1, 2**53 + 1], float, "not all of that reads as float"),
         (Decimal, float, "not all of that reads as float"),
         (made("Line", type=int, fields=default(int, 1)), made("Line", type=int | None, fields=int), ""),
     ],
