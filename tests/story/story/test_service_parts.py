@@ -28,12 +28,46 @@ class Charges:
         self.made.append(cents)
 
 
+class Pages:
+    def __init__(self, charges):
+        self._charges = charges
+
+    def __iter__(self):
+        yield self._charges
+
+    async def __aiter__(self):
+        yield self._charges
+
+
 class Client:
     charges: Charges
 
     def __init__(self):
         self.charges = Charges()
         self.v2 = SimpleNamespace(charges=self.charges)
+        self.backups = [self.charges]
+        self.regions = {"eu": self.charges}
+        self.tiers = {"gold": (self.charges,)}
+        self.prices = {"tea": Fraction(1, 3)}
+
+    def each(self):
+        yield self.charges
+
+    async def stream(self):
+        yield "ada", self.charges
+
+    def pages(self):
+        return Pages(self.charges)
+
+    def search(self):
+        return SimpleNamespace(data=[self.charges])
+
+    def as_json(self):
+        return {"data": [self.charges]}
+
+    def numbers(self):
+        received = yield 1
+        yield received
 
     def customer(self, id: str) -> Charges:
         return self.charges
@@ -68,6 +102,16 @@ def in_a_session(cards):
         session.create(100)
 
 
+async def from_a_stream(cards):
+    async for _, charges in cards.stream():
+        charges.create(100)
+
+
+async def from_pages(cards):
+    async for charges in cards.pages():
+        charges.create(100)
+
+
 WAYS = {
     "charges.create": (lambda cards: cards.charges.create(100), call.charges.create(cents=100)),
     "v2.charges.create": (lambda cards: cards.v2.charges.create(100), call.v2.charges.create(100)),
@@ -75,6 +119,15 @@ WAYS = {
     "customers().create": (lambda cards: cards.customers()[0].create(100), call.customers().create(100)),
     "connect.create": (lambda cards: asyncio.run(cards.connect()).create(100), call.connect().create(100)),
     "session.create": (in_a_session, call.session().create(100)),
+    "backups.create": (lambda cards: cards.backups[0].create(100), call.backups.create(100)),
+    "regions.create": (lambda cards: cards.regions["eu"].create(100), call.regions.create(100)),
+    "tiers.create": (lambda cards: cards.tiers["gold"][0].create(100), call.tiers.create(100)),
+    "each.create": (lambda cards: [it.create(100) for it in cards.each()], call.each().create(100)),
+    "stream.create": (lambda cards: asyncio.run(from_a_stream(cards)), call.stream().create(100)),
+    "pages.create": (lambda cards: [it.create(100) for it in cards.pages()], call.pages().create(100)),
+    "pages().create": (lambda cards: asyncio.run(from_pages(cards)), call.pages().create(100)),
+    "search.data.create": (lambda cards: cards.search().data[0].create(100), call.search().data.create(100)),
+    "as_json.create": (lambda cards: cards.as_json()["data"][0].create(100), call.as_json().create(100)),
 }
 
 
@@ -177,6 +230,48 @@ def test_a_plain_value_reaches_the_handler_as_it_is(value):
     with Story(using(lambda cards: got.append(cards.look(value)))) as story:
         fill(story.stub(Cards, Client())).called(Cards, call.look(value))
     assert got[0] is value
+
+
+@pytest.mark.parametrize(
+    ("name", "items"),
+    [
+        ("backups", lambda it: it[:]),
+        ("backups", reversed),
+        ("backups", lambda it: it + []),  # noqa: RUF005
+        ("backups", lambda it: [] + it),  # noqa: RUF005
+        ("backups", lambda it: [it.pop()]),
+        ("regions", lambda it: it.values()),
+        ("regions", lambda it: [it.get("eu")]),
+        ("regions", lambda it: [charges for _, charges in it.items()]),
+        ("regions", lambda it: dict(it).values()),
+        ("regions", lambda it: ({} | it).values()),
+    ],
+)
+def test_every_way_to_the_items_of_an_attribute_is_seen(name, items):
+    with Story(using(lambda cards: [it.create(100) for it in items(getattr(cards, name))])) as story:
+        fill(story.stub(Cards, Client())).called(Cards, getattr(call, name).create(100))
+
+
+def test_a_handler_changes_the_fakes_own_list():
+    def add(cards):
+        cards.backups.append(cards.charges)
+        cards.backups += [None]
+
+    with Story(using(add)) as story:
+        fill(story.stub(Cards, client := Client()))
+    assert [type(it) for it in (client.backups, *client.backups)] == [list, Charges, Charges, type(None)]
+
+
+def test_plain_values_in_an_attribute_or_from_a_generator_stay_as_they_are():
+    def use(cards):
+        numbers = cards.numbers()
+        got.extend([cards.prices, next(numbers), numbers.send(Money(2)), *numbers])
+
+    got = []
+    with Story(using(use)) as story:
+        fill(story.stub(Cards, client := Client())).called(Cards, call.numbers())
+    assert got[0] is client.prices
+    assert [type(it) for it in got] == [dict, int, Money]
 
 
 def test_a_fake_that_is_handed_its_own_object_gets_the_very_one():

@@ -7,13 +7,14 @@ reaches it through a stand-in, under a dotted name.
 import inspect
 import numbers
 import sys
-from collections.abc import Awaitable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, MappingView
 from contextlib import suppress
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import lru_cache
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from unittest.mock import NonCallableMock
 from uuid import UUID
@@ -28,7 +29,7 @@ from bounda_core._model.values.annotations import (
     resolve_in_function,
     underlying,
 )
-from bounda_core._model.values.copies import is_immutable
+from bounda_core._model.values.copies import SCALARS, is_immutable
 from bounda_core._model.values.shapes import field_names, fields_of
 from bounda_story._story.outside.methods import is_function, methods_of
 
@@ -37,6 +38,8 @@ SETTINGS = str, bytes, numbers.Number, Enum, date, time, timedelta, type(None)
 _PLAIN = *SETTINGS, UUID, PurePath, tzinfo, type, BaseException, Awaitable
 # The methods that classes inherit from these modules only get at their data, as `items` and `model_dump` do.
 _DATA_MODULES = frozenset({"builtins", "collections", "collections.abc", "typing", "types", "pydantic.main", "re"})
+_MAPPINGS = dict, MappingProxyType
+_COLLECTIONS = *_MAPPINGS, list, tuple, set, frozenset, deque, MappingView
 _MOST_LEVELS = 4
 
 
@@ -55,11 +58,27 @@ def has_calls(value: object, levels: int = _MOST_LEVELS) -> bool:
         return True
     if isinstance(value, _PLAIN) or _is_a_value(value):
         return False
-    if _has_methods(cls):
+    if _has_methods(cls) or _yields_by_its_own_code(cls):
         return True
     # It may only hold the objects that have them, as a namespace does.
     attributes = {**getattr(value, "__dict__", {}), **fields_of(value)}
-    return levels > 0 and any(has_calls(it, levels - 1) for name, it in attributes.items() if name[0] != "_")
+    return _lead_to_calls([it for name, it in attributes.items() if name[0] != "_"], levels)
+
+
+def holds_calls(value: Any, levels: int = _MOST_LEVELS) -> bool:
+    """Whether it is a collection with no calls of its own, whose items have some. Those of an iterator always may."""
+    cls: Any = type(value)
+    if issubclass(cls, Iterator | AsyncIterator):
+        return not has_calls(value, levels)
+    if not issubclass(cls, _COLLECTIONS) or field_names(cls) is not None or has_calls(value, levels):
+        return False
+    return _lead_to_calls(value.values() if issubclass(cls, _MAPPINGS) else value, levels)
+
+
+def _lead_to_calls(parts: Iterable[object], levels: int) -> bool:
+    # Most parts are scalars, and a collection may have very many.
+    others = (part for part in parts if type(part) not in SCALARS)
+    return levels > 0 and any(has_calls(part, levels - 1) or holds_calls(part, levels - 1) for part in others)
 
 
 def is_a_part(value: object) -> bool:
@@ -84,6 +103,13 @@ def _has_methods(cls: type) -> bool:
     if hasattr(cls, "__enter__") or hasattr(cls, "__aenter__"):
         return True
     return any(not _is_inherited_from_data(cls, name) for name in methods_of(cls))
+
+
+@lru_cache(maxsize=1024)
+def _yields_by_its_own_code(cls: type) -> bool:
+    """As a paginator does, whose items need not be among its attributes."""
+    owners = [base for base in cls.__mro__ if "__iter__" in vars(base) or "__aiter__" in vars(base)]
+    return bool(owners) and field_names(cls) is None and owners[0].__module__ not in _DATA_MODULES
 
 
 def is_data_method(value: object, name: str) -> bool:

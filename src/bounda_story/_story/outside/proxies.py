@@ -2,14 +2,14 @@
 
 import copy
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import tzinfo
 from functools import lru_cache, partial
 from typing import Any
 from uuid import UUID
 
 from bounda_story._story.outside.methods import SPECIAL_CALLS, is_async, is_function, is_method_name
-from bounda_story._story.outside.parts import SETTINGS, has_calls, is_a_part, is_data_method, join
+from bounda_story._story.outside.parts import SETTINGS, has_calls, holds_calls, is_a_part, is_data_method, join
 
 # Python looks these up on the class, so `__getattr__` alone would miss them.
 _SPECIAL = (
@@ -24,6 +24,9 @@ _OPERATORS = (
     *("__lt__", "__le__", "__gt__", "__ge__", "__neg__", "__abs__", "__round__", "__int__", "__float__", "__index__"),
     "__format__",
 )
+# With these, a collection gives its items in another one.
+_GIVING_ITEMS = "__add__", "__mul__", "__or__", "__ror__", "__and__", "__sub__", "__reversed__"
+_AWAITED_STEPS = "__anext__", "asend", "athrow"
 
 # It gets a call: the method's dotted name, the method, and its arguments.
 Intercept = Callable[[str, Callable[..., Any], tuple[Any, ...], Mapping[str, Any]], Any]
@@ -48,7 +51,7 @@ class Proxy:
         return self.__look_up(name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        setattr(self.__target, name, value)
+        setattr(self.__target, name, behind(value))
 
     def __delattr__(self, name: str) -> None:
         delattr(self.__target, name)
@@ -119,7 +122,9 @@ def intercepting(service: Any, intercept: Intercept, read: Read, path: str = "")
 
     def attribute(name: str, found: Any) -> Any:
         value = read(service, join(path, name), found)
-        return value if name.startswith("_") else guard(value, join(path, name), is_a_part)
+        if name.startswith("_"):
+            return value
+        return guarded_attribute(value, partial(guard, name=join(path, name), is_seen=is_a_part))
 
     through = proxy(service.__class__, service, look_up, type(service))
     return through
@@ -145,38 +150,98 @@ def guarded_result(call: Callable[[], Any], is_awaited: bool, guard: Callable[[A
     return outer
 
 
+def guarded_attribute(value: Any, guard: Callable[[Any], Any]) -> Any:
+    return _guarding_items(value, guard) if holds_calls(value) else guard(value)
+
+
 def _guard_each(value: Any, guard: Callable[[Any], Any]) -> Any:
-    if type(value) in (list, tuple) and any(map(has_calls, value)):
-        return type(value)(map(guard, value))
-    if type(value) is dict and any(map(has_calls, value.values())):
-        return {key: guard(item) for key, item in value.items()}
-    return guard(value)
+    if not holds_calls(value):
+        return guard(value)
+
+    def guard_item(item: Any) -> Any:
+        return _guarding_items(item, guard) if holds_calls(item) else guard(item)
+
+    if type(value) in (list, tuple):
+        return type(value)(map(guard_item, value))
+    if type(value) is dict:
+        return {key: guard_item(item) for key, item in value.items()}
+    return _guarding_items(value, guard)
+
+
+def _guarding_items(holder: Any, guard: Callable[[Any], Any]) -> Any:
+    """Stands in for a collection or an iterator. It is no copy, since a handler may add to a fake's own list."""
+
+    def guard_result(value: Any) -> Any:
+        if value is holder:
+            return through
+        if holds_calls(value):
+            return _guarding_items(value, guard)
+        return guard(value) if has_calls(value) else value
+
+    def look_up(name: str) -> Any:
+        found = getattr(holder, name)
+
+        def method(*args: Any, **kwargs: Any) -> Any:
+            args, kwargs = without_proxies(args, kwargs)
+            result = found(*args, **kwargs)
+            return _once_awaited(result, guard_result) if name in _AWAITED_STEPS else guard_result(result)
+
+        return method if callable(found) else found
+
+    cls: Any = type(holder)
+    through = _holder_class(cls)(cls, holder, look_up)
+    return through
+
+
+async def _once_awaited(result: Awaitable[Any], guard: Callable[[Any], Any]) -> Any:
+    return guard(await result)
 
 
 def entering(name: str, found: Any, guard: Callable[[Any], Any]) -> Any:
     """The attribute of this name, but `with` and `for` give the handler no way around the proxy."""
+    guard_each = partial(_guard_each, guard=guard)
 
     def enter() -> Any:
-        return guard(found())
+        return guard_each(found())
 
     async def enter_async() -> Any:
-        return guard(await found())
+        return guard_each(await found())
 
     def iterate() -> Any:
-        return map(guard, found())
+        return map(guard_each, found())
 
-    guarded = {"__enter__": enter, "__next__": enter, "__iter__": iterate, "__aenter__": enter_async}
+    guarded = {
+        "__enter__": enter,
+        "__aenter__": enter_async,
+        "__iter__": iterate,
+        "__next__": enter,
+        "__aiter__": enter,
+        "__anext__": enter_async,
+    }
     return guarded.get(name, found)
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    def method(self: Proxy, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__getattr__(name)(*args, **kwargs)
+
+    return method
+
+
+def _has(name: str, *classes: type) -> bool:
+    return any(vars(base).get(name) for cls in classes for base in cls.__mro__)
+
+
+@lru_cache(maxsize=1024)
+def _holder_class(cls: Any) -> type[Proxy]:
+    members: dict[str, Any] = {name: _forward(name) for name in _GIVING_ITEMS if _has(name, cls)}
+    if issubclass(cls, list | tuple):  # `[] + it` takes nothing but a real one.
+        members["__radd__"] = lambda self, other: other + cls(self)
+    return type(cls.__name__, (_proxy_class(cls),), {"__slots__": (), **members})
 
 
 @lru_cache(maxsize=1024)
 def _proxy_class(*classes: type) -> type[Proxy]:
-    def forward(name: str) -> Callable[..., Any]:
-        def method(self: Proxy, /, *args: Any, **kwargs: Any) -> Any:
-            return self.__getattr__(name)(*args, **kwargs)
-
-        return method
-
     def operator(name: str) -> Callable[..., Any]:
         def method(self: Proxy, /, *args: Any) -> Any:
             found = getattr(behind(self), name, None)
@@ -184,11 +249,8 @@ def _proxy_class(*classes: type) -> type[Proxy]:
 
         return method
 
-    def has(name: str) -> bool:
-        return any(vars(base).get(name) for cls in classes for base in cls.__mro__)
-
-    members: dict[str, Any] = {name: operator(name) for name in _OPERATORS if has(name)}
-    members |= {name: forward(name) for name in _SPECIAL if has(name)}
+    members: dict[str, Any] = {name: operator(name) for name in _OPERATORS if _has(name, *classes)}
+    members |= {name: _forward(name) for name in _SPECIAL if _has(name, *classes)}
     # `dataclasses.asdict` and `replace` look for it on the type.
     if fields := getattr(classes[0], "__dataclass_fields__", None):
         members["__dataclass_fields__"] = fields

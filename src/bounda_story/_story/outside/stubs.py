@@ -15,7 +15,14 @@ from bounda_story._story.outside.boundary import CallService, ReadService, Runs
 from bounda_story._story.outside.calls import StubCall, arguments_of, as_it_is_now, key_used_twice, keys_in
 from bounda_story._story.outside.methods import Method, is_async, no_such_method
 from bounda_story._story.outside.parts import SETTINGS, is_data_method, join
-from bounda_story._story.outside.proxies import entering, guarded_result, intercepting, proxy, without_proxies
+from bounda_story._story.outside.proxies import (
+    entering,
+    guarded_attribute,
+    guarded_result,
+    intercepting,
+    proxy,
+    without_proxies,
+)
 from bounda_story._story.step import Note
 from bounda_story._story.words.effects import who
 
@@ -86,7 +93,9 @@ class Stubs(Interceptor):
                 value = self._attribute(stub, name)
                 if name not in stub.methods:
                     value = self._harness.perform(ReadService(run, stub.service, stub.target, dotted, value))
-                    return entering(name, value, partial(guard, name="")) if name[0] == "_" else guard(value, name)
+                    if name.startswith("_"):
+                        return entering(name, value, partial(guard, name=""))
+                    return guarded_attribute(value, partial(guard, name=name))
 
             def call(*args: Any, **kwargs: Any) -> Any:
                 method = stub.methods[name]
