@@ -80,7 +80,7 @@ def test_a_context_that_outlives_its_reaction_is_no_longer_inside_it():
     assert (contexts[0].run(app.process_until_idle), app.history(b)[0].caused_by) == (1, None)
 
 
-def test_a_drain_whose_policy_arms_a_timer_stays_within_fifteen_files(monkeypatch):
+def test_a_drain_whose_policy_arms_a_timer_stays_within_sixteen_files(monkeypatch):
     # Other tests import it, and an app then looks whether it is set up.
     monkeypatch.delitem(sys.modules, "opentelemetry.sdk", raising=False)
     # The first use of a class works out how to copy it.
@@ -94,4 +94,4 @@ def test_a_drain_whose_policy_arms_a_timer_stays_within_fifteen_files(monkeypatc
     finally:
         sys.setprofile(usual)
     assert len(app.timers()) == 1
-    assert len([file for file in files if file.is_relative_to(Path(bounda_core.__file__).parent)]) <= 15
+    assert len([file for file in files if file.is_relative_to(Path(bounda_core.__file__).parent)]) <= 16

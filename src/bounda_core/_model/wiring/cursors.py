@@ -24,6 +24,11 @@ def listeners_of(subscriptions: Sequence[Subscription], events: Mapping[str, typ
     return {name: tuple(found for found in subscriptions if cls in found.events) for name, cls in events.items()}
 
 
+def reserved_lane(purpose: str) -> str:
+    """For what takes a lane's lock, or is watched as a lane is. No domain can have it, since a tab is not printable."""
+    return f"\t{purpose}"
+
+
 def cursor_name(kind: Kind, lane: str | None) -> str:
     return kind if lane is None else f"{kind}:{lane}"
 

@@ -146,7 +146,7 @@ class Commands:
             known = recall_by_id(environment, command, context, chosen, series)
             context = WatchedContext(context)
         else:
-            known = recall_by_place(environment, command, series) if series else None
+            known = recall_by_place(environment, command, series, Decision) if series else None
         if known:
             self._repeat(write, known)
             return

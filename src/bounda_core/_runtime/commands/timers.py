@@ -24,11 +24,11 @@ from bounda_core._model.values.times import Duration, Time, later, to_time
 from bounda_core._model.wiring.handlers import Decider
 from bounda_core._runtime.backlog import end_timer, forget_timer_failure
 from bounda_core._runtime.commands.deciding import NO_CONTEXT, Commands, Write
-from bounda_core._runtime.commands.repeats import check_repeat
+from bounda_core._runtime.commands.repeats import Series, check_repeat, recall_by_place, take_over
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import Armed, Cancelled, Decided
 from bounda_core._runtime.invocation import ActiveReaction, Delivery, Lineage, effects_allowed, lineage_of
-from bounda_core._stores.records import CallId, EventRecord, TimerRecord
+from bounda_core._stores.records import CallId, Ending, EventRecord, TimerRecord
 
 _WHY_NOT_PENDING = {None: NotScheduled, "executed": AlreadyExecuted, "cancelled": AlreadyCancelled}
 
@@ -59,10 +59,10 @@ class Timers:
         context: ContextValues | None,
         by: ActiveReaction | None = None,
         call: CallId | None = None,
-        keeps_first: bool = False,
+        series: Series | None = None,
         metadata: Metadata | None = None,
     ) -> ScheduleReceipt:
-        """`by`, `call` and `keeps_first` are given for a reaction's `ctx.schedule`."""
+        """`by` and `series` are given for a reaction's `ctx.schedule`, and `call` if that has a `command_id`."""
         environment = self._environment
         inside = effects_allowed("schedule", environment.store)
         decider = self._decider(ref, command)
@@ -82,7 +82,7 @@ class Timers:
             command_id,
             values,
             call,
-            keeps_first,
+            series,
             reaction,
             lineage,
             instance=ref.key,
@@ -101,17 +101,20 @@ class Timers:
         id: str | None,
         context: ContextValues,
         call: CallId | None,
-        keeps_first: bool,
+        series: Series | None,
         reaction: ActiveReaction | None,
         lineage: Lineage,
     ) -> tuple[ScheduleReceipt, TimerRecord | None, bool]:
         """Gives the receipt, the new timer unless the call is a repeat, and whether it replaced another."""
         environment = self._environment
         storage = environment.storage
-        if call and isinstance(known := environment.known_calls.recall(call), Scheduled):
-            if not keeps_first:
-                check_repeat(environment, "schedule", ref.key, known.command, command, call.position)
-            return known.receipt, None, False
+        ending = None
+        if series:
+            if known := self._recall(command, call, series):
+                return known.receipt, None, False
+            if call:
+                ending = self._take_over(command, series)
+            call = call or series.place
         serial = storage.timers.new_serial()
         id = id or (call.id if call else self._unused_id(ref, serial))
         old = storage.timers.get(ref.key, id)
@@ -125,12 +128,37 @@ class Timers:
         receipt = ScheduleReceipt(id, due)
         if call:
             environment.known_calls.remember(call, Scheduled(command, receipt))
-        if reaction:
+        if reaction and not ending:
             reaction.armed(record)
         if environment.may_forget:
             position = reaction.delivery.recorded.position if reaction else None
             environment.subjects.after_schedule(position, record, command, context, call)
+        if ending:
+            end_timer(storage, record, ending)
+            return receipt, None, False
         return receipt, record, isinstance(old, TimerRecord)
+
+    def _recall(self, command: Command, call: CallId | None, series: Series) -> Scheduled | None:
+        if call is None:
+            return recall_by_place(self._environment, command, series, Scheduled)
+        known = self._environment.known_calls.recall(call)
+        if not isinstance(known, Scheduled):
+            return None
+        check_repeat(self._environment, known.command, command, series)
+        return known
+
+    def _take_over(self, command: Command, series: Series) -> Ending | None:
+        """If an earlier run armed this timer with no `command_id`, the one that has the id takes its place.
+
+        Gives how the earlier timer has ended, if it has. The new one must then end alike, or it would fire again.
+        """
+        storage = self._environment.storage
+        first = take_over(self._environment, command, series, Scheduled)
+        timer = storage.timers.get(series.ref, first.receipt.command_id) if first else None
+        if not isinstance(timer, TimerRecord):
+            return timer
+        end_timer(storage, timer, "cancelled")
+        return None
 
     def _decider(self, ref: Ref, command: Command) -> Decider:
         decider = self._environment.wiring.decider(ref, command)

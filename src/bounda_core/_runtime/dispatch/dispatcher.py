@@ -21,7 +21,6 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from bounda_core._model.wiring.cursors import MAIN_LANE, NEXT_SUBSCRIBER, Cursor, Table
-from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import BLOCKING, TIMER, Unfinished, for_timer, is_queued
 from bounda_core._runtime.dispatch.deaths import Marks
@@ -52,7 +51,7 @@ from bounda_core._runtime.facts import SetAside
 from bounda_core._runtime.forgetting.commits import before_changes
 from bounda_core._runtime.forgetting.errors import blank_if_late
 from bounda_core._runtime.invocation import Delivery
-from bounda_core._runtime.operations.rebuild import Rebuild, stale_tables
+from bounda_core._runtime.operations.rebuild import Rebuild, is_worth_a_try, stale_tables
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import extend_indexes
 from bounda_core._runtime.projections.queries import usable_positions
@@ -262,8 +261,7 @@ class Sweep:
 
     def _rebuild(self, table: Table) -> bool:
         """False if it was left for later. One that fails is tried once in a sweep."""
-        failures = self._storage.backlog.queue(PROJECTION, table.projection)
-        if table.projection in self._rebuilt or any(setback.status == "deadly" for setback in failures):
+        if table.projection in self._rebuilt or not is_worth_a_try(self._environment, table.projection):
             return False
         self._rebuilt += (table.projection,)
         Rebuild(self._runtime, table).run_for_the_dispatcher(holds_main_lane=True, caller_hears=self.caller_hears)

@@ -12,11 +12,11 @@ from bounda_core._model.values.copies import detached, detached_record
 from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.handlers import Subscription
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
-from bounda_core._runtime.dispatch.sizes import check_size
 from bounda_core._runtime.dispatch.units import Changes
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import PassedOver
 from bounda_core._runtime.invocation import Delivery, unwrap
+from bounda_core._runtime.size_limit import check_size, refuse_if_huge
 from bounda_core._stores.records import ABSENT
 
 
@@ -74,6 +74,7 @@ def step_process(run: HandlerRun, turn: Changes, earlier: Changes) -> PassedOver
     state = run.result(environment.invoke(handler, run, (state, detached(delivery.recorded.event), *ctx)))
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
+    refuse_if_huge(environment, *place, state)
     data = environment.codec.write_process(handler.table, Process(state, run.completed))
     check_size(environment.storage, *place, data)
     turn.processes = {**turn.processes, place: data}

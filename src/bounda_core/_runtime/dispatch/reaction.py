@@ -105,16 +105,16 @@ class HandlerRun:
         return unwrap(invoked)
 
     def next_id(self, verb: str, ref: Ref, what: str) -> CallId:
-        """For a call about a timer."""
+        """For a call that names a timer by its id."""
         name = self._name(verb, ref, what)
         self._ordinals[name] = self._ordinals.get(name, 0) + 1
         return self._id(ref.key, name, self._ordinals[name])
 
-    def series_of(self, ref: Ref, command: Command) -> Series:
-        name = self._name("send", ref, type(command).__name__)
+    def series_of(self, verb: str, ref: Ref, command: Command) -> Series:
+        name = self._name(verb, ref, type(command).__name__)
         if name not in self._series:
             delivery = self.delivery
-            self._series[name] = Series(delivery.id, delivery.recorded.position, ref.key, name, self.keeps_first)
+            self._series[name] = Series(verb, delivery.id, delivery.recorded.position, ref.key, name, self.keeps_first)
         return self._series[name]
 
     def _name(self, verb: str, ref: Ref, what: str) -> str:
@@ -209,7 +209,7 @@ class Send(Call):
 
     def make(self) -> Receipt:
         run = self.run
-        series = run.series_of(self.ref, self.command)
+        series = run.series_of("send", self.ref, self.command)
         series.begin(self.command_id is not None)
         try:
             write = run.runtime.commands.send(
@@ -237,8 +237,9 @@ class Schedule(Call):
 
     def make(self) -> ScheduleReceipt:
         run = self.run
-        what = type(self.command).__name__ if self.command_id is None else f"[{self.command_id}]"
-        call = run.next_id("schedule", self.ref, what)
+        series = run.series_of("schedule", self.ref, self.command)
+        series.begin(self.command_id is not None)
+        call = None if self.command_id is None else run.next_id("schedule", self.ref, f"[{self.command_id}]")
         return run.runtime.timers.schedule(
             self.ref,
             self.command,
@@ -248,7 +249,7 @@ class Schedule(Call):
             self.context,
             run,
             call,
-            run.keeps_first,
+            series,
             self.metadata,
         )
 

@@ -123,6 +123,7 @@ class Runner:
         environment = self._environment
         positions = unit.positions
         after = unit.after
+        is_limited = self.row_sizes is not None and self.row_sizes.are_limited
         while after < unit.upto and positions and not self.stopping:
             end = unit.upto if unit.upto < after + BATCH else after + BATCH
             reached = moved(positions, end)
@@ -130,7 +131,7 @@ class Runner:
             changes = Changes(positions, reached, all_rows)
             for table in unit.cursor.tables:
                 if table.projection in positions:
-                    all_rows.append(Rows(environment, table))
+                    all_rows.append(Rows(environment, table, is_limited))
             if self.row_sizes:
                 self.row_sizes.start_batch()
             for record in environment.storage.events.between(after, end):

@@ -1,23 +1,12 @@
-"""The sizes of rows and process states.
+"""The sizes of the rows that projections write.
 
 They are checked as their handler ends, and not as they are committed, so that it is that handler which fails.
 """
 
-from typing import Any
-
-from bounda_core._model.values.excerpts import brief
 from bounda_core._runtime.projections.rows import Rows
-from bounda_core._stores.protocol import BATCH_BYTES, Storage, StoreError, too_large
+from bounda_core._runtime.size_limit import check_size
+from bounda_core._stores.protocol import BATCH_BYTES, Storage, StoreError
 from bounda_core._stores.records import ABSENT
-
-
-def check_size(storage: Storage, table: str, key: str, data: Any) -> None:
-    if storage.keeps_objects or len(data) <= storage.max_size:
-        return
-    # One that was stored before there was this limit must not block its handler for good.
-    stored = storage.rows.get(table, key)
-    if stored is ABSENT or len(stored) <= storage.max_size:
-        raise storage.error(too_large(f"{brief(key)} in the {table}", len(data), storage.max_size))
 
 
 class RowSizes:

@@ -10,11 +10,10 @@ from time import monotonic
 from typing import NamedTuple
 
 from bounda_core._model.wiring.cursors import MAIN_LANE
-from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.dispatch.lanes import LaneIsTaken, holding
 from bounda_core._runtime.dispatch.running import Runner, Running, describe_running
 from bounda_core._runtime.invocation import WorkerThread
-from bounda_core._runtime.operations.rebuild import Rebuild, stale_tables
+from bounda_core._runtime.operations.rebuild import Rebuild, is_worth_a_try, stale_tables
 from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.releases.deploys import presence_lock
 from bounda_core._stores.protocol import StoreError
@@ -134,11 +133,7 @@ class Rebuilder:
     def start_if_due(self, projection: str) -> None:
         if self.runner.stopping or (self.thread and self.thread.is_alive()):
             return
-        failures = self._runtime.environment.storage.backlog.queue(PROJECTION, projection)
-        statuses = {setback.status for setback in failures}
-        if "deadly" in statuses:
-            return
-        if "blocking" not in statuses or monotonic() >= self._again_at.get(projection, 0):
+        if is_worth_a_try(self._runtime.environment, projection, monotonic() < self._again_at.get(projection, 0)):
             self.thread = WorkerThread(target=self._run, args=[projection], name="bounda-rebuild", daemon=True)
             self.thread.start()
 

@@ -17,14 +17,13 @@ from bounda_core._runtime.dispatch.running import Runner, describe_running
 from bounda_core._runtime.dispatch.watchdog import Rebuilder, Watchdog
 from bounda_core._runtime.dispatch.worker_lane import WorkerLane, longer_pause
 from bounda_core._runtime.invocation import WorkerThread, on_a_worker
+from bounda_core._runtime.operations.rebuild import REBUILD_LANE
 from bounda_core._runtime.parts import Runtime
 
 # The most seconds before it asks again for a lane that another is running, and for a store that has failed.
 _LONGEST_STANDBY = 0.1
 _LONGEST_ABSENCE = 1.0
 _MOMENT = 0.05
-# The watchdog knows the rebuilder as a lane, under a name that no lane can have.
-_REBUILDS = "\trebuilds"
 
 
 class Worker:
@@ -63,7 +62,7 @@ class Worker:
 
     def _runners(self) -> dict[str, Runner]:
         runners = {name: runner for lane in self._lanes for name, runner in lane.runners().items()}
-        return {**runners, _REBUILDS: self._rebuilder.runner}
+        return {**runners, REBUILD_LANE: self._rebuilder.runner}
 
     def _wake(self, but: WorkerLane | None = None) -> None:
         for lane in self._lanes:

@@ -6,7 +6,7 @@ from attrs import evolve
 
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.excerpts import brief
-from bounda_core._model.wiring.cursors import MAIN_LANE, Table
+from bounda_core._model.wiring.cursors import MAIN_LANE, Table, reserved_lane
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime import backlog
 from bounda_core._runtime.backlog import Unfinished, event_at, skips_of
@@ -22,8 +22,8 @@ from bounda_core._runtime.parts import Runtime
 from bounda_core._runtime.projections.indexes import build_indexes, spare_table
 from bounda_core._stores.records import Overview, Setback
 
-# Rebuilds take turns under a lane's lock, and a blank name is the one that no domain can give a lane.
-_REBUILD_LOCK = " "
+# Rebuilds take turns under its lock, and the watchdog knows a worker's rebuild by it.
+REBUILD_LANE = reserved_lane("rebuilds")
 
 # It hears how many events are done, and how many there are.
 OnProgress = Callable[[int, int], None]
@@ -32,7 +32,7 @@ OnProgress = Callable[[int, int], None]
 def rebuild(runtime: Runtime, table: Table, on_progress: OnProgress | None = None) -> list[Recorded]:
     """Gives the events that it left out, because somebody has skipped them for this projection."""
     job = Rebuild(runtime, table, on_progress)
-    holding(runtime.environment, [_REBUILD_LOCK], True, job.run)
+    holding(runtime.environment, [REBUILD_LANE], True, job.run)
     return job.skipped
 
 
@@ -46,6 +46,12 @@ def stale_tables(environment: Environment, seen: Overview | None = None) -> list
     positions = seen.positions.get(PROJECTION, {})
     stale = [it for it in environment.wiring.tables if deploys.is_stale(it.projection, positions.get(it.projection, 0))]
     return [table for table in stale if not deploys.newer_worker_has(table.projection)]
+
+
+def is_worth_a_try(environment: Environment, projection: str, is_resting: bool = False) -> bool:
+    """Not a rebuild that kills its process, nor one that has failed and is resting, until somebody retries it."""
+    statuses = {setback.status for setback in environment.storage.backlog.queue(PROJECTION, projection)}
+    return "deadly" not in statuses and not (is_resting and "blocking" in statuses)
 
 
 class Rebuild:
@@ -75,7 +81,7 @@ class Rebuild:
         self._holds_main_lane = holds_main_lane
         try:
             # Whoever else is rebuilding may be waiting for the main lane, so this must not wait for them.
-            holding(self._environment, [_REBUILD_LOCK], False, self._run_if_stale)
+            holding(self._environment, [REBUILD_LANE], False, self._run_if_stale)
         except HandlerFailed:
             assert self._failure
             by, _, failure = self._failure

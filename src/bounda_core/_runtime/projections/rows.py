@@ -21,6 +21,7 @@ from bounda_core._runtime.invocation import Raised
 from bounda_core._runtime.projections.held import HeldRows
 from bounda_core._runtime.projections.indexes import term_in
 from bounda_core._runtime.projections.selection import Conditions, Scanned, View, matches, range_between, range_of_page
+from bounda_core._runtime.size_limit import refuse_if_huge
 from bounda_core._stores.key_ranges import ALL_KEYS, KeyRange
 from bounda_core._stores.memory.tables import MemoryRows, Undo
 from bounda_core._stores.protocol import Rows as StoredRows
@@ -232,12 +233,13 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
     A row that a handler changes in place is written when it returns.
     """
 
-    __slots__ = ("_held", "_size", "changes", "undo")
+    __slots__ = ("_held", "_is_limited", "_size", "changes", "undo")
     can_change = True
 
-    def __init__(self, environment: Environment, table: Table) -> None:
+    def __init__(self, environment: Environment, table: Table, is_limited: bool) -> None:
         self._environment = environment
         self.table = table
+        self._is_limited = is_limited
         self._stored = environment.storage.rows
         self._size: int | None = None
         self._written = {}
@@ -304,6 +306,8 @@ class Rows(ReadOnlyRows, DeclaredRows[Any]):
             self._held.forget(key)
 
     def _write(self, key: str, row: Any) -> None:
+        if self._is_limited:
+            refuse_if_huge(self._environment, self.table.name, key, row)
         data, as_read = self._environment.codec.write_row(self.table, key, row)
         if self._size is not None and key not in self:
             self._size += 1

@@ -11,6 +11,7 @@ from bounda_story._race.complete.growth import cut_short
 from bounda_story._race.complete.proof import NoProof, Proof
 from bounda_story._race.complete.shortest import Shortest
 from bounda_story._race.complete.states import Failed, Space, moves_of
+from bounda_story._race.complete.stray_state import StrayState
 from bounda_story._race.complete.watch import Watch
 from bounda_story._race.failure import Broken
 from bounda_story._race.marks import Mark
@@ -31,6 +32,7 @@ _STATES_OF_PROOF_FOR_EACH_OF_SHORTEST = 40
 def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
     search = _Search(plan, tally, max_states)
     starts = StartCheck()
+    stray_state = StrayState(plan)
     while True:
         tally.restart()
         with suppress(Looked, _Refuted), closing(Graph(plan, search.details, starts)) as graph:
@@ -38,6 +40,7 @@ def exhaust(plan: Plan, tally: Tally, max_states: int) -> None:
             break
     if search.failure:
         raise search.failure
+    stray_state.check()
     tally.restart()
     for marks, runs in finds.finished.items():
         tally.count(runs, [*cast(list[Mark], graph.marks.names(marks)), *graph.marks_of_given])
