@@ -3,6 +3,7 @@
 from bounda_core._model.values.times import iso
 from bounda_story._race.failure import Broken
 from bounda_story._race.moves import Computed, Told
+from bounda_story._race.telling.queues import QueueLookUp
 from bounda_story._race.telling.source import Source
 from bounda_story._story.story import Story
 
@@ -17,8 +18,9 @@ def as_story(broken: Broken, source: Source) -> str:
     ending = [line for told in _ending(broken) for line in _step(source, told)]
     if broken.at_rest:
         # The mended domain may have more to do before it is at rest, and is not at rest if it parks a delivery.
-        lines += ending or ["story.release()"] * _is_held(broken)
-        unless_parked = "story.app.failures() or " * bool(broken.run.may_be_parked())
+        to_rest = [line for told in broken.run.coming_to_rest() for line in _step(source, told)]
+        lines += to_rest or ending or ["story.release()"] * _is_held(broken)
+        unless_parked = "story.app.failures() or " * bool(plan.may_park)
         lines.append(f"assert {unless_parked}{source.of(broken.check)}(story.app) is not False")
     else:
         if broken.check:
@@ -29,11 +31,11 @@ def as_story(broken: Broken, source: Source) -> str:
 
 
 def _step(source: Source, told: Told) -> list[str]:
-    step, args, kwargs = told
+    step, args, kwargs, _ = told
     if not step:
         return list(args)
     arguments = [_argument(source, iso(arg) if step == "clock" else arg) for arg in args]
-    arguments += [f"{name}={source.of(value)}" for name, value in kwargs.items()]
+    arguments += [f"{name}={_argument(source, value)}" for name, value in kwargs.items()]
     return [*source.look_ups(), f"story.{step}({', '.join(arguments)})"]
 
 
@@ -53,11 +55,13 @@ def _ending(broken: Broken) -> list[Told]:
     ending = [] if broken.check else [excuse]
     if _is_held(broken):
         return [*ending, *release]
-    if run.moves[-1].verb != "release" and run.runner.stage.harness.failures():
+    if run.moves[-1].verb != "release" and (run.runner.stage.harness.failures() or run.coming_to_rest()):
         return [*ending, Told("hold", (), {}), *release]
     return ending
 
 
 def _argument(source: Source, value: object) -> str:
+    if isinstance(value, QueueLookUp):
+        return value.written(source)
     # The value itself might be another in each run, as a generated id is.
     return f"{source.of(value.function)}(story.app)" if isinstance(value, Computed) else source.of(value)
