@@ -297,7 +297,7 @@ class App(Generic[C]):
         `timeout`, a duration or seconds, bounds the wait. What still runs then is logged, and named in the result.
         """
         seconds = None if timeout is None else _seconds(timeout)
-        if self._worker and self._worker.running and not on_a_worker():
+        if self._worker and self._worker.has_threads and seconds != 0 and not on_a_worker():
             self._environment.event_loop.check_may_wait("The app was stopped")
         return self._worker.stop(seconds) if self._worker else []
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.declarations.signatures import check_not_async, name_of
 from bounda_core._model.errors import DefinitionError
 
 
@@ -18,6 +18,7 @@ def check_factory(initial: object, owner: str) -> None:
             f"{owner} was given initial={initial!r}, which every instance would share. "
             f"Pass a class or a function that makes the state: initial={type(initial).__name__}."
         )
+    check_not_async(initial, f"The initial= of {owner}")
 
 
 class Part:

@@ -10,7 +10,7 @@ from typing import Any, Concatenate, Generic, Literal, NamedTuple, ParamSpec, Pr
 from attrs import frozen
 
 from bounda_core._model.declarations.part import Part, check_factory, check_name
-from bounda_core._model.declarations.signatures import name_of
+from bounda_core._model.declarations.signatures import check_not_async, name_of
 from bounda_core._model.errors import DefinitionError
 from bounda_core._model.recorded import Recorded
 from bounda_core._model.values.times import Duration, to_duration
@@ -271,6 +271,8 @@ class ProcessManager(Part, Generic[S]):
         """
         if key is not None and not callable(key):
             raise DefinitionError(f"key= of {self.name} must be a function of the Recorded event, not {key!r}.")
+        if key is not None:
+            check_not_async(key, f"key= of {self.name}")
 
         def declare(handler: Any) -> Any:
             self._check_open(handler)

@@ -29,12 +29,16 @@ def _is_async(function: Callable[..., object]) -> bool:
 
 
 def check_plain_function(function: Callable[..., object], label: str, *, may_yield: bool = False) -> None:
+    check_not_async(function, label)
+    _check_function(function, label, may_yield)
+
+
+def check_not_async(function: Callable[..., object], label: str) -> None:
     if callable(function) and _is_async(function):
         raise DefinitionError(
             f"{label} is an async def, and nothing would await it. Write a plain def: only a policy or a process "
             "manager's handler may be async."
         )
-    _check_function(function, label, may_yield)
 
 
 def _check_function(function: Callable[..., object], label: str, may_yield: bool = False) -> None:

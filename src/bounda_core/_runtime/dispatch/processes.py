@@ -13,6 +13,7 @@ from bounda_core._model.values.excerpts import brief
 from bounda_core._model.wiring.handlers import Subscription
 from bounda_core._runtime.dispatch.reaction import HandlerRun, Reaction
 from bounda_core._runtime.dispatch.units import Changes
+from bounda_core._runtime.dispatch.verdicts import refuse_a_coroutine
 from bounda_core._runtime.environment import Environment
 from bounda_core._runtime.facts import PassedOver
 from bounda_core._runtime.invocation import Delivery, unwrap
@@ -72,6 +73,7 @@ def step_process(run: HandlerRun, turn: Changes, earlier: Changes) -> PassedOver
         return PassedOver(delivery, False)
     ctx = [Reaction(run)] if handler.takes_context else []
     state = run.result(environment.invoke(handler, run, (state, detached(delivery.recorded.event), *ctx)))
+    refuse_a_coroutine(handler, state)
     if state is None:
         raise DefinitionError(f"{handler.label} returned None. It must return the next state, even if unchanged.")
     refuse_if_huge(environment, *place, state)

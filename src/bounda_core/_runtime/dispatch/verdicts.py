@@ -84,13 +84,18 @@ def is_skipped(delivery: Delivery, blockers: Blockers | None) -> bool:
     return any(place in blockers and blockers[place].status == "skipped" for place in places)
 
 
-def check_returned(policy: Subscription, returned: object) -> None:
+def refuse_a_coroutine(handler: Subscription, returned: object) -> None:
     if inspect.iscoroutine(returned):
         returned.close()
+        remedy = "Put await before it." if handler.is_async else "Make the handler an async def, and await it there."
         raise DefinitionError(
-            f"{policy.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
-            "was not done. Make the policy an async def, and await it there."
+            f"{handler.label} returned the coroutine {returned.__qualname__}, which nothing would await, so its work "
+            f"was not done. {remedy}"
         )
+
+
+def check_returned(policy: Subscription, returned: object) -> None:
+    refuse_a_coroutine(policy, returned)
     if any(isinstance(item, Command) for item in (returned if isinstance(returned, list | tuple) else [returned])):
         raise DefinitionError(
             f"{policy.label} returned {brief(returned)}, but nothing sends what a policy returns. "

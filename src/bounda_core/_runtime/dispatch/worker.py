@@ -60,6 +60,11 @@ class Worker:
         is_stopping = any(lane.runner.stopping for lane in self._lanes)
         return not is_stopping and all(thread.is_alive() for thread in self._threads)
 
+    @property
+    def has_threads(self) -> bool:
+        """Also while it is stopping."""
+        return any(thread.is_alive() for thread in self._threads)
+
     def _runners(self) -> dict[str, Runner]:
         runners = {name: runner for lane in self._lanes for name, runner in lane.runners().items()}
         return {**runners, REBUILD_LANE: self._rebuilder.runner}
