@@ -25,6 +25,7 @@ from .measure import in_turn, peak_bytes
 from .mutation import mutation, suggestions
 from .page import page
 from .postgres import postgres, postgres_million
+from .simulation import long_simulation, simulation
 from .verify import verify
 from .web import web
 
@@ -97,7 +98,7 @@ BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, e
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
 BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
 BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web, suggestions)}
-BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting)}
+BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting, simulation, long_simulation)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
