@@ -98,7 +98,9 @@ BENCHMARKS = {each.__name__: each for each in (story, commands, pytest, scale, e
 BENCHMARKS |= {each.__name__: each for each in (burst, senders, slow_lane, backlog, failing_timers, mutation, page)}
 BENCHMARKS |= {each.__name__: each for each in (indexes, upcasters, rebuild, postgres, postgres_million)}
 BENCHMARKS |= {each.__name__: each for each in (verify, wait_for, tracing, web, suggestions)}
-BENCHMARKS |= {each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting, simulation, long_simulation)}
+BENCHMARKS |= {
+    each.__name__: each for each in (concurrent_lanes, lane_backlog, forgetting, simulation, long_simulation)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

@@ -1,10 +1,5 @@
-"""Races with a stateful service and a process manager. They use only what the first release has.
+"""Races with a stateful service and a process manager."""
 
-`python box_office.py NAME` prints the CPU seconds of one `exhaust`, with whichever code is on the path.
-"""
-
-import sys
-import time
 from contextlib import suppress
 
 from attrs import evolve, frozen
@@ -221,8 +216,3 @@ RACES = {
     "3 seats, each paid for": lambda: independent(3, paying=True),
     "6 seats, each reserved": lambda: independent(6),
 }
-
-if __name__ == "__main__":
-    chosen, start = RACES[sys.argv[1]](), time.process_time()
-    assert chosen.exhaust(max_states=10**7).complete
-    print(time.process_time() - start)

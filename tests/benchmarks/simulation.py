@@ -1,11 +1,12 @@
 """How many moves a simulation makes in a second, and whether a long one grows."""
 
-import resource
 import time
 from importlib import import_module
 from unittest.mock import patch
 
 from bounda_story._race.tally import Tally
+
+from .measure import peak_megabytes
 
 EXAMPLES = ("tickets", "bank", "help_desk", "orders")
 
@@ -30,5 +31,5 @@ def long_simulation(folder):
     """Run it alone, since the peak is that of the whole process."""
     for runs in (2_000, 10_000):
         _simulate("help_desk", runs)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-        yield f"after {runs:,} runs, the process has peaked at {peak} MB"
+        peak = peak_megabytes()
+        yield f"after {runs:,} runs, the process has peaked at {peak:.0f} MB"
