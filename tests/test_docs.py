@@ -4,7 +4,10 @@
 - A `diff` block edits the file that its first line names.
 - A `console` block runs its command, and the output must match. `...` stands for any text.
 - The `pycon` blocks make one doctest.
+- `sh` blocks and `text` pictures are not run.
 - `DATABASE_URL` is that of a PostgreSQL server.
+
+`BOUNDA_TEST_INSTALLED` may name a virtual environment. The examples then run in that, and cannot import the checkout.
 """
 
 import doctest
@@ -26,7 +29,7 @@ from bounda_story._pytest import hookspecs
 from features.bank import Bank
 from tests.lab import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 INI = "[pytest]\nbounda_domain = features.bank:Bank\n"
 
 
@@ -39,8 +42,12 @@ def blocks(page):
 
 
 def run(command, folder, **variables):
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1", **variables}
+    installed = os.environ.get("BOUNDA_TEST_INSTALLED")
+    programs = Path(installed, "bin") if installed else Path(sys.executable).parent
+    environment = os.environ | variables
+    environment["PATH"] = os.pathsep.join([str(programs), os.environ["PATH"]])
+    environment["PYTHONPATH"] = "" if installed else str(ROOT)
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
     return subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, encoding="utf-8")
 
 
@@ -64,10 +71,18 @@ def edit(folder, diff):
     path.write_text(path.read_text().replace(old, new))
 
 
+def examples(page):
+    if page.name != "README.md":
+        return blocks(page)
+    # The README tests the first story's domain, as it is before that page mends it.
+    files = ("# transfers.py\n", "# pytest.ini\n")
+    return [block for block in blocks("docs/first-story.md") if block[1].startswith(files)] + blocks(page)
+
+
 def follow(page, folder):
-    if not any(language == "ini" for language, _ in blocks(page)):
+    if not any(language == "ini" for language, _ in examples(page)):
         add(folder / "pytest.ini", INI)
-    for language, text in blocks(page):
+    for language, text in examples(page):
         if named := re.match(r"# (\S+)\n", text):
             add(folder / named[1], text)
         elif language in ("python", "pycon"):
@@ -76,10 +91,12 @@ def follow(page, folder):
             edit(folder, text)
         elif language == "console":
             command, _, expected = text.partition("\n")
-            output = re.sub(r"(?m) +$", "", run(command.removeprefix("$ "), folder).stdout)
-            assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), f"{text}\n{output}"
+            result = run(command.removeprefix("$ "), folder)
+            output = re.sub(r"(?m) +$", "", result.stdout)
+            matches = doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS)
+            assert matches, f"{text}\n{output}{result.stderr}"
         else:
-            assert language == "sh", f"nothing runs this block:\n{text}"
+            assert language in ("sh", "text"), f"nothing runs this block:\n{text}"
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
