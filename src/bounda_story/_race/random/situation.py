@@ -1,7 +1,7 @@
 """A rough picture of one run, in which runs that differ only in ids, values and exact times look alike.
 
-The features of a move are of three sorts: what its own instance has been through; how things stand everywhere; and for
-a delivery or a timer, what has happened since it arose, or since its last mishap.
+The features of a move are what its own instance has been through and has waiting, and how things stand everywhere:
+each instance's latest event, the work that waits, and what the clock last moved to.
 """
 
 from collections import Counter
@@ -30,6 +30,8 @@ class Work(NamedTuple):
     # Its last mishap as a move, if it has had one, and the number of faults that have struck it.
     mishap: Move | None
     strikes: int
+    # Whether it is of a queue that is not the oldest of its cursor.
+    overtakes: bool
 
 
 class _Subject(NamedTuple):
@@ -37,13 +39,11 @@ class _Subject(NamedTuple):
 
     name: str
     instance: str
-    # The number of things that had happened when it arose, or at its last mishap.
-    since: int
     mishap: Move | None = None
     strikes: int = 0
 
 
-_FROM_BEFORE = _Subject("", "", 0)
+_FROM_BEFORE = _Subject("", "")
 
 
 class Situation:
@@ -58,16 +58,15 @@ class Situation:
         # The instance that recorded last, and what the clock last moved to.
         self._latest = ""
         self._time: Hashable = None
-        # How many things have happened, and by its feature, the count at the last time of each.
-        self._happened = 0
-        self._last_times: dict[int, int] = {}
-        # Events by position, timers by serial, and the deliveries that have had a mishap by cursor and position.
+        # Events by position, timers by serial, and the deliveries that have had a mishap by actor and position.
         self._events: dict[int, _Subject] = {}
         self._timers: dict[int, _Subject] = {}
         self._troubled: dict[Hashable, _Subject] = {}
         self._paused: dict[Hashable, Hashable] = {}
         self._set_aside: dict[Hashable, int] = {}
         self._standing = ANYWHERE
+        # By instance, the features of the work that waits for it.
+        self._work_for: dict[str, int] = {}
         self._steps_read = 0
         for recorded in run.ledger.history:
             self._note_event(recorded.source.key, type(recorded.event).__name__)
@@ -80,26 +79,31 @@ class Situation:
         """Of all the deliveries, resumptions and firings that are possible. Call it first in each state."""
         subjects = [self._subject(move) for move in moves]
         kinds = [
-            Work(move.verb, move.what, subject.name, subject.mishap, subject.strikes)
+            Work(move.verb, move.what, subject.name, subject.mishap, subject.strikes, _overtakes(move))
             for move, subject in zip(moves, subjects, strict=True)
         ]
         self._standing = ANYWHERE | self._bit(("at", self._time))
         for feature in (*[last for _, last in self._stages.values()], *kinds):
             self._standing |= self._bit(feature)
+        # Or a situation before an attempt would have nothing that one after it lacks.
+        for index in self._run.left.attempts:
+            self._standing |= self._bit(("unsent", index))
         for bit in self._set_aside.values():
             self._standing |= bit
+        self._work_for = {}
+        for kind, subject in zip(kinds, subjects, strict=True):
+            self._work_for[subject.instance] = self._work_for.get(subject.instance, 0) | self._bit(("own", kind))
         options = []
         for move, kind, subject in zip(moves, kinds, subjects, strict=True):
             # A projection sees nothing but its events, so it cannot matter to it when it runs.
             if move.what == PROJECTION:
                 options.append(Option(move, kind))
             else:
-                window = sum([bit for bit, time in self._last_times.items() if time > subject.since])
-                options.append(self.option(move, kind, subject.instance, window))
+                options.append(self.option(move, kind, subject.instance))
         return options
 
-    def option(self, move: Move, kind: Hashable, instance: str = "", more_features: int = 0) -> Option:
-        features = self._standing | self._histories.get(instance, 0) | more_features
+    def option(self, move: Move, kind: Hashable, instance: str = "") -> Option:
+        features = self._standing | self._histories.get(instance, 0) | self._work_for.get(instance, 0)
         return Option(move, kind, features, self._stages.get(instance or self._latest))
 
     def clock_option(self, move: Move) -> Option:
@@ -107,15 +111,15 @@ class Situation:
 
     def _place(self, move: Move) -> Hashable:
         if move.verb in ("resume", "abort"):
-            return self._paused[move.what]
-        return move.what, self._run.waiting[move.what]
+            return self._paused[move.actor]
+        return move.actor, self._run.waiting[move.actor]
 
     def _subject(self, move: Move) -> _Subject:
         if move.verb == "fire":
             timer = self._run.harness.timer_after(None)
             return self._timers.get(timer.serial, _FROM_BEFORE) if timer else _FROM_BEFORE
         troubled = self._troubled.get(self._place(move))
-        return troubled or self._events.get(self._run.waiting.get(move.what, 0), _FROM_BEFORE)
+        return troubled or self._events.get(self._run.waiting.get(move.actor, 0), _FROM_BEFORE)
 
     def _instant(self, time: datetime) -> tuple[Hashable, str]:
         """What a move of the clock lands on or just before, and the instance whose timer that is."""
@@ -133,12 +137,12 @@ class Situation:
     def make(self, move: Move, *, checked: bool) -> None:
         """Have the run make a move, with its checks or without, and take note of what it does."""
         run = self._run
+        move = run.own(move)
         is_a_delivery = move.verb in ("deliver", "crash", "resume", "abort")
         place = self._place(move) if is_a_delivery else None
         subject = self._subject(move) if is_a_delivery else None
         if move.verb == "clock":
             self._time = self._instant(move.what)[0]
-            self._note_time(self._time)
         if checked:
             run.make(move)
         else:
@@ -147,9 +151,10 @@ class Situation:
         made = run.moves[-1]
         if subject and made.is_mishap:
             strikes = min(_MOST_STRIKES, subject.strikes + len(made.strikes))
-            self._troubled[place] = subject._replace(since=self._happened, mishap=made, strikes=strikes)
+            mishap = made._replace(queue=None)
+            self._troubled[place] = subject._replace(mishap=mishap, strikes=strikes)
             if made.pause_after:
-                self._paused[made.what] = place
+                self._paused[made.actor] = place
 
     def _read_steps(self) -> None:
         steps = self._run.stage.steps
@@ -178,9 +183,8 @@ class Situation:
         self._times[instance, name] += 1
         times = min(_MOST_TIMES, self._times[instance, name])
         self._histories[instance] = self._histories.get(instance, 0) | self._bit(("has had", name, times))
-        self._note_time(name)
-        return _Subject(name, instance, self._happened)
+        return _Subject(name, instance)
 
-    def _note_time(self, what: Hashable) -> None:
-        self._happened += 1
-        self._last_times[self._bit(("meanwhile", what))] = self._happened
+
+def _overtakes(move: Move) -> bool:
+    return move.queue is not None and move.queue.place > 0
