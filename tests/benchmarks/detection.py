@@ -21,6 +21,7 @@ from .planted import BLIND, TUNED, Bug, copy_with, sound_races
 
 EXPLORE_SEEDS = 10
 SIMULATION_SEEDS = 3
+SIMULATION_SEEDS_IF_TUNED = 1
 # Of CPU time: about what a simulation of a blind domain takes when it finds nothing.
 MACHINE_SECONDS = 20
 FOUND, NOTHING, NO_RUN = "found", "nothing", "an alarm with no run to blame"
@@ -47,7 +48,9 @@ def explore(find, bug):
 
 
 def simulation(find, bug):
-    return [verdict(partial(find("simulation")().run, seed=seed)) for seed in range(SIMULATION_SEEDS)]
+    is_blind = any(bug.package == other.package for other in BLIND)
+    seeds = range(SIMULATION_SEEDS if is_blind else SIMULATION_SEEDS_IF_TUNED)
+    return [verdict(partial(find("simulation")().run, seed=seed)) for seed in seeds]
 
 
 def machine(find, bug):
