@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench detection
+.PHONY: demo test trials lint bench detection
 
 demo: .venv/installed
 	$(BIN)/pytest features --bounda-report --bounda-html=build/stories.html --bounda-fail-under=100 --bounda-mutate-fail-under=100 \
 		--bounda-schema=features/schema.json
 
 test: .venv/installed
-	$(BIN)/pytest -n auto -rfEs
+	$(BIN)/pytest -n auto -rfEs -m "not long" --ignore-glob='features/*/test_simulation.py'
+
+trials: .venv/installed
+	$(BIN)/pytest -n auto -rfEs -m long
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 import bounda_core
 import bounda_story
 from tests.lab import ROOT
@@ -83,6 +85,7 @@ app.services[FraudCheck].is_suspicious("eve")  # wrong
 """
 
 
+@pytest.mark.long
 def test_the_examples_type_check_and_each_mistake_is_a_type_error(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED)
     packages = [ROOT / "features/help_desk/fakes.py", ROOT / "features/orders/shop.py"]

@@ -99,6 +99,7 @@ def follow(page, folder):
             assert language in ("sh", "text"), f"nothing runs this block:\n{text}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, request, monkeypatch):
     if any("DATABASE_URL" in text for language, text in blocks(page) if language != "sh"):
@@ -110,6 +111,7 @@ def test_the_examples_run(page, tmp_path, request, monkeypatch):
         passes("python -m doctest -o ELLIPSIS session.txt", tmp_path)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", [".github/workflows/stories.yml", ".gitlab-ci.yml"])
 def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, tmp_path):
     [text] = [text for _, text in blocks("docs/reports.md") if text.startswith(f"# {name}")]
@@ -126,9 +128,10 @@ def test_the_commands_of_the_ci_examples_pass_and_write_what_is_uploaded(name, t
     if "coverage" in job:
         assert re.search(job["coverage"].strip("/"), outputs[0])[0].endswith(" 100%")
     else:
-        assert "100% (27 of 27 outcomes)" in (tmp_path / "summary").read_text()
+        assert "100% (28 of 28 outcomes)" in (tmp_path / "summary").read_text()
 
 
+@pytest.mark.long
 def test_every_key_of_the_json_report_is_documented(tmp_path):
     passes(f"pytest -p no:cacheprovider {ROOT / 'features/help_desk'} --bounda-json=report.json", tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())

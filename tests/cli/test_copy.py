@@ -114,6 +114,7 @@ def copy_and_stop(how, *arguments):
     assert ended.returncode == {"SIGINT": 130, "SIGKILL": -9}[how], ended.stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 def test_a_copy_that_is_cut_short_leaves_nothing_under_its_name(bounda, parked, postgres_url, schema, how):
     copy_and_stop(how, "backup.db")

@@ -160,6 +160,7 @@ def loaded_by(code):
     return set(result.stdout.splitlines()[-1].split())
 
 
+@pytest.mark.long
 def test_the_command_line_and_the_testing_tools_do_not_load_each_other(bounda, app, pytester):
     pytester.makepyfile("from bounda_story import *\nfrom tests.lab import *\ndef test(): Story(Lab).given(a, Fill())")
     tests = loaded_by("import pytest; assert pytest.main(['-q']) == 0")

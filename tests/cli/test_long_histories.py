@@ -60,6 +60,7 @@ def test_a_history_that_grows_while_it_is_read_still_ends(app):
     assert len([record(app, 1) for _ in operator.events_of(a.key, operator.last_position())]) == 25
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arguments", ["history Tank/a", "history Tank/a --json", "story Tank/a"])
 def test_memory_does_not_grow_with_the_history(app, monkeypatch, arguments):
     def peak():

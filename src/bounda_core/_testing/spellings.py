@@ -1,6 +1,7 @@
 """How values are stored, for the schema lock, which must say of them just what a store would do."""
 
 from bounda_core._codec.tags import tags_meant
+from bounda_core._model.values.equality import text_of
 from bounda_core._runtime.releases.entries import (
     MESSAGES,
     NOUNS,
@@ -15,7 +16,7 @@ from bounda_core._runtime.releases.entries import (
     tidy,
     with_earlier,
 )
-from bounda_core._runtime.releases.forms import COMPUTED, VARIES, Describer, Form, text_of
+from bounda_core._runtime.releases.forms import COMPUTED, VARIES, Describer, Form
 
 __all__ = [
     "COMPUTED",

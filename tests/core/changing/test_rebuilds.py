@@ -98,6 +98,7 @@ def test_a_rebuild_ends_the_failure_that_blocked_the_old_rows(store):
     assert (app.query(counts), app.failures(), app.get_lag().subscribers["projection"].lag) == ((0, 2), [], 0)
 
 
+@pytest.mark.long
 def test_rebuilds_at_the_same_time_take_turns(store):
     fill(store)
     marks, counts = release("new")

@@ -152,6 +152,7 @@ def secrets_in(place):
     return set(re.findall(rb"secret-\d-\d{6}", raw(place).lower()))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FORGET_SEEDS", "6"))))
 def test_no_byte_of_one_subject_is_left_and_the_others_keep_all(opened, place, seed):
     if seed % 2:

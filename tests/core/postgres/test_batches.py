@@ -152,6 +152,7 @@ def freeze_at_every_statement(place, size):
             os.kill(child, signal.SIGCONT)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", EVENTS)
 def test_the_server_counts_the_silence_wherever_a_sender_freezes(place, size):
     code, freezes, most_locks = map(int, in_a_new_python(freeze_at_every_statement, place, size).split())
@@ -179,6 +180,7 @@ def pass_a_frozen_sender(place, size):
         print(exit_code(child), storage.events.last())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", ["many", "large"])
 def test_a_sender_that_freezes_in_the_middle_of_a_batch_loses_its_locks_and_commits_nothing(place, size):
     assert in_a_new_python(pass_a_frozen_sender, place, size).split() == ["0", "1"]

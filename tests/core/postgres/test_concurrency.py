@@ -193,6 +193,7 @@ def stuck_worker(start, postgres_url, schema):
         worker.kill()
 
 
+@pytest.mark.long
 def test_a_slow_worker_keeps_its_lane_while_another_machine_runs_the_others(stuck_worker):
     worker, app = stuck_worker
     app.send(b, Drip())
@@ -209,6 +210,7 @@ def test_another_worker_takes_over_from_one_that_is_killed(stuck_worker):
     wait_until(lambda: app.process(Seen, "a") == f" {JAMMED}")
 
 
+@pytest.mark.long
 def test_a_frozen_worker_loses_its_lane_and_commits_nothing_when_it_comes_back(stuck_worker):
     worker, app = stuck_worker
     worker.send_signal(signal.SIGSTOP)
@@ -236,6 +238,7 @@ def freeze_a_sender(place):
         print(exit_code(child), app.state(Gates.ref("x")))
 
 
+@pytest.mark.long
 def test_a_frozen_sender_loses_its_instance(postgres_url, schema):
     assert in_a_new_python(freeze_a_sender, f"{postgres_url}#{schema}").split() == ["0", "1"]
 

@@ -181,5 +181,6 @@ def stress_briefly():
     assert blows.keys() == stress.BLOWS.keys()
 
 
+@pytest.mark.long
 def test_no_command_or_reaction_is_lost_doubled_or_reordered_under_random_blows(postgres_server):
     assert "acknowledged commands came through" in in_a_new_python(stress_briefly)

@@ -79,6 +79,7 @@ def freeze_a_listener(place):
         os.kill(child, signal.SIGKILL)
 
 
+@pytest.mark.long
 def test_the_server_drops_a_listener_that_is_frozen_and_keeps_one_that_is_idle(start, sql, postgres_url, schema):
     in_a_new_python(freeze_a_listener, f"{postgres_url}#{schema}")
     start(Lab).start(NEVER)

@@ -230,6 +230,7 @@ def test_whatever_else_is_too_long_for_an_index_gets_a_clear_error(start):
             storage.write(storage.rows.change, secrets.token_urlsafe(length), {"key": "1"})
 
 
+@pytest.mark.long
 def test_stories_run_each_in_a_schema_that_is_dropped(project, sql, postgres_url):
     project.write(
         """
@@ -244,9 +245,15 @@ def test_stories_run_each_in_a_schema_that_is_dropped(project, sql, postgres_url
     assert sql("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'bounda_story%'") == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("example", sorted(path.parent.name for path in ROOT.glob("features/*/conftest.py")))
 def test_the_examples_pass_under_chaos(postgres_url, example):
-    options = [f"--bounda-store={postgres_url}", "--bounda-chaos", "--ignore-glob=*test_races.py", "-pno:cacheprovider"]
+    options = [
+        f"--bounda-store={postgres_url}",
+        "--bounda-chaos",
+        "-knot races and not simulation",
+        "-pno:cacheprovider",
+    ]
     command = [sys.executable, "-m", "pytest", f"features/{example}", *options]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout
@@ -260,6 +267,7 @@ def test_a_store_option_that_cannot_work_is_one_mistake(project, url):
     assert "hunter2" not in result.stdout.str() + result.stderr.str()
 
 
+@pytest.mark.long
 def test_no_frame_of_a_failing_test_shows_the_password(project, guarded, sql, monkeypatch):
     sql("GRANT CREATE ON DATABASE postgres TO guarded")
     monkeypatch.setenv("URL", guarded)

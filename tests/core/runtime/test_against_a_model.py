@@ -160,10 +160,12 @@ class Machine(RuleBasedStateMachine):
             self.store.close()
 
 
+@pytest.mark.long
 def test_in_memory():
     run_state_machine_as_test(lambda: Machine(MemoryStore()), settings=settings(max_examples=150))
 
 
+@pytest.mark.long
 def test_on_sqlite(tmp_path):
     run_state_machine_as_test(
         lambda: Machine(SQLiteStore(Path(tempfile.mkdtemp(dir=tmp_path), "store.db"))),
@@ -184,6 +186,7 @@ def new_postgres_store(postgres_url):
         drop(store)
 
 
+@pytest.mark.long
 def test_on_postgres(new_postgres_store):
     run_state_machine_as_test(lambda: Machine(new_postgres_store()), settings=settings(max_examples=12))
 
@@ -363,10 +366,12 @@ class Operations(RuleBasedStateMachine):
             self.store.close()
 
 
+@pytest.mark.long
 def test_retries_and_deploys_in_memory():
     run_state_machine_as_test(lambda: Operations(None), settings=settings(max_examples=100, stateful_step_count=8))
 
 
+@pytest.mark.long
 def test_retries_and_deploys_on_sqlite_from_format_1(tmp_path):
     run_state_machine_as_test(
         lambda: Operations(Path(tempfile.mkdtemp(dir=tmp_path), "store.db")),
@@ -374,6 +379,7 @@ def test_retries_and_deploys_on_sqlite_from_format_1(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_retries_and_deploys_on_postgres(new_postgres_store):
     run_state_machine_as_test(
         lambda: Operations(None, new_postgres_store), settings=settings(max_examples=8, stateful_step_count=8)

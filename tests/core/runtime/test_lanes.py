@@ -226,6 +226,7 @@ def test_a_handler_that_blocks_and_is_then_given_a_rule_gets_all_its_attempts(bo
     assert ([(failure.status, failure.attempts) for failure in app.failures()], gauge.seen) == ([("retrying", 1)], [2])
 
 
+@pytest.mark.long
 @reactions
 @moves
 def test_two_workers_that_disagree_about_lanes_and_handlers_lose_and_double_nothing(boot, clock, make, old, new):

@@ -37,6 +37,7 @@ def test_a_chain_may_be_exactly_as_deep_as_the_limit(clock):
         started(clock, count_down, drops=(6,)).process_until_idle(max_iterations=5)
 
 
+@pytest.mark.long
 def test_a_loop_that_multiplies_is_stopped_long_before_its_depth(clock):
     @policy
     def double(event: Filled, ctx):

@@ -109,6 +109,7 @@ def is_idle(app):
     return storage.read(look)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(12))
 def test_the_worker_and_a_story_record_the_same_events(store, clock, seed):
     expected = list(told_by_a_story(seed))

@@ -100,6 +100,7 @@ def test_a_queue_waits_in_order_while_the_cursor_and_other_queues_move_on(boot, 
     assert (gauge.seen, app.failures()) == ([2, 6, 1, 3, 4, 5, 7], [])
 
 
+@pytest.mark.long
 def test_a_queue_longer_than_a_batch_catches_up_ahead_of_a_new_event(boot):
     gauge = Gauge(0)
     drip(app := boot(gauge.policy(retry=ONCE)), a, *range(700))
@@ -169,6 +170,7 @@ def test_a_handler_with_a_rule_is_not_repeated_for_a_later_one_that_blocks(boot,
     assert (careful.tried, blocker.seen) == ([1, 2], [1, 2])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("run", ["poll", "process_until_idle"])
 @pytest.mark.parametrize("count", [1, 600])
 def test_retries_go_before_a_timer_that_is_due_with_them(boot, clock, run, count):

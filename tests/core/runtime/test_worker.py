@@ -116,6 +116,7 @@ def hammer(app, count):
             app.process_until_idle()
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("hasty_threads")
 def test_eight_threads_lose_and_double_nothing(store):
     with App(Busy, store=store) as app, ThreadPoolExecutor(8) as pool:
@@ -138,6 +139,7 @@ with App(Busy, store=SQLiteStore(sys.argv[1])) as app:
 """
 
 
+@pytest.mark.long
 def test_two_processes_on_a_new_file_lose_and_double_nothing(tmp_path):
     command = [sys.executable, "-c", SECOND_PROCESS, tmp_path / "store.db"]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:

@@ -113,6 +113,7 @@ def test_the_limit_is_at_least_one(boot):
         boot().start(max_iterations=0)
 
 
+@pytest.mark.long
 def test_a_large_backlog_of_short_chains_is_no_loop(boot):
     @policy
     def count_down(event: Filled, ctx):

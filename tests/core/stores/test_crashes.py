@@ -78,6 +78,7 @@ def kill_again_and_again(path, folder):
         assert exit_code(child) == -signal.SIGKILL
 
 
+@pytest.mark.long
 def test_nothing_acknowledged_is_lost_and_nothing_happens_twice(place, tmp_path):
     acknowledged = set(map(int, in_a_new_python(kill_again_and_again, place, tmp_path).split()))
 
@@ -171,6 +172,7 @@ def deploy_and_kill_again_and_again(place, folder):
         assert exit_code(child) == -signal.SIGKILL
 
 
+@pytest.mark.long
 def test_no_queue_loses_repeats_or_reorders_across_retries_skips_lane_moves_and_the_migration(place, tmp_path):
     path, (domain, Ledger) = format_1(tmp_path / "store.db"), deploy("last", tmp_path)
     # An old store whose dispatcher never ran, with events of this domain in place of its own.

@@ -71,6 +71,7 @@ def die_until_it_is_set_aside(place, kind, how):
     print(next(deaths for deaths in range(30) if exit_code(fork(live)) == 0))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "how", "handler", "status"),
     [
@@ -106,6 +107,7 @@ def test_what_kills_its_process_ten_times_is_set_aside_and_nothing_else_is(place
         assert (app.failures(), app.get_lag().max_lag) == ([], 0)
 
 
+@pytest.mark.long
 def test_a_retry_runs_it_again(place):
     with App(deadly("policy")[0], store=store_at(place)) as app:
         drip(app, a, POISON)
@@ -144,6 +146,7 @@ def kill_at_random(place, folder):
         Path(folder, "started").unlink()
 
 
+@pytest.mark.long
 def test_random_kills_park_no_healthy_delivery(place, tmp_path):
     with App(healthy(tmp_path), store=store_at(place)) as app:
         for number in range(300):

@@ -180,6 +180,7 @@ def multiprocessing_forks_a_pool(path):
         pool.map(send_from_a_pool, range(30), chunksize=1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "scenario",
     [

@@ -9,6 +9,7 @@ from pathlib import Path
 from uuid import UUID
 
 import psycopg
+import pytest
 
 from bounda_core import App, Domain, ManualClock, StoreError
 from bounda_core._stores.opening import only_looking
@@ -172,6 +173,7 @@ def kill_ever_later(place):
     print(next(last for last in count(1) if exit_code(fork(open_and_die, last)) == 0))
 
 
+@pytest.mark.long
 @needs_fork
 def test_kills_during_the_migration_and_the_first_opening_lose_nothing(place):
     assert int(in_a_new_python(kill_ever_later, format_2(place))) > 10

@@ -135,6 +135,7 @@ def rounds(store, app, witness, interrupted):
         yield numbers()
 
 
+@pytest.mark.long
 def test_a_send_is_kept_whole_or_not_at_all_and_its_id_settles_which(app, witness, interrupted, rounds):
     for number in rounds:
         returned = interrupted(app.send, b, Drip((1, 1)), command_id=str(number))
@@ -143,6 +144,7 @@ def test_a_send_is_kept_whole_or_not_at_all_and_its_id_settles_which(app, witnes
         assert app.send(b, Drip((1, 1)), command_id=str(number)).version == 2 * number + 1
 
 
+@pytest.mark.long
 def test_a_timer_is_replaced_or_stays_as_it_was(app, store, witness, interrupted, rounds):
     for number in rounds:
         app.schedule(b, Drip((0,)), after="1 hour", command_id="t")
@@ -152,6 +154,7 @@ def test_a_timer_is_replaced_or_stays_as_it_was(app, store, witness, interrupted
         assert open_store(store).overview().first_timer_at == timer.at
 
 
+@pytest.mark.long
 def test_a_timer_is_cancelled_or_stays_as_it_was(app, store, witness, interrupted, rounds):
     for _ in rounds:
         app.schedule(b, Drip(), after="1 hour", command_id="t")
@@ -161,6 +164,7 @@ def test_a_timer_is_cancelled_or_stays_as_it_was(app, store, witness, interrupte
         assert open_store(store).timers.get(b.key, "t") == "cancelled"
 
 
+@pytest.mark.long
 def test_a_state_that_was_being_loaded_counts_each_event_once(app, witness, interrupted, rounds):
     for number in rounds:
         witness.send(b, Drip((1, 1)))
@@ -168,12 +172,14 @@ def test_a_state_that_was_being_loaded_counts_each_event_once(app, witness, inte
         assert app.state(b).level == 2 * number - 1
 
 
+@pytest.mark.long
 def test_a_query_leaves_nothing_behind(app, interrupted, rounds):
     for _ in rounds:
         interrupted(app.query, intake, "a")
         assert app.query(intake, "a") == -1
 
 
+@pytest.mark.long
 def test_the_dispatcher_carries_on_and_does_nothing_twice(app, store, witness, interrupted, rounds):
     if not (open_store(store).keeps_objects or os.environ.get("BOUNDA_EVERY_LINE")):
         # The runtime's lines are struck on the memory store. Set the variable to do that here too, in a minute.
@@ -200,6 +206,7 @@ def test_a_store_that_was_being_closed_opens_again(store, app, witness, interrup
             break
 
 
+@pytest.mark.long
 def test_a_worker_that_was_being_stopped_can_be_stopped_again(app, interrupted, rounds):
     for _ in rounds:
         others = {*threading.enumerate()}

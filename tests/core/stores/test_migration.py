@@ -117,6 +117,7 @@ def kill_at_each_statement(folder):
         assert code == -signal.SIGKILL
 
 
+@pytest.mark.long
 @needs_fork
 def test_a_kill_at_any_statement_leaves_the_file_whole_in_one_format(path, tmp_path):
     whole = dict([dump(path)])

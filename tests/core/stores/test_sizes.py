@@ -171,6 +171,7 @@ def peak_of(work):
         tracemalloc.stop()
 
 
+@pytest.mark.long
 def test_reads_and_copies_hold_a_few_large_values_at_a_time_and_miss_none(start, tmp_path):
     storage, count, large = start()._environment.storage, 60, "x" * 1_000_000
     keys = [f"{number:02}" for number in range(count)]

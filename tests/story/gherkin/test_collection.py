@@ -74,6 +74,7 @@ def test_last_failed_survives_an_edit(run):
     assert list(run("# A new line.\n" + awkward, "--lf")) == ["(draft) a:b 99 (room)"]
 
 
+@pytest.mark.long
 def test_under_xdist_with_chaos(project):
     (project.path / "it.feature").write_text(FEATURE, encoding="utf-8")
     project.runpytest_subprocess("-n2", "--bounda-chaos", "--bounda-store=sqlite").assert_outcomes(passed=3, failed=1)

@@ -67,6 +67,7 @@ def test_a_folder_that_is_a_link_is_collected_once(collected, project):
     assert collected("bounda_features = specs", ".shared/a.feature") == "specs/a.feature"
 
 
+@pytest.mark.long
 def test_they_get_their_conftest_under_xdist_and_mutation_too(collected, project):
     collected("bounda_features = specs\ntestpaths = checks", "checks/test_a.py specs/a.feature")
     fixture = "import pytest\n@pytest.fixture\ndef story(story): return story.given(a, Fill())"

@@ -251,6 +251,7 @@ def test_async_methods_context_managers_lists_and_settings_work_as_services(muta
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [["--bounda-chaos"], ["--bounda-store=sqlite"], ["-o", "bounda_freeze=true"]])
 def test_the_options_of_the_run_kill_nothing_by_themselves(mutate, options):
     source = f"{dedent(RING)}\ndef test_it(story): {PROVIDED}"

@@ -31,6 +31,7 @@ def test_when_nothing_is_mutated_it_says_why_and_the_gate_fails(mutate, source, 
     assert f"mutation: nothing was mutated, because {reason}" in run.out
 
 
+@pytest.mark.long
 def test_an_interrupt_ends_it_and_the_reports_are_still_written(mutate, project):
     source = """
         def test_it(story):
@@ -69,6 +70,7 @@ def test_every_report_has_a_survivor_with_its_place_and_keeps_its_text_as_text(m
     assert ("<b>" in markdown, "\x1b" in run.out + markdown) == (False, False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("distribution", ["load", "loadgroup"])
 def test_xdist_gives_the_same_result(mutate, project, distribution):
     project.makefile(".feature", tanks='Feature: Tanks\n Scenario: Filling\n  Given tank "a" was sent drip\n')
@@ -88,6 +90,7 @@ def test_xdist_gives_the_same_result(mutate, project, distribution):
     assert {id for mutant in shared.mutation["mutants"] for id in mutant["stories"]} <= told
 
 
+@pytest.mark.long
 def test_a_terminal_shows_progress(project):
     project.write(HALF)
     ours, theirs = pty.openpty()

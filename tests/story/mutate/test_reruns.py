@@ -156,6 +156,7 @@ def test_any_way_to_fail_kills_and_is_not_counted(mutate, test):
     assert set(run.result.parseoutcomes()) <= {"passed", "subtests"}
 
 
+@pytest.mark.long
 def test_a_property_is_rerun_on_steady_examples_and_saves_no_failure(mutate, project):
     run = mutate(
         """

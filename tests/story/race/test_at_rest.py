@@ -141,6 +141,7 @@ def test_a_check_at_rest_may_only_read(search):
     assert "an at_rest check may only read" in str(failure_of(search, race))
 
 
+@pytest.mark.long
 @both_searches
 def test_a_function_that_is_true_in_one_state_is_reached(search):
     def b_is_ahead(app):

@@ -99,6 +99,7 @@ def test_a_value_with_no_name_never_borrows_the_name_of_another():
     assert "with Story(Lab_," in source
 
 
+@pytest.mark.long
 def test_a_counterexample_fails_in_a_new_process_until_the_bug_is_fixed(project):
     module = """
         import pathlib

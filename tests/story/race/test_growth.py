@@ -21,6 +21,7 @@ def causes(message):
     return {what: (float(factor), remedy) for factor, what, remedy in re.findall(r" x([\d.]+)  (.+?): (.+)", message)}
 
 
+@pytest.mark.long
 def test_it_names_what_multiplies_the_states_with_the_worst_first():
     found = causes(cut_short(a_declined_card(), 1_000))
     factors = [factor for factor, _ in found.values()]

@@ -95,6 +95,7 @@ def seen_by(search, parts, attempts, view, when, **options):
     return search(race), seen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("when", ["always", "at_end"])
 @settings(max_examples=10, suppress_health_check=[HealthCheck.filter_too_much, HealthCheck.too_slow])

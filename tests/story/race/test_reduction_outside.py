@@ -104,6 +104,7 @@ def every_order(plan):
     return not paths
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(30))
 def test_exhaust_sees_what_a_plain_search_sees(seed):
     plain, reduced = set(), set()

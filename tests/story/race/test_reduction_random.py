@@ -86,6 +86,7 @@ class Plain:
         self.views[when, view] = min(self._length, self.views.get((when, view), 999))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, SEEDS, BATCH))
 def test_exhaust_agrees_with_a_plain_search(first_seed):
     outcomes = {seed: compare_seed(seed) for seed in range(first_seed, first_seed + BATCH)}

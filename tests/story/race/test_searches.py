@@ -58,6 +58,7 @@ def explore_at_length(race):
     return race.explore(max_examples=1_000)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("search", [explore_at_length, Race.exhaust])
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
 def test_each_planted_bug_is_found_and_its_story_fails(bug, search, tmp_path):
@@ -67,6 +68,7 @@ def test_each_planted_bug_is_found_and_its_story_fails(bug, search, tmp_path):
             exec(source, dict(globals()))
 
 
+@pytest.mark.long
 @both_searches
 @pytest.mark.parametrize("sound", SOUND, ids=lambda bug: bug.name)
 def test_no_alarm_without_a_bug(sound, search, tmp_path):
@@ -308,4 +310,4 @@ def test_explore_gets_to_the_end_of_a_chain_of_deadlines_before_the_attempt():
         within="390 minutes",
         at_end=[no_inspection_in_the_sixth_hour],
     )
-    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(Race.explore, race))
+    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(explore_at_length, race))

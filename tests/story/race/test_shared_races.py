@@ -88,6 +88,7 @@ def test_one_in_a_module_that_a_test_imports_may_be_run_by_a_later_test(project)
     assert project.runpytest().ret == pytest.ExitCode.OK
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -104,6 +105,7 @@ def test_a_run_that_leaves_tests_out_only_warns(project, arguments):
     assert_only_warns(project.runpytest(*arguments))
 
 
+@pytest.mark.long
 @with_and_without_xdist
 @pytest.mark.parametrize(("first", "status"), [("pytest.skip()", 0), ("pytest.xfail()", 0), ("1 / 0", 1)])
 def test_a_test_that_did_not_finish_may_have_been_about_to_run_it(project, workers, first, status):

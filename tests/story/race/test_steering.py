@@ -28,6 +28,7 @@ def test_damaged_moves_count_as_none(damaged):
     assert Saved(database, b"race").take("seed") == []
 
 
+@pytest.mark.long
 def test_a_failure_that_needed_the_runs_before_it_comes_back_from_the_database(tmp_path):
     [bug] = [bug for bug in BUGS if bug.name == "the mail of an offer goes to whoever has the seat now"]
     settings.register_profile("remembering", derandomize=False, database=InMemoryExampleDatabase(), max_examples=2_000)

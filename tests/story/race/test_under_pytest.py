@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from bounda_story._race import tally
 from bounda_story._scope import scopes
 
@@ -19,6 +21,7 @@ RACES = """
 """
 
 
+@pytest.mark.long
 def test_races_run_under_xdist_and_the_ci_profile(project, monkeypatch):
     monkeypatch.setenv("CI", "true")
     project.write(RACES)
@@ -28,6 +31,7 @@ def test_races_run_under_xdist_and_the_ci_profile(project, monkeypatch):
     result.stdout.no_re_match_line(".*(bounda_story|hypothesis)/")
 
 
+@pytest.mark.long
 def test_each_race_has_its_own_key_in_the_example_database(project):
     conftest = """
         from hypothesis import Phase, settings
@@ -70,6 +74,7 @@ def test_a_race_that_is_never_run_fails_where_it_was_built(project):
     result.stdout.fnmatch_lines(["E*a race was built and never run*", "test_it.py:3: RaceFailure"])
 
 
+@pytest.mark.long
 def test_explore_works_inside_a_hypothesis_test(project):
     project.write("""
         from hypothesis import given, settings, strategies as st

@@ -90,6 +90,7 @@ def test_of_several_stories_the_failing_one_is_told_and_each_domain_has_its_cove
     ]
 
 
+@pytest.mark.long
 def test_the_report_is_the_same_under_xdist(suite, json_of):
     (suite.path / "it.feature").write_text('Feature: F\nScenario: S\n* tank "a" is sent empty')
     assert json_of("-n2", run=suite.runpytest_subprocess) == json_of()

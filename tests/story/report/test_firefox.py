@@ -74,6 +74,7 @@ def click(page, selector):
     find(page, selector).click()
 
 
+@pytest.mark.long
 def test_copying_links_and_scrolling(page):
     click(page, ".copy")
     assert find(page, ".copy").text == "Copied"

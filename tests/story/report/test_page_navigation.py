@@ -281,6 +281,7 @@ def test_everything_works_by_keyboard(suite, show):
     expect_in_view(entry(page, "Lenient"))
 
 
+@pytest.mark.long
 def test_a_thousand_stories(project, show, visit):
     project.write("""
         @pytest.mark.parametrize("number", range(1000))

@@ -53,6 +53,7 @@ def colour(page):
     return page.locator("#verdict").evaluate("(element) => getComputedStyle(element).backgroundColor")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("test", "arguments", "conftest", "says"), CASES)
 def test_whatever_fails_the_run(project, visit, test, arguments, conftest, says):
     project.write(GOOD + test)
@@ -83,6 +84,7 @@ def test_a_failure_is_red_even_if_a_plugin_clears_the_exit_status(project, json_
     assert (report["outcome"], report["exit_status"]) == ("failed", 0)
 
 
+@pytest.mark.long
 def test_a_run_that_is_killed_leaves_no_green_page_of_an_earlier_one(project, show, visit):
     project.write(GOOD)
     earlier = show()

@@ -18,6 +18,7 @@ def outcomes(entries):
     return [entry["outcome"] for entry in entries]
 
 
+@pytest.mark.long
 @with_and_without_xdist
 @pytest.mark.parametrize(("passes_on", "outcome"), [(2, "passed"), (9, "failed")])
 def test_a_race_is_reported_once_as_its_last_attempt_ended(project, json_of, workers, passes_on, outcome):
@@ -26,6 +27,7 @@ def test_a_race_is_reported_once_as_its_last_attempt_ended(project, json_of, wor
     assert (race["outcome"], bool(race["message"])) == (outcome, outcome == "failed")
 
 
+@pytest.mark.long
 @with_and_without_xdist
 def test_only_the_last_attempt_of_a_story_counts(project, json_of, workers):
     project.write("""

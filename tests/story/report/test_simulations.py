@@ -28,6 +28,7 @@ def test_a_simulation_has_its_seed_and_what_it_missed_and_is_not_called_a_race(p
     assert re.search(r"\| Sound \| passed \| seed 7: .*Drip -> Filled", (project.path / "r.md").read_text())
 
 
+@pytest.mark.long
 def test_the_page_has_simulations_apart_from_races(project, show):
     project.write(SOUND + BROKEN + "def test_race(): Race(lab(), attempts=[Attempt(a, Fill())]).exhaust()")
     page = show()

@@ -21,6 +21,7 @@ def test_the_terminal_and_the_markdown_have_steps_crashes_and_what_was_not_found
     assert "<b>" not in markdown
 
 
+@pytest.mark.long
 def test_the_page_copies_the_steps_and_links_to_the_test(show):
     page = show("--bounda-suggest")
     crash = page.locator(".suggestion.crash")

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from markdown_it import MarkdownIt
 
 from .suites import LONG
@@ -52,6 +53,7 @@ def test_colour_follows_pytest(suite):
     assert "\x1b" not in suite.runpytest("--bounda-report", "--color=no").stdout.str()
 
 
+@pytest.mark.long
 def test_a_terminal_keeps_its_colours_and_the_letters_that_it_has(project, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     project.write("def test_café(story): ...")
@@ -59,6 +61,7 @@ def test_a_terminal_keeps_its_colours_and_the_letters_that_it_has(project, monke
     assert "\x1b[32m  + Café".encode("cp1252") in subprocess.run(command, capture_output=True).stdout
 
 
+@pytest.mark.long
 def test_a_terminal_that_is_not_utf_8_and_values_that_are_not_polite(hostile, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     result = hostile.runpytest_subprocess("--bounda-report", "--tb=no")

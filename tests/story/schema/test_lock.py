@@ -84,6 +84,7 @@ def test_the_reports_say_why_the_run_failed(lock):
     assert "lacks 1 change" in (lock.project.path / "r.md").read_text()
 
 
+@pytest.mark.long
 def test_the_file_is_the_same_from_any_process_and_under_xdist(lock, monkeypatch):
     texts = set()
     for seed, options in enumerate([(), ("-n2",)]):

@@ -69,6 +69,7 @@ def history(random, store, name):
         locked, seen = sections, now
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(4))
 def test_the_lock_accepts_a_change_if_and_only_if_stored_data_survives_it(tmp_path, seed):
     random, tally = Random(seed), Counter()

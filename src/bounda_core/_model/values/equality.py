@@ -6,6 +6,7 @@ the left of `==`, so it may be a wildcard, or hold some.
 """
 
 import cmath
+import json
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Collection, ItemsView, Iterable, Mapping, Sequence, Set
@@ -193,3 +194,8 @@ def _by_key(left: Mapping[Any, Any], right: Mapping[Any, Any]) -> Pairs | None:
         return [(value, right[key]) for key, value in left.items()] if left.keys() == right.keys() else None
     keys = _by_member(left, right)
     return None if keys is None else [*keys, *((left[ours], right[theirs]) for ours, theirs in keys)]
+
+
+def text_of(data: Any) -> str:
+    """Equal only for equal JSON, which `==` is not, since 1 is equal to True."""
+    return json.dumps(data, sort_keys=True)

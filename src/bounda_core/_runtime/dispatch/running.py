@@ -379,7 +379,7 @@ class Runner:
         self.running = handler, delivery.recorded
         self._handler_run = run
         started = monotonic() if self.on_timed else 0.0
-        revision = environment.storage.erasing.last_revision()
+        revision = environment.storage.erasing.last_revision() if environment.may_forget else None
         try:
             if self._is_abandoned:
                 raise Abandoned

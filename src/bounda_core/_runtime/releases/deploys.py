@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from bounda_core._model.values.equality import text_of
 from bounda_core._model.wiring.cursors import MAIN_LANE, reserved_lane
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_core._runtime.releases.description import Release, read_release
-from bounda_core._runtime.releases.forms import text_of
 from bounda_core._stores.protocol import Storage
 from bounda_core._stores.records import EventRecord
 

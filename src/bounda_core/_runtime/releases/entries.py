@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from bounda_core._codec.tags import tag_of
 from bounda_core._model.declarations.upcasters import name_and_version
 from bounda_core._model.values.annotations import class_of
+from bounda_core._model.values.equality import text_of
 from bounda_core._model.wiring.cursors import Table
 from bounda_core._model.wiring.handlers import POLICY
 from bounda_core._model.wiring.wiring import Wiring
-from bounda_core._runtime.releases.forms import Describer, Form, text_of
+from bounda_core._runtime.releases.forms import Describer, Form
 
 Entry = dict[str, Any]
 Sections = dict[str, dict[str, Entry]]

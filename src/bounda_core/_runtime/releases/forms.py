@@ -34,6 +34,7 @@ from bounda_core._model.values.annotations import (
     underlying,
     unqualified,
 )
+from bounda_core._model.values.equality import text_of
 from bounda_core._model.values.registered import Types
 from bounda_core._model.values.shapes import Field, Shape, fields_of, shape_in
 
@@ -46,11 +47,6 @@ _DEEPEST = 30
 VARIES = "different each time"
 COMPUTED = "computed"
 UNKNOWN = "unknown"
-
-
-def text_of(form: Form) -> str:
-    """Equal only for equal forms, which `==` is not, since 1 is equal to True."""
-    return json.dumps(form, sort_keys=True)
 
 
 def as_json(value: Any, annotation: Any, types: Types) -> Any:

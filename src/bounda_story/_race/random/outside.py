@@ -17,6 +17,7 @@ from bounda_story._race.runs.run import Run
 _MOST_MOVES = 400
 # The weight of an attempt that would change nothing now. It can be sent only once, and may change something later.
 _IDLE = 0.15
+_PATIENT = 0.05
 
 
 class Offer(NamedTuple):
@@ -24,6 +25,8 @@ class Offer(NamedTuple):
 
     weight: float
     option: Option | None
+    # Whether this run leaves it to a lead, however new it is.
+    can_wait: bool = False
 
 
 class Outside(Protocol):
@@ -87,6 +90,9 @@ class RaceOutside:
     def __init__(self, run: Run, random: Random) -> None:
         self._run = run
         self._pace = Pace(random)
+        # A run only gets to the end of a chain of deadlines if its attempts are patient, and its clock skips none.
+        self._is_patient = [random.random() < 0.35 for _ in run.plan.attempts]
+        self._is_punctual = random.random() < 0.5
 
     def offers(self, possible: PossibleMoves, situation: Situation) -> list[Offer]:
         run = self._run
@@ -96,11 +102,21 @@ class RaceOutside:
             ending, has_effect = preview(run, attempt)
             instance = attempt.ref.key if isinstance(attempt.ref, Ref) else ""
             if has_effect:
-                found.append(Offer(1, situation.option(move, (move, ending), instance)))
+                is_patient = self._is_patient[move.what]
+                option = situation.option(move, (move, ending), instance)
+                found.append(Offer(_PATIENT if is_patient else 1, option, can_wait=is_patient))
             else:
                 found.append(Offer(_IDLE, Option(move, (move, ending))))
         by_time = possible.by_time(run.harness.clock.now(), run.end, run.plan.times)
-        found += self._pace.offers([move for move in by_time if move.verb == "clock"], situation)
-        if run.may_end() and not possible.work and len(by_time) == sum(move.verb == "clock" for move in by_time):
+        jumps = [move for move in by_time if move.verb == "clock"]
+        is_idle = not possible.work and len(jumps) == len(by_time)
+        if self._is_punctual:
+            ahead = min([time for time in possible.deadlines if jumps and time >= jumps[0].what], default=None)
+            jumps = [move for move in jumps if (move.what <= ahead if ahead else is_idle)]
+        found += self._pace.offers(jumps, situation)
+        if not is_idle:
+            # Or stalled work would force out even an attempt that is better kept for later.
+            found.append(Offer(_IDLE, None))
+        if is_idle and run.may_end():
             found.append(Offer(0.3, Option(RELEASE, RELEASE, 0)))
         return found

@@ -15,8 +15,6 @@ from bounda_story._race.moves import TICK, Move
 from bounda_story._race.random.memory import ANYWHERE, Memory, Option
 from bounda_story._race.runs.run import Run
 
-# Up to this, the second and the third time that something happens to an instance are features of their own.
-_MOST_TIMES = 3
 _MOST_STRIKES = 8
 
 
@@ -47,7 +45,10 @@ _FROM_BEFORE = _Subject("", "")
 
 
 class Situation:
-    def __init__(self, run: Run, memory: Memory) -> None:
+    """Up to `most_times`, each further time that something happens to an instance is a feature of its own."""
+
+    def __init__(self, run: Run, memory: Memory, most_times: int) -> None:
+        self._most_times = most_times
         self._run = run
         self._memory = memory
         self._bit = memory.bit
@@ -181,7 +182,7 @@ class Situation:
 
     def _note(self, instance: str, name: str) -> _Subject:
         self._times[instance, name] += 1
-        times = min(_MOST_TIMES, self._times[instance, name])
+        times = min(self._most_times, self._times[instance, name])
         self._histories[instance] = self._histories.get(instance, 0) | self._bit(("has had", name, times))
         return _Subject(name, instance)
 

@@ -42,7 +42,7 @@ def steer(
     run: Run, outside: Outside, random: Random, memory: Memory, start: Start, repeats: RepeatCheck | None = None
 ) -> None:
     """Make those moves of the `start` that are possible, choose more, and end the run."""
-    situation = Situation(run, memory)
+    situation = Situation(run, memory, most_times=3 if outside.is_endless else 10)
     for move in start.moves:
         if repeats:
             repeats.see(run)
@@ -96,17 +96,16 @@ class _Steering:
         if is_outsides_turn or is_curious or not self._outside.is_endless:
             offers = self._outside.offers(possible, self._situation)
         mishaps = [mishap for option in work for mishap in self._mishaps(option, self._uses(option), run.left)]
-        from_outside = [offer.option for offer in offers if offer.option]
         chosen = None
         if is_curious:
             allowed = [*work, *mishaps] if self._share_of_mishaps else work
             eager = [option for option in allowed if not self._lags(option.move)]
-            chosen = self._newest([*eager, *from_outside])
+            chosen = self._newest([*eager, *[offer.option for offer in offers if offer.option and not offer.can_wait]])
         if chosen is None and is_outsides_turn and offers:
             chosen = random.choices(offers, [offer.weight for offer in offers])[0].option
         elif chosen is None and first:
             chosen = self._perhaps_with_a_mishap(first, [it for it in mishaps if it.move.actor == first.move.actor])
-        for option in (*work, *mishaps, *from_outside):
+        for option in (*work, *mishaps, *[offer.option for offer in offers if offer.option]):
             if option is not chosen:
                 self._memory.keep(run.moves, len(run.moves), option, random)
         return chosen

@@ -70,7 +70,7 @@ class SimulatedOutside:
         offers = self._sends(situation, calm)
         jumps = [Move("clock", time, calm=calm) for time in self._instants(possible)]
         eagerness = 0.3 if possible.deadlines or possible.work else 0.06
-        offers += [Offer(weight * eagerness, option) for weight, option in self._pace.offers(jumps, situation)]
+        offers += [Offer(offer.weight * eagerness, offer.option) for offer in self._pace.offers(jumps, situation)]
         for name in dict.fromkeys(run.to_retry()):
             offers.append(Offer(0.2, situation.option(Move("retry", name), ("retry", name))))
         if possible.last_retry:
