@@ -310,4 +310,4 @@ def test_explore_gets_to_the_end_of_a_chain_of_deadlines_before_the_attempt():
         within="390 minutes",
         at_end=[no_inspection_in_the_sixth_hour],
     )
-    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(explore_at_length, race))
+    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(Race.explore, race))

@@ -31,9 +31,15 @@ class RepeatCheck:
     def __init__(self) -> None:
         self._root: dict[Any, Any] = {}
         self._node = self._root
+        self._moves_seen = 0
 
     def see(self, run: Run) -> None:
-        self._node = self._node.setdefault(run.moves[-1].without_ids, {}) if run.moves else self._root
+        """Call it at the start of a run, and at least once after each move."""
+        if not run.moves:
+            self._node = self._root
+        elif len(run.moves) != self._moves_seen:
+            self._node = self._node.setdefault(run.moves[-1].without_ids, {})
+        self._moves_seen = len(run.moves)
         seen = run.produced, [move.without_ids for move in run.possible()]
         before = self._node.setdefault(None, seen)
         if before != seen:
