@@ -1,10 +1,10 @@
 """Choosing the moves of one random run, for `explore`, `play` and simulations alike.
 
-An even choice among the possible moves gives tame orders, in which nothing stays behind for long. So there are:
+An even choice among the possible moves gives tame orders, in which nothing stays behind for long. So a run has:
 
 1. *Priorities*, as in PCT. Work keeps the priority that it drew until it is done. Most is prompt. Stalled work must
    beat the outside, which draws anew for each move, so it outlasts k commands or moves of the clock with a chance of
-   1 in k + 1. A mishap stalls its delivery, and a laggard's priority is lower still.
+   1 in k + 1. A mishap stalls its delivery. A *laggard* is lower still, and curiosity leaves it alone.
 2. *A temperament.* Each run draws how much stalls, which mishaps it has, and how often.
 3. *Curiosity.* Some moves are chosen for being new to the search, and the new ones that a run passes by become leads
    for later runs. `memory.py` says what is new.
@@ -12,7 +12,7 @@ An even choice among the possible moves gives tame orders, in which nothing stay
 
 from collections.abc import Hashable, Sequence
 from random import Random
-from typing import cast
+from typing import NamedTuple, cast
 
 from bounda_core._model.wiring.handlers import PROJECTION
 from bounda_story._race.moves import FIRE, Move, as_a_crash, variants
@@ -38,6 +38,13 @@ _SHARE_WITH_NO_MISHAP = 0.3
 _A_READ = Use(None, "", False, True)
 
 
+class _Mishap(NamedTuple):
+    """The kind of a move that has one."""
+
+    work: Hashable
+    move: Move
+
+
 def steer(
     run: Run, outside: Outside, random: Random, memory: Memory, start: Start, repeats: RepeatCheck | None = None
 ) -> None:
@@ -47,6 +54,7 @@ def steer(
         if repeats:
             repeats.see(run)
         if move.verb != "release" and run.allows(move):
+            # They have passed their checks before. Only a race can afford to see that they do so again.
             situation.make(move, checked=not outside.is_endless)
     steering = _Steering(run, outside, random, memory, situation)
     wanted = start.option
@@ -126,17 +134,13 @@ class _Steering:
         return self._priorities[actor]
 
     def _newest(self, options: Sequence[Option]) -> Option | None:
-        newest = None
-        most = 0.0
-        for option in options:
-            if novelty := self._memory.novelty(option):
-                novelty *= self._random.uniform(1, 2) * (
-                    _CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1
-                )
-                if novelty > most:
-                    newest = option
-                    most = novelty
-        return newest
+        new = [option for option in options if self._memory.novelty(option)]
+        return max(new, key=self._attraction, default=None)
+
+    def _attraction(self, option: Option) -> float:
+        """With some luck, or every run would take the same."""
+        luck = self._random.uniform(1, 2)
+        return self._memory.novelty(option) * luck * (_CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1)
 
     def _perhaps_with_a_mishap(self, option: Option, mishaps: Sequence[Option]) -> Option:
         random = self._random
@@ -180,7 +184,7 @@ class _Steering:
         # To try every further mishap of one delivery in every situation would leave a simulation no other runs.
         is_further = cast(Work, option.kind).mishap is not None or bool(move.strikes)
         features = ANYWHERE if is_further and self._outside.is_endless else option.features
-        return [Option(it, (option.kind, it._replace(queue=None)), features, option.stage) for it in moves]
+        return [Option(it, _Mishap(option.kind, it._replace(queue=None)), features, option.stage) for it in moves]
 
     def take(self, option: Option) -> None:
         run = self._run
@@ -197,8 +201,8 @@ class _Steering:
         if made.is_mishap and self._random.random() < _SHARE_LAGGING_AFTER_A_MISHAP:
             self._laggards.add(made.actor)
         if made.verb in ("deliver", "resume") and made.what != PROJECTION and not made.pause_after:
-            plain = option if isinstance(option.kind, Work) else option._replace(kind=cast(tuple[Work], option.kind)[0])
-            self._learn_from(plain._replace(move=made), first_step, left)
+            work = option.kind.work if isinstance(option.kind, _Mishap) else option.kind
+            self._learn_from(option._replace(move=made, kind=work), first_step, left)
 
     def _learn_from(self, option: Option, first_step: int, left: Left) -> None:
         """Only now is it known which calls a delivery makes here, and so how else it could have gone."""
