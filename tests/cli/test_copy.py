@@ -82,6 +82,7 @@ def test_a_copy_in_a_file_carries_on_with_no_reaction_repeated_or_lost(bounda):
     assert dump("lab.db") == before
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("_in_mid_flight")
 def test_a_copy_on_postgresql_carries_on_with_no_reaction_repeated_or_lost(bounda, postgres_url, schema, postgres_app):
     assert f"schema='{schema}'), and verified the copy." in bounda("copy", postgres_url, "--schema", schema)
@@ -159,6 +160,7 @@ def test_the_rights_of_an_app_are_enough_to_copy_to_its_schema(bounda, parked, p
         assert len(moved.timers()) == before + 1 > 1
 
 
+@pytest.mark.long
 def test_a_terminal_gets_a_bar(parked):
     assert all(text in on_a_terminal("copy", f"{text}.db") for text in ("Copying", "verified"))
 

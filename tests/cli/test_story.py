@@ -93,6 +93,7 @@ def test_a_pending_timer_is_armed_so_that_the_story_can_go_on(bounda, run):
     run(bounda("story", "Visit/v-2") + more + "from tests.cli.clinic import *\n").assert_outcomes(passed=1)
 
 
+@pytest.mark.long
 def test_an_old_event_and_one_that_has_no_plain_source_are_given_as_stored(bounda, app, run):
     app.send(Visit.ref("v-1"), Note(deque([SLOT])))
     change("""UPDATE events SET name = 'Admitted', data = '{"called":"Ada"}' WHERE position = 1""")
@@ -103,12 +104,14 @@ def test_an_old_event_and_one_that_has_no_plain_source_are_given_as_stored(bound
     run(source).assert_outcomes(passed=1)
 
 
+@pytest.mark.long
 def test_clocks_that_disagree_do_not_turn_the_story_back(bounda, run):
     with clinic.app(clock=ManualClock("2020-01-01T00:00:00Z")) as behind:
         behind.send(Patient.ref("ada"), Register("Ada L."))
     run(bounda("story", "Patient/ada")).assert_outcomes(passed=1)
 
 
+@pytest.mark.long
 def test_a_domain_with_no_name_to_import_is_made_of_its_parts(bounda, run):
     change("""UPDATE events SET name = 'Admitted', data = '{"called":"Ada"}' WHERE position = 1""")
     source = bounda("--app", "tests.cli.clinic:made_in_a_function", "story", "Patient/ada")

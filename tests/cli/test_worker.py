@@ -88,6 +88,7 @@ def test_a_worker_makes_the_store_and_runs_what_others_send_and_retry(bounda, st
     assert " WARNING report failed on Filled(litres=1) from Tank/a: ConnectionError" in logged()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "number"), [("busy", signal.SIGINT), ("started", signal.SIGTERM)])
 def test_signals_let_the_running_handler_finish_and_no_other_begin(start, name, number):
     with busy() as app:
@@ -106,6 +107,7 @@ def test_signals_let_the_running_handler_finish_and_no_other_begin(start, name, 
     assert logged().endswith("Stopped.\n")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("grace", ["0.2", "200ms"])
 def test_a_handler_that_outlasts_the_grace_is_named_and_runs_again(start, grace):
     with busy() as app:

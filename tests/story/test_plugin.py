@@ -195,6 +195,7 @@ def test_hooks_hear_each_step_and_each_story(project):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("argument", "absent"),
     [("", {"bounda_core"}), ("story", {"sqlite3", "bounda_story._report", "bounda_story._race"})],

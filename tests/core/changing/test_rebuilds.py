@@ -42,6 +42,7 @@ def fill(store):
     app.process_until_idle()
 
 
+@pytest.mark.long
 def test_readers_see_the_old_rows_and_everything_goes_on_until_the_new_ones_are_complete(store):
     halfway, go_on, reacted = threading.Event(), threading.Event(), []
 

@@ -256,6 +256,7 @@ def start_eight_at_once(place):
     print(*map(exit_code, children))
 
 
+@pytest.mark.long
 def test_eight_processes_start_on_an_empty_schema(start, postgres_url, schema):
     assert in_a_new_python(start_eight_at_once, f"{postgres_url}#{schema}").split() == ["0"] * 8
     assert start(Lab).query(intake, "a") == 8

@@ -259,6 +259,7 @@ def test_the_examples_pass_under_chaos(postgres_url, example):
     assert ended.returncode == 0, ended.stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("url", ["postgresql://ada:hunter2@%2Fnowhere/db", "mysql://ada:hunter2@%2Fnowhere/db"])
 def test_a_store_option_that_cannot_work_is_one_mistake(project, url):
     project.write("def test_it(story): pass")

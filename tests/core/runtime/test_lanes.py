@@ -257,6 +257,7 @@ def test_two_workers_that_disagree_about_lanes_and_handlers_lose_and_double_noth
     assert newer.failures() == []
 
 
+@pytest.mark.long
 @moves
 @pytest.mark.usefixtures("hasty_threads")
 def test_policies_that_two_workers_move_to_and_fro_stay_in_step(boot, old, new):

@@ -83,6 +83,7 @@ def test_a_slow_policy_in_a_domain_with_no_projection_keeps_its_pace(boot, caplo
     assert caplog.messages == []
 
 
+@pytest.mark.long
 def test_a_failing_timer_whose_rest_ends_between_two_looks_is_tried_again_with_no_poll(boot, monkeypatch):
     monkeypatch.setattr(worker_lane, "_LONGEST_PAUSE", 0.3)
     monkeypatch.setattr(worker_lane, "_TIMES_AS_LONG_WITHOUT_A_WALK", 1e9)

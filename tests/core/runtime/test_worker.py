@@ -37,6 +37,7 @@ def test_the_worker_polls_for_what_another_app_sends(store):
         wait_until(lambda: app.query(intake, "a") == 1)
 
 
+@pytest.mark.long
 def test_a_failing_handler_is_logged_shown_and_retried_after_growing_pauses(store, caplog):
     tries, healed = [], threading.Event()
 

@@ -55,6 +55,7 @@ def carried_on(store):
     return failures, app.events(), app.history(b), app.timers(), app.query(intakes), app.failures()
 
 
+@pytest.mark.long
 def test_a_copy_and_a_copy_of_that_carry_on_as_the_source_does(source, target, tmp_path):
     progress = []
     counts = copy(source, target, lambda *both: progress.append(both))

@@ -308,6 +308,7 @@ def test_of_the_deliveries_that_ran_together_only_the_one_that_kills_its_process
         assert [(failure.event.litres, failure.status) for failure in app.failures()] == [(13, "parked")]
 
 
+@pytest.mark.long
 def test_the_shop_carries_on_after_it_is_killed(tmp_path):
     path, placed = tmp_path / "orders.db", []
     command = [sys.executable, "-m", "features.orders.shop", path, "--seconds=0.02"]

@@ -146,6 +146,7 @@ def open_all_at_once(place):
     assert [exit_code(child) for child in children] == [0] * 4
 
 
+@pytest.mark.long
 @needs_fork
 def test_several_processes_may_migrate_it_at_once(place):
     in_a_new_python(open_all_at_once, format_2(place))

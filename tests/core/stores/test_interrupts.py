@@ -197,6 +197,7 @@ def test_the_dispatcher_carries_on_and_does_nothing_twice(app, store, witness, i
     assert witness.events(b) == witness.events(echoes) == [Filled(litres) for litres in sent]
 
 
+@pytest.mark.long
 def test_a_store_that_was_being_closed_opens_again(store, app, witness, interrupted):
     for number in count(1):
         App(Busy, store=store).send(b, Drip())

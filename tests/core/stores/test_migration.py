@@ -86,6 +86,7 @@ def open_all_at_once(*paths):
         assert [exit_code(child) for child in children] == [0] * 4
 
 
+@pytest.mark.long
 @needs_fork
 def test_several_processes_may_open_an_old_or_a_missing_file_at_once(tmp_path):
     old = [format_1(tmp_path / f"old-{number}.db") for number in range(2)]

@@ -202,6 +202,7 @@ def test_reads_and_copies_hold_a_few_large_values_at_a_time_and_miss_none(start,
         assert (name, found, peak < 7 * BATCH_BYTES) == (name, keys, True)
 
 
+@pytest.mark.long
 def test_a_batch_of_small_events_that_write_large_rows_is_committed_in_parts(start):
     Large = Projection("Large", row=str)
 
@@ -215,6 +216,7 @@ def test_a_batch_of_small_events_that_write_large_rows_is_committed_in_parts(sta
     assert (app.query(marks, "b"), app.get_lag().max_lag, peak < 7 * BATCH_BYTES) == (60, 0, True)
 
 
+@pytest.mark.long
 def test_a_long_history_of_large_events_is_replayed_a_few_at_a_time(start):
     app = start()
     for _ in range(60):
@@ -243,6 +245,7 @@ def send_too_much_with_little_memory(place):
         print(app.send(pad, Write("x")).version)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_a_refusal_takes_little_memory(place):
     assert in_a_new_python(send_too_much_with_little_memory, place) == "2\n"

@@ -184,6 +184,7 @@ MIXTURES = st.builds(
 )
 
 
+@pytest.mark.long
 @settings(max_examples=30)
 @given(st.lists(MIXTURES))
 def test_any_mixture_comes_back_equal(tmp_path_factory, mixtures):

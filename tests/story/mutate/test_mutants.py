@@ -110,6 +110,7 @@ CASES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("text", CASES)
 def test_a_mutant_survives_with_advice_and_dies_when_that_is_taken(mutate, text):
     parts, source, loose, advice, tight = CASES[text]

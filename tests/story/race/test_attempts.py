@@ -121,6 +121,7 @@ def test_a_race_with_no_window_may_arm_a_timer_that_is_due_at_its_retry():
     assert Race(domain, given=with_books, attempts=[Attempt(a, Fill())], faults=[DOWN]).exhaust().complete
 
 
+@pytest.mark.long
 @both_searches
 def test_by_default_no_delivery_pauses_after_a_call_that_only_acts(search):
     @policy

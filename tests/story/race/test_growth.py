@@ -31,6 +31,7 @@ def test_it_names_what_multiplies_the_states_with_the_worst_first():
     assert any(what.startswith("the clock") and "shorten within=" in remedy for what, (_, remedy) in found.items())
 
 
+@pytest.mark.long
 def test_it_blames_nothing_that_the_race_lacks():
     found = causes(cut_short(a_return_and_a_rush(), 300))
     assert found["interruptions"][1] == "pass interruptions=0"

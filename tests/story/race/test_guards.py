@@ -23,6 +23,7 @@ def waiting(*boxes):
     return given
 
 
+@pytest.mark.long
 def test_a_release_may_try_the_second_of_two_blocked_queues_while_the_first_still_fails():
     def write(ctx):
         ctx[Outside].write((len(ctx[Outside].lines), ctx.source.id))

@@ -260,6 +260,7 @@ def test_a_mistake_in_given_comes_through_as_itself(search):
         search(top_up(given=lambda story: story.given(a, Fill(101))))
 
 
+@pytest.mark.long
 def test_play_makes_one_run_in_the_users_own_test():
     @given(st.integers(20, 49), st.data())
     def refills_by_less(litres, data):
@@ -310,4 +311,4 @@ def test_explore_gets_to_the_end_of_a_chain_of_deadlines_before_the_attempt():
         within="390 minutes",
         at_end=[no_inspection_in_the_sixth_hour],
     )
-    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(Race.explore, race))
+    assert "no_inspection_in_the_sixth_hour returned False" in str(failure_of(explore_at_length, race))

@@ -34,6 +34,7 @@ def assert_only_warns(result, status=pytest.ExitCode.OK):
     result.stdout.no_fnmatch_line("*races that never ran*")
 
 
+@pytest.mark.long
 @with_and_without_xdist
 def test_one_that_no_test_runs_fails_the_run_and_is_in_the_report(project, workers):
     project.write(ONE_RUN_OF_TWO)
@@ -44,6 +45,7 @@ def test_one_that_no_test_runs_fails_the_run_and_is_in_the_report(project, worke
     assert [(race["outcome"], race["search"]) for race in races] == [("passed", "exhaust"), ("failed", "none")]
 
 
+@pytest.mark.long
 @with_and_without_xdist
 def test_it_is_enough_that_one_test_runs_it(project, workers):
     project.write(f"""

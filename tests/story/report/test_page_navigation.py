@@ -47,6 +47,7 @@ def stories(project):
     return project
 
 
+@pytest.mark.long
 def test_an_outcome_or_a_box_of_the_map_leads_to_the_stories_that_show_it(stories, show):
     page = show()
     page.get_by_text("shown, by command or handler").click()
@@ -90,6 +91,7 @@ def test_missed_outcomes_are_grouped_by_command_or_handler(project, show):
         assert box(page, f"alarm -> {end}").evaluate("(box) => getComputedStyle(box).borderStyle") == "dashed"
 
 
+@pytest.mark.long
 def test_a_link_opens_at_its_story_or_its_selection_in_a_later_run_too(stories, show, visit):
     page = show()
     entry(page, "Drips").locator("summary").click()
@@ -237,6 +239,7 @@ def test_a_link_is_followed_before_the_next_key_can_arrive(stories, show):
     assert focused == ["selection", "leave"]
 
 
+@pytest.mark.long
 def test_everything_works_by_keyboard(suite, show):
     suite.makeconftest(MUTANTS.replace('"only_given"', '"a_tank_fills"'))
     page = show()

@@ -97,6 +97,7 @@ def test_the_file_is_the_same_from_any_process_and_under_xdist(lock, monkeypatch
     lock.run("-n2", status=1, says=["*the field note is new*"], how="runpytest_subprocess")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_file_may_be_saved_by_any_editor(lock, encoding):
     text = json.dumps(json.loads(lock.run(UPDATE, status=0)), indent="\t", sort_keys=True)

@@ -196,6 +196,7 @@ def listed(state, event: Listed):
     return state
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("domain", "command", "headline"),
     [
@@ -221,6 +222,7 @@ def b_gets_a_drip_only_when_empty(app):
 CheckThenAct = lab(overflow_into_b)
 
 
+@pytest.mark.long
 def test_check_then_act_is_found_and_told_with_a_pause():
     values = {"litres": [1], Tank: [a, b]}
     failure = failure_of(
@@ -292,6 +294,7 @@ def test_a_window_with_too_many_deadlines_is_refused(monkeypatch):
     assert "narrow within=" in message
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["always", "at_rest"])
 def test_checks_are_made_at_every_deadline_of_a_long_ending(kind):
     def is_not_the_ninetieth_hour(app):

@@ -2,6 +2,8 @@
 
 from textwrap import indent
 
+import pytest
+
 FILLS = """
 def test_fills(story):
     story.when(a, Fill(5)).then(a, Filled(5))
@@ -36,6 +38,7 @@ def gate(decision, fields="pass", recorded="pass"):
     return GATE.format(decision=decision, fields=fields, recorded=recorded)
 
 
+@pytest.mark.long
 def test_pasted_suggestions_pass_and_cover_their_outcomes(suggest):
     parts = "Intake, empty_in_an_hour"
     first = suggest(FILLS, parts=parts)
@@ -177,6 +180,7 @@ def test_a_decide_that_raises_is_a_crash(suggest):
     assert [it["error"] for it in suggested.search["crashes"]] == ["Empty raised OSError: the valve is jammed"]
 
 
+@pytest.mark.long
 def test_a_failure_that_a_story_claims_is_no_crash(suggest):
     source = """
     @policy(retry=Retry(attempts=1))
