@@ -30,15 +30,18 @@ class RepeatCheck:
 
     def __init__(self) -> None:
         self._root: dict[Any, Any] = {}
+        # The run that it saw last, and how far that had got.
+        self._run: Run | None = None
         self._node = self._root
         self._moves_seen = 0
 
     def see(self, run: Run) -> None:
-        """Call it at the start of a run, and at least once after each move."""
-        if not run.moves:
+        if run is not self._run:
+            self._run = run
             self._node = self._root
-        elif len(run.moves) != self._moves_seen:
-            self._node = self._node.setdefault(run.moves[-1].without_ids, {})
+            self._moves_seen = 0
+        for move in run.moves[self._moves_seen :]:
+            self._node = self._node.setdefault(move.without_ids, {})
         self._moves_seen = len(run.moves)
         seen = run.produced, [move.without_ids for move in run.possible()]
         before = self._node.setdefault(None, seen)
