@@ -134,13 +134,17 @@ class _Steering:
         return self._priorities[actor]
 
     def _newest(self, options: Sequence[Option]) -> Option | None:
-        new = [option for option in options if self._memory.novelty(option)]
-        return max(new, key=self._attraction, default=None)
+        attractions = [(self._attraction(option), option) for option in options]
+        most, newest = max(attractions, key=lambda each: each[0], default=(0, None))
+        return newest if most else None
 
     def _attraction(self, option: Option) -> float:
         """With some luck, or every run would take the same."""
+        novelty = self._memory.novelty(option)
+        if not novelty:
+            return 0
         luck = self._random.uniform(1, 2)
-        return self._memory.novelty(option) * luck * (_CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1)
+        return novelty * luck * (_CURIOSITY_ABOUT_THE_CLOCK if option.move.verb == "clock" else 1)
 
     def _perhaps_with_a_mishap(self, option: Option, mishaps: Sequence[Option]) -> Option:
         random = self._random
