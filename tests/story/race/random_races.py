@@ -20,6 +20,9 @@ from bounda_core import (
     policy,
 )
 from bounda_story import Attempt, Fault, Race
+from bounda_story._race.complete.exhaust import exhaust
+from bounda_story._race.tally import Tally
+from bounda_story._story.failure import Problem
 from tests.lab import START, lab
 
 from .scenes import counted_as_run
@@ -567,3 +570,16 @@ class RaceWithQueues(RandomRace):
             "faults": [Fault(Outside, "write", OSError(), lost_reply=random.random() < 0.5)] * (mishap == "fault"),
             "may_park": parts if retry else [],
         }
+
+
+def exhaust_each(kind, seeds, max_states):
+    """The race of this class for each seed, as far as that many states."""
+    for seed in seeds:
+        try:
+            exhaust(kind(seed).race(lambda *view: None)._plan, Tally(None), max_states)
+        except Problem as problem:
+            if "cut short" not in problem.headline:
+                raise
+        except AssertionError as error:
+            error.add_note(f"The race is {kind.__name__}({seed}).")
+            raise

@@ -6,12 +6,21 @@ import pytest
 
 from bounda_core import ProcessManager
 from bounda_story import Attempt, Race
-from bounda_story._race.complete.exhaust import exhaust
-from bounda_story._race.tally import Tally
-from bounda_story._story.failure import Problem
 from tests.lab import lab
 
-from .random_races import BOXES, TICK, Box, Got, Outside, Put, RaceWithPauses, cancel, guarded, keep_a_piece
+from .random_races import (
+    BOXES,
+    TICK,
+    Box,
+    Got,
+    Outside,
+    Put,
+    RaceWithPauses,
+    cancel,
+    exhaust_each,
+    guarded,
+    keep_a_piece,
+)
 from .test_reduction_limits import TIME_FAILS, WRITE_FAILS, Scripted, lines, on, put, table
 from .test_reduction_random import Outcome, compare
 
@@ -24,15 +33,7 @@ a, b, c = BOXES
 @pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, SEEDS, BATCH))
 def test_each_move_that_is_worked_out_leads_where_the_real_one_does(first_seed, checked_edges):
-    for seed in range(first_seed, first_seed + BATCH):
-        try:
-            exhaust(RaceWithPauses(seed).race(lambda *view: None)._plan, Tally(None), 400)
-        except Problem as problem:
-            if "cut short" not in problem.headline:
-                raise
-        except AssertionError as error:
-            error.add_note(f"The race is RaceWithPauses({seed}).")
-            raise
+    exhaust_each(RaceWithPauses, range(first_seed, first_seed + BATCH), 400)
     assert len(checked_edges) > 100
 
 

@@ -6,13 +6,10 @@ import pytest
 
 from bounda_core import Lane, ProcessManager, Retry
 from bounda_story import Race
-from bounda_story._race.complete.exhaust import exhaust
-from bounda_story._race.tally import Tally
-from bounda_story._story.failure import Problem
 from tests.lab import lab
 
 from . import test_reduction_random
-from .random_races import BOXES, TICK, Box, Got, Jot, Outside, Put, RaceWithQueues
+from .random_races import BOXES, TICK, Box, Got, Jot, Outside, Put, RaceWithQueues, exhaust_each
 from .test_reduction_limits import WRITE_FAILS, Scripted, lines, on, put, table
 from .test_reduction_pauses import both, everything, read_then
 from .test_reduction_random import Outcome, compare
@@ -40,15 +37,7 @@ def test_exhaust_agrees_with_a_plain_search(first_seed):
 @pytest.mark.long
 @pytest.mark.parametrize("first_seed", range(0, SEEDS, BATCH))
 def test_each_move_that_is_worked_out_leads_where_the_real_one_does(first_seed, checked_edges):
-    for seed in range(first_seed, first_seed + BATCH):
-        try:
-            exhaust(RaceWithQueues(seed).race(lambda *view: None)._plan, Tally(None), 60)
-        except Problem as problem:
-            if "cut short" not in problem.headline:
-                raise
-        except AssertionError as error:
-            error.add_note(f"The race is RaceWithQueues({seed}).")
-            raise
+    exhaust_each(RaceWithQueues, range(first_seed, first_seed + BATCH), 60)
     assert len(checked_edges) > 100
 
 
